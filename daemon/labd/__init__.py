@@ -1,0 +1,1 @@
+"""labd runs wet-lab experiments unattended."""

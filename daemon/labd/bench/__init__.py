@@ -1,0 +1,1 @@
+"""Gate, journal, inventory, sampler and supervisor: all that commands a driver."""

@@ -1,0 +1,1 @@
+"""Quantities, expressions, readings, observations, statuses and errors."""

@@ -1,0 +1,1 @@
+"""Experiment files, and how they are carried out."""

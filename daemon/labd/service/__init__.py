@@ -1,0 +1,1 @@
+"""The process: queue, HTTP API, MCP, metrics, alerts, web page, systemd."""

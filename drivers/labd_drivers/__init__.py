@@ -1,0 +1,1 @@
+"""Drivers for heaters, pumps, sensors and switches."""

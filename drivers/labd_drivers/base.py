@@ -1,0 +1,172 @@
+"""What a driver is, and the four things that it can be able to do: heat, stir, pump and switch.
+
+Values are plain floats in °C, rpm, mL, mL/min and s. A driver never repeats a command that starts something, and
+rejects what is out of range instead of clipping it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo
+
+from labd_drivers.line import Line, SerialSettings
+
+
+def in_unit(unit: str) -> BeforeValidator:
+    """Mark a setting as a float in `unit`.
+
+    A host that lets people type quantities passes `context={"quantity": convert}`; `convert(text, unit)` gives the float.
+    """
+
+    def convert(value: Any, info: ValidationInfo) -> Any:
+        return info.context["quantity"](value, unit) if info.context and value is not None else value
+
+    return BeforeValidator(convert)
+
+
+class Settings(BaseModel):
+    """A driver's own keys in the lab file."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Channel:
+    unit: str
+    measured: bool = True  # False for a set-point or a switch position, which may rightly stay the same for ever
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """Something that the instrument says only once. `reset` means that it lost power or restarted."""
+
+    kind: Literal["reset", "stall", "timeout", "fault"]
+    text: str
+
+
+Values = dict[str, float | str]
+"""For each channel a finite number, or a few words on why there is none."""
+
+S = TypeVar("S", bound=Settings)
+
+
+class Driver(ABC, Generic[S]):
+    """One instrument on a line. Making one does no I/O."""
+
+    settings_model: ClassVar[type[Settings]]
+    serial: ClassVar[SerialSettings] = SerialSettings()  # as it leaves the factory
+
+    def __init__(self, line: Line, settings: S) -> None:
+        self.line = line
+        self.settings = settings
+        self.guard: Callable[[], None] = lambda: None  # called under the line's lock before each starting command
+        self.on_alarm: Callable[[Alarm], None] = lambda alarm: None  # called by whichever exchange receives one
+
+    @classmethod
+    def channels(cls, settings: S) -> Mapping[str, Channel]:
+        return {}
+
+    @abstractmethod
+    async def identify(self) -> str:
+        """Say what is at the other end, changing no output. The text differs if the instrument was swapped."""
+
+    async def connect(self) -> str:
+        """Identify the instrument, check its units and disable whatever would start by itself.
+
+        It may be running, and may hold the only record of a dose: this starts nothing and clears no counter.
+        """
+        return await self.identify()
+
+    async def read(self) -> Values:
+        """Read every channel."""
+        return {}
+
+    async def release(self) -> None:
+        """Leave an instrument that is already safe so that it can be used by hand: disarm its watchdog."""
+
+
+class Heater(Driver[S]):
+    """Has at least the channels `temperature` and `setpoint`."""
+
+    can_cool: ClassVar[bool] = False
+
+    @classmethod
+    def watchdog(cls, settings: S) -> float | None:
+        """Seconds without `feed` after which the instrument goes cold by itself; None if it never does."""
+        return None
+
+    @abstractmethod
+    async def heat(self, celsius: float) -> None:
+        """Set cold fallbacks, arm the watchdog, start, and confirm the set-point by reading it back."""
+
+    @abstractmethod
+    async def adjust(self, celsius: float) -> None:
+        """Move the set-point of a heater that is on, and confirm it. Fit to be called every few seconds for days."""
+
+    @abstractmethod
+    async def heat_off(self) -> None:
+        """Stop heating and confirm it by reading back."""
+
+    async def feed(self) -> None:
+        """Restart the watchdog's time, if it is armed."""
+
+
+class Stirrer(Driver[S]):
+    """Has at least the channel `speed`."""
+
+    @abstractmethod
+    async def stir(self, rpm: float) -> None:
+        """Stir at this speed, or stop at 0, and confirm the set-point by reading it back."""
+
+
+@dataclass(frozen=True)
+class PumpRange:
+    min_volume: float
+    min_rate: float
+    max_rate: float
+    watchdog: float | None = None  # s of silence after which the pump stops by itself
+
+
+@dataclass(frozen=True)
+class PumpState:
+    running: bool
+    counter: float  # mL moved since `prepare`, by the pump's own count
+    stalled: bool = False
+
+
+class Pump(Driver[S]):
+    """A dose is `prepare`, `start`, then `poll` until it is no longer running."""
+
+    @classmethod
+    @abstractmethod
+    def range(cls, settings: S) -> PumpRange: ...
+
+    @abstractmethod
+    def deliverable(self, volume: float) -> float:
+        """The largest volume, no more than `volume`, that one start can deliver as it is encoded; 0 if there is none."""
+
+    @abstractmethod
+    async def prepare(self, volume: float, rate: float) -> float:
+        """Configure one finite dose, clear the counter and read both back. Returns the counter's baseline."""
+
+    @abstractmethod
+    async def start(self) -> None:
+        """Send the start command, once. After a LinkError the pump may or may not be running: `poll` tells."""
+
+    @abstractmethod
+    async def poll(self) -> PumpState:
+        """Needs no earlier `prepare` in this process. The counter is final when `running` is False."""
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """Stop, cancel any pause and confirm that the pump is idle, keeping its counter. Needs no earlier `connect`."""
+
+
+class Switch(Driver[S]):
+    """Has the channel `position`, 1 for on."""
+
+    @abstractmethod
+    async def switch(self, on: bool) -> None:
+        """Move the switch and confirm it by reading back."""

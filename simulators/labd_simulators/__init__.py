@@ -1,0 +1,1 @@
+"""Instruments that speak their wire protocols, on one physical world."""

@@ -1,0 +1,119 @@
+"""A Gaussian process with a Matérn 5/2 kernel, one length scale to a parameter and a noise term.
+
+A campaign has too few trials to pin the length scales down, so they are fitted under log-normal priors.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.optimize import minimize
+
+from labd.agent.optimizer.space import Array, Mask, squared_distances
+
+# Each prior is a median and the standard deviation of the logarithm. Variances are relative to that of the outcomes.
+NUMBER_LENGTH = (0.35, 0.6)
+CHOICE_LENGTH = (2.5, 0.4)
+SIGNAL = (1.0, 1.0)
+NOISE = (0.003, 2.0)
+POWER = 0.5
+LEVEL = 1.0
+JITTER = 1e-6
+
+
+@dataclass(frozen=True)
+class Process:
+    """A fitted process. It predicts in the units of the outcomes, and holds them standardised."""
+
+    rows: Array
+    standardised: Array
+    centre: float
+    scale: float
+    categorical: Mask
+    lengths: Array
+    signal: float
+    noises: Array
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of one measurement."""
+        return float(self.scale * np.sqrt(self.noises[0]))
+
+    def predict(self, rows: Array) -> tuple[Array, Array]:
+        """The mean and standard deviation of the noise-free outcome."""
+        cross = self._covariance(rows, self.rows)
+        explained = cross @ self._whitener.T
+        mean = explained @ (self._whitener @ self.standardised)
+        variance = np.maximum(self.signal + LEVEL - np.einsum("ij,ij->i", explained, explained), 1e-12)
+        return self.centre + self.scale * mean, self.scale * np.sqrt(variance)
+
+    def believing(self, rows: Array) -> "Process":
+        """This process as if its own predictions at `rows` had come true: as hopeful there, but no longer curious."""
+        if not len(rows):
+            return self
+        believed = (self.predict(rows)[0] - self.centre) / self.scale
+        return replace(
+            self,
+            rows=np.vstack([self.rows, rows]),
+            standardised=np.concatenate([self.standardised, believed]),
+            noises=np.concatenate([self.noises, np.full(len(rows), JITTER)]),
+        )
+
+    def _covariance(self, a: Array, b: Array) -> Array:
+        return self.signal * _matern(squared_distances(a, b, self.categorical, self.lengths))[0] + LEVEL
+
+    @cached_property
+    def _whitener(self) -> Array:
+        lower = cholesky(self._covariance(self.rows, self.rows) + np.diag(self.noises), lower=True)
+        return np.asarray(solve_triangular(lower, np.eye(len(lower)), lower=True))
+
+
+def fit(rows: Array, outcomes: Array, categorical: Mask) -> Process:
+    """The process whose length scales, signal and noise are the most probable, given these outcomes."""
+    centre = float(outcomes.mean())
+    scale = float(outcomes.std()) if np.ptp(outcomes) else abs(centre) or 1.0
+    standardised = (outcomes - centre) / scale
+    steps = rows.T[:, :, None] - rows.T[:, None, :]
+    gaps = np.where(categorical[:, None, None], steps != 0, steps**2).reshape(len(categorical), -1)
+    # Distances grow with the number of parameters, so the expected length scale does too.
+    number = (NUMBER_LENGTH[0] * len(categorical) ** POWER, NUMBER_LENGTH[1])
+    medians, widths = np.array([*(CHOICE_LENGTH if each else number for each in categorical), SIGNAL, NOISE]).T
+
+    def cost(deviations: Array) -> tuple[float, Array]:
+        misfit, gradient = _misfit(medians * np.exp(widths * deviations), gaps, standardised)
+        return misfit + deviations @ deviations / 2, gradient * widths + deviations
+
+    found = minimize(
+        cost,
+        np.zeros(len(medians)),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(-5, 5)] * len(medians),
+        options={"maxfun": 40, "ftol": 1e-4},
+    )
+    settings = medians * np.exp(widths * found.x)
+    noises = np.full(len(rows), settings[-1] + JITTER)
+    return Process(rows, standardised, centre, scale, categorical, settings[:-2], float(settings[-2]), noises)
+
+
+def _matern(squared: Array) -> tuple[Array, Array]:
+    """The correlation at these squared distances, and -2 times its derivative by them."""
+    distance = np.sqrt(5 * squared)
+    decay = np.exp(-distance)
+    near = (1 + distance) * decay
+    return near + 5 / 3 * squared * decay, 5 / 3 * near
+
+
+def _misfit(settings: Array, gaps: Array, outcomes: Array) -> tuple[float, Array]:
+    """The negative log likelihood, and its gradient by the logarithms of the length scales, signal and noise."""
+    lengths, signal, noise = settings[:-2], settings[-2], settings[-1]
+    identity = np.eye(len(outcomes))
+    correlation, slope = _matern((lengths**-2 @ gaps).reshape(identity.shape))
+    lower = cholesky(signal * correlation + LEVEL + (noise + JITTER) * identity, lower=True, check_finite=False)
+    inverse = cho_solve((lower, True), identity, check_finite=False)
+    weights = inverse @ outcomes
+    pull = (inverse - np.outer(weights, weights)) / 2
+    by_length = signal * (gaps @ (pull * slope).ravel()) / lengths**2
+    gradient = np.append(by_length, [signal * (pull * correlation).sum(), noise * pull.trace()])
+    return float(outcomes @ weights / 2 + np.log(lower.diagonal()).sum()), gradient

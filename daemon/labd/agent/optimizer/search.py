@@ -1,0 +1,84 @@
+"""Chooses the next trial: a few that spread over the space, then whichever is worth the most."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from labd.agent.optimizer.acquisition import Worth
+from labd.agent.optimizer.space import Array, Coordinates, Mask, Space, Value, squared_distances
+from labd.agent.optimizer.trials import Point, Trials
+
+CANDIDATES = 600
+STEPS = (0.2, 0.07, 0.02)  # fractions of a range, for successive rounds of local search
+LEADERS = 6
+NEIGHBOURS = 30
+SPREAD = 8
+START = 1
+COVER = 1.0
+
+
+def suggest(space: Space, points: Sequence[Point], *, maximize: bool, seed: int) -> dict[str, Value]:
+    """The parameters to try next. The same arguments give the same answer.
+
+    Conditions are repeated only once a small discrete space has no untried ones left.
+    """
+    coordinates = Coordinates(space)
+    trials = Trials(coordinates, points, maximize=maximize)
+    rng = np.random.default_rng([seed % 2**64, len(points)])
+    row = _most_worthwhile(trials, rng) if _ready_to_model(trials) else _spread_out(trials, rng)
+    parameters = coordinates.decode(row)
+    return {name: parameters[name] for name in space}
+
+
+def _ready_to_model(trials: Trials) -> bool:
+    coordinates = trials.coordinates
+    choices = max(len(getattr(each, "choices", ())) for each in coordinates.dimensions)
+    enough = max(len(coordinates.names) + START, choices * COVER)
+    return bool(trials.measured.sum() >= enough and np.ptp(trials.values[trials.measured]) > 0)
+
+
+def _spread_out(trials: Trials, rng: np.random.Generator) -> Array:
+    """Of a few random rows that use the rarest choices so far, the farthest from any trial."""
+    coordinates = trials.coordinates
+    rows = coordinates.draw(CANDIDATES, rng)
+    rows = rows[_allowed(rows, trials)]
+    if not len(trials.rows):
+        return np.asarray(rows[0])
+    uses = np.zeros(len(rows))
+    for column in np.flatnonzero(coordinates.categorical):
+        uses += (rows[:, column, None] == trials.rows[:, column]).sum(axis=1)
+    rows = rows[uses == uses.min()][:SPREAD]
+    distances = squared_distances(rows, trials.rows, coordinates.categorical, np.ones(rows.shape[1]))
+    return np.asarray(rows[distances.min(axis=1).argmax()])
+
+
+def _most_worthwhile(trials: Trials, rng: np.random.Generator) -> Array:
+    coordinates = trials.coordinates
+    worth = Worth(trials)
+    best_trials = trials.rows[np.argsort(np.where(trials.eligible, -trials.values, np.inf), kind="stable")[:LEADERS]]
+    rows = np.vstack([coordinates.draw(CANDIDATES, rng), _neighbours(best_trials, STEPS[0], coordinates, rng)])
+    for step in STEPS:
+        rows = rows[_allowed(rows, trials)]
+        leaders = rows[np.argsort(-worth(rows), kind="stable")[:LEADERS]]
+        rows = np.vstack([leaders, _neighbours(leaders, step, coordinates, rng)])
+    rows = rows[_allowed(rows, trials)]
+    return np.asarray(rows[worth(rows).argmax()])
+
+
+def _neighbours(rows: Array, step: float, coordinates: Coordinates, rng: np.random.Generator) -> Array:
+    """Copies of the rows with their numbers nudged, and about one parameter of each drawn afresh."""
+    copies = np.repeat(rows, NEIGHBOURS, axis=0)
+    nudged = copies + rng.normal(0, step, copies.shape) * ~coordinates.categorical
+    afresh = rng.random(copies.shape) < 1 / (copies.shape[1] + 1)
+    return coordinates.snap(np.where(afresh, coordinates.draw(len(copies), rng), nudged))
+
+
+def _allowed(rows: Array, trials: Trials) -> Mask:
+    """The untried rows; or else those that are not running and have not failed; or else those not running; or all."""
+    keys = [row.tobytes() for row in rows]
+    for barred in (trials.rows, trials.rows[~trials.measured], trials.rows[trials.pending]):
+        taken = {row.tobytes() for row in barred}
+        allowed = np.array([key not in taken for key in keys])
+        if allowed.any():
+            return allowed
+    return np.ones(len(rows), dtype=bool)

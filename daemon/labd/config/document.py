@@ -1,0 +1,179 @@
+"""YAML as people type it, with a line number for everything that is wrong."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, model_validator
+from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml.error import YAMLError
+
+from labd.core.errors import FileError, InputError, Problem
+from labd.core.text import unknown
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 30
+MAX_NODES = 20_000  # with every alias expanded
+
+Location = tuple[str | int, ...]
+M = TypeVar("M", bound=BaseModel)
+
+
+class Section(BaseModel):
+    """A mapping in a file. An unknown key is an error that suggests a known one."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _suggest(cls, data: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(data)
+        except ValidationError as error:
+            raise located(faults(error, keys_of(cls))) from None
+
+
+def keys_of(model: type[BaseModel]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def faults(error: ValidationError, keys: Sequence[str] = (), under: Location = ()) -> list[tuple[Location, str]]:
+    """pydantic's errors in labd's words. `keys` are the known ones at the top level."""
+    found = []
+    for each in error.errors():
+        location = tuple(part for part in each["loc"] if part != "[key]")
+        match each["type"]:
+            case "extra_forbidden" if keys and len(location) == 1:
+                message = unknown("key", location[-1], keys)
+            case "extra_forbidden":
+                message = f"unknown key {location[-1]!r}; remove it or check its spelling"
+            case "missing":
+                message = "is missing; add it"
+            case "model_type" | "dict_type" | "model_attributes_type":
+                message = "expected keys with values, such as {key: value}"
+            case "list_type" | "tuple_type":
+                message = "expected a list, with `-` before each entry"
+            case _:
+                message = each["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
+        found.append(((*under, *location), message))
+    return found
+
+
+def located(found: Sequence[tuple[Location, str]]) -> ValidationError:
+    """An error for a validator to raise about several places below its own."""
+    return ValidationError.from_exception_data(
+        "file", [{"type": "value_error", "loc": at, "input": None, "ctx": {"error": text}} for at, text in found]
+    )
+
+
+def describe(location: Location, message: str) -> str:
+    path = ".".join(str(part)[:40] for part in location if isinstance(part, str))
+    return f"{path}: {message}" if path else message
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 4).decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise FileError([Problem(str(path), line, "this is not UTF-8 text; save the file as UTF-8")]) from None
+
+
+class Document:
+    """One file: its data, and the problems found in it so far."""
+
+    def __init__(self, text: str, file: str) -> None:
+        self.text, self.file = text, file
+        self.problems: list[Problem] = []
+        self._lines: dict[Location, int] = {}
+        if len(text.encode(errors="replace")) > MAX_BYTES:
+            raise self._fatal(1, f"the file is larger than {MAX_BYTES // 1024} KiB")
+        yaml = YAML(typ="safe", pure=True)
+        try:
+            self._measure(yaml)
+            root = yaml.compose(text)
+            if not isinstance(root, nodes.MappingNode):
+                raise self._fatal(1, "expected keys with values, such as `name: my-experiment`")
+            self.data: dict[str, Any] = self._build(yaml, root, ())
+        except YAMLError as error:
+            mark = getattr(error, "problem_mark", None)
+            what = getattr(error, "problem", None) or str(error).splitlines()[0]
+            hint = "indent with spaces, not tabs" if "\\t" in what else "check the indentation, brackets and quotes"
+            raise self._fatal(mark.line + 1 if mark else 1, f"not valid YAML: {what}; {hint}") from None
+
+    def _fatal(self, line: int, message: str) -> FileError:
+        return FileError([Problem(self.file, line, message)])
+
+    def _measure(self, yaml: YAML) -> None:
+        """Refuse deep nesting before the composer recurses into it."""
+        depth = 0
+        for count, event in enumerate(yaml.parse(self.text)):
+            depth += isinstance(event, events.CollectionStartEvent) - isinstance(event, events.CollectionEndEvent)
+            self._limit(depth, count // 3, event.start_mark.line + 1)
+
+    def _limit(self, depth: int, count: int, line: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self._fatal(line, f"the file is nested more than {MAX_DEPTH} levels deep")
+        if count > MAX_NODES:
+            raise self._fatal(line, f"the file has more than {MAX_NODES} entries, counting each use of an alias")
+
+    def _build(self, yaml: YAML, node: nodes.Node, at: Location) -> Any:
+        line = self._lines.setdefault(at, node.start_mark.line + 1)
+        self._limit(len(at), len(self._lines), line)
+        if isinstance(node, nodes.SequenceNode):
+            return [self._build(yaml, item, (*at, index)) for index, item in enumerate(node.value)]
+        if not isinstance(node, nodes.MappingNode):
+            try:
+                return node.value if node.tag.endswith("timestamp") else yaml.constructor.construct_object(node)
+            except (ValueError, KeyError):
+                raise self._fatal(line, f"cannot read {node.value[:20]!r} as a value") from None
+        data: dict[str, Any] = {}
+        for key, value in node.value:
+            name, line = key.value, key.start_mark.line + 1
+            if not isinstance(name, str):
+                raise self._fatal(line, "a key must be a plain word")
+            if name in data:
+                raise self._fatal(line, f"the key {name!r} appears twice; keep one")
+            self._lines[(*at, name)] = line
+            data[name] = self._build(yaml, value, (*at, name))
+        self._decimal_commas(data, at)
+        shared = data.pop("<<", {})
+        if not isinstance(shared, dict):
+            raise self._fatal(line, "`<<` takes one alias of a mapping")
+        return shared | data
+
+    def _decimal_commas(self, data: dict[str, Any], at: Location) -> None:
+        """Between braces, YAML reads `volume: 1,5 mL` as `volume: 1` and a key `5 mL`. Join them up again."""
+        for before, key in zip(list(data), list(data)[1:], strict=False):
+            if before in data and data[key] is None and re.match(r"\d", key):
+                data[before] = f"{data[before]},{key}"
+                del data[key]
+
+    def complain(self, location: Location, message: str) -> None:
+        known = next(location[:end] for end in range(len(location), -1, -1) if location[:end] in self._lines)
+        self.problems.append(Problem(self.file, self._lines[known], describe(location, message)))
+
+    @contextmanager
+    def at(self, *location: str | int) -> Iterator[None]:
+        """Note bad input inside the block as a problem at this place, and go on."""
+        try:
+            yield
+        except InputError as error:
+            self.complain(location, str(error))
+
+    def validate(self, model: type[M], data: Any, context: Mapping[str, Any], under: Location = ()) -> M | None:
+        try:
+            return model.model_validate(data, context=context)
+        except ValidationError as error:
+            for location, message in faults(error, keys_of(model), under):
+                self.complain(location, message)
+            return None
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise FileError(self.problems)

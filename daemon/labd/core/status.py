@@ -1,0 +1,20 @@
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    """Where a run stands."""
+
+    QUEUED = "queued"
+    THINKING = "thinking"
+    ACTING = "acting"
+    OBSERVING = "observing"
+    WAITING_APPROVAL = "waiting_approval"
+    PAUSED = "paused"
+    HELD = "held"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    ABORTED = "aborted"
+
+    @property
+    def ended(self) -> bool:
+        return self in (Status.COMPLETED, Status.FAILED, Status.ABORTED)

@@ -1,0 +1,174 @@
+"""Units and quantities. pint is asked once what each unit's name means; the arithmetic is plain floats."""
+
+import re
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+from labd.core.errors import InputError
+from labd.core.text import figure
+
+Dimensions = tuple[tuple[str, float], ...]
+
+# A temperature (degC) and a difference of temperatures (K) are different kinds: 1 degC as a tolerance is not 274.15 K.
+TEMPERATURE: Dimensions = (("[degC]", 1),)
+DIFFERENCE: Dimensions = (("[temperature]", 1),)
+
+_CELSIUS = dict.fromkeys(["degc", "°c", "ºc", "℃", "celsius"], (1.0, 0.0))
+_FAHRENHEIT = dict.fromkeys(["degf", "°f", "ºf", "fahrenheit"], (5 / 9, -160 / 9))
+_SCALES = _CELSIUS | _FAHRENHEIT
+# pint reads pH as picohenry and rpm as radians a second. Letter case cannot change what any of these means.
+_OWN: dict[str, tuple[float, Dimensions]] = {
+    "ph": (1.0, (("[pH]", 1),)),
+    "rpm": (1.0, (("[rpm]", 1),)),
+    "%": (0.01, ()),
+    "mol%": (0.01, ()),
+    "%rh": (0.01, ()),
+    "ntu": (1.0, (("[NTU]", 1),)),
+    "au": (1.0, (("[absorbance]", 1),)),
+    "mau": (0.001, (("[absorbance]", 1),)),
+    "k": (1.0, DIFFERENCE),
+}
+# On a bench ML is never a megalitre, nor Min a mega-inch.
+_ANY_CASE = {"ml": "mL", "ul": "uL", "min": "min", "mins": "min", "sec": "s", "h": "h", "hr": "h", "hrs": "h"}
+_FACTOR = re.compile(r"\s*([/*·]?)\s*([^\s/*·^\d]+|^1(?=/))\^?(-?\d)?")
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    """value * scale + offset is in SI base units, or in °C for a temperature."""
+
+    text: str
+    scale: float
+    dimensions: Dimensions
+    offset: float = 0.0
+
+    @property
+    def kind(self) -> str:
+        """What it measures, in words."""
+        return _usual().get(self.dimensions, (f"a quantity in {self.text}", self))[0]
+
+    @property
+    def difference(self) -> "Unit":
+        """The unit of a change in something that is measured in this one."""
+        return unit("K") if self.dimensions == TEMPERATURE else self
+
+
+@dataclass(frozen=True, slots=True)
+class Quantity:
+    value: float
+    unit: Unit
+
+    @property
+    def base(self) -> float:
+        return self.value * self.unit.scale + self.unit.offset
+
+    def to(self, wanted: Unit | str) -> float:
+        target = unit(wanted) if isinstance(wanted, str) else wanted
+        if target is self.unit:
+            return self.value
+        if target.dimensions != self.unit.dimensions:
+            raise InputError(_mismatch(self, target))
+        # Twelve digits drop the dust of the conversion, so that 500 uL is exactly 0.5 mL at a limit.
+        return float(f"{(self.base - target.offset) / target.scale:.12g}")
+
+    def __str__(self) -> str:
+        return f"{figure(self.value)} {self.unit.text}".strip()
+
+
+def _mismatch(given: Quantity, wanted: Unit) -> str:
+    number = figure(given.value) if given.value == given.value else "1"
+    example = f"{number} {wanted.text}".strip()
+    if not given.unit.text:
+        return f"missing unit: write {wanted.kind} with its unit, such as {example}"
+    if (given.unit.dimensions, wanted.dimensions) == (TEMPERATURE, DIFFERENCE):
+        return f"a difference of temperatures is written in K, such as {example}"
+    return f"expected {wanted.kind}, such as {example}, but got {given.unit.kind}"
+
+
+def multiply(left: Dimensions, right: Dimensions, power: float = 1) -> Dimensions:
+    powers = dict(left)
+    for name, exponent in right:
+        powers[name] = powers.get(name, 0) + exponent * power
+    return tuple(sorted((name, exponent) for name, exponent in powers.items() if exponent))
+
+
+@lru_cache(maxsize=1024)
+def unit(text: str) -> Unit:
+    """The unit that `text` names, such as `mL/min`; the empty text is a plain number."""
+    if text.lower() in _SCALES:
+        scale, offset = _SCALES[text.lower()]
+        return Unit(text, scale, TEMPERATURE, offset)
+    if _FACTOR.sub("", text).strip():
+        raise InputError(f"unknown unit {text!r}")
+    scale = 1.0
+    dimensions: Dimensions = ()
+    for operator, name, exponent in _FACTOR.findall(text):
+        power = int(exponent or 1) * (-1 if operator == "/" else 1)
+        factor, of = _named(name)
+        scale, dimensions = scale * factor**power, multiply(dimensions, of, power)
+    return Unit(text, scale, dimensions)
+
+
+@lru_cache(maxsize=1024)
+def usual_unit(dimensions: Dimensions) -> Unit:
+    """The unit in which a chemist would give a calculated value."""
+    if dimensions in _usual():
+        return _usual()[dimensions][1]
+    names = {
+        "[length]": "m",
+        "[mass]": "kg",
+        "[time]": "s",
+        "[temperature]": "K",
+        "[substance]": "mol",
+        "[current]": "A",
+    }
+    parts = (f"{names.get(name, name.strip('[]'))}{'' if power == 1 else f'^{power:g}'}" for name, power in dimensions)
+    return Unit("·".join(parts), 1.0, dimensions)
+
+
+@cache
+def _usual() -> dict[Dimensions, tuple[str, Unit]]:
+    kinds = {
+        "": "a plain number",
+        "degC": "a temperature",
+        "K": "a difference of temperatures",
+        "K/min": "a rate of heating",
+        "mL": "a volume",
+        "mL/min": "a flow rate",
+        "s": "a time",
+        "mm": "a length",
+        "g": "a mass",
+        "g/mL": "a density",
+        "g/min": "a mass flow",
+        "mmol": "an amount",
+        "mol/L": "a concentration",
+        "rpm": "a speed",
+        "pH": "a pH",
+        "pH/min": "a rate of pH",
+    }
+    return {unit(text).dimensions: (kind, unit(text)) for text, kind in kinds.items()}
+
+
+def _named(name: str) -> tuple[float, Dimensions]:
+    lower = name.lower()
+    if name == "1":
+        return 1.0, ()
+    if lower in _OWN:
+        return _OWN[lower]
+    if lower in _SCALES:  # within a compound unit, such as degC/min, it can only be a difference
+        return _SCALES[lower][0], DIFFERENCE
+    if name in ("C", "F"):
+        raise InputError(f"write deg{name} or °{name} for a temperature")
+    try:
+        base = _registry().Quantity(1.0, _registry().get_name(_ANY_CASE.get(lower, name))).to_base_units()
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(f"unknown unit {name!r}; letter case matters, as in mL, mmol and degC") from None
+    return base.magnitude, tuple(sorted(base.dimensionality.items()))
+
+
+@cache
+def _registry() -> Any:
+    import pint
+
+    return pint.UnitRegistry()

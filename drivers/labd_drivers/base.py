@@ -7,9 +7,9 @@ rejects what is out of range instead of clipping it.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 from labd_drivers.line import Line, SerialSettings
 
@@ -17,13 +17,18 @@ from labd_drivers.line import Line, SerialSettings
 def in_unit(unit: str) -> BeforeValidator:
     """Mark a setting as a float in `unit`.
 
-    A host that lets people type quantities passes `context={"quantity": convert}`; `convert(text, unit)` gives the float.
+    A host that lets people type quantities passes `context={"quantity": convert}`; `convert(text, unit)` gives
+    the float.
     """
 
     def convert(value: Any, info: ValidationInfo) -> Any:
         return info.context["quantity"](value, unit) if info.context and value is not None else value
 
     return BeforeValidator(convert)
+
+
+Timeout = Annotated[float, Field(gt=0, le=60), in_unit("s")]
+"""How long to wait for a reply."""
 
 
 class Settings(BaseModel):
@@ -67,6 +72,11 @@ class Driver(ABC, Generic[S]):
     @classmethod
     def channels(cls, settings: S) -> Mapping[str, Channel]:
         return {}
+
+    @classmethod
+    def serial_for(cls, settings: S) -> SerialSettings:
+        """The factory's line settings, where they depend on the model or the register map."""
+        return cls.serial
 
     @abstractmethod
     async def identify(self) -> str:
@@ -121,6 +131,14 @@ class Stirrer(Driver[S]):
         """Stir at this speed, or stop at 0, and confirm the set-point by reading it back."""
 
 
+class Compensated(Driver[S]):
+    """A sensor whose reading depends on the temperature of the liquid."""
+
+    @abstractmethod
+    async def compensate(self, celsius: float) -> None:
+        """Use this temperature from the next reading on. Cheap enough to call before every one."""
+
+
 @dataclass(frozen=True)
 class PumpRange:
     min_volume: float
@@ -145,7 +163,7 @@ class Pump(Driver[S]):
 
     @abstractmethod
     def deliverable(self, volume: float) -> float:
-        """The largest volume, no more than `volume`, that one start can deliver as it is encoded; 0 if there is none."""
+        """The largest volume, up to `volume`, that one start can deliver as it is encoded; 0 if there is none."""
 
     @abstractmethod
     async def prepare(self, volume: float, rate: float) -> float:

@@ -31,6 +31,8 @@ class BadReply(LinkError):
     """Bytes came, but not the answer to this request."""
 
     code = "bad_reply"
+    request = b""
+    received = b""
 
 
 class InstrumentError(DriverError):

@@ -1,0 +1,1 @@
+"""Hotplates, circulators and temperature controllers."""

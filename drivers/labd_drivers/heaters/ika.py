@@ -1,0 +1,160 @@
+"""IKA hotplate stirrers (RCT digital, IKA Plate, RET control-visc, C-MAG HS 7 control), by NAMUR commands.
+
+Writes are never acknowledged and nothing tells whether the heater is on, so every set-point is read back and "off"
+includes a set-point of zero.
+"""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated
+
+from pydantic import Field
+
+from labd_drivers.base import Channel, Heater, Settings, Stirrer, Timeout, Values, in_unit
+from labd_drivers.errors import InstrumentError
+from labd_drivers.line import Dialect, Guard, Line, SerialSettings, ending
+from labd_drivers.quantities import NUMBER, plain, require
+
+TEMPERATURE, SPEED = 1, 4  # NAMUR channels
+WRITE_GAP = 0.05
+ATTEMPTS = 3
+
+_REPLY = re.compile(rb"\s*(%b)(?: +(\d{1,2}))?\s*" % NUMBER)
+
+
+class IkaSettings(Settings):
+    watchdog: Annotated[float, Field(ge=20, le=1500), in_unit("s")] | None = 20.0
+    probe: bool = False  # a probe is plugged into the plate, which then controls by it
+    max_temperature: Annotated[float, Field(gt=0), in_unit("degC")] = 310.0
+    max_speed: Annotated[float, Field(gt=0), in_unit("rpm")] = 1500.0
+    timeout: Timeout = 0.75
+
+
+class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
+    settings_model = IkaSettings
+    serial = SerialSettings(bits=7, parity="E")
+
+    def __init__(self, line: Line, settings: IkaSettings) -> None:
+        super().__init__(line, settings)
+        self._dialect = Dialect(ending(rb"\n"), settings.timeout)
+        self._armed = False
+        self._speed = 0.0
+
+    @classmethod
+    def channels(cls, settings: IkaSettings) -> Mapping[str, Channel]:
+        return {
+            "temperature": Channel("degC"),
+            "setpoint": Channel("degC", measured=False),
+            "speed": Channel("rpm", measured=False),  # regulated to the whole rpm, so it rightly stays the same
+            **({"probe": Channel("degC")} if settings.probe else {}),
+        }
+
+    @classmethod
+    def watchdog(cls, settings: IkaSettings) -> float | None:
+        return settings.watchdog
+
+    async def identify(self) -> str:
+        return "IKA " + await self._ask("IN_NAME", _name)
+
+    async def connect(self) -> str:
+        identity = await self.identify()
+        if not identity.startswith("IKA RET"):  # which has no modes
+            await self._send("SET_MODE_A")  # in mode B it resumes after a power cut, with no watchdog
+        return identity
+
+    async def read(self) -> Values:
+        values: Values = {
+            "temperature": await self._query("IN_PV", 2),
+            "setpoint": await self._query("IN_SP", TEMPERATURE),
+            "speed": await self._query("IN_PV", SPEED),
+        }
+        if self.settings.probe:
+            values["probe"] = await self._query("IN_PV", 1)
+        return values
+
+    async def heat(self, celsius: float) -> None:
+        require("temperature", celsius, 0, self.settings.max_temperature, "°C")
+        if self.settings.watchdog:
+            # Clearing an earlier trip also stops the watchdog, so it is done only while the set-point is cold.
+            if await self._query("IN_SP", TEMPERATURE) == 0:
+                await self._echoed("OUT_WD2", 0)
+            self._speed = await self._query("IN_SP", SPEED)
+            self._armed = True
+            await self.feed()
+        await self._set(TEMPERATURE, celsius, self.guard)  # first, or it would start towards an old set-point
+        await self._send("START_1", self.guard)
+        if await self._query("IN_SP", TEMPERATURE) != round(celsius, 1):  # starting zeroes it on some units
+            await self._set(TEMPERATURE, celsius, self.guard)
+
+    async def adjust(self, celsius: float) -> None:
+        require("temperature", celsius, 0, self.settings.max_temperature, "°C")
+        await self._set(TEMPERATURE, celsius, self.guard)
+
+    async def heat_off(self) -> None:
+        await self._send("STOP_1", stopping=True)
+        await self._set(TEMPERATURE, 0)
+
+    async def stir(self, rpm: float) -> None:
+        require("speed", rpm, 0, self.settings.max_speed, "rpm")
+        speed = round(rpm)
+        if speed:
+            await self._set(SPEED, speed, self.guard)
+            await self._send("START_4", self.guard)
+        else:
+            await self._send("STOP_4", stopping=True)
+            await self._set(SPEED, 0)
+        self._speed = speed
+        if self.settings.watchdog:  # even one that an earlier process armed must leave the stirring as it is
+            await self._echoed("OUT_SP_42", speed)
+
+    async def feed(self) -> None:
+        if self._armed and self.settings.watchdog:
+            # The fallbacks go every time: a power cut passes unannounced, and their defaults are unknown.
+            await self._echoed("OUT_SP_12", 0)
+            await self._echoed("OUT_SP_42", round(self._speed))
+            if self._armed:
+                await self._echoed("OUT_WD2", math.floor(self.settings.watchdog))
+
+    async def release(self) -> None:
+        self._armed = False
+        if self.settings.watchdog:
+            await self._echoed("OUT_WD2", 0)
+
+    async def _set(self, channel: int, value: float, guard: Guard = None) -> None:
+        value = round(value, 1)
+        for attempt in range(ATTEMPTS):
+            await self._send(f"OUT_SP_{channel} {plain(value, 1)}", guard)
+            taken = await self._query("IN_SP", channel)
+            # A whole degree counts only once a lost write is ruled out: some models keep no tenths.
+            if taken == value or (attempt and taken in (math.floor(value), round(value))):
+                return
+        raise InstrumentError(f"set-point {channel} is still {taken:g} after it was set to {value:g}")
+
+    async def _query(self, command: str, channel: int) -> float:
+        def accept(frame: bytes) -> float | None:
+            reply = _REPLY.fullmatch(frame)
+            return float(reply[1]) if reply and reply[2] and int(reply[2]) == channel else None
+
+        return await self.line.ask(self._dialect, f"{command}_{channel}\r\n".encode(), accept)
+
+    async def _echoed(self, command: str, value: int) -> None:
+        def accept(frame: bytes) -> str | None:
+            reply = _REPLY.fullmatch(frame)
+            disarming = command == "OUT_WD2" and value == 0  # answered with some number, not always 0
+            return "echoed" if reply and (disarming or float(reply[1]) == value) else None
+
+        await self._ask(f"{command}@{value}", accept)
+
+    async def _ask(self, command: str, accept: Callable[[bytes], str | None]) -> str:
+        return await self.line.ask(self._dialect, f"{command}\r\n".encode(), accept)
+
+    async def _send(self, command: str, guard: Guard = None, stopping: bool = False) -> None:
+        await self.line.send(f"{command}\r\n".encode(), gap=WRITE_GAP, guard=guard, stopping=stopping)
+
+
+def _name(frame: bytes) -> str | None:
+    name = frame.strip()
+    if name and not name.strip(b"\xff\x7f"):  # a RET whose name was never set
+        return "RET (unnamed)"
+    return name.decode() if re.fullmatch(rb"[ -~]+", name) and not _REPLY.fullmatch(name) else None

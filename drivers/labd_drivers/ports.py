@@ -1,0 +1,46 @@
+"""This computer's serial ports, by names that survive unplugging."""
+
+import errno
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from serial.tools.list_ports import comports
+
+LINKS = (Path("/dev/serial/by-id"), Path("/dev/serial/by-path"))
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str  # the most stable spelling, to be used as `port:`
+    device: str
+    description: str
+
+
+def list_ports() -> list[Port]:
+    found = sorted(comports(), key=lambda port: port.device)
+    serials = Counter((port.serial_number or "").casefold() for port in found)
+    # Earlier folders win: by-id follows the adapter, by-path only the socket that it is in.
+    links = {str(link.resolve()): str(link) for folder in reversed(LINKS) for link in sorted(folder.glob("*"))}
+    return [
+        Port(
+            name=f"usb://{port.serial_number}"
+            if port.serial_number and serials[port.serial_number.casefold()] == 1
+            else links.get(port.device, port.device),
+            device=port.device,
+            description=" ".join(filter(None, [port.manufacturer, port.product])) or port.description,
+        )
+        for port in found
+    ]
+
+
+def find_usb(serial_number: str) -> str:
+    """The device that the adapter with this serial number is at present."""
+    devices = sorted(
+        port.device for port in comports() if (port.serial_number or "").casefold() == serial_number.casefold()
+    )
+    if not devices or not serial_number:
+        raise FileNotFoundError(errno.ENOENT, f"no USB serial adapter has the serial number {serial_number!r}")
+    if len(devices) > 1:
+        raise OSError(f"{' and '.join(devices)} share the serial number {serial_number}; name one by its path")
+    return devices[0]

@@ -1,0 +1,1 @@
+"""Syringe and peristaltic pumps."""

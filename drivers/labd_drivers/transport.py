@@ -1,0 +1,222 @@
+"""Bytes to and from a port. A transport knows no commands."""
+
+import asyncio
+import contextlib
+import queue
+import socket
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, Protocol
+from urllib.parse import urlsplit
+
+import serial
+from pydantic import BaseModel, ConfigDict, Field
+
+from labd_drivers.errors import PortError
+from labd_drivers.ports import find_usb
+
+OPEN_TIMEOUT = 4.0
+IO_TIMEOUT = 0.5  # s for which a write may be stuck, and between a reader's looks at whether to end
+
+
+class SerialSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    baud: int = Field(default=9600, gt=0)
+    bits: Literal[7, 8] = 8
+    parity: Literal["N", "E", "O"] = "N"
+    stop: Literal[1, 2] = 1
+    rtscts: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.baud} {self.bits}{self.parity}{self.stop}" + (" RTS/CTS" if self.rtscts else "")
+
+
+class Transport(Protocol):
+    """May be opened again after `close`. Both callbacks are called on the loop that opened it."""
+
+    async def open(self, on_data: Callable[[bytes], None], on_lost: Callable[[Exception], None]) -> None:
+        """Raises PortError."""
+
+    def write(self, data: bytes) -> None:
+        """Never blocks."""
+
+    async def close(self) -> None: ...
+
+
+class PortTransport:
+    """A real port. Each opening has threads of its own, so a port that hangs delays nothing else."""
+
+    def __init__(self, port: str, settings: SerialSettings) -> None:
+        self._port = port
+        self._settings = settings
+        self._session: _Session | None = None
+
+    async def open(self, on_data: Callable[[bytes], None], on_lost: Callable[[Exception], None]) -> None:
+        self._session = session = _Session(self._port, self._settings, on_data, on_lost)
+        try:
+            await asyncio.wait([session.opened], timeout=OPEN_TIMEOUT)
+        finally:
+            if not session.opened.done():
+                session.end()
+        error = session.opened.result() if session.opened.done() else TimeoutError("timed out")
+        if error is not None:
+            raise PortError(f"cannot open {self._port}: {error}") from error
+
+    def write(self, data: bytes) -> None:
+        if self._session:
+            self._session.outbox.put(data)
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            session.end()
+            await asyncio.wait([session.closed], timeout=2 * IO_TIMEOUT)
+
+
+class _Session:
+    """One opening of a port: a thread that opens, writes and closes, and another that reads."""
+
+    def __init__(
+        self,
+        port: str,
+        settings: SerialSettings,
+        on_data: Callable[[bytes], None],
+        on_lost: Callable[[Exception], None],
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._on_data = on_data
+        self._on_lost = on_lost
+        self._ended = False
+        self._broken = False
+        self.outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self.opened: asyncio.Future[Exception | None] = self._loop.create_future()
+        self.closed: asyncio.Future[None] = self._loop.create_future()
+        threading.Thread(target=self._run, args=(port, settings), name=f"write {port}", daemon=True).start()
+
+    def end(self) -> None:
+        self._ended = True
+        self.outbox.put(None)
+
+    # pyserial lets termios.error, ValueError and TypeError through as well as OSError, hence the wide catches.
+
+    def _run(self, port: str, settings: SerialSettings) -> None:
+        try:
+            device = _Socket(port) if port.startswith(("socket://", "tcp://")) else _Serial(port, settings)
+        except Exception as error:
+            self._post(self.opened.set_result, error)
+        else:
+            self._post(self.opened.set_result, None)
+            reader = threading.Thread(target=self._read, args=(device,), name=f"read {port}", daemon=True)
+            reader.start()
+            self._write(device)
+            with contextlib.suppress(Exception):
+                device.interrupt(discard=self._broken)
+            reader.join(2 * IO_TIMEOUT)
+            with contextlib.suppress(Exception):
+                device.close()
+        self._post(self.closed.set_result, None)
+
+    def _write(self, device: "_Socket | _Serial") -> None:
+        try:
+            while (data := self.outbox.get()) is not None and not self._broken:
+                device.write(data)
+        except Exception as error:
+            self._fail(error)
+
+    def _read(self, device: "_Socket | _Serial") -> None:
+        try:
+            while not (self._ended or self._broken):
+                if data := device.read():
+                    self._post(self._deliver, data)
+        except Exception as error:
+            if not self._ended:
+                self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        self._broken = True  # what is still queued must not reach the instrument later
+        self.outbox.put(None)
+        self._post(self._lose, error)
+
+    def _deliver(self, data: bytes) -> None:
+        if not self._ended:
+            self._on_data(data)
+
+    def _lose(self, error: Exception) -> None:
+        if not self._ended:
+            self._ended = True
+            self._on_lost(error)
+
+    def _post(self, callback: Callable[[Any], None], argument: object) -> None:
+        try:
+            self._loop.call_soon_threadsafe(callback, argument)
+        except RuntimeError:  # the loop has closed, and nobody else will free the port
+            self.end()
+
+
+class _Serial:
+    def __init__(self, port: str, settings: SerialSettings) -> None:
+        if port.startswith("usb://"):
+            port = find_usb(port.removeprefix("usb://"))
+        if "://" not in port and str(Path(port).resolve()).startswith("/dev/pts/"):
+            settings = SerialSettings(baud=settings.baud)  # a pty refuses parity the second time that it is opened
+        self._serial = serial.serial_for_url(
+            port,
+            baudrate=settings.baud,
+            bytesize=settings.bits,
+            parity=settings.parity,
+            stopbits=settings.stop,
+            rtscts=settings.rtscts,
+            timeout=IO_TIMEOUT,
+            write_timeout=None if port.startswith("rfc2217://") else IO_TIMEOUT,  # not implemented there
+            exclusive=True,
+        )
+
+    def read(self) -> bytes:
+        return self._serial.read(self._serial.in_waiting or 1)
+
+    def write(self, data: bytes) -> None:
+        self._serial.write(data)
+
+    def interrupt(self, discard: bool) -> None:
+        if hasattr(self._serial, "cancel_read"):
+            self._serial.cancel_read()
+        if discard:
+            self._serial.reset_output_buffer()
+
+    def close(self) -> None:
+        self._serial.close()
+
+
+class _Socket:
+    """pyserial's own socket:// reads a byte at a time and leaves Nagle's delay on, which would hold back a stop."""
+
+    def __init__(self, port: str) -> None:
+        url = urlsplit(port)
+        number = url.port or (502 if url.scheme == "tcp" else None)
+        if not url.hostname or number is None:
+            raise ValueError(f"write it as {url.scheme}://HOST:PORT")
+        self._socket = socket.create_connection((url.hostname, number), timeout=OPEN_TIMEOUT)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket.settimeout(IO_TIMEOUT)
+
+    def read(self) -> bytes:
+        try:
+            data = self._socket.recv(4096)
+        except TimeoutError:
+            return b""
+        if not data:
+            raise ConnectionResetError("the other end closed the connection")
+        return data
+
+    def write(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def interrupt(self, discard: bool) -> None:
+        if discard:  # a linger time of zero makes `close` drop what has not been sent
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, b"\x01" + bytes(7))
+        self._socket.shutdown(socket.SHUT_RD if discard else socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._socket.close()

@@ -1,0 +1,138 @@
+"""Makes faults begin and end at their true moments."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from labd_simulators.scenario import Fault
+from labd_simulators.specs import named
+from labd_simulators.station import Spoiler, Station
+from labd_simulators.world import World
+from labd_simulators.world.clock import Timer
+from labd_simulators.world.liquid import Liquid
+
+Effect = Callable[[bool], None]
+"""Called with True when the fault begins and False when it ends."""
+
+ON_THE_WIRE = ("lost_request", "lost_reply", "late_reply", "split_reply", "garbled_reply")
+# Most faults are one flag on a part of the world.
+FLAGS = {
+    "stall": ("pump", "jammed"),
+    "blocked": ("pump", "blocked"),
+    "heater_stuck_on": ("heater", "stuck_on"),
+    "heater_dead": ("heater", "dead"),
+    "stirrer_stalled": ("stirrer", "stalled"),
+    "probe_out": ("probe", "out"),
+    "probe_frozen": ("probe", "frozen"),
+    "probe_nan": ("probe", "nan"),
+    "probe_sentinel": ("probe", "broken"),
+    "probe_loose": ("probe", "loose"),
+}
+
+
+@dataclass(eq=False)
+class _Case:
+    fault: Fault
+    effect: Effect
+    timer: Timer | None = None
+    active: bool = False
+
+
+class Faults:
+    def __init__(self, world: World, stations: Mapping[str, Station]) -> None:
+        self._world = world
+        self._stations = stations
+        self._cases: list[_Case] = []
+        self._random = world.random("faults")
+
+    def inject(self, fault: Fault) -> None:
+        case = _Case(fault, self._effect(fault, named(self._stations, fault.instrument, "instrument")))
+        if fault.kind not in ON_THE_WIRE and self._random.random() >= fault.chance:
+            return
+        self._cases.append(case)
+        if fault.at > self._world.now:
+            self._later(case, fault.at - self._world.now, self._begin)
+        else:
+            self._begin(case)
+
+    def repair(self, instrument: str | None) -> None:
+        for case in [case for case in self._cases if instrument in (None, case.fault.instrument)]:
+            self._end(case)
+
+    def _later(self, case: _Case, delay: float, then: Callable[[_Case], None]) -> None:
+        case.timer = Timer(self._world, lambda: then(case))
+        case.timer.start(delay)
+
+    def _begin(self, case: _Case) -> None:
+        case.active = True
+        case.effect(True)
+        fault = case.fault
+        if fault.duration:
+            self._later(case, fault.duration, self._end)
+        elif fault.duration == 0 or fault.kind in ("power_cut", "swapped"):
+            self._end(case)
+        elif fault.kind == "stall":
+            self._world.pumps[fault.instrument].jams_once = True
+
+    def _end(self, case: _Case) -> None:
+        self._cases.remove(case)
+        if case.timer:
+            case.timer.cancel()
+        if case.active:
+            case.effect(False)
+
+    def _effect(self, fault: Fault, station: Station) -> Effect:
+        spoiler = Spoiler(fault)
+        if fault.kind in ON_THE_WIRE:
+            return lambda on: (station.spoilers.append if on else station.spoilers.remove)(spoiler)
+        match fault.kind:
+            case "power_cut":
+                return lambda on: station.supply(spoiler, not on)
+            case "swapped":
+                return lambda on: station.swap() if on else None
+            case "cable_out":
+                return lambda on: self._unplug(station, on or self._still(fault))
+            case "empty_bottle":
+                return self._emptying(fault)
+        return self._flagging(fault, station)
+
+    def _still(self, ended: Fault) -> bool:
+        """Whether another fault that overlaps this one keeps up the same effect."""
+        same = (ended.kind, ended.instrument, ended.channel)
+        return any(
+            case.active and (case.fault.kind, case.fault.instrument, case.fault.channel) == same for case in self._cases
+        )
+
+    def _unplug(self, station: Station, out: bool) -> None:
+        station.plugged = not out
+        station.simulator.said.clear()
+
+    def _emptying(self, fault: Fault) -> Effect:
+        source = named(self._world.pumps, fault.instrument, "pump").source
+        if source is None:
+            raise ValueError(f"{fault.instrument} has no `source` that could be empty")
+        missing = Liquid()
+        return lambda on: missing.mix(source.take(source.volume)) if on else source.add(missing)
+
+    def _flagging(self, fault: Fault, station: Station) -> Effect:
+        what, flag = FLAGS[fault.kind]
+        probes, parts = station.rig.probes, list[object]()
+        if what != "probe":
+            world = self._world
+            kinds: dict[str, Mapping[str, object]] = {
+                "pump": world.pumps,
+                "heater": world.heaters,
+                "stirrer": world.stirrers,
+            }
+            parts.append(named(kinds[what], fault.instrument, what))
+        elif fault.channel:
+            parts.append(named(probes, fault.channel, f"probe on {fault.instrument}"))
+        elif probes:
+            parts += probes.values()
+        else:
+            raise ValueError(f"{fault.instrument} has no probe, so it cannot have the fault {fault.kind}")
+
+        def effect(on: bool) -> None:
+            for part in parts:
+                setattr(part, flag, on or self._still(fault))
+
+        return effect

@@ -1,0 +1,71 @@
+"""What a simulator is: bytes in, bytes out, and a few parts of the world."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import ClassVar
+
+from labd_simulators.rig import Rig
+from labd_simulators.world.clock import Timer
+
+Answer = bytes | tuple[float, bytes]
+"""A reply, empty for none; with a delay in seconds if it takes longer than usual."""
+
+LONGEST_REQUEST = 300
+
+
+class Simulator:
+    """Write `answer`, and ask `self.rig` for a heater, a pump or probes in `build`."""
+
+    terminator = b"\r"
+    latency = 0.01  # s
+    quirks: ClassVar[tuple[str, ...]] = ()  # what a scenario may switch on
+
+    def __init__(self, rig: Rig) -> None:
+        self.rig = rig
+        self.world = rig.world
+        self.settings = rig.spec.settings
+        self.swaps = 0  # how often it has been changed for another; show this in its identity
+        self.said: deque[bytes] = deque(maxlen=2000)  # like a port's buffer, it overflows if nobody reads
+        self.pending = b""
+        self._timers: list[Timer] = []
+        self.build()
+
+    def build(self) -> None:
+        """Take parts from the rig, once."""
+
+    def factory_reset(self) -> None:
+        """Set what survives a power cut."""
+
+    def power_up(self) -> None:
+        """Set what does not survive one. Heaters, stirrers, pumps and timers have been stopped."""
+
+    def answer(self, request: bytes) -> Answer:
+        raise NotImplementedError
+
+    def requests(self, data: bytes) -> list[bytes]:
+        """The whole requests for this instrument that these bytes complete."""
+        *lines, rest = (self.pending + data).split(self.terminator)
+        self.pending = rest[:LONGEST_REQUEST]
+        return [line[:LONGEST_REQUEST].strip() for line in lines]
+
+    def say(self, data: bytes) -> None:
+        """Send something unasked."""
+        self.said.append(data)
+
+    def timer(self, callback: Callable[[], None]) -> Timer:
+        self._timers.append(Timer(self.world, callback))
+        return self._timers[-1]
+
+    def has(self, quirk: str) -> bool:
+        return quirk in self.rig.setup.quirks
+
+    def power_down(self) -> None:
+        self.pending = b""
+        for timer in self._timers:
+            timer.cancel()
+
+
+def number(text: str) -> float | None:
+    """A plain decimal number, as firmware would read it: no exponent, no NaN."""
+    digits = text.removeprefix("-").replace(".", "", 1)
+    return float(text) if digits.isascii() and digits.isdigit() else None

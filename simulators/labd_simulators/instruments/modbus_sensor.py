@@ -1,0 +1,71 @@
+"""Modbus sensors. Those with a shipped map have their own tables here, so that a slip in the map shows."""
+
+from labd_simulators.instruments.modbus import BAD_ADDRESS, Refused
+from labd_simulators.instruments.registers import HOLDING, INPUT, RegisterDevice, Value, constant
+
+ARC_BLOCKS = {2089: ("ph", "pH", 0x1000, 0, 14), 2409: ("temperature", "degC", 0x4, -20, 130)}
+ARC_WARNINGS = 4735
+ARC_ERROR = 0x10
+
+
+class ModbusSensor(RegisterDevice):
+    quirks = ("millivolts", "transmits_unasked")
+
+    def build(self) -> None:
+        super().build()
+        self.model = self.settings.get("map")
+        match self.model:
+            case "hamilton-arc-ph":
+                for address in ARC_BLOCKS:
+                    self._arc_block(address)
+                self.add(*(Value(ARC_WARNINGS + index, "H", constant(0)) for index in range(8)))
+            case "r4dcb08":
+                self._r4dcb08()
+            case "xy-md02":
+                self._xy_md02()
+        for name, entry in self.settings.get("channels", {}).items():
+            if name not in self.rig.probes:
+                self.add_channel(entry, self.rig.probe(name, entry["unit"]))
+        for check in self.settings.get("expect", ()):
+            self.add_check(check)
+        self.fill_blocks()
+
+    def read(self, function: int, address: int, count: int) -> list[int]:
+        if self.model != "hamilton-arc-ph":
+            return super().read(function, address, count)
+        if address != ARC_WARNINGS and (address not in ARC_BLOCKS or count != 10):
+            raise Refused(BAD_ADDRESS)
+        return super().read(HOLDING, address, count)
+
+    def _arc_block(self, address: int) -> None:
+        name, unit, code, low, high = ARC_BLOCKS[address]
+        probe = self.rig.probe(self.channel_at(address + 2) or name, unit)
+        millivolts = name == "ph" and self.has("millivolts")
+
+        def value() -> float:
+            return high if probe.broken else (7 - probe.read()) * 59.16 if millivolts else probe.read()
+
+        self.add(
+            Value(address, "I", constant(0x200000 if millivolts else code), order="CDAB"),
+            Value(address + 2, "f", value, order="CDAB"),
+            Value(address + 4, "I", lambda: ARC_ERROR * probe.broken, order="CDAB"),
+            Value(address + 6, "f", constant(low), order="CDAB"),
+            Value(address + 8, "f", constant(high), order="CDAB"),
+        )
+
+    def _r4dcb08(self) -> None:
+        for address in range(8):
+            if name := self.channel_at(address):
+                self.add_channel({"register": address, "scale": 0.1, "invalid": [0x8000]}, self.rig.probe(name, "degC"))
+            else:
+                self.add(Value(address, "H", constant(0x8000)))
+        self.add(Value(0xFD, "H", constant(5 * self.has("transmits_unasked"))))
+
+    def _xy_md02(self) -> None:
+        first = 0 if self.settings.get("base") == 1 else 1  # a look-alike starts at 0
+        air = self.rig.probe(self.channel_at(first) or "temperature", "degC", constant(self.world.ambient))
+        humidity = self.rig.probe(self.channel_at(first + 1) or "humidity", "%")
+        self.add(
+            Value(first, "h", lambda: 10 * air.read(), table=INPUT),
+            Value(first + 1, "H", lambda: 10 * humidity.read(), table=INPUT),
+        )

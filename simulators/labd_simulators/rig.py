@@ -1,0 +1,94 @@
+"""One instrument's place in the world: the parts that it drives and the probes that it reads."""
+
+from collections.abc import Callable, Mapping
+
+from labd_simulators.scenario import InstrumentSetup, Measure, Quantity, Scenario
+from labd_simulators.specs import InstrumentSpec
+from labd_simulators.world import World
+from labd_simulators.world.heat import Build, Heater, Stirrer
+from labd_simulators.world.liquid import Container, Liquid
+from labd_simulators.world.probe import HABITS, UNITS, Probe, Unit
+from labd_simulators.world.pump import Pump
+
+
+class Rig:
+    """A simulator asks it for parts. Faults then find them here, so that they work on any simulator."""
+
+    def __init__(self, name: str, lab: Mapping[str, InstrumentSpec], scenario: Scenario, world: World) -> None:
+        self.name = name
+        self.spec = lab[name]
+        self.setup = scenario.instruments.get(name, InstrumentSetup())
+        self.world = world
+        self.probes: dict[str, Probe] = {}
+        self.supply: Callable[[bool], None] = lambda on: None  # mains, to the instrument that a switch powers
+        self._lab = lab
+        self._scenario = scenario
+
+    def heater(self, build: Build) -> Heater:
+        heater = Heater(self.world, build, self._container(self.spec.vessel), self.world.ambient)
+        self.world.heaters[self.name] = heater
+        return heater
+
+    def stirrer(self) -> Stirrer:
+        stirrer = self.world.stirrers[self.name] = Stirrer(self._container(self.spec.vessel))
+        return stirrer
+
+    def pump(self, *, syringe: bool = False) -> Pump:
+        world, spec = self.world, self.spec
+        pump = Pump(world, world.running, self._container(spec.source), self._container(spec.into), world.ambient)
+        pump.coil = world.coils.get(spec.into or "")
+        pump.syringe = syringe
+        pump.gain = self.setup.delivers / 100
+        world.pumps[self.name] = pump
+        return pump
+
+    def switch(self, on: bool) -> None:
+        self.world.switches[self.name] = on
+        if self.setup.cools:
+            container = self.world.container(self.setup.cools)
+            container.cooling = 3.0 * container.surface if on else 0.0
+        self.supply(on)
+
+    def probe(
+        self, channel: str, unit: str, truth: Callable[[], float] | None = None, lag: float | None = None
+    ) -> Probe:
+        """A probe of `truth` (in °C, pH, g or mL), or else of what the scenario or the unit suggests."""
+        measure = self._measure(channel)
+        known = UNITS.get(unit.lower(), Unit(None))
+        quantity = None if measure.species else measure.quantity or known.quantity
+        if truth is None or measure.container or measure.quantity or measure.species:
+            truth = self.world.gauge(measure, quantity, self.liquid(channel, quantity))
+        gauge, scale, zero = truth, known.scale * measure.factor, known.zero + measure.offset
+        noise, usual_lag = HABITS[quantity]
+        probe = self.probes[channel] = Probe(
+            truth=gauge if (scale, zero) == (1, 0) else lambda: gauge() * scale + zero,
+            in_air={"temperature": self.world.ambient, "ph": 7.0}.get(quantity or "", 0.0) * known.scale + known.zero,
+            noise=noise * known.scale if measure.noise is None else measure.noise,
+            lag=next(one for one in (measure.lag, lag, usual_lag) if one is not None),
+            random=self.world.random(f"{self.name}.{channel}"),
+        )
+        if probe.lag:
+            self.world.lagging.append(probe)
+        return probe
+
+    def liquid(self, channel: str, quantity: Quantity | None = None) -> Liquid:
+        """What this channel's probe stands in."""
+        heated = [spec.vessel for spec in self._lab.values() if spec.sensor == f"{self.name}.{channel}"]
+        names = [self._measure(channel).container, self.spec.vessel, *heated, *self._plausible(quantity)]
+        return self._container(next(filter(None, names), None)) or Liquid(temperature=self.world.ambient)
+
+    def _measure(self, channel: str) -> Measure:
+        return self._scenario.channels.get(f"{self.name}.{channel}", Measure())
+
+    def _container(self, name: str | None) -> Container | None:
+        return self.world.container(name) if name else None
+
+    def _plausible(self, quantity: Quantity | None) -> list[str | None]:
+        """A balance most likely holds the largest container that only receives; a probe is where things happen."""
+        specs, containers = self._lab.values(), self.world.containers
+        heated = [spec.vessel for spec in specs]
+        filled = [spec.into for spec in specs]
+        if quantity == "mass":
+            ends = [name for name in containers if name in filled and all(spec.source != name for spec in specs)]
+            return [*sorted(ends, key=lambda name: -containers[name].capacity), *filled, *heated, *containers]
+        return [*heated, *filled, *containers]

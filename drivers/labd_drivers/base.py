@@ -4,6 +4,7 @@ Values are plain floats in °C, rpm, mL, mL/min and s. A driver never repeats a 
 rejects what is out of range instead of clipping it.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,7 +12,9 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
+from labd_drivers.errors import BadRequest
 from labd_drivers.line import Line, SerialSettings
+from labd_drivers.quantities import DUST, require
 
 
 def in_unit(unit: str) -> BeforeValidator:
@@ -164,6 +167,15 @@ class Pump(Driver[S]):
     @abstractmethod
     def deliverable(self, volume: float) -> float:
         """The largest volume, up to `volume`, that one start can deliver as it is encoded; 0 if there is none."""
+
+    def check_dose(self, volume: float, rate: float) -> float:
+        """Refuse a dose that cannot be encoded as it is. Returns the volume without any dust from arithmetic."""
+        limits, encoded = self.range(self.settings), self.deliverable(volume)
+        require("rate", rate, limits.min_rate, limits.max_rate, "mL/min")
+        # Zero means "for ever" to a syringe pump, and a negative volume reverses a peristaltic one.
+        if not encoded or not math.isclose(encoded, volume, rel_tol=10 * DUST):
+            raise BadRequest(f"the pump cannot be set to {volume:g} mL; the nearest below is {encoded:g} mL")
+        return encoded
 
     @abstractmethod
     async def prepare(self, volume: float, rate: float) -> float:

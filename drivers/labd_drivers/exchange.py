@@ -1,8 +1,7 @@
 """One request's wait for its answer.
 
-An instrument answers in order, but seldom says which request it is answering. So after a request has gone
-unanswered, the next exchange with that instrument is *doubtful*: it keeps listening after the first answer that
-fits, and believes only the last one.
+A reply seldom says which request it belongs to. So after a request has gone unanswered, exchanges with that instrument
+*linger*: they keep listening after the first answer that fits, and if a second one comes they believe neither.
 """
 
 import asyncio
@@ -14,7 +13,6 @@ from typing import Any
 from labd_drivers.errors import BadReply, DriverError, NoReply
 
 MAX_BUFFER = 4096  # bytes; far more than any reply
-MAX_TIMEOUTS = 4  # how long a doubtful exchange listens to an instrument that never falls silent
 
 Cut = Callable[[bytes], int]
 """The length of the first whole frame in these bytes, with any rubbish before it; 0 if there is none yet."""
@@ -34,28 +32,19 @@ class Dialect:
     timeout: float = 1.0
     gap: float = 0.0  # s of silence that it needs after a reply
     peer: Hashable = None  # its address, where several share a line and replies carry it
-    numbered: bool = False  # a reply names its request, so a late one cannot mislead
+    unmistakable: bool = False  # a late reply cannot mislead, as when each names its request
 
 
 class GaveWay(NoReply):
     """The wait was cut short to let a stop through."""
 
 
+class Crossed(BadReply):
+    """Two answers came, and one of them belongs to an earlier request."""
+
+
 class Exchange:
     """Runs on callbacks, so it sees its reply out even if the task that asked has been cancelled."""
-
-    __slots__ = (
-        "_accept",
-        "_heard",
-        "_on_end",
-        "_outcome",
-        "_timer",
-        "answer",
-        "dialect",
-        "doubtful",
-        "request",
-        "sent",
-    )
 
     def __init__(
         self,
@@ -63,12 +52,12 @@ class Exchange:
         dialect: Dialect,
         request: bytes,
         accept: Callable[[bytes], Any],
-        doubtful: bool,
+        linger: float,
         on_end: Callable[["Exchange", Exception | None], None],
     ) -> None:
         self.dialect = dialect
         self.request = request
-        self.doubtful = doubtful
+        self.linger = linger
         self.sent = loop.time()
         self.answer: asyncio.Future[Any] = loop.create_future()
         self._accept = accept
@@ -89,7 +78,7 @@ class Exchange:
                 outcome = error
             if outcome is None:
                 continue
-            if not self.doubtful:
+            if not self.linger:
                 self.end(outcome)
                 break
             self._keep_listening(outcome)
@@ -106,10 +95,12 @@ class Exchange:
         self._on_end(self, error)
 
     def _keep_listening(self, outcome: Any) -> None:
-        loop, timeout = self.answer.get_loop(), self.dialect.timeout
-        self._outcome = outcome
-        self._timer.cancel()
-        self._timer = loop.call_at(min(loop.time() + timeout, self.sent + MAX_TIMEOUTS * timeout), self._expire)
+        if self._outcome is None:
+            self._outcome = outcome
+            self._timer.cancel()
+            self._timer = self.answer.get_loop().call_later(self.linger, self._expire)
+        else:
+            self._outcome = Crossed(f"{spell(self.request)} was answered more than once")
 
     def _expire(self) -> None:
         self.end(self._silence() if self._outcome is None else self._outcome)
@@ -122,9 +113,36 @@ class Exchange:
         return error
 
 
+class Doubts:
+    """Which instruments may still send a reply that nobody is waiting for, and so how long to linger."""
+
+    MEMORY = 10.0  # s for which a missing reply is still expected
+    GLANCE = 0.15  # of the time-out
+
+    def __init__(self) -> None:
+        self._fresh: set[Hashable] = set()
+        self._until: dict[Hashable, float] = {}
+
+    def linger(self, dialect: Dialect, now: float, torn: bool) -> float:
+        """`torn` says that part of a frame has come unasked, and the rest of it may follow."""
+        if dialect.unmistakable:
+            return 0.0
+        if torn or dialect.peer in self._fresh:
+            return dialect.timeout  # a slow instrument answers in order, and may take this long over the second
+        # Once it has answered, only a reply that was held up on the way can come, and the true one is close behind.
+        return self.GLANCE * dialect.timeout if now < self._until.get(dialect.peer, now) else 0.0
+
+    def unanswered(self, dialect: Dialect, now: float) -> None:
+        self._fresh.add(dialect.peer)
+        self._until[dialect.peer] = now + self.MEMORY
+
+    def answered(self, dialect: Dialect) -> None:
+        self._fresh.discard(dialect.peer)
+
+
 def spell(data: bytes) -> str:
     """Bytes for people: quoted if they are text, in hexadecimal if not."""
     text = sum(32 <= byte < 127 or byte in b"\r\n" for byte in data)
-    if 2 * text <= len(data):
+    if 2 * text < len(data) or b"\0" in data:
         return data.hex(" ").upper()
     return '"' + data.decode("latin-1").encode("unicode_escape").decode() + '"'

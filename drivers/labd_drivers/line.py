@@ -7,12 +7,12 @@ event loop, so it runs unchanged in virtual time.
 import asyncio
 import contextlib
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Self, TypeVar
 
 from labd_drivers.errors import DriverError, LinkError, NoReply, PortError
-from labd_drivers.exchange import MAX_BUFFER, Dialect, Exchange, GaveWay, ending, spell
+from labd_drivers.exchange import MAX_BUFFER, Crossed, Dialect, Doubts, Exchange, GaveWay, ending, spell
 from labd_drivers.trace import Trace
 from labd_drivers.transport import PortTransport, SerialSettings, Transport
 from labd_drivers.turns import EARLY, Turns
@@ -24,6 +24,7 @@ Guard = Callable[[], None] | None
 
 STOP, URGENT, ORDINARY = range(3)
 PATIENCE = 0.08  # s that an urgent stop allows the exchange ahead of it
+MAX_FAILURES, MAX_ATTEMPTS = 2, 5
 FIRST_BACK_OFF, LONGEST_BACK_OFF = 0.25, 5.0
 DEAD_AFTER = 6  # requests in a row that hear nothing, after which a network connection is made anew
 LONGEST_NOTICE = 32  # bytes in a message that `watch` can find
@@ -53,7 +54,7 @@ class Line:
         self._transport = transport or PortTransport(port, self.serial)
         self._turns = Turns()
         self._exchange: Exchange | None = None
-        self._doubted: set[Hashable] = set()
+        self._doubts = Doubts()
         self._buffer = b""
         self._watchers: list[tuple[re.Pattern[bytes], Callable[[re.Match[bytes]], None]]] = []
         self._watched = b""
@@ -86,23 +87,23 @@ class Line:
         `accept` raises for a refusal. A `repeatable` request is sent a second time if it gets no answer. `guard` is
         called just before each sending. A `stopping` request, if urgent, cuts short a slow exchange ahead of it.
         """
-        retries = int(repeatable)
+        attempts = failures = 0
         while True:
             loop = asyncio.get_running_loop()
             if not (self._is_open and self._turns.take_if_free(loop.time())):
                 await self._wait_for_turn(stopping)
             self._check(guard)
-            self._exchange = exchange = Exchange(loop, dialect, request, accept, self._in_doubt(dialect), self._end)
+            linger = self._doubts.linger(dialect, loop.time(), torn=self._discard_strays(dialect))
+            self._exchange = exchange = Exchange(loop, dialect, request, accept, linger, self._end)
             self._write(request)
             try:
                 answer: T = await exchange.answer
-            except GaveWay:
-                if not repeatable:
-                    raise
             except LinkError as error:
-                if not retries or (isinstance(error, PortError) and not stopping):
+                attempts += 1
+                failures += not isinstance(error, GaveWay | Crossed)  # for which the instrument is not to blame
+                hopeless = isinstance(error, PortError) and not stopping
+                if not repeatable or hopeless or failures == MAX_FAILURES or attempts == MAX_ATTEMPTS:
                     raise
-                retries -= 1
             else:
                 return answer
             stopping = False  # or two stops could cut each other short for ever
@@ -169,12 +170,12 @@ class Line:
 
     # Bytes
 
-    def _in_doubt(self, dialect: Dialect) -> bool:
-        """Discard what came unasked, and say whether the next answer could be left over from something else."""
+    def _discard_strays(self, dialect: Dialect) -> bool:
+        """Forget what came unasked, and say whether it broke off in the middle of a frame."""
         stray, self._buffer = self._buffer, b""
         while stray and (length := dialect.cut(stray)):
             stray = stray[length:]
-        return not dialect.numbered and (dialect.peer in self._doubted or bool(stray.strip()))
+        return bool(stray.strip())
 
     def _write(self, data: bytes) -> None:
         if self.trace:
@@ -202,9 +203,9 @@ class Line:
         dialect, now = exchange.dialect, exchange.answer.get_loop().time()
         self._exchange = None
         if isinstance(error, LinkError):
-            self._doubted.add(dialect.peer)
-        elif exchange.doubtful:
-            self._doubted.discard(dialect.peer)
+            self._doubts.unanswered(dialect, now)
+        elif exchange.linger:
+            self._doubts.answered(dialect)
         if dialect.gap:
             self._turns.rest_until(now + dialect.gap)
         self._turns.release()

@@ -38,7 +38,7 @@ class Modbus:
         self._tcp = line.port.startswith("tcp://")
         self._transaction = 0
         if self._tcp:
-            self._dialect = Dialect(_cut_tcp, timeout, peer=unit, numbered=True)
+            self._dialect = Dialect(_cut_tcp, timeout, peer=unit, unmistakable=True)
         else:
             silence = max(3.5 * 11 / line.serial.baud, 0.00175)  # 3.5 characters between frames
             self._dialect = Dialect(lambda buffer: _find_rtu(unit, buffer)[0], timeout, silence, peer=unit)

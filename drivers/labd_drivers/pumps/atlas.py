@@ -67,10 +67,7 @@ class AtlasPump(Pump[AtlasPumpSettings]):
 
     async def prepare(self, volume: float, rate: float) -> float:
         self._dose = None
-        require("rate", rate, MIN_RATE, self.settings.max_rate, "mL/min")
-        encoded = self.deliverable(volume)
-        if not encoded or not math.isclose(encoded, volume, rel_tol=10 * DUST):  # a negative one would reverse it
-            raise BadRequest(f"the pump cannot be set to {volume:g} mL; the nearest below is {encoded:g} mL")
+        encoded = self.check_dose(volume, rate)
         if await self._is_running():
             raise InstrumentError("the pump is already running")
         require("rate", rate, MIN_RATE, await self._number("DC,?", rb"\?MAXRATE,"), "mL/min")

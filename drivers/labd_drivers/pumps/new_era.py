@@ -12,9 +12,9 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from labd_drivers.base import Alarm, Pump, PumpRange, PumpState, Settings, Timeout, Values, in_unit
-from labd_drivers.errors import BadRequest, InstrumentError
+from labd_drivers.errors import InstrumentError
 from labd_drivers.line import Dialect, Line, SerialSettings
-from labd_drivers.quantities import DUST, floor_to, plain, require
+from labd_drivers.quantities import floor_to, plain
 
 SLOWEST, FASTEST = 0.004205 / 60, 5.1005  # cm/min of the plunger
 VOLUME_UNITS = {"ML": 1, "UL": 1000}  # in a mL
@@ -93,11 +93,7 @@ class NewEra(Pump[NewEraSettings]):
         return {}
 
     async def prepare(self, volume: float, rate: float) -> float:
-        limits = self.range(self.settings)
-        require("rate", rate, limits.min_rate, limits.max_rate, "mL/min")
-        encoded = self.deliverable(volume)
-        if not encoded or not math.isclose(encoded, volume, rel_tol=10 * DUST):  # VOL 0 would mean "for ever"
-            raise BadRequest(f"the pump cannot be set to {volume:g} mL; the nearest below is {encoded:g} mL")
+        encoded = self.check_dose(volume, rate)
         status = (await self._command("")).status
         if status == "P":
             await self.stop()  # or RUN would resume the old dose

@@ -96,6 +96,7 @@ class ContainerSetup(Section):
 class InstrumentSetup(Section):
     quirks: list[str] = []
     delivers: Annotated[float, Field(gt=0, le=200), _in("%")] = 100.0  # of what a pump counts
+    reply: str | None = None  # a line-sensor's line, with {channel} for each number
     powers: str | None = None  # the instrument that a switch supplies with mains
     cools: str | None = None  # the container that a switch supplies with cooling water
 

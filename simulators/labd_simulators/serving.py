@@ -6,7 +6,9 @@ import os
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 from labd_simulators.simulation import Simulation
 from labd_simulators.station import Port
@@ -49,31 +51,40 @@ class _Socket(_Outlet):
 
     def __init__(self, port: Port, now: Callable[[], float]) -> None:
         super().__init__(port, now)
-        self._clients: set[asyncio.StreamWriter] = set()
+        self._clients: set[asyncio.WriteTransport] = set()
 
     def plug(self, plugged: bool) -> None:
         if not plugged:
             for client in self._clients:
-                client.transport.abort()
+                client.abort()
 
     def broadcast(self, data: bytes) -> None:
         for client in self._clients:
-            self._send(client, data)
+            _write(client, data)
 
-    async def talk(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._clients.add(writer)
-        try:
-            with contextlib.suppress(ConnectionError):
-                while data := await reader.read(4096):
-                    self._exchange(data, lambda reply: self._send(writer, reply))
-        finally:
-            self._clients.discard(writer)
-            writer.close()
+    def connection(self) -> asyncio.Protocol:
+        return _Connection(self._clients, self._exchange)
 
-    @staticmethod
-    def _send(client: asyncio.StreamWriter, data: bytes) -> None:
-        if not client.is_closing() and client.transport.get_write_buffer_size() < BACKLOG:
-            client.write(data)
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, clients: set[asyncio.WriteTransport], exchange: Callable[[bytes, Send], None]) -> None:
+        self._clients = clients
+        self._exchange = exchange
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.WriteTransport, transport)
+        self._clients.add(self._transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._exchange(data, partial(_write, self._transport))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._clients.discard(self._transport)
+
+
+def _write(client: asyncio.WriteTransport, data: bytes) -> None:
+    if not client.is_closing() and client.get_write_buffer_size() < BACKLOG:
+        client.write(data)
 
 
 class _Pty(_Outlet):
@@ -119,12 +130,14 @@ async def serve(simulation: Simulation, *, ptys: bool = True) -> AsyncIterator[d
     def now() -> float:
         return loop.time() - epoch
 
-    async def keep_time() -> None:
-        while True:
-            await asyncio.sleep(TICK)
-            simulation.advance(now())
-            for outlet in outlets:
-                outlet.tick()
+    ticker: asyncio.TimerHandle
+
+    def tick() -> None:
+        nonlocal ticker
+        ticker = loop.call_later(TICK, tick)
+        simulation.advance(now())
+        for outlet in outlets:
+            outlet.tick()
 
     outlets: list[_Outlet] = []
     served = {}
@@ -138,10 +151,12 @@ async def serve(simulation: Simulation, *, ptys: bool = True) -> AsyncIterator[d
                 served[name] = str(link)
             else:
                 outlets.append(socket := _Socket(port, now))
-                server = await asyncio.start_server(socket.talk, "127.0.0.1", 0)
+                server = await loop.create_server(socket.connection, "127.0.0.1", 0)
                 stack.callback(server.close)
                 served[name] = f"{'tcp' if modbus_tcp else 'socket'}://127.0.0.1:{server.sockets[0].getsockname()[1]}"
             stack.callback(outlets[-1].plug, False)
             outlets[-1].plug(port.plugged(now()))
-        stack.callback(asyncio.create_task(keep_time()).cancel)
+        ticker = loop.call_later(TICK, tick)
+        stack.callback(lambda: ticker.cancel())
         yield served
+    await asyncio.sleep(0)  # lets the dropped connections close their sockets

@@ -27,7 +27,7 @@ class Simulation:
         scenario = scenario or Scenario()
         self.world = World(containers, scenario, seed)
         self._stations = {
-            name: Station(simulator_for(spec.driver)(Rig(name, instruments, scenario, self.world)))
+            name: Station(simulator_for(spec)(Rig(name, instruments, scenario, self.world)))
             for name, spec in instruments.items()
         }
         self._check_names(scenario)

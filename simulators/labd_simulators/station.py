@@ -95,6 +95,8 @@ class Port:
     def __init__(self, stations: list[Station]) -> None:
         self._stations = stations
         self._world = stations[0].rig.world
+        for station in stations:
+            station.simulator.join([each.simulator for each in stations])
 
     def plugged(self, now: float) -> bool:
         self._world.advance(now)

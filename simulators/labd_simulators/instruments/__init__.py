@@ -7,11 +7,14 @@ from labd_simulators.instruments.eurotherm import Eurotherm
 from labd_simulators.instruments.harvard import Harvard
 from labd_simulators.instruments.ika import Ika
 from labd_simulators.instruments.julabo import Julabo
+from labd_simulators.instruments.line_sensor import LineSensor
 from labd_simulators.instruments.manual import Manual
 from labd_simulators.instruments.mettler import Mettler
+from labd_simulators.instruments.modbus_heater import MappedController, OmegaPlatinum, WatlowPm
 from labd_simulators.instruments.modbus_sensor import ModbusSensor
+from labd_simulators.instruments.modbus_switch import ModbusSwitch
 from labd_simulators.instruments.new_era import NewEra
-from labd_simulators.specs import named
+from labd_simulators.specs import InstrumentSpec, named
 
 SHIPPED: dict[str, type[Simulator]] = {
     "atlas-pump": AtlasPump,
@@ -20,14 +23,22 @@ SHIPPED: dict[str, type[Simulator]] = {
     "harvard": Harvard,
     "ika": Ika,
     "julabo": Julabo,
+    "line-sensor": LineSensor,
     "manual": Manual,
     "mettler": Mettler,
+    "modbus-heater": MappedController,
     "modbus-sensor": ModbusSensor,
+    "modbus-switch": ModbusSwitch,
     "new-era": NewEra,
 }
+# These are written from their manuals and not from the shipped maps, so that a slip in a map shows.
+CONTROLLERS: dict[str, type[Simulator]] = {"omega-platinum": OmegaPlatinum, "watlow-pm": WatlowPm}
 
 
-def simulator_for(driver: str) -> type[Simulator]:
+def simulator_for(spec: InstrumentSpec) -> type[Simulator]:
+    driver = spec.driver
+    if driver == "modbus-heater" and spec.settings.get("map") in CONTROLLERS:
+        return CONTROLLERS[spec.settings["map"]]
     if driver in SHIPPED:
         return SHIPPED[driver]
     from importlib.metadata import entry_points

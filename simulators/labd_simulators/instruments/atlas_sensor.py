@@ -4,7 +4,7 @@ from labd_simulators.instruments.base import Answer
 from labd_simulators.instruments.ezo import Ezo, Refused, argument, lines
 
 # For each circuit: its name on the wire, its unit and the seconds that a reading takes.
-CIRCUITS = {"ph": ("pH", "pH", 0.85), "rtd": ("RTD", "degC", 0.6), "ec": ("EC", "uS/cm", 0.6)}
+CIRCUITS = {"ph": ("pH", "pH", 0.85), "rtd": ("RTD", "degC", 0.6), "conductivity": ("EC", "uS/cm", 0.6)}
 OUTPUTS = {"EC": "{0:.2f}", "TDS": "{1:.0f}", "S": "{2:.2f}", "SG": "{3:.3f}"}
 KELVIN = 273.15
 
@@ -15,7 +15,7 @@ class AtlasSensor(Ezo):
 
     def build(self) -> None:
         super().build()
-        self.kind, unit, self.reading_time = CIRCUITS[self.settings.get("kind", "ph").lower()]
+        self.kind, unit, self.reading_time = CIRCUITS[self.settings.get("kind", "ph")]
         self.probe = self.rig.probe("value", unit)
         self.liquid = self.rig.liquid("value")
         # The electrode's true slope, as a share of Nernst's, and its offset in pH.

@@ -1,7 +1,7 @@
 """What a simulator is: bytes in, bytes out, and a few parts of the world."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from labd_simulators.rig import Rig
@@ -32,6 +32,9 @@ class Simulator:
 
     def build(self) -> None:
         """Take parts from the rig, once."""
+
+    def join(self, line: Sequence["Simulator"]) -> None:
+        """Meet all that share its line, itself included."""
 
     def factory_reset(self) -> None:
         """Set what survives a power cut."""

@@ -1,4 +1,4 @@
-"""A Eurotherm 3216 with its thermocouple in the vessel, driving a heating mantle."""
+"""A Eurotherm 3200 or 2000-series controller with its thermocouple in the vessel, driving a heating mantle."""
 
 from labd_simulators.instruments.modbus import BAD_ADDRESS, BAD_VALUE, ModbusSimulator, Refused, from_words, to_words
 from labd_simulators.world.heat import MANTLE
@@ -12,14 +12,15 @@ PERCENTAGES = (OUTPUT, WORKING_OUTPUT, 30, 31, 34)
 CHOICES = {SELECT: 2, MODE: 2, MANUAL: 2, ACKNOWLEDGE: 2, USE_REMOTE: 2, RATE_UNITS: 3}
 FLOATS = 0x8000
 UNDEFINED = 0x8000
-REMOTE_TIMEOUT = 5.0  # s; often quoted but unconfirmed, so only with the quirk
+ONLY_3200 = (34, POWER, BREAK, 263, ACKNOWLEDGE, UNITS)
+REMOTE_OF_A_2400 = 485
 
 
 class Eurotherm(ModbusSimulator):
     """Its registers are held in the units of its display."""
 
     latency = 0.02
-    quirks = ("remote_timeout", "manual_mode", "fahrenheit", "whole_degrees", "warm_setpoint")
+    quirks = ("manual_mode", "fahrenheit", "whole_degrees", "warm_setpoint")
 
     def build(self) -> None:
         super().build()
@@ -27,6 +28,12 @@ class Eurotherm(ModbusSimulator):
         self.probe = self.rig.probe("temperature", "degC")
         self.heater.sensed = self.probe.value
         self.scale, self.zero = (1.8, 32.0) if self.has("fahrenheit") else (1.0, 0.0)
+        series = self.settings.get("series", 3200)
+        # That a remote set-point lapses is unconfirmed, so it does only where the lab file says that it was seen.
+        self.patience: float | None = self.settings.get("watchdog") if series == 3200 else None
+        self.aliases = {} if series == 3200 else dict.fromkeys(ONLY_3200, -1)
+        if series == 2400:
+            self.aliases |= {REMOTE: -1, REMOTE_OF_A_2400: REMOTE}
         self.ramp = self.timer(lambda: self._apply(1.0))
         self.timeout = self.timer(self._lose_remote)
 
@@ -50,7 +57,7 @@ class Eurotherm(ModbusSimulator):
 
     def power_up(self) -> None:
         self.values |= {POWER: 1 << 7, REMOTE: self.zero, WORKING: self.zero}
-        self.remote_lost = self.has("remote_timeout")
+        self.remote_lost = self.patience is not None
         self._apply()
 
     def unsupported(self, function: int) -> bytes:
@@ -58,21 +65,26 @@ class Eurotherm(ModbusSimulator):
 
     def read(self, function: int, address: int, count: int) -> list[int]:
         if address < FLOATS:
-            return [self._integer(register) for register in range(address, address + count)]
+            return [self._integer(self._alias(register)) for register in range(address, address + count)]
         first = (address - FLOATS) // 2
-        words = [word for register in range(first, first + count // 2 + 1) for word in self._float(register)]
+        registers = map(self._alias, range(first, first + count // 2 + 1))
+        words = [word for register in registers for word in self._float(register)]
         return words[address % 2 :][:count]
 
     def write(self, function: int, address: int, values: list[int]) -> None:
         if address < FLOATS:
-            for register, word in enumerate(values, address):
+            for index, word in enumerate(values):
+                register = self._alias(address + index)
                 self._store(function, register, from_words("h", [word]) / self._steps(register))
         elif function == 6 or address % 2 or len(values) % 2:
             raise Refused(BAD_ADDRESS)
         else:
             for index in range(0, len(values), 2):
-                register, pair = (address - FLOATS + index) // 2, values[index : index + 2]
+                register, pair = self._alias((address - FLOATS + index) // 2), values[index : index + 2]
                 self._store(function, register, from_words("f", pair) if self._is_real(register) else pair[0])
+
+    def _alias(self, address: int) -> int:
+        return self.aliases.get(address, address)
 
     def _is_real(self, register: int) -> bool:
         return register in TEMPERATURES or register in PERCENTAGES or register == RATE
@@ -125,9 +137,9 @@ class Eurotherm(ModbusSimulator):
             self.heater.stored_writes += 1
         elif register == ACKNOWLEDGE:
             values[POWER] = values[ACKNOWLEDGE] = 0
-        elif register == REMOTE and self.has("remote_timeout"):
+        elif register == REMOTE and self.patience:
             self.remote_lost = False
-            self.timeout.start(REMOTE_TIMEOUT)
+            self.timeout.start(self.patience)
         self._apply()
 
     def _lose_remote(self) -> None:

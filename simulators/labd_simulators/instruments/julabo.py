@@ -20,17 +20,21 @@ RANGES = {
     "MODE_05": (0, 1),
 }
 TEMPERATURES = ("SP_00", "SP_03", "SP_04")
+SWAPPED = {"IN_PV_01": "IN_PV_02", "IN_PV_02": "IN_PV_01"}
 PANEL_SETPOINT = 37.0
 
 
 class Julabo(Simulator):
-    quirks = ("manual_mode", "base_set", "bare_lf", "fahrenheit", "second_setpoint", "no_external_sensor", "low_level")
+    quirks = ("manual_mode", "base_set", "bare_lf", "second_setpoint", "no_external_sensor", "low_level")
 
     def build(self) -> None:
         heater = self.heater = self.rig.heater(BATH)
         self.bath = self.rig.probe("temperature", "degC", lambda: heater.plate_temperature, lag=0)
-        self.external = self.rig.probe("external", "degC")
+        self.external = self.rig.probe("probe", "degC")
         self.external.broken = self.has("no_external_sensor")
+        self.fahrenheit = self.settings.get("unit") == "degF"
+        # An FP50-MH has the heating power and the external sensor the other way round.
+        self.aliases = SWAPPED if self.settings.get("probe") == "IN_PV_01" else {}
         address = self.settings.get("address")
         self.prefix = b"" if address is None else b"A%03d_" % address
 
@@ -57,7 +61,7 @@ class Julabo(Simulator):
             self.error = INVALID
         elif name.startswith("OUT_"):
             self.error = self._write(name[4:], number(argument.strip())) or self.error
-        elif (text := self._read(name)) is None:
+        elif (text := self._read(self.aliases.get(name, name))) is None:
             self.error = INVALID
         self.busy_until = self.world.now + (GAP_AFTER_WRITE if name.startswith("OUT_") else GAP_AFTER_REPLY)
         if text is None:
@@ -79,13 +83,13 @@ class Julabo(Simulator):
             case "IN_PV_04":
                 return self._show(BATH.cut_out)
             case "IN_SP_06":
-                return str(int(self.has("fahrenheit")))
+                return str(int(self.fahrenheit))
         if not (found := re.fullmatch("IN_(.+)", name)) or (key := found[1]) not in self.values:
             return None
         return self._show(self.values[key]) if key in TEMPERATURES else f"{self.values[key]:.0f}"
 
     def _show(self, celsius: float) -> str:
-        value = celsius * 1.8 + 32 if self.has("fahrenheit") else celsius
+        value = celsius * 1.8 + 32 if self.fahrenheit else celsius
         return f"{value:.2f}" if value == value else "---.--"
 
     def _status(self) -> str:
@@ -109,7 +113,7 @@ class Julabo(Simulator):
             return INVALID
         if self.has("manual_mode"):
             return NOT_ALLOWED
-        if key in TEMPERATURES and self.has("fahrenheit"):
+        if key in TEMPERATURES and self.fahrenheit:
             value = (value - 32) / 1.8
         low, high = RANGES[key]
         if not low <= value <= high:

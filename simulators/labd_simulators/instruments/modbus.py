@@ -54,7 +54,12 @@ class ModbusSimulator(Simulator):
     def build(self) -> None:
         self.unit = int(self.settings.get("address", 1))
         self.tcp = (self.rig.spec.port or "").startswith("tcp://")
+        self.twins: list[ModbusSimulator] = []
         self._heard_at = 0.0
+
+    def join(self, line: Sequence[Simulator]) -> None:
+        twins = [other for other in line if isinstance(other, ModbusSimulator) and other.unit == self.unit]
+        self.twins = twins if len(twins) > 1 else []
 
     def read(self, function: int, address: int, count: int) -> list[int]:
         """Registers, or bits for functions 1 and 2."""
@@ -62,6 +67,10 @@ class ModbusSimulator(Simulator):
 
     def write(self, function: int, address: int, values: list[int]) -> None:
         raise Refused(BAD_ADDRESS)
+
+    def serves(self, function: int, address: int) -> bool:
+        """Whether this part of a device answers, where several of the lab's instruments are one device."""
+        return True
 
     def unsupported(self, function: int) -> bytes:
         return bytes([function | 0x80, BAD_FUNCTION])
@@ -81,7 +90,12 @@ class ModbusSimulator(Simulator):
                 else:
                     found.append(frame)
         self.pending = rest if len(rest) < LONGEST_FRAME else b""
-        return found
+        return [frame for frame in found if self._mine(frame)] if self.twins else found
+
+    def _mine(self, frame: bytes) -> bool:
+        pdu = frame[7:] if self.tcp else frame[1:]
+        function, address = pdu[0], int.from_bytes(pdu[1:3])
+        return next((twin for twin in self.twins if twin.serves(function, address)), self.twins[0]) is self
 
     def _length(self, data: bytes) -> int:
         if self.tcp:

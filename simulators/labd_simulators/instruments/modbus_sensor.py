@@ -30,6 +30,10 @@ class ModbusSensor(RegisterDevice):
             self.add_check(check)
         self.fill_blocks()
 
+    def serves(self, function: int, address: int) -> bool:
+        empty_socket = self.model == "r4dcb08" and self.channel_at(address) is None
+        return not empty_socket and super().serves(function, address)
+
     def read(self, function: int, address: int, count: int) -> list[int]:
         if self.model != "hamilton-arc-ph":
             return super().read(function, address, count)

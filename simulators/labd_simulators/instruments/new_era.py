@@ -133,6 +133,8 @@ class NewEra(Simulator):
         command = REQUEST.findall(_payload(request))[0][1].decode("latin-1")
         if self.alarm and (not command or command[:3] in self.commands or command.startswith("PF")):
             text, self.alarm = f"A?{self.alarm}", ""
+            if mode := re.fullmatch(r"SAF(\d+)", command):  # not carried out, yet answered in the mode that it asks for
+                return self._frame(text, safe=int(mode[1]) > 0)
         else:
             try:
                 data = self._obey(command) or ""
@@ -150,9 +152,9 @@ class NewEra(Simulator):
             raise Refused("?")
         return self.commands[command[:3]](command[3:]) if command else None
 
-    def _frame(self, text: str) -> bytes:
+    def _frame(self, text: str, safe: bool | None = None) -> bytes:
         payload = f"{self.address:02d}{text}".encode()
-        if not self.timeout:
+        if not (self.timeout if safe is None else safe):
             return STX + payload + ETX
         return STX + bytes([len(payload) + 4]) + payload + binascii.crc_hqx(payload, 0).to_bytes(2) + ETX
 

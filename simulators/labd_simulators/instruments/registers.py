@@ -62,10 +62,10 @@ class RegisterDevice(ModbusSimulator):
         channels = self.settings.get("channels", {}).items()
         return next((name for name, entry in channels if entry["register"] - entry.get("base", 0) == address), None)
 
-    def add_channel(self, entry: Entry, probe: Probe) -> None:
+    def add_channel(self, entry: Entry, probe: Probe, shown: Callable[[float], float] = float) -> None:
         """A broken probe shows as the entry's first sentinel and in its fault registers."""
         scale, offset = entry.get("scale", 1.0), entry.get("offset", 0.0)
-        value = located(entry, lambda: (probe.read() - offset) / scale)
+        value = located(entry, lambda: (shown(probe.read()) - offset) / scale)
         if entry.get("invalid"):
             sentinel, healthy = entry["invalid"][0], value.get
             if value.code in "hi" and sentinel > RANGES[value.code][1]:
@@ -86,6 +86,9 @@ class RegisterDevice(ModbusSimulator):
             first, last = entry.get("block") or (0, -1)
             for register in range(first, last + 1):
                 self.add(located({**entry, "register": register, "type": "uint16"}, constant(0)))
+
+    def serves(self, function: int, address: int) -> bool:
+        return (HOLDING if function in (6, 16) else function, address) in self._values
 
     def read(self, function: int, address: int, count: int) -> list[int]:
         words: list[int] = []

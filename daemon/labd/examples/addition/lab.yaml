@@ -52,7 +52,7 @@ simulation:
       k: 0.06 L/mol/s
       at: 45 degC
       activation: 60 kJ/mol
-      enthalpy: -100 kJ/mol
+      enthalpy: -135 kJ/mol
     - {equation: intermediate -> product, k: 2e-4 1/s, at: 60 degC, activation: 90 kJ/mol, enthalpy: -10 kJ/mol}
     - {equation: reagent + quench -> salt, k: 1 L/mol/s, enthalpy: -120 kJ/mol}
   operator:

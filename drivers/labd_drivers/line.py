@@ -115,7 +115,7 @@ class Line:
         try:
             self._write(request)
         finally:
-            self.rest(gap)
+            self.rest(gap + self.serial.time_for(len(request)))
             self._turns.release()
 
     def rest(self, seconds: float) -> None:

@@ -29,6 +29,10 @@ class SerialSettings(BaseModel):
     stop: Literal[1, 2] = 1
     rtscts: bool = False
 
+    def time_for(self, characters: float) -> float:
+        """Seconds on the wire, at the 11 bits that a character may take."""
+        return characters * 11 / self.baud
+
     def __str__(self) -> str:
         return f"{self.baud} {self.bits}{self.parity}{self.stop}" + (" RTS/CTS" if self.rtscts else "")
 

@@ -40,7 +40,7 @@ class Modbus:
         if self._tcp:
             self._dialect = Dialect(_cut_tcp, timeout, peer=unit, unmistakable=True)
         else:
-            silence = max(3.5 * 11 / line.serial.baud, 0.00175)  # 3.5 characters between frames
+            silence = max(line.serial.time_for(3.5), 0.00175)  # between frames
             self._dialect = Dialect(lambda buffer: _find_rtu(unit, buffer)[0], timeout, silence, peer=unit)
 
     async def read(self, address: int, count: int = 1, table: Table = "holding") -> bytes:

@@ -120,8 +120,10 @@ class Harvard(Pump[HarvardSettings]):
         await self._be_polled()
         try:
             return await self._exchange(command, text)
-        except BadReply:
-            self._polled_in = None  # a power cut turns it off, and says nothing
+        except BadReply as error:
+            self._polled_in = None
+            if self._prompt.search(error.received.decode("latin-1") + "\x11"):  # sound, but for its XON
+                self.on_alarm(Alarm("reset", "the pump has forgotten `poll on`, so it has probably restarted"))
             await self._be_polled()
             return await self._exchange(command, text)
 

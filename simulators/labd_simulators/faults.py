@@ -29,6 +29,16 @@ FLAGS = {
 }
 
 
+def _flag(fault: Fault) -> tuple[str, str]:
+    if fault.kind == "stall" and fault.duration is None:
+        return "pump", "jams_once"
+    return FLAGS.get(fault.kind, ("line", fault.kind))
+
+
+def _target(fault: Fault) -> tuple[str | None, ...]:
+    return fault.instrument, fault.channel, *_flag(fault)
+
+
 @dataclass(eq=False)
 class _Case:
     fault: Fault
@@ -70,8 +80,6 @@ class Faults:
             self._later(case, fault.duration, self._end)
         elif fault.duration == 0 or fault.kind in ("power_cut", "swapped"):
             self._end(case)
-        elif fault.kind == "stall":
-            self._world.pumps[fault.instrument].jams_once = True
 
     def _end(self, case: _Case) -> None:
         self._cases.remove(case)
@@ -97,10 +105,7 @@ class Faults:
 
     def _still(self, ended: Fault) -> bool:
         """Whether another fault that overlaps this one keeps up the same effect."""
-        same = (ended.kind, ended.instrument, ended.channel)
-        return any(
-            case.active and (case.fault.kind, case.fault.instrument, case.fault.channel) == same for case in self._cases
-        )
+        return any(case.active and _target(case.fault) == _target(ended) for case in self._cases)
 
     def _unplug(self, station: Station, out: bool) -> None:
         station.plugged = not out
@@ -114,7 +119,7 @@ class Faults:
         return lambda on: missing.mix(source.take(source.volume)) if on else source.add(missing)
 
     def _flagging(self, fault: Fault, station: Station) -> Effect:
-        what, flag = FLAGS[fault.kind]
+        what, flag = _flag(fault)
         probes, parts = station.rig.probes, list[object]()
         if what != "probe":
             world = self._world

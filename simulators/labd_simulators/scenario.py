@@ -14,7 +14,7 @@ def _in(unit: str) -> BeforeValidator:
     return BeforeValidator(lambda value, info: _convert(value, unit, info))
 
 
-Celsius = Annotated[float, Field(gt=-200, lt=1000), _in("degC")]
+Celsius = Annotated[float, Field(ge=-100, le=1000), _in("degC")]
 Seconds = Annotated[float, Field(ge=0), _in("s")]
 Percent = Annotated[float, Field(ge=0, le=100), _in("%")]
 Molar = Annotated[float, Field(ge=0, le=100), _in("mol/L")]

@@ -109,7 +109,8 @@ class Port:
         """What comes back, each part with its delay from `now`. Whatever was said unasked comes first."""
         out: list[tuple[float, bytes]] = []
         if not self.plugged(now):
-            self.discard()
+            for station in self._stations:
+                station.simulator.said.clear()
             return out
         for station in self._stations:
             if said := station.simulator.said:
@@ -120,8 +121,3 @@ class Port:
                 if station.powered:
                     station.hear(data, out.append)
         return out
-
-    def discard(self) -> None:
-        """Lose what was said while nobody could hear it."""
-        for station in self._stations:
-            station.simulator.said.clear()

@@ -109,10 +109,14 @@ def test_a_stall_spoils_one_dose():
 
 def test_a_lasting_stall_comes_again():
     wire = syringe()
+    wire.fault("stall", at=2.5)
     wire.fault("stall", at=2.5, duration=1000)
     wire.wait(10)
     assert wire.ask("", "RUN", "", gap=10)[3:-1] == "A?S"
     assert wire.world.pumps["it"].moved == pytest.approx(0.25)
+    wire.wait(1000)
+    wire.ask("RUN", gap=100)
+    assert wire.world.pumps["it"].moved == pytest.approx(1)
 
 
 @pytest.mark.parametrize(("kind", "stock"), [("blocked", 9), ("stall", 9), ("empty_bottle", 0)])

@@ -1,6 +1,8 @@
 import struct
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from labd_simulators import InstrumentSpec
 from tests.simulators.benches import THERMOCOUPLE, Wire
@@ -155,3 +157,33 @@ def test_two_relays_of_one_board_switch_mains_and_cooling_water():
     wire.wait(1000)
     assert wire.world.switches == {"it": True, "water": True}
     assert wire.flask.temperature < 17
+
+
+ADDRESSES = [0, 2, 3, 8, 26, 35, 199, 273, 276, 544, 576, 1880, 2089, 2160, 0x8004, 0x8005, 0x8046, 0xFFFF]
+pdus = st.builds(
+    lambda function, address, count, rest: struct.pack(">BHH", function, address, count) + rest,
+    st.sampled_from([1, 3, 4, 5, 6, 15, 16, 43]),
+    st.sampled_from(ADDRESSES),
+    st.sampled_from([0, 1, 2, 10, 125, 126, 0xFF00]),
+    st.sampled_from([b"", b"\x04\x7f\xc0\0\0", b"\x04\0\0\x7f\x80"]) | st.binary(max_size=5),
+)
+
+
+@pytest.mark.parametrize(
+    ("driver", "model"),
+    [
+        ("eurotherm", None),
+        ("modbus-switch", None),
+        ("modbus-heater", "watlow-pm"),
+        ("modbus-heater", "omega-platinum"),
+        ("modbus-sensor", "hamilton-arc-ph"),
+    ],
+)
+@settings(derandomize=True, max_examples=30, deadline=None)
+@given(requests=st.lists(pdus | st.binary(min_size=1, max_size=6), min_size=8, max_size=20))
+def test_any_request_gets_its_answer_a_refusal_or_silence(driver, model, requests):
+    wire = tcp(driver, map=model)
+    for pdu in requests:
+        assert wire.modbus(f"{len(pdu)}s", pdu)[:1] in (b"", pdu[:1], bytes([pdu[0] | 0x80]))
+        wire.wait(1)
+    assert 22 <= wire.flask.temperature < 30

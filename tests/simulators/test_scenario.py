@@ -1,7 +1,10 @@
+import re
 import sys
+from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
+from ruamel.yaml import YAML
 
 from labd.core.quantity import convert
 from labd_simulators import ContainerSpec, InstrumentSpec, Scenario, Simulation
@@ -89,27 +92,29 @@ def test_the_first_script_that_fits_answers():
     assert (answer.delay, answer.values, answer.yes) == (30, {"level": 50}, True)
 
 
-PLUGIN = """
-from labd_simulators import Simulator
+def documented(language):
+    page = (Path(__file__).parents[2] / "docs" / "simulation.md").read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
 
-class Thermometer(Simulator):
-    def build(self):
-        self.probe = self.rig.probe("temperature", "degC")
 
-    def answer(self, request):
-        return b"%.0f\\r" % self.probe.read() if request == b"T?" else b""
-"""
+def test_the_manuals_examples_work():
+    exec(documented("python")[0], {})
+    scenario = typed(**YAML(typ="safe").load(documented("yaml")[0])["simulation"])
+    containers = dict.fromkeys(["flask", "stock"], ContainerSpec(100, 50))
+    sim = Simulation(containers, {"plate": InstrumentSpec("ika", "line")}, scenario)
+    sim.advance(3600)
+    assert sim.world.containers["flask"].ph < 4
 
 
 def test_another_package_adds_a_simulator_and_faults_work_on_it(tmp_path, monkeypatch):
-    (tmp_path / "acme_simulator.py").write_text(PLUGIN)
+    (tmp_path / "acme_simulator.py").write_text(documented("python")[1])
     (info := tmp_path / "acme-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: acme\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[labd.simulators]\nacme = acme_simulator:Thermometer\n")
     monkeypatch.syspath_prepend(tmp_path)
     wire = Wire("acme")
     del sys.modules["acme_simulator"]
-    assert wire.ask("T?") == "22\r"
+    assert float(wire.ask("T?")) == pytest.approx(22, abs=0.2)
     wire.fault("probe_nan")
     assert wire.ask("T?") == "nan\r"
     with pytest.raises(ValueError, match="no simulator called 'acne'; there is: acme, atlas-pump"):

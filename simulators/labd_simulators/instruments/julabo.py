@@ -71,7 +71,8 @@ class Julabo(Simulator):
     def _read(self, name: str) -> str | None:
         match name:
             case "VERSION":
-                return f"JULABO CRYOCOMPACT CF41 VERSION {1.3 + self.swaps / 10:.2f}"
+                model = "FL1201" if self.has("base_set") else "CRYOCOMPACT CF41"
+                return f"JULABO {model} VERSION {1.3 + self.swaps / 10:.2f}"
             case "STATUS":
                 return self._status()
             case "IN_PV_00" | "IN_PV_03":

@@ -1,24 +1,16 @@
 """A New Era NE-1000 syringe pump, in Basic and Safe mode. Its programs may hold the functions RAT and STP."""
 
-import binascii
 import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from labd_simulators.instruments.base import LONGEST_REQUEST, Simulator
+from labd_simulators.instruments.base import Simulator
+from labd_simulators.instruments.new_era_wire import ETX, STX, Refused, packet, parse, read, show, split
 
-STX, ETX = b"\x02", b"\x03"
-NUMBER = re.compile(r"(?=(?:\.?\d){1,4}\.?$)\d*(\.\d{0,3})?")
-REQUEST = re.compile(rb"(\*|\d{0,2})(.*)", re.DOTALL)
-IGNORED = bytes(range(33)) + b"\x7f"
 RATE_UNITS = {"UM": 1e-3 / 60, "MM": 1 / 60, "UH": 1e-3 / 3600, "MH": 1 / 3600}  # in mL/s
 SLOWEST, FASTEST = 0.004205 / 3600, 5.1005 / 60  # the plunger, in cm/s
 PHASES = 41
-
-
-class Refused(Exception):
-    """Holds the pump's error code."""
 
 
 @dataclass
@@ -28,26 +20,6 @@ class Phase:
     rate_unit: str = "MH"
     volume: float = 0.0  # in whichever unit is in force when it runs
     direction: str = "INF"
-
-
-def _show(value: float) -> str:
-    """Four digits and a point."""
-    for decimals in (3, 2, 1):
-        if len(text := f"{value:.{decimals}f}") <= 5:
-            return text
-    return f"{round(value) % 10000}."
-
-
-def _read(text: str, low: float = 0.0, high: float = 9999.0) -> float:
-    if not NUMBER.fullmatch(text):
-        raise Refused("?")
-    if not low <= float(text) <= high:
-        raise Refused("?OOR")
-    return float(text)
-
-
-def _payload(request: bytes) -> bytes:
-    return (request[2:-3] if request.startswith(STX) else request).translate(None, IGNORED).upper()
 
 
 class NewEra(Simulator):
@@ -103,34 +75,16 @@ class NewEra(Simulator):
         if self.pending.startswith(STX) and self.world.now - self.heard_at > 0.5:
             self.pending = b""
         self.heard_at = self.world.now
-        rest, found = self.pending + data, []
-        while rest:
-            if rest.startswith(STX):
-                if len(rest) < 2 or len(rest) <= rest[1]:
-                    break
-                end = max(rest[1], 1) + 1
-                found.append(rest[:end])
-            elif (packet := rest.find(STX)) > 0 and b"\r" not in rest[:packet]:
-                end = packet
-            elif end := rest.find(b"\r") + 1:
-                found.append(rest[:end])
-            else:
-                break
-            rest = rest[end:]
-        self.pending = rest[-LONGEST_REQUEST:]
-        return [request for request in found if self._for_me(request)]
-
-    def _for_me(self, request: bytes) -> bool:
-        address = REQUEST.findall(_payload(request))[0][0]
-        return address == b"*" or int(address or 0) == self.address
+        found, self.pending = split(self.pending + data)
+        return [request for request in found if parse(request)[0] in (None, self.address)]
 
     def answer(self, request: bytes) -> bytes:
         if request.startswith(STX):
-            if request[-3:] != binascii.crc_hqx(request[2:-3], 0).to_bytes(2) + ETX:
+            if request != packet(request[2:-3]):
                 return self._frame(self._status() + "?COM")
         elif self.timeout:
             return b""
-        command = REQUEST.findall(_payload(request))[0][1].decode("latin-1")
+        command = parse(request)[1]
         if self.alarm and (not command or command[:3] in self.commands or command.startswith("PF")):
             text, self.alarm = f"A?{self.alarm}", ""
             if mode := re.fullmatch(r"SAF(\d+)", command):  # not carried out, yet answered in the mode that it asks for
@@ -154,9 +108,7 @@ class NewEra(Simulator):
 
     def _frame(self, text: str, safe: bool | None = None) -> bytes:
         payload = f"{self.address:02d}{text}".encode()
-        if not (self.timeout if safe is None else safe):
-            return STX + payload + ETX
-        return STX + bytes([len(payload) + 4]) + payload + binascii.crc_hqx(payload, 0).to_bytes(2) + ETX
+        return packet(payload) if (self.timeout if safe is None else safe) else STX + payload + ETX
 
     def _status(self) -> str:
         if self.pump.running:
@@ -227,8 +179,8 @@ class NewEra(Simulator):
 
     def _diameter(self, text: str) -> str | None:
         if not text:
-            return _show(self.diameter)
-        diameter = _read(text, 0.1, 50)
+            return show(self.diameter)
+        diameter = read(text, 0.1, 50)
         self._edit()
         if diameter != self.diameter:
             self.pump.forward = self.pump.backward = 0.0
@@ -238,9 +190,9 @@ class NewEra(Simulator):
     def _rate(self, text: str) -> str | None:
         phase = self.program[self.phase]
         if not text:
-            return _show(phase.rate) + phase.rate_unit
+            return show(phase.rate) + phase.rate_unit
         text, unit = (text[:-2], text[-2:]) if text[-2:] in RATE_UNITS else (text, phase.rate_unit)
-        rate = _read(text)
+        rate = read(text)
         if rate and not self._possible(rate * RATE_UNITS[unit]):
             raise Refused("?OOR")
         if self.pump.running and unit == phase.rate_unit and rate and not self.purging:
@@ -253,12 +205,12 @@ class NewEra(Simulator):
 
     def _volume(self, text: str) -> str | None:
         if not text:
-            return _show(self.program[self.phase].volume) + self.unit
+            return show(self.program[self.phase].volume) + self.unit
         if text in ("UL", "ML"):
             self._edit()
             self.unit = text
         else:
-            self._edit().volume = _read(text)
+            self._edit().volume = read(text)
         return None
 
     def _direction(self, text: str) -> str | None:
@@ -277,7 +229,7 @@ class NewEra(Simulator):
 
     def _dispensed(self, _: str) -> str:
         unit = self._millilitres()
-        return f"I{_show(self.pump.forward / unit)}W{_show(self.pump.backward / unit)}{self.unit}"
+        return f"I{show(self.pump.forward / unit)}W{show(self.pump.backward / unit)}{self.unit}"
 
     def _clear(self, text: str) -> None:
         if text not in ("INF", "WDR"):
@@ -292,7 +244,7 @@ class NewEra(Simulator):
     def _select(self, text: str) -> str | None:
         if not text:
             return f"{self.phase + 1:02d}"
-        phase = int(_read(text, 1, PHASES)) - 1
+        phase = int(read(text, 1, PHASES)) - 1
         self._edit()
         self.phase = phase
         return None
@@ -308,12 +260,12 @@ class NewEra(Simulator):
     def _safe_mode(self, text: str) -> str | None:
         if not text:
             return str(self.timeout)
-        self.timeout = int(_read(text, 0, 255))
+        self.timeout = int(read(text, 0, 255))
         self.watchdog.cancel()
         return None
 
     def _power_failure(self, text: str) -> str | None:
         if not text:
             return str(int(self.restarts))
-        self.restarts = bool(_read(text, 0, 1))
+        self.restarts = bool(read(text, 0, 1))
         return None

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from labd_simulators.world.kinetics import Kinetics
 from labd_simulators.world.liquid import TRACE, Container, Liquid
 
-PLUGS = 40
-DRIFT = 0.25  # K that the bath may move before every plug is brought up to date
+PLUGS = 25
+DRIFT = 0.5  # K that the bath may move before every plug is brought up to date
 
 
 @dataclass(slots=True)

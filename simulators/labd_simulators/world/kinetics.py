@@ -47,7 +47,7 @@ class Kinetics:
         """Let it react at its present temperature. Returns the joules released, or None if nothing in it can react."""
         if liquid.volume <= TRACE:
             return None
-        amounts, volume, coldness = liquid.amounts, liquid.volume, 1 / (liquid.temperature + KELVIN)
+        amounts, volume, coldness = liquid.amounts, liquid.volume, 1 / max(liquid.temperature + KELVIN, 1)
         released = None
         while seconds > 0 and (rates := self._rates(amounts, volume, coldness)):
             pace = max(_paces(amounts, rates).values(), default=0.0)

@@ -30,7 +30,7 @@ class Pump:
         self.backward = 0.0
         self.blocked = False
         self.jammed = False
-        self.jams_once = False
+        self.jams_once = False  # until it next stops
         self.on_done: Callable[[], None] = lambda: None
         self.on_stall: Callable[[], None] = lambda: None
         self._running = running
@@ -56,8 +56,7 @@ class Pump:
         if self.running:
             self._running.remove(self)
             self._end.cancel()
-            if self.jams_once:
-                self.jammed = self.jams_once = False
+            self.jams_once = False
 
     def flow(self, seconds: float) -> None:
         self._turn(min(abs(self.rate) * seconds, self.remaining))
@@ -71,25 +70,22 @@ class Pump:
             into.add(liquid)
 
     def _turn(self, counted: float) -> None:
-        possible = self._travel_left()
-        stalls = counted > possible + TRACE or (self.syringe and self.jammed)
+        jammed = self.jammed or self.jams_once
+        possible = math.inf if not self.syringe else 0.0 if jammed else self._travel_left()
+        stalls = counted > possible + TRACE
         counted = min(counted, possible)
         self.remaining -= counted
         if self.rate > 0:
             self.forward += counted
         else:
             self.backward += counted
-        if not (self.blocked or self.jammed):
+        if not (self.blocked or jammed):
             self.transfer(math.copysign(counted * self.gain, self.rate))
         if stalls:
             self.halt()
             self.on_stall()
 
     def _travel_left(self) -> float:
-        if not self.syringe:
-            return math.inf
-        if self.jammed:
-            return 0.0
         return self.source.volume / self.gain if self.source and self.rate > 0 else math.inf
 
     def _finish(self) -> None:

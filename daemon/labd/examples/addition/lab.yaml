@@ -42,18 +42,18 @@ instruments:
 interlocks:
   too_hot: {when: probe.temperature > 100 degC, then: trip}
 
-simulation:
+simulation: # an oxidation in water, which gives off more heat than the flask can lose at the full rate of feed
   containers:
-    flask: {contents: {substrate: 1 mol/L}, density: 0.87 g/mL, specific_heat: 1.7 J/g/K}
-    reagent: {contents: {reagent: 5 mol/L}, density: 0.95 g/mL, specific_heat: 1.7 J/g/K}
-    quench_stock: {contents: {quench: 2 mol/L}}
+    flask: {contents: {sulfide: 1 mol/L}}
+    reagent: {contents: {peroxide: 5 mol/L}}
+    quench_stock: {contents: {sulfite: 1 mol/L}}
   reactions:
-    - equation: substrate + reagent -> intermediate
+    - equation: sulfide + peroxide -> adduct
       k: 0.06 L/mol/s
       at: 45 degC
       activation: 60 kJ/mol
-      enthalpy: -135 kJ/mol
-    - {equation: intermediate -> product, k: 2e-4 1/s, at: 60 degC, activation: 90 kJ/mol, enthalpy: -10 kJ/mol}
-    - {equation: reagent + quench -> salt, k: 1 L/mol/s, enthalpy: -120 kJ/mol}
+      enthalpy: -260 kJ/mol
+    - {equation: adduct -> product, k: 2e-4 1/s, at: 60 degC, activation: 90 kJ/mol, enthalpy: -10 kJ/mol}
+    - {equation: peroxide + sulfite -> sulfate, k: 1 L/mol/s, enthalpy: -360 kJ/mol}
   operator:
     - {kind: ask, after: 1 min}

@@ -7,52 +7,62 @@ from labd.agent.optimizer.process import Process
 from labd.agent.optimizer.space import Array
 from labd.agent.optimizer.trials import Trials
 
-XI = 0.0
-
-
-def warp(trials: Trials) -> Array:
-    return trials.values
+# A gain below this many standard deviations of the outcomes counts for little. At full weight, trials go on polishing
+# a hill that is not the highest; at none, they never reach the top of the one that is.
+SMALL_GAIN = 0.1
+SMALL_GAIN_WEIGHT = 0.02
+# The chance of working is raised to this power. Where trials fail the objective stays unknown, and so tempting.
+CAUTION = 6
 
 
 class Worth:
     """Scores rows by the logarithm of their worth, which keeps far-fetched ones in order instead of all at zero."""
 
     def __init__(self, trials: Trials) -> None:
-        self._hurdles = _hurdles(trials)
+        pending = trials.rows[trials.thin(trials.pending)]
+        judged = np.isfinite(trials.margins) & ~trials.pending
+        self._margin = trials.model(trials.margins, judged).believing(pending) if judged.any() else None
+        self._works = trials.model(np.where(trials.failed, -1.0, 1.0), ~trials.pending) if trials.failed.any() else None
         self._objective: Process | None = None
         self._best = 0.0
         if trials.eligible.any():
-            objective = trials.model(warp(trials), trials.measured)
+            objective = trials.model(_tempered(trials), trials.measured)
             self._objective = objective.believing(trials.rows[trials.thin(~trials.measured)])
-            pending = trials.rows[trials.thin(trials.pending)]
-            promising = pending[self._log_chance(pending) > np.log(0.5)]
+            promising = pending[_log_chance(self._margin, pending) >= np.log(0.5)]
             rivals = np.vstack([trials.rows[trials.thin(trials.eligible)], promising])
-            self._best = float(objective.predict(rivals)[0].max()) + XI * objective.scale
+            self._best = float(objective.predict(rivals)[0].max())
 
     def __call__(self, rows: Array) -> Array:
-        score = self._log_chance(rows)
-        if self._objective is not None:
-            mean, spread = self._objective.predict(rows)
-            score += np.log(spread) + _log_improvement((mean - self._best) / spread)
-        return score
+        return self._log_gain(rows) + _log_chance(self._margin, rows) + CAUTION * _log_chance(self._works, rows)
 
-    def _log_chance(self, rows: Array) -> Array:
-        total = np.zeros(len(rows))
-        for hurdle in self._hurdles:
-            mean, spread = hurdle.predict(rows)
-            total += log_ndtr(mean / spread)
-        return total
+    def _log_gain(self, rows: Array) -> Array:
+        if self._objective is None:
+            # Until a trial meets the requirement, what there is to gain is knowledge of where one would.
+            return np.log(self._margin.predict(rows)[1]) if self._margin else np.zeros(len(rows))
+        mean, spread = self._objective.predict(rows)
+        small = _log_improvement((mean - self._best) / spread) + np.log(SMALL_GAIN_WEIGHT)
+        large = _log_improvement((mean - self._best - SMALL_GAIN * self._objective.scale) / spread)
+        return np.asarray(np.log(spread) + np.logaddexp(small, large))
 
 
-def _hurdles(trials: Trials) -> list[Process]:
-    """Models of whatever must be above zero for a trial to count."""
-    hurdles = []
-    judged = np.isfinite(trials.margins) & ~trials.pending
-    if judged.any():
-        hurdles.append(trials.model(trials.margins, judged))
-    if trials.failed.any():
-        hurdles.append(trials.model(np.where(trials.failed, -1.0, 1.0), ~trials.pending))
-    return hurdles
+def _tempered(trials: Trials) -> Array:
+    """The values, with those further below the median than the best is above it put on a logarithmic scale.
+
+    One disaster, such as the waste per gram of a trial that made nothing, would otherwise flatten all the rest.
+    """
+    measured = trials.values[trials.measured]
+    median = np.median(measured)
+    reach = (measured.max() - median) or np.ptp(measured) or 1
+    height = (trials.values - median) / reach + 1
+    return np.asarray(np.where(height > 0, height, -np.log1p(np.abs(height))))
+
+
+def _log_chance(hurdle: Process | None, rows: Array) -> Array:
+    """Of the modelled outcome being above zero; certain if there is nothing to model."""
+    if hurdle is None:
+        return np.zeros(len(rows))
+    mean, spread = hurdle.predict(rows)
+    return np.asarray(log_ndtr(mean / spread))
 
 
 def _log_improvement(z: Array) -> Array:

@@ -13,13 +13,13 @@ from scipy.optimize import minimize
 from labd.agent.optimizer.space import Array, Mask, squared_distances
 
 # Each prior is a median and the standard deviation of the logarithm. Variances are relative to that of the outcomes.
-NUMBER_LENGTH = (0.35, 0.6)
-CHOICE_LENGTH = (2.5, 0.4)
+NUMBER_LENGTH = (0.3, 0.5)  # with one parameter; distances grow as the root of their number, so this does too
+CHOICE_LENGTH = (2.5, 0.4)  # long: what is learnt with one reagent mostly carries over to the next
 SIGNAL = (1.0, 1.0)
 NOISE = (0.003, 2.0)
-POWER = 0.5
-LEVEL = 1.0
-JITTER = 1e-6
+
+LEVEL = 1.0  # variance of the overall level, as trials that crowd on a hill say little about the plain
+JITTER = 1e-6  # keeps the covariance of exact replicates invertible
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,12 @@ class Process:
             noises=np.concatenate([self.noises, np.full(len(rows), JITTER)]),
         )
 
+    def log_odds_against_noise(self) -> float:
+        """How much likelier the outcomes are under this process than as independent draws about their mean."""
+        whitened = self._whitener @ self.standardised
+        misfit = whitened @ whitened / 2 - np.log(self._whitener.diagonal()).sum()
+        return float(self.standardised @ self.standardised / 2 - misfit)
+
     def _covariance(self, a: Array, b: Array) -> Array:
         return self.signal * _matern(squared_distances(a, b, self.categorical, self.lengths))[0] + LEVEL
 
@@ -76,13 +82,12 @@ def fit(rows: Array, outcomes: Array, categorical: Mask) -> Process:
     standardised = (outcomes - centre) / scale
     steps = rows.T[:, :, None] - rows.T[:, None, :]
     gaps = np.where(categorical[:, None, None], steps != 0, steps**2).reshape(len(categorical), -1)
-    # Distances grow with the number of parameters, so the expected length scale does too.
-    number = (NUMBER_LENGTH[0] * len(categorical) ** POWER, NUMBER_LENGTH[1])
+    number = (NUMBER_LENGTH[0] * np.sqrt(len(categorical)), NUMBER_LENGTH[1])
     medians, widths = np.array([*(CHOICE_LENGTH if each else number for each in categorical), SIGNAL, NOISE]).T
 
     def cost(deviations: Array) -> tuple[float, Array]:
         misfit, gradient = _misfit(medians * np.exp(widths * deviations), gaps, standardised)
-        return misfit + deviations @ deviations / 2, gradient * widths + deviations
+        return misfit + float(deviations @ deviations) / 2, gradient * widths + deviations
 
     found = minimize(
         cost,

@@ -10,11 +10,12 @@ from labd.agent.optimizer.trials import Point, Trials
 
 CANDIDATES = 600
 STEPS = (0.2, 0.07, 0.02)  # fractions of a range, for successive rounds of local search
+LEAP = 1.5  # a step so long that it mostly ends on a bound
 LEADERS = 6
 NEIGHBOURS = 30
-SPREAD = 8
-START = 1
-COVER = 1.0
+# The opening trials are each the pick of a few random rows. The pick of many would always be the centre, then corners.
+FIRST_PICK = 10
+LATER_PICK = 4
 
 
 def suggest(space: Space, points: Sequence[Point], *, maximize: bool, seed: int) -> dict[str, Value]:
@@ -31,23 +32,24 @@ def suggest(space: Space, points: Sequence[Point], *, maximize: bool, seed: int)
 
 
 def _ready_to_model(trials: Trials) -> bool:
-    coordinates = trials.coordinates
-    choices = max(len(getattr(each, "choices", ())) for each in coordinates.dimensions)
-    enough = max(len(coordinates.names) + START, choices * COVER)
-    return bool(trials.measured.sum() >= enough and np.ptp(trials.values[trials.measured]) > 0)
+    """Whether there are results enough to fix a plane, and some difference between them to learn from."""
+    values, margins = trials.values[trials.measured], trials.margins[np.isfinite(trials.margins)]
+    differ = len(np.unique(values)) > 1 or (len(np.unique(margins)) > 1 and not trials.eligible.any())
+    return len(values) > len(trials.coordinates.names) and differ
 
 
 def _spread_out(trials: Trials, rng: np.random.Generator) -> Array:
-    """Of a few random rows that use the rarest choices so far, the farthest from any trial."""
+    """First a row near the centre; then one that uses the rarest choices so far and is far from every trial."""
     coordinates = trials.coordinates
     rows = coordinates.draw(CANDIDATES, rng)
     rows = rows[_allowed(rows, trials)]
     if not len(trials.rows):
-        return np.asarray(rows[0])
+        off_centre = rows[:FIRST_PICK, ~coordinates.categorical] - 0.5
+        return np.asarray(rows[(off_centre**2).sum(axis=1).argmin()])
     uses = np.zeros(len(rows))
     for column in np.flatnonzero(coordinates.categorical):
         uses += (rows[:, column, None] == trials.rows[:, column]).sum(axis=1)
-    rows = rows[uses == uses.min()][:SPREAD]
+    rows = rows[uses == uses.min()][:LATER_PICK]
     distances = squared_distances(rows, trials.rows, coordinates.categorical, np.ones(rows.shape[1]))
     return np.asarray(rows[distances.min(axis=1).argmax()])
 
@@ -56,7 +58,9 @@ def _most_worthwhile(trials: Trials, rng: np.random.Generator) -> Array:
     coordinates = trials.coordinates
     worth = Worth(trials)
     best_trials = trials.rows[np.argsort(np.where(trials.eligible, -trials.values, np.inf), kind="stable")[:LEADERS]]
-    rows = np.vstack([coordinates.draw(CANDIDATES, rng), _neighbours(best_trials, STEPS[0], coordinates, rng)])
+    # Worth often peaks on a face or in a corner, where a uniform draw never lands.
+    bounded = _neighbours(best_trials, LEAP, coordinates, rng)
+    rows = np.vstack([coordinates.draw(CANDIDATES, rng), bounded, _neighbours(best_trials, STEPS[0], coordinates, rng)])
     for step in STEPS:
         rows = rows[_allowed(rows, trials)]
         leaders = rows[np.argsort(-worth(rows), kind="stable")[:LEADERS]]

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import erfcx, log_ndtr, ndtr
 
 from labd.agent.optimizer.process import Process
-from labd.agent.optimizer.space import Array
+from labd.agent.optimizer.space import Array, squared_distances
 from labd.agent.optimizer.trials import Trials
 
 # A gain below this many standard deviations of the outcomes counts for little. At full weight, trials go on polishing
@@ -13,6 +13,8 @@ SMALL_GAIN = 0.1
 SMALL_GAIN_WEIGHT = 0.02
 # The chance of working is raised to this power. Where trials fail the objective stays unknown, and so tempting.
 CAUTION = 6
+BERTH = 0.05  # of a range: anything this near a failed trial is taken for a repeat of it, and a last resort
+TOLERATED_RISK = 0.25  # conditions work if the modelled share of failures there is below this
 
 
 class Worth:
@@ -22,7 +24,11 @@ class Worth:
         pending = trials.rows[trials.thin(trials.pending)]
         judged = np.isfinite(trials.margins) & ~trials.pending
         self._margin = trials.model(trials.margins, judged).believing(pending) if judged.any() else None
-        self._works = trials.model(np.where(trials.failed, -1.0, 1.0), ~trials.pending) if trials.failed.any() else None
+        self._works = (
+            trials.model(np.subtract(TOLERATED_RISK, trials.failed), ~trials.pending) if trials.failed.any() else None
+        )
+        self._failures = trials.rows[trials.thin(trials.failed)]
+        self._categorical = trials.coordinates.categorical
         self._objective: Process | None = None
         self._best = 0.0
         if trials.eligible.any():
@@ -33,7 +39,9 @@ class Worth:
             self._best = float(objective.predict(rivals)[0].max())
 
     def __call__(self, rows: Array) -> Array:
-        return self._log_gain(rows) + _log_chance(self._margin, rows) + CAUTION * _log_chance(self._works, rows)
+        score = self._log_gain(rows) + _log_chance(self._margin, rows) + CAUTION * _log_chance(self._works, rows)
+        apart = squared_distances(rows, self._failures, self._categorical, np.ones(rows.shape[1]))
+        return np.where((apart < BERTH**2).any(axis=1), -np.inf, score)
 
     def _log_gain(self, rows: Array) -> Array:
         if self._objective is None:
@@ -70,4 +78,4 @@ def _log_improvement(z: Array) -> Array:
     above, below = np.maximum(z, 0), np.clip(z, -1e6, 0)
     direct = np.log(above * ndtr(above) + np.exp(-(above**2) / 2) / np.sqrt(2 * np.pi))
     tail = -(below**2) / 2 + np.log(1 / np.sqrt(2 * np.pi) + below * erfcx(-below / np.sqrt(2)) / 2)
-    return np.where(z > 0, direct, tail)
+    return np.asarray(np.where(z > 0, direct, tail))

@@ -3,12 +3,14 @@
 A campaign has too few trials to pin the length scales down, so they are fitted under log-normal priors.
 """
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
 
 from labd.agent.optimizer.space import Array, Mask, squared_distances
 
@@ -20,6 +22,14 @@ NOISE = (0.003, 2.0)
 
 LEVEL = 1.0  # variance of the overall level, as trials that crowd on a hill say little about the plain
 JITTER = 1e-6  # keeps the covariance of exact replicates invertible
+
+_THREADS = ThreadpoolController()
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """On matrices this small, BLAS's threads spend longer waiting for each other than working."""
+    limit: AbstractContextManager[object] = _THREADS.limit(limits=1, user_api="blas")
+    return limit
 
 
 @dataclass(frozen=True)

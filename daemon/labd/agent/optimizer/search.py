@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from labd.agent.optimizer.acquisition import Worth
+from labd.agent.optimizer.process import one_thread
 from labd.agent.optimizer.space import Array, Coordinates, Mask, Space, Value, squared_distances
 from labd.agent.optimizer.trials import Point, Trials
 
@@ -26,7 +27,8 @@ def suggest(space: Space, points: Sequence[Point], *, maximize: bool, seed: int)
     coordinates = Coordinates(space)
     trials = Trials(coordinates, points, maximize=maximize)
     rng = np.random.default_rng([seed % 2**64, len(points)])
-    row = _most_worthwhile(trials, rng) if _ready_to_model(trials) else _spread_out(trials, rng)
+    with one_thread():
+        row = _most_worthwhile(trials, rng) if _ready_to_model(trials) else _spread_out(trials, rng)
     parameters = coordinates.decode(row)
     return {name: parameters[name] for name in space}
 

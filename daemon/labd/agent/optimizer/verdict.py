@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from labd.agent.optimizer.process import one_thread
 from labd.agent.optimizer.space import Array, Coordinates, Space
 from labd.agent.optimizer.trials import Point, Trials
 
@@ -38,7 +39,8 @@ def judge(space: Space, points: Sequence[Point], *, maximize: bool) -> Verdict:
     values = trials.values[trials.measured]
     _, conditions, counts = np.unique(trials.rows[trials.measured], axis=0, return_inverse=True, return_counts=True)
     means = np.bincount(conditions.ravel(), values) / counts
-    noise = _from_replicates(values - means[conditions.ravel()], len(means)) or _from_model(trials)
+    with one_thread():
+        noise = _from_replicates(values - means[conditions.ravel()], len(means)) or _from_model(trials)
     if noise is None:
         return Verdict(None, None, "There are too few trials to tell a result from noise; repeating one would help.")
     about = f"about {noise.deviation:.2g}, {noise.source}"

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+from labd.agent.optimizer import Continuous, Point, judge
+
+SQUARE = {"x": Continuous(0, 1), "y": Continuous(0, 1)}
+
+
+def measured(truth, conditions, *, repeats=1, noise=2, seed=0):
+    rng = np.random.default_rng(seed)
+    rows = rng.random((conditions, 2)).tolist() * repeats
+    return [Point({"x": x, "y": y}, truth(x, y) + rng.normal(0, noise)) for x, y in rows]
+
+
+def at(x, *values, margin=None):
+    return [Point({"x": x, "y": 0}, value, margin=margin) for value in values]
+
+
+def test_noise_is_pooled_from_replicates():
+    verdict = judge(SQUARE, at(0, 9, 10, 11) + at(1, 49, 50, 51), maximize=True)
+    assert (verdict.noise, verdict.beats_noise) == (pytest.approx(1), True)
+    assert verdict.text == (
+        "The best conditions are 40 better than the median of the rest, "
+        "which beats the noise (about 1, from replicates)."
+    )
+
+
+def test_without_replicates_the_model_estimates_the_noise():
+    verdict = judge(SQUARE, measured(lambda x, y: 60 * x * (1 - y), 40), maximize=True)
+    assert verdict.noise == pytest.approx(2, rel=0.4)
+    assert verdict.beats_noise is True
+    assert "model" in verdict.text
+
+
+@pytest.mark.parametrize(("conditions", "repeats"), [(8, 1), (20, 1), (4, 3)])
+def test_pure_noise_seldom_passes_for_a_result(conditions, repeats):
+    runs = [measured(lambda x, y: 50, conditions, repeats=repeats, seed=seed) for seed in range(200)]
+    verdicts = [judge(SQUARE, points, maximize=True).beats_noise for points in runs]
+    assert verdicts.count(True) <= 15
+    assert verdicts.count(False) >= 180
+
+
+def test_the_direction_of_the_goal_counts():
+    points = at(0, 10, 11) + at(0.3, 50, 51) + at(0.6, 50, 52) + at(1, 49, 51)
+    assert judge(SQUARE, points, maximize=False).beats_noise is True
+    assert judge(SQUARE, points, maximize=True).beats_noise is False
+
+
+def test_a_trial_that_misses_the_requirement_is_not_the_best():
+    points = at(0, 10, 11, margin=1) + at(0.3, 11, 12, margin=1) + at(0.6, 10, 12, margin=1) + at(1, 90, margin=-1)
+    assert judge(SQUARE, points, maximize=True).beats_noise is False
+
+
+@pytest.mark.parametrize(
+    ("points", "cause"),
+    [
+        ([], "No trial"),
+        (at(0, None, None), "No trial"),
+        (at(0, 1) + at(1, 90), "too few trials"),
+        (at(0, 1, 2, 3), "no other conditions"),
+        (at(0, 10, 12) + at(1, 20), "more replicates"),
+    ],
+)
+def test_says_why_it_cannot_tell(points, cause):
+    verdict = judge(SQUARE, points, maximize=True)
+    assert verdict.beats_noise is None
+    assert cause in verdict.text

@@ -1,15 +1,166 @@
 """`labd observe`: the observer, on any sensor log."""
 
+import json
+import math
+from enum import StrEnum
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from labd.core.errors import InputError
 
-def observe(file: Path) -> None:
-    """Say what happened in a sensor log."""
+if TYPE_CHECKING:
+    from labd.core.observation import Observation
+    from labd.observe.log import Channel, Log
+
+_OPEN = "When the file leaves it open"
+
+
+class Dates(StrEnum):
+    dmy = "dmy"
+    mdy = "mdy"
+    ymd = "ymd"
+
+
+class Decimal(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+class TimeUnit(StrEnum):
+    ms = "ms"
+    s = "s"
+    min = "min"
+    h = "h"
+    d = "d"
+
+
+def observe(
+    file: Annotated[Path, typer.Argument(help="A log: delimited text or .xlsx.", show_default=False)],
+    column: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this column; can be repeated.")] = None,
+    interval: Annotated[str | None, typer.Option(metavar="1s", help="The time between rows.")] = None,
+    setpoint: Annotated[str | None, typer.Option(metavar="VALUE|NAME", help="A number, or a column.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Draw the signals with their events.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print statistics and events as JSON.")] = False,
+    time: Annotated[str | None, typer.Option(metavar="NAME", help="The time column.", rich_help_panel=_OPEN)] = None,
+    time_unit: Annotated[TimeUnit | None, typer.Option(help="Of elapsed times.", rich_help_panel=_OPEN)] = None,
+    dates: Annotated[Dates | None, typer.Option(help="The order in dates.", rich_help_panel=_OPEN)] = None,
+    decimal: Annotated[Decimal | None, typer.Option(help="The decimal mark.", rich_help_panel=_OPEN)] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of a workbook.", rich_help_panel=_OPEN)] = None,
+) -> None:
+    """Say what happened in a sensor log: levels, settling, drift, oscillation, steps, spikes and faults."""
+    from labd.observe.log import read_log
+
+    if plot and plot.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--plot writes a web page, so name it {plot.stem}.html; its camera button saves a PNG")
+    log = read_log(
+        file,
+        interval=_seconds(interval) if interval is not None else None,
+        time=time,
+        time_unit=time_unit and time_unit.value,
+        dates=dates and dates.value,
+        decimal=decimal and {Decimal.point: ".", Decimal.comma: ","}[decimal],
+        sheet=sheet,
+    )
+    observed = _observe_all(log, column or [], setpoint)
+    if plot:
+        _write_plot(plot, log, observed)
+    typer.echo(_as_json(log, observed) if as_json else _as_text(log, observed))
+
+
+def _seconds(interval: str) -> float:
+    from labd.core.quantity import convert
+
+    try:
+        seconds = convert(interval, "s")
+    except InputError as error:
+        raise InputError(f"--interval: {error}") from None
+    if not 1e-6 <= seconds <= 1e8:
+        raise InputError(f"--interval must be a time between a microsecond and three years, such as 1s, not {interval}")
+    return seconds
+
+
+def _observe_all(log: "Log", names: list[str], setpoint: str | None) -> list[tuple["Channel", "Observation"]]:
+    import numpy as np
+
     import labd.observe
-    from labd.observe.table import read_table
 
-    table = read_table(file)
-    for column in table.columns[1:]:
-        typer.echo(f"{column}: {labd.observe.observe(table.numbers(table.columns[0]), table.numbers(column)).text}")
+    number, target = _setpoint(log, setpoint)
+    channels = [log.channel(name) for name in names] or [channel for channel in log.channels if channel is not target]
+    if setpoint is not None and not names and len(channels) != 1:
+        raise InputError("--setpoint needs --column, to say which channel follows it")
+    observed = []
+    for channel in {channel.name: channel for channel in channels}.values():
+        wanted = None
+        if target is not None:
+            # In a long file the set-point has rows of its own, and each holds until the next.
+            latest = np.maximum(np.searchsorted(target.times, channel.times, "right") - 1, 0)
+            wanted = target.values if np.array_equal(target.times, channel.times) else target.values[latest]
+        goal = number if wanted is None else wanted
+        seen = labd.observe.observe(channel.times, channel.values, unit=channel.unit, setpoint=goal)
+        for event in seen.events:
+            event.at = round(event.at + float(channel.times[0]), 6)
+        observed.append((channel, seen))
+    return observed
+
+
+def _setpoint(log: "Log", text: str | None) -> tuple[float | None, "Channel | None"]:
+    """A number in the channel's own unit, or else a column."""
+    if text is None:
+        return None, None
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if math.isfinite(number):
+        return number, None
+    try:
+        return None, log.channel(text)
+    except InputError as error:
+        raise InputError(f"--setpoint takes a bare number in the channel's unit, or a column. {error}") from None
+
+
+def _write_plot(path: Path, log: "Log", observed: list[tuple["Channel", "Observation"]]) -> None:
+    from labd.observe.plot import plot
+
+    if path.resolve() == log.path.resolve():
+        raise InputError(f"--plot would overwrite the log {path}; give another name")
+    try:
+        path.write_text(plot(log.path.name, observed), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def _as_json(log: "Log", observed: list[tuple["Channel", "Observation"]]) -> str:
+    channels = {
+        channel.name: {"unit": channel.unit, **seen.model_dump(mode="json", exclude={"responses"})}
+        for channel, seen in observed
+    }
+    about = {
+        "time": log.time,
+        "title_rows": log.above,
+        "skipped_rows": len(log.skipped),
+        "skipped_lines": log.skipped[:100],
+        "ignored_columns": log.ignored,
+    }
+    return json.dumps({"channels": channels, **about}, indent=2)
+
+
+def _as_text(log: "Log", observed: list[tuple["Channel", "Observation"]]) -> str:
+    from labd.observe.phrasing import duration, plain
+
+    span = max(float(channel.times.max()) for channel, _ in observed)
+    count = max(seen.count for _, seen in observed)
+    names = [plain(channel.name, 60) for channel, _ in observed]
+    width = min(max(map(len, names)), 30)
+    lines = [f"{name:<{width}}  {seen.text}" for name, (_, seen) in zip(names, observed, strict=True)]
+    notes = [f"Readings: {count:,} over {duration(span)}. Time: {log.time}."]
+    if log.above:
+        notes.append(f"Rows above the table: {log.above}.")
+    if log.skipped:
+        listed = ", ".join(map(str, log.skipped[:5])) + (", ..." if len(log.skipped) > 5 else "")
+        notes.append(f"Rows skipped, with no time or no reading: {len(log.skipped)} (line {listed}).")
+    if log.ignored:
+        notes.append(f"Columns without readings: {', '.join(map(repr, log.ignored))}.")
+    return "\n".join([*lines, "", *(plain(note, 300) for note in notes)])

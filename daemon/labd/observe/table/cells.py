@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Texts = np.ndarray[tuple[int, ...], np.dtypes.StringDType]
+Texts = NDArray[Any]  # of numpy's StringDType, which takes a quarter of the memory of a list of str
 
 SPLIT_ADVICE = (
     "this row has more cells than the header; if 87,5 stands for one number,"

@@ -99,13 +99,21 @@ def _delimiter(path: Path, head: list[str], decimal: str | None) -> str | None:
     for delimiter in "\t;|":
         if 2 * sum(delimiter in line for line in body) >= max(len(body), 1):
             return delimiter
-    if _mostly(" " in line and all(map(cells.is_value, line.split())) and ", " not in line for line in body):
-        return None if _mostly(map(cells.is_value, body)) else " "
+    if _mostly(map(_is_spaced, body)):
+        return " "
     if 2 * sum("," in line for line in body) < max(len(body), 1):
         return None
     if _mostly(_COMMA_NUMBER.fullmatch(line) for line in body) and decimal != ".":
         return _one_column_or_two(path, head, bare, decimal)
     return ","
+
+
+def _is_spaced(line: str) -> bool:
+    """Whether the line is several values with only spaces between them."""
+    words = line.split()
+    if len(words) < 2 or cells.quantity(line, ".") or any("," in word and cells.is_moment(word) for word in words):
+        return False
+    return all(cells.is_value(word) or cells.is_missing(word) for word in words) and ", " not in line
 
 
 def _one_column_or_two(path: Path, head: list[str], lines: list[str], decimal: str | None) -> str | None:

@@ -1,0 +1,148 @@
+"""A sensor log: a table with a time axis and channels. `clock` finds the axis, and `dates` reads calendar times."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from labd.core.errors import InputError
+from labd.observe.log.clock import Clock, find_clock
+from labd.observe.log.long import find_keys, split_by
+from labd.observe.robust import Floats, Mask, runs
+from labd.observe.table import Table, cells, read_table
+
+__all__ = ["Channel", "Log", "read_log"]
+
+_COUNTER = re.compile(r"#|no\.?|nr\.?|n|i|id|idx|index|row|record|sample|scan|column 1")
+_FAULT_WORD = re.compile(r"err|fail|fault|over|ovl|open|time ?out|invalid|break", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    unit: str
+    times: Floats  # s from the file's first row
+    values: Floats  # NaN where the cell holds no number
+
+
+@dataclass
+class Log:
+    path: Path
+    channels: list[Channel]
+    time: str  # where the time axis came from, in words
+    skipped: list[int] = field(default_factory=list)  # lines among the data that hold no reading
+    above: int = 0  # rows of titles and header blocks
+    ignored: list[str] = field(default_factory=list)  # columns of text or row numbers
+
+    def channel(self, name: str) -> Channel:
+        """By its heading, with or without the unit, or by a part of it that fits no other; "2" is "column 2"."""
+        wanted = cells.fold(name)
+        for fits in (
+            lambda heading: heading == name,
+            lambda heading: cells.fold(heading) in (wanted, f"column {wanted}"),
+            lambda heading: cells.fold(cells.name_and_unit(heading)[0]) == wanted,
+            lambda heading: re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", cells.fold(heading)),
+        ):
+            if found := [channel for channel in self.channels if fits(channel.name)]:
+                if len(found) == 1:
+                    return found[0]
+                raise InputError(f"{self.path}: {name!r} could be any of {_names(found)}; give the whole name")
+        raise InputError(f"{self.path}: there is no column of readings {name!r}; there are {_names(self.channels)}")
+
+
+def _names(channels: list[Channel]) -> str:
+    return ", ".join(repr(channel.name) for channel in channels[:30])
+
+
+def read_log(
+    path: str | Path,
+    *,
+    interval: float | None = None,
+    time: str | None = None,
+    time_unit: str | None = None,
+    dates: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+) -> Log:
+    """Read a log. The keywords are the options of `labd observe`, which settle what the file leaves open."""
+    table = read_table(path, decimal=decimal, sheet=sheet)
+    if 20 * np.count_nonzero(table.split) > max(len(table), 20):
+        raise table.error(int(table.split.argmax()), cells.SPLIT_ADVICE)
+    if not len(table):
+        raise InputError(
+            f"{table.path}: there are no rows of readings; a log is a table with a column for each channel"
+        )
+    clock = find_clock(table, column=time, unit=time_unit, order=dates, needed=interval is None)
+    others = [column for column in table.columns if column not in clock.columns]
+    numbers = {column: table.numbers(column) for column in others}
+    numbers = {column: values for column, values in numbers.items() if _holds_readings(table, column, values)}
+    if not numbers:
+        raise InputError(f"{table.path}: none of the columns {others[:10] or table.columns} holds readings")
+    used = ~table.split & ~_notes(table, clock, numbers)
+    if not used.any():
+        raise table.error(0, "no row has both a time and a reading; name the time column with --time")
+    log = Log(table.path, [], clock.source, table.lines[~used].tolist(), table.above)
+    rows = slice(None) if used.all() else used
+    times = None if interval else clock.seconds[rows]
+    keys = find_keys(table, rows, others, numbers, times)
+    readings = [column for column in numbers if column not in keys]
+    if len(readings) > 1:
+        readings = [column for column in readings if not _is_counter(column, numbers[column][rows])] or readings
+    log.ignored = [column for column in others if column not in readings and column not in keys]
+    if interval:
+        log.time = f"one row every {interval:g} s"
+    elif times is not None:
+        log.time += ", newest first" if _is_reversed(times) else ""
+        times = times - times[-1 if _is_reversed(times) else 0]
+    for label, unit, group in split_by(table, rows, keys):
+        for column in readings:
+            name = label if label and len(readings) == 1 else f"{label} {column}".strip()
+            values, texts = numbers[column][rows][group], table.text(column)[rows][group]
+            t = np.arange(len(values)) * (interval or 0.0) if times is None else times[group]
+            log.channels.append(_channel(name, unit or cells.name_and_unit(column)[1], t, values, texts))
+    return log
+
+
+def _holds_readings(table: Table, column: str, values: Floats) -> bool:
+    """A column of numbers, perhaps with words for errors; or one that says NaN throughout, as a dead channel does."""
+    absent = np.isnan(values)
+    texts = table.text(column)[absent]
+    texts = texts[texts != ""]
+    words = [text for text in set(texts[:1000].tolist()) if not cells.is_missing(text)]
+    if absent.all():
+        return bool(len(texts)) and not words
+    return len(words) <= 3 or len(texts) <= np.count_nonzero(~absent)
+
+
+def _notes(table: Table, clock: Clock, numbers: dict[str, Floats]) -> Mask:
+    """Rows that hold a remark or a repeated header, as opposed to a reading that failed."""
+    notes = np.isnan(clock.seconds) if len(clock.seconds) else np.zeros(len(table), np.bool_)
+    blank = np.logical_and.reduce([np.isnan(values) for values in numbers.values()])
+    first = next(iter(numbers))
+    for index in (blank & ~notes).nonzero()[0]:
+        words = [text for column in numbers if not cells.is_missing(text := table.text(column)[index])]
+        remark = len(words) == 1 and not _FAULT_WORD.search(words[0]) and (len(numbers) > 1 or not clock.columns)
+        notes[index] = remark or table.text(first)[index] == first
+    return notes
+
+
+def _is_counter(column: str, values: Floats) -> bool:
+    return bool(_COUNTER.fullmatch(cells.fold(column)) and len(values) > 1 and (np.diff(values) == 1).all())
+
+
+def _is_reversed(times: Floats) -> bool:
+    return bool(
+        times[-1] < times[0] and np.count_nonzero(times[1:] < times[:-1]) > 9 * np.count_nonzero(times[1:] > times[:-1])
+    )
+
+
+def _channel(name: str, unit: str, times: Floats, values: Floats, texts: cells.Texts) -> Channel:
+    filled = texts != ""
+    if not unit and filled.any():
+        unit = (cells.quantity(texts[int(filled.argmax())], ".") or (0, ""))[1]
+    # Where channels take turns to fill a row, an empty cell is not a lost reading.
+    if 3 <= np.count_nonzero(filled) <= 0.6 * len(filled) and np.median(np.subtract(*runs(filled)[::-1])) == 1:
+        times, values = times[filled], values[filled]
+    order = slice(None, None, -1 if _is_reversed(times) else 1)
+    return Channel(name, unit, times[order], values[order])

@@ -1,0 +1,132 @@
+"""Oscillation: a peak in the spectrum that red noise cannot explain, and a swing that can be seen in the readings."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from labd.core.observation import Event
+from labd.observe.robust import FALSE_ALARM, Floats, correlation, mean, median, running_mean, runs
+from labd.observe.series import Series
+from labd.observe.steps import Step
+
+_CYCLES = 2.5  # the fewest that make an oscillation
+_POINTS = 16384  # the most that are transformed at once
+_PAD = 4  # spectral lines for each independent frequency
+_TRAIN = 5  # so many steps may be a square wave or a sawtooth, and are left in
+
+
+def find_oscillation(series: Series, steps: list[Step]) -> Event | None:
+    """The strongest one. A long record is searched whole at low resolution, and then in ever finer excerpts."""
+    if len(series) < 16:
+        return None
+    size = math.ceil(len(series) / _POINTS)
+    part, offset = series, 0
+    while True:
+        coarse = part.coarser(size)
+        y = coarse.y.copy()
+        for step in steps if len(steps) < _TRAIN else []:
+            y[max(step.index - offset, 0) // size :] -= step.size
+        found = _in_window(*_evenly_spaced(coarse.t, y), coarse.noise)
+        if found or size == 1:
+            return found
+        size = math.ceil(size / 32)
+        offset = max(len(series) - size * _POINTS, 0)
+        part = series[offset:]
+
+
+def _evenly_spaced(t: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The readings on an even grid. Where long gaps would fill it with made-up points, the longest unbroken part."""
+    steps = t[1:] - t[:-1]
+    if steps.max() < 1.2 * steps.min():
+        return t, y
+    edges = np.concatenate(([0], (steps > max((t[-1] - t[0]) / 10, 5 * median(steps))).nonzero()[0] + 1, [len(t)]))
+    longest = int(np.diff(edges).argmax())
+    t, y = t[edges[longest] : edges[longest + 1]], y[edges[longest] : edges[longest + 1]]
+    grid = np.linspace(t[0], t[-1], len(t))
+    return grid, np.interp(grid, t, y)
+
+
+def _in_window(t: Floats, y: Floats, noise: float) -> Event | None:
+    if len(y) < 16 or t[-1] <= t[0]:
+        return None
+    x = np.linspace(-1, 1, len(y))
+    trend = np.array([np.ones(len(y)), x, x * x, x * x * x])
+    swing = _residuals(trend[:3], y - y[0])[1]
+    taper = np.minimum(2.5 * (1 - np.abs(x)), 1.0)
+    for frequency, sharpness in _peaks(swing * taper, correlation(swing)):
+        if _is_significant(swing, trend, taper, frequency, sharpness) and (found := _extent(t, y, frequency, noise)):
+            return found
+    return None
+
+
+def _residuals(terms: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Least squares: the weight of each term, and what is left."""
+    weights = np.linalg.solve(terms @ terms.T, terms @ y)
+    return weights, y - weights @ terms
+
+
+def _peaks(tapered: Floats, phi: float) -> Iterator[tuple[float, float]]:
+    """The highest peak, then the highest after whitening: cycles per reading, and height over the spectrum nearby."""
+    lines = _PAD * 2 ** math.ceil(math.log2(len(tapered)))
+    per_cycle = lines / len(tapered)
+    power = np.abs(np.fft.rfft(tapered, lines)) ** 2
+    first, last = int(_CYCLES * per_cycle), int(0.4 * lines)
+    index = (
+        first
+        + (
+            (power[first:last] > power[first - 1 : last - 1]) & (power[first:last] >= power[first + 1 : last + 1])
+        ).nonzero()[0]
+    )
+    if not len(index):
+        return
+    whitened = power[index] * (1 + phi * phi - 2 * phi * np.cos(2 * np.pi / lines * index))
+    for peak in dict.fromkeys((int(index[power[index].argmax()]), int(index[whitened.argmax()]))):
+        reach = int(12 * per_cycle)
+        sharpness = float(power[peak]) / max(median(power[max(peak - reach, 0) : peak + reach]), 1e-300)
+        if sharpness > 10 or len(tapered) < 40:
+            low, top, high = np.sqrt(power[peak - 1 : peak + 2]).tolist()
+            shift = (high - low) / (4 * top - 2 * low - 2 * high) if 2 * top > low + high else 0.0
+            yield (peak + shift) / lines, sharpness
+
+
+def _is_significant(swing: Floats, trend: Floats, taper: Floats, frequency: float, sharpness: float) -> bool:
+    """Fisher's test of one sinusoid, against the noise that is left at its frequency once it is taken out."""
+    count, cycles = len(swing), frequency * len(swing)
+    if cycles >= 12 and sharpness > 100:
+        return True  # even if its phase wanders, as a limit cycle's does
+    angle = 2 * np.pi * frequency * np.arange(count)
+    weights, rest = _residuals(np.vstack((np.cos(angle), np.sin(angle), trend)), swing)
+    phi = correlation(rest)
+    phi = min(phi + (2 + 6 * phi) / count, 0.999)  # fitting takes correlation out of a short record
+    red = float(rest @ rest) / (count - 6) * (1 - phi * phi) / (1 + phi * phi - 2 * phi * math.cos(angle[1]))
+    spectrum = np.abs(np.fft.rfft(rest * taper)) ** 2 / float(taper @ taper)
+    nearby = mean(spectrum[max(int(cycles / 2), int(cycles) - 8) : min(int(2 * cycles), int(cycles) + 8) + 1])
+    freedom = (count - 6) / 3
+    limit = freedom * math.expm1(math.log(2 * count / FALSE_ALARM) / freedom)
+    return count * float(weights[:2] @ weights[:2]) / 4 > limit * max(red, nearby)
+
+
+def _extent(t: Floats, y: Floats, frequency: float, noise: float) -> Event | None:
+    """When it swings and how widely, by complex demodulation."""
+    reach = round(0.5 / frequency)
+    swing = y - running_mean(y, reach)
+    angle = 2 * np.pi * frequency * np.arange(len(y))
+    smooth = max(reach, 4)
+    amplitude = 2 * np.hypot(running_mean(swing * np.cos(angle), smooth), running_mean(swing * np.sin(angle), smooth))
+    # The level that it holds for two cycles, so that one large transient does not set the scale.
+    held = float(np.sort(amplitude)[-min(max(4 * reach, len(y) // 8), len(y))])
+    active = amplitude > 0.45 * held
+    starts, stops = runs(active)
+    lasting = (stops - starts) * frequency >= 0.9 * _CYCLES
+    if not lasting.any():
+        return None
+    start, stop = int(starts[lasting][0]), int(stops[lasting][-1])
+    start, stop = start if start > reach else 0, stop if stop < len(y) - 2 * reach else len(y)
+    # A mean over a whole number of readings lets a little of the swing through.
+    kept = 1 - math.sin(math.pi * frequency * (2 * reach + 1)) / math.sin(math.pi * frequency) / (2 * reach + 1)
+    size = median(amplitude[start:stop]) / kept
+    if size < max(1.5 * noise if reach > 3 else 0, 0.9 * median(np.abs(swing[start:stop]))):
+        return None
+    period = float(t[-1] - t[0]) / (len(t) - 1) / frequency
+    return Event(kind="oscillation", at=t[start], duration=t[stop - 1] - t[start], period=period, amplitude=size)

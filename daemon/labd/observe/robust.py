@@ -1,0 +1,143 @@
+"""Statistics that the detectors share. All are plain numpy, and cheap enough to run on every short window."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+# The chance that one detector finds something in a window of pure noise. Together they stay under 1 %.
+FALSE_ALARM = 0.002
+
+MAD_TO_SD = 1.4826
+_BLOCK = 8192
+
+
+class Line(NamedTuple):
+    """A least-squares line."""
+
+    level: float  # at the mean time
+    slope: float
+    scatter: float  # standard deviation about the line
+    error: float  # standard error of the slope, allowing for correlated noise
+
+
+def median(x: Floats) -> float:
+    """As `np.median`, whose overhead is ten times the work on a short window."""
+    ordered = np.sort(x)
+    return float(ordered[len(x) // 2] + ordered[(len(x) - 1) // 2]) / 2
+
+
+def mean(x: Floats) -> float:
+    return float(x.sum()) / len(x)
+
+
+def rms(x: Floats) -> float:
+    return math.sqrt(float(x @ x) / len(x))
+
+
+def robust_sd(deviations: Floats, least: float = 0.0) -> float:
+    """The standard deviation without outliers. Unlike the MAD alone, it is efficient and copes with coarse readings.
+
+    A deviation of up to `least` is never an outlier.
+    """
+    sizes = np.sort(np.abs(deviations))
+    limit = max(3.5 * MAD_TO_SD * float(sizes[len(sizes) // 2]), least)
+    return rms(sizes[: sizes.searchsorted(limit, "right")])
+
+
+@lru_cache(maxsize=4096)
+def threshold(tries: float, freedom: float) -> float:
+    """How many standard errors noise exceeds with chance FALSE_ALARM in so many tries: a quantile of Student's t.
+
+    This closed form is good to a few per cent, and spares the import of scipy.
+    """
+    z = NormalDist().inv_cdf(FALSE_ALARM / (2 * max(tries, 1)))
+    freedom = max(freedom, 2.5)
+    return math.sqrt(freedom * math.expm1(z * z * (freedom - 1.5) / (freedom - 1) ** 2))
+
+
+def correlation(residuals: Floats) -> float:
+    """The correlation of each residual with the next, or 0 if it is negative."""
+    total = float(residuals @ residuals)
+    return max(float(residuals[1:] @ residuals[:-1]) / total, 0.0) if total else 0.0
+
+
+def fit_line(t: Floats, y: Floats) -> Line:
+    x, level = t - mean(t), mean(y)
+    spread = float(x @ x)
+    if len(y) < 2 or not spread:
+        return Line(level, 0.0, 0.0, math.inf)
+    residuals = y - level
+    slope = float(x @ residuals) / spread
+    residuals -= slope * x
+    scatter = math.sqrt(float(residuals @ residuals) / max(len(y) - 2, 1))
+    phi = min(correlation(residuals), 0.99)
+    return Line(level, slope, scatter, scatter * math.sqrt((1 + phi) / (1 - phi) / spread))
+
+
+def mirrored(y: Floats, reach: int) -> Floats:
+    """`y` with `reach` readings mirrored onto each end; `reach` must be less than its length."""
+    return np.concatenate((y[reach:0:-1], y, y[-2 : -reach - 2 : -1]))
+
+
+def running_median(y: Floats, reach: int) -> Floats:
+    """The median of each reading and `reach` neighbours on either side."""
+    reach = min(reach, len(y) - 1)
+    padded = mirrored(y, reach)
+    windows = np.ndarray((len(y), 2 * reach + 1), padded.dtype, padded, strides=padded.strides * 2)
+    return np.sort(windows)[:, reach]
+
+
+def running_sum(y: Floats) -> Floats:
+    """Element i is the sum of the first i readings."""
+    sums = np.zeros(len(y) + 1)
+    y.cumsum(out=sums[1:])
+    return sums
+
+
+def running_mean(y: Floats, reach: int) -> Floats:
+    """The mean of each reading and `reach` neighbours on either side, or as many as there are."""
+    if reach < 1:
+        return y
+    sums, index = running_sum(y - y[0]), np.arange(len(y))
+    low, high = np.maximum(index - reach, 0), np.minimum(index + reach + 1, len(y))
+    return np.asarray((sums[high] - sums[low]) / (high - low) + y[0])
+
+
+def block_means(y: Floats, size: int) -> Floats:
+    """Means of `size` readings at a time; a remainder is left off."""
+    return y if size == 1 else np.asarray(y[: len(y) // size * size].reshape(-1, size).sum(axis=1) / size)
+
+
+def runs(mask: Mask) -> tuple[Indices, Indices]:
+    """Where each run of True starts, and the index after its end."""
+    padded = np.zeros(len(mask) + 2, np.bool_)
+    padded[1:-1] = mask
+    edges = (padded[1:] != padded[:-1]).nonzero()[0]
+    return edges[::2], edges[1::2]
+
+
+def blocks(count: int, margin: int) -> Iterator[tuple[slice, range]]:
+    """Cut a long record into overlapping blocks: each with its margins, and the indices that are its own.
+
+    That bounds memory, keeps the work in the processor's cache, and lets the noise differ from day to day.
+    """
+    parts = max(round(count / _BLOCK), 1)
+    for part in range(parts):
+        own = range(count * part // parts, count * (part + 1) // parts)
+        yield slice(max(own.start - margin, 0), min(own.stop + margin, count)), own
+
+
+def excerpt(y: Floats) -> Floats:
+    """All of a short record, or stretches from all over a long one, for estimating its noise."""
+    if len(y) <= 8 * _BLOCK:
+        return y
+    return y[: len(y) // 64 * 64].reshape(64, -1)[:, : _BLOCK // 8].ravel()

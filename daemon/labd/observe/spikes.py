@@ -1,0 +1,109 @@
+"""Spikes: up to three readings that leave the signal and come straight back.
+
+A Hampel filter names suspects. Each is then compared with the mean of its neighbours, over whichever reach predicts
+this signal best: a long one in white noise, the nearest two where the noise is correlated or the signal bends.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labd.observe.robust import (
+    Floats,
+    Indices,
+    blocks,
+    mirrored,
+    robust_sd,
+    running_median,
+    running_sum,
+    runs,
+    threshold,
+)
+from labd.observe.series import Series
+
+WIDEST = 3  # readings
+_SUSPECT = 3.0  # times the noise
+_REACHES = (1, 4, 12, 40)
+_NEAR = np.array([side * step for side in (-1, 1) for step in range(1, 11)])
+
+
+@dataclass(frozen=True)
+class Spikes:
+    index: Indices  # of each reading that is part of one
+    size: Floats  # how far it lies from the signal
+
+    def peaks(self) -> tuple[Indices, Floats, Indices]:
+        """For each spike: its first reading, its largest size, and how many readings it has."""
+        if not len(self.index):
+            return self.index, self.size, self.index
+        first = (np.diff(self.index, prepend=-2) > 1).nonzero()[0]
+        up, down = np.maximum.reduceat(self.size, first), np.minimum.reduceat(self.size, first)
+        return self.index[first], np.where(up > -down, up, down), np.diff(first, append=len(self.index))
+
+
+_NONE = Spikes(np.empty(0, np.intp), np.empty(0))
+
+
+def find_spikes(series: Series) -> Spikes:
+    if len(series) < 5:
+        return _NONE
+    index, size = [], []
+    for block, own in blocks(len(series), 2 * _REACHES[-1]):
+        found = _in_block(series[block], len(series))
+        where = found.index + block.start
+        mine = (where >= own.start) & (where < own.stop)
+        index.append(where[mine])
+        size.append(found.size[mine])
+    return Spikes(np.concatenate(index), np.concatenate(size))
+
+
+def _in_block(series: Series, total: int) -> Spikes:
+    y = series.y - series.y[0]
+    excess = _excess(y, series.noise)
+    suspect = np.abs(excess) > max(_SUSPECT * series.noise, 1.5 * series.resolution)
+    if not suspect.any():
+        return _NONE
+    starts, stops = runs(suspect)
+    # Two or more odd readings at an end are more likely the beginning of something.
+    lasting = (stops - starts > WIDEST) | ((stops - starts > 1) & ((starts == 0) | (stops == len(y))))
+    for start, stop in zip(starts[lasting], stops[lasting], strict=True):
+        suspect[start:stop] = False
+    index = suspect.nonzero()[0]
+    if not len(index):
+        return _NONE
+    size, error = _against_neighbours(series, y, np.where(suspect, y - excess, y), index)
+    sure = (np.abs(size) > threshold(total, 0.8 * len(y) - 1) * error) & (size * excess[index] > 0)
+    return Spikes(index[sure], size[sure])
+
+
+def _excess(y: Floats, noise: float) -> Floats:
+    """How far each reading lies from the running median. A steep slope would hide a spike, so it is taken out first."""
+    moves = y[1:] - y[:-1]
+    if np.count_nonzero(np.abs(y[4:] - y[:-4]) > 6 * noise) > min(2, len(y) - 5):
+        slopes = running_median(moves, 4)
+        y = y - running_sum(np.where(np.abs(slopes) > noise, slopes, 0.0))
+    return y - running_median(y, min(WIDEST, (len(y) - 1) // 2))
+
+
+def _against_neighbours(series: Series, y: Floats, patched: Floats, index: Indices) -> tuple[Floats, Floats]:
+    """Each suspect's distance from the best prediction, and that prediction's standard error there."""
+    count = len(y)
+    reaches = [reach for reach in _REACHES if reach < count / 2]
+    pad = reaches[-1]
+    sums = running_sum(mirrored(patched, pad))
+    near = np.abs(index[:, None] + _NEAR) % (2 * count - 2)
+    near = np.minimum(near, 2 * count - 2 - near)
+    at_end = (index == 0) | (index == count - 1)
+    sizes, errors = [], []
+    for reach in reaches:
+        around = sums[pad + reach + 1 : pad + reach + 1 + count] - sums[pad - reach : pad - reach + count]
+        expected = (around - patched) / (2 * reach)
+        usual = max(robust_sd(y - expected, 1.5 * series.resolution), 0.85 * series.noise)
+        # Where the signal is rougher than elsewhere, its own neighbourhood sets the scale.
+        local = np.sqrt(np.square((patched - expected)[near]).sum(axis=1) / len(_NEAR))
+        error = np.hypot(np.where(local > 1.4 * usual, 1.3 * local, usual), 0.25 * series.resolution)
+        sizes.append((y - expected)[index])
+        errors.append(np.where(at_end, error * (2.5 if reach == 1 else 1.3), error))
+    # A longer reach wins a near tie, since its prediction holds less of the neighbours' noise.
+    best = (np.array(errors) * np.array([[1 + 0.1 / reach] for reach in reaches])).argmin(axis=0)
+    return np.choose(best, sizes), np.choose(best, errors)

@@ -1,0 +1,235 @@
+"""The line of text. Every finding offers a clause with a rank, and the best that fit are put in reading order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from labd.core.observation import Event, EventKind, Observation
+from labd.observe.course import Course, is_ongoing
+from labd.observe.phrasing import Scale, duration, figures, plain, tokens
+from labd.observe.robust import mean, rms
+from labd.observe.series import Series
+
+MAX_TOKENS = 60
+
+
+class Rank(IntEnum):
+    HEADLINE = 0
+    ALARM = 1  # the channel cannot be trusted now
+    STATE = 2  # what it is doing at the end
+    MAJOR = 3
+    MINOR = 4
+    ASIDE = 5
+
+
+Clause = tuple[Rank, str]
+
+
+@dataclass
+class Notes:
+    """What the text needs beyond the observation's own fields."""
+
+    unit: str
+    span: float  # s
+    counts: dict[EventKind, int] = field(default_factory=dict)  # of all events, listed or not
+    lost: bool = False  # the last reading is invalid
+    first: float | None = None  # the first reading, if it is out of line
+    last: float | None = None
+    moved: bool = False
+    clean: bool = False
+    low: float = 0.0  # this and the rest are of the signal without its spikes
+    high: float = 0.0
+    low_at: float = 0.0
+    high_at: float = 0.0
+    scatter: float = 0.0
+
+    def take(self, series: Series, course: Course) -> None:
+        low, high = series.y.argmin(), series.y.argmax()
+        self.low, self.low_at = float(series.y[low]), float(series.t[low])
+        self.high, self.high_at = float(series.y[high]), float(series.t[high])
+        self.scatter = rms(series.y - mean(series.y))
+        self.moved, self.clean = course.moved, course.clean
+
+
+def describe(seen: Observation, notes: Notes) -> str:
+    clauses = list(_Account(seen, notes).clauses())
+    chosen, spent = [], -1
+    for index in sorted(range(len(clauses)), key=lambda index: clauses[index][0]):
+        cost = tokens(" " + clauses[index][1]) + 1
+        if spent + cost <= MAX_TOKENS or not chosen:
+            chosen.append(index)
+            spent += cost
+    return ", ".join(clauses[index][1] for index in sorted(chosen))
+
+
+class _Account:
+    def __init__(self, seen: Observation, notes: Notes) -> None:
+        self.seen, self.notes = seen, notes
+        self.noise = seen.noise or 0.0
+        self.extent = notes.high - notes.low
+        # Digits down to the noise, but no more than three or four of the whole move.
+        noisy = self.noise > 2e-6 * self.extent and seen.count - seen.invalid > 2
+        self.scale = Scale(notes.unit, max(self.noise, self.extent / 300) if noisy and self.extent else 0.0)
+        self.events: dict[EventKind, list[Event]] = {}
+        for event in seen.events:
+            self.events.setdefault(event.kind, []).append(event)
+        self.swing = next((e for e in self.of("oscillation") if is_ongoing(e, notes.span)), None)
+
+    def of(self, kind: EventKind) -> list[Event]:
+        return self.events.get(kind, [])
+
+    def clauses(self) -> Iterator[Clause]:
+        seen = self.seen
+        if seen.start is None or seen.end is None:
+            code = next((event.level for event in self.of("dropout") if event.level is not None), None)
+            reads = "" if code is None else f" (reads {figures(code, 6)})"
+            yield Rank.HEADLINE, f"no usable data: {seen.count} of {seen.count} readings invalid{reads}"
+            return
+        yield Rank.HEADLINE, self.headline(seen.start, seen.end)
+        yield from self.responses()
+        yield from self.excursions(seen.start, seen.end)
+        yield from self.steps()
+        yield from self.state()
+        yield from self.setpoint()
+        yield from self.faults()
+        yield from self.spikes()
+        yield from self.gaps()
+
+    def headline(self, start: float, end: float) -> str:
+        seen, notes, scale = self.seen, self.notes, self.scale
+        valid, value = seen.count - seen.invalid, seen.value or 0.0
+        if valid == 1:
+            return f"one reading: {scale.level(end)}"
+        if not self.extent:
+            return f"constant at {scale.level(end)}"
+        if valid < 5:
+            return f"{valid} readings: first {scale.number(start)}, last {scale.level(end)}"
+        if self.swing and not notes.moved:
+            return f"mean {scale.level(value)}"
+        if not notes.moved and not self.of("step"):
+            word = "steady at" if notes.scatter < 2 * self.noise else "wandering about"
+            return f"{word} {scale.level(value)} (sd {figures(notes.scatter, 2)})"
+        if abs(end - start) < max(3 * self.noise, self.extent / 10) and not self.of("drift"):
+            return f"began at {scale.number(start)} and ended at {scale.level(end)}"
+        verb = "rose" if end > start else "fell"
+        return f"{verb} from {scale.number(start)} to {scale.level(end)}"
+
+    def responses(self) -> Iterator[Clause]:
+        if self.seen.responses:
+            response = max(self.seen.responses, key=lambda response: abs(response.size))
+            text = f"{'rose' if response.size > 0 else 'fell'} {self.scale.size(response.size)}"
+            text += f" after {plain(response.label, 30)}"
+            back = "" if response.recovered is None else f", recovered in {duration(response.recovered)}"
+            yield Rank.STATE, text + back
+
+    def excursions(self, start: float, end: float) -> Iterator[Clause]:
+        """Highs and lows that the start and the end do not show, and that no other clause does."""
+        notes = self.notes
+        if self.seen.responses or not (notes.moved or len(self.of("step")) > 1):
+            return
+        least = max(self.extent / 8, 6 * self.noise, 2 * (self.swing.amplitude or 0) if self.swing else 0)
+        told = [event.level or 0.0 for event in self.of("overshoot")[-1:]]
+        found = []
+        if notes.high - max(start, end, *told) > least:
+            found.append((notes.high_at, "peak", notes.high))
+        if min(start, end, *told) - notes.low > least:
+            found.append((notes.low_at, "low", notes.low))
+        for at, word, level in sorted(found):
+            yield Rank.MAJOR, f"{word} {self.scale.number(level)} at {duration(at)}"
+
+    def steps(self) -> Iterator[Clause]:
+        if steps := self.of("step"):
+            largest = max(steps, key=lambda event: abs(event.size or 0))
+            rank = Rank.MAJOR if abs(largest.size or 0) > self.extent / 5 else Rank.ASIDE
+            if len(steps) == 2 and rank == Rank.MAJOR:
+                yield rank, "steps " + " and ".join(map(self.sized, steps))
+            else:
+                yield rank, self.counted("step", self.sized(largest))
+
+    def state(self) -> Iterator[Clause]:
+        seen, scale = self.seen, self.scale
+        for swing in [self.swing] if self.swing else self.of("oscillation")[-1:]:
+            size = f"±{scale.size(swing.amplitude or 0)} with period {duration(swing.period or 0)}"
+            if self.swing:
+                since = (
+                    f" since {duration(swing.at)}" if swing.at > max(self.notes.span / 10, swing.period or 0) else ""
+                )
+                yield Rank.STATE, f"oscillating {size}{since}"
+            else:
+                yield Rank.MINOR, f"oscillated {size} until {duration(swing.at + (swing.duration or 0))}"
+        if seen.rate is not None:
+            rate = scale.rate(seen.rate, self.notes.span)
+            verb = "rising" if seen.rate > 0 else "falling"
+            yield Rank.STATE, f"drifting, still {verb} {rate}" if self.swing else f"still {verb} {rate}"
+        elif seen.settled is False and not self.swing:
+            yield Rank.STATE, "not settled"
+        elif seen.settled and self.of("settled") and all(r.recovered is None for r in seen.responses):
+            yield Rank.STATE, f"settled after {duration(self.of('settled')[-1].at)}"
+        elif seen.settled and self.of("step"):
+            yield Rank.MINOR, "steady since"
+        if overshoots := self.of("overshoot"):
+            yield Rank.MAJOR, f"overshoot {scale.size(overshoots[-1].size or 0)} at {duration(overshoots[-1].at)}"
+        elif self.notes.clean and seen.settled:
+            yield Rank.ASIDE, "no overshoot"
+
+    def setpoint(self) -> Iterator[Clause]:
+        offset = self.seen.offset
+        if offset is None:
+            return
+        if abs(offset) <= max(2 * self.noise, self.extent / 300):
+            yield Rank.MINOR, "centred on set-point" if self.swing else "on set-point"
+        else:
+            yield Rank.STATE, f"{self.scale.size(offset)} {'above' if offset > 0 else 'below'} set-point"
+
+    def faults(self) -> Iterator[Clause]:
+        seen, notes = self.seen, self.notes
+        if stuck := self.of("stuck"):
+            if seen.settled is None and stuck[-1].at + (stuck[-1].duration or 0) >= 0.999 * notes.span:
+                yield Rank.ALARM, f"sensor stuck since {duration(stuck[-1].at)}"
+            else:
+                longest = max(stuck, key=lambda event: event.duration or 0)
+                often = f"{len(stuck)} times, longest " if len(stuck) > 1 else "for "
+                yield Rank.MAJOR, f"sensor stuck {often}{duration(longest.duration or 0)} at {duration(longest.at)}"
+        if dropouts := self.of("dropout"):
+            if notes.lost:
+                yield Rank.ALARM, f"no valid reading since {duration(dropouts[-1].at)}"
+            if not notes.lost or len(dropouts) > 1:
+                levels = {event.level for event in dropouts}
+                code = levels.pop() if len(levels) == 1 else None
+                text = _plural(notes.counts["dropout"], "dropout") + ("" if code is None else f" to {figures(code, 6)}")
+                rank = Rank.STATE if seen.invalid > seen.count / 100 else Rank.MAJOR
+                yield rank, f"{text} ({_plural(seen.invalid, 'reading')} left out)"
+
+    def spikes(self) -> Iterator[Clause]:
+        notes, spikes = self.notes, self.of("spike")
+        if notes.last is not None:
+            yield Rank.STATE, f"last reading jumped to {self.scale.number(notes.last)}"
+        if notes.first is not None and len(spikes) == 1:
+            yield Rank.MAJOR, f"first reading was {self.scale.number(notes.first)}"
+        elif len(spikes) > (notes.last is not None):
+            largest = max(spikes, key=lambda event: abs(event.size or 0))
+            share = abs(largest.size or 0) / max(self.extent, 1e-300)
+            if share > 0.02:  # against a large move, a smaller one is not worth the reader's time
+                yield Rank.MAJOR if share > 0.15 else Rank.MINOR, self.counted("spike", self.sized(largest))
+
+    def gaps(self) -> Iterator[Clause]:
+        if gaps := self.of("gap"):
+            longest = max(gaps, key=lambda event: abs(event.duration or 0))
+            length = longest.duration or 0
+            where = f"{duration(abs(length))} at {duration(longest.at)}"
+            if length < 0:
+                yield Rank.MAJOR, f"clock went back {where}"
+            else:
+                rank = Rank.MAJOR if length > self.notes.span / 20 else Rank.ASIDE
+                yield rank, self.counted("gap", f"of {where}" if len(gaps) == 1 else where)
+
+    def sized(self, event: Event) -> str:
+        return f"{self.scale.change(event.size or 0)} at {duration(event.at)}"
+
+    def counted(self, kind: EventKind, largest: str) -> str:
+        count = self.notes.counts[kind]
+        return f"{kind} {largest}" if count == 1 else f"{count} {kind}s (largest {largest})"
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" + ("" if count == 1 else "s")

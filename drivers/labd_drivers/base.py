@@ -10,11 +10,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo
 
 from labd_drivers.errors import BadRequest
 from labd_drivers.line import Line, SerialSettings
 from labd_drivers.quantities import DUST, require
+from labd_drivers.words import AnyCase
 
 
 def in_unit(unit: str) -> BeforeValidator:
@@ -34,7 +35,7 @@ Timeout = Annotated[float, Field(gt=0, le=60), in_unit("s")]
 """How long to wait for a reply."""
 
 
-class Settings(BaseModel):
+class Settings(AnyCase):
     """A driver's own keys in the lab file."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)

@@ -18,7 +18,7 @@ PORT_CAUSES = (
     ),
     (("share the serial number",), "two ports have this USB serial number: name the port by its path"),
     (("refused",), "nothing is listening there: check the host, the port number and that the server is running"),
-    (("not known", "getaddrinfo", "name resolution"), "the host's name is unknown: check its spelling"),
+    (("service not known", "getaddrinfo", "name resolution"), "the host's name is unknown: check its spelling"),
     (("timed out", "unreachable", "no route"), "the host does not answer: check its address, power and network cable"),
     (("write timeout",), "flow control is holding data back: check the cable, or set `serial: {rtscts: false}`"),
     (("could not configure", "invalid argument"), "this is not a serial port, or it cannot use these line settings"),

@@ -95,8 +95,8 @@ class Line:
             self._check(guard)
             linger = self._doubts.linger(dialect, loop.time(), torn=self._discard_strays(dialect))
             self._exchange = exchange = Exchange(loop, dialect, request, accept, linger, self._end)
-            self._write(request)
             try:
+                self._write(request)
                 answer: T = await exchange.answer
             except LinkError as error:
                 attempts += 1
@@ -106,6 +106,8 @@ class Line:
                     raise
             else:
                 return answer
+            finally:
+                exchange.answer.cancel()  # nobody is waiting any more, even if it was the write that failed
             stopping = False  # or two stops could cut each other short for ever
 
     async def send(self, request: bytes, *, gap: float, guard: Guard = None, stopping: bool = False) -> None:

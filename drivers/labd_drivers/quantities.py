@@ -5,6 +5,7 @@ import math
 from labd_drivers.errors import BadRequest
 
 DUST = 1e-9  # relative error that arithmetic may have left in a value
+HEADROOM = 1.002  # over a lower limit, so that a value rounded down to four digits is still above it
 NUMBER = rb"[-+]?(?:\d{1,15}(?:\.\d{0,15})?|\.\d{1,15})"  # bounded, so that it is always finite
 
 

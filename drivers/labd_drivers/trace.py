@@ -8,6 +8,7 @@ and the bytes, quoted or in hexadecimal. Blank lines and lines that start with `
 """
 
 import asyncio
+import contextlib
 import re
 from collections import deque
 from collections.abc import Callable
@@ -103,9 +104,9 @@ class Replay:
 
 
 def _parse(number: int, line: str) -> _Entry:
-    match = _ENTRY.fullmatch(line)
-    if not match:
-        raise ValueError(f'line {number}: write > or <, then "text" or bytes in hexadecimal')
-    time, direction, text, digits = match.groups()
-    data = bytes.fromhex(digits) if digits else text.encode("latin-1").decode("unicode_escape").encode("latin-1")
-    return _Entry(number, float(time or 0), direction == ">", data)
+    if match := _ENTRY.fullmatch(line):
+        time, direction, text, digits = match.groups()
+        with contextlib.suppress(UnicodeError):
+            data = bytes.fromhex(digits) if digits else text.encode("ascii").decode("unicode_escape").encode("latin-1")
+            return _Entry(number, float(time or 0), direction == ">", data)
+    raise ValueError(f'line {number}: write > or <, then "ASCII text" or bytes in hexadecimal')

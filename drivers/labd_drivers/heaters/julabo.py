@@ -56,15 +56,12 @@ class Julabo(Heater[JulaboSettings]):
 
     async def connect(self) -> str:
         identity = await self.identify()
-        if "CF41" in identity:  # the only model known to tell its unit
-            unit = "degF" if await self._number("IN_SP_06") else "degC"
+        # The CF41 is the only model known to tell its unit; on others IN_SP_06 is something else.
+        if "CF41" in identity and (fahrenheit := await self._optional("IN_SP_06")) is not None:
+            unit = "degF" if fahrenheit else "degC"
             if unit != self.settings.unit:
                 raise InstrumentError(f"the circulator's panel is set to {unit}: change that, or set `unit: {unit}`")
-        try:
-            await self._ask("IN_MODE_01", NUMBER, repeatable=False)
-            self._has_three_setpoints = True
-        except NoReply:
-            await self._status()  # takes away the -08 that a model without the query leaves
+        self._has_three_setpoints = await self._optional("IN_MODE_01") is not None
         await self._require_control()
         return identity
 
@@ -135,6 +132,13 @@ class Julabo(Heater[JulaboSettings]):
     async def _temperature(self, query: str) -> float | str:
         text = await self._ask(query, NUMBER + b"|" + _NO_SENSOR)
         return "no sensor" if text.endswith("-") else to_celsius(float(text), self.settings.unit)
+
+    async def _optional(self, query: str) -> float | None:
+        """A model that lacks the query says nothing, and may leave -08 for the next STATUS."""
+        try:
+            return float(await self._ask(query, NUMBER, repeatable=False))
+        except NoReply:
+            return None
 
     async def _number(self, query: str) -> float:
         return float(await self._ask(query, NUMBER))

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import TypeVar
 
-from labd_drivers.base import Channel, Heater, Values
+from labd_drivers.base import Alarm, Channel, Heater, Values
 from labd_drivers.errors import InstrumentError
 from labd_drivers.line import Guard, Line, SerialSettings
 from labd_drivers.modbus.client import Modbus
@@ -30,6 +30,7 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
         self._reader = Reader(self._bus, settings.channels)
         self._unit: Unit = settings.unit
         self._order: Order | None = None
+        self._started = False
         self._limits = (-273.15, 2000.0)
         self._learnt_in: int | None = None  # the line's generation
         self._stored_writes: deque[float] = deque(maxlen=STORED_WRITES_A_DAY)
@@ -56,6 +57,7 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
     async def read(self) -> Values:
         if self._learnt_in != self.line.generation:
             await self._learn()
+        await self._notice_a_stop()
         values = await self._reader.read()
         for name, value in values.items():
             if self.settings.channels[name].unit == "degC" and not isinstance(value, str):
@@ -72,6 +74,7 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
         await self._set_temperature(celsius)
         run = self.settings.run
         await self._set_word(run, run.start, self.guard)
+        self._started = True
 
     async def adjust(self, celsius: float) -> None:
         if self._learnt_in != self.line.generation:
@@ -80,8 +83,15 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
         await self._set_temperature(celsius)
 
     async def heat_off(self) -> None:
+        self._started = False
         run = self.settings.run
         await self._set_word(run, run.stop, stopping=True)
+
+    async def _notice_a_stop(self) -> None:
+        run = self.settings.run
+        if self._started and await self._bus.read_word(run.address) != run.start and self._started:
+            self._started = False
+            self.on_alarm(Alarm("reset", "the controller lost power or was stopped by hand"))
 
     async def _learn(self) -> None:
         """Ask for the word order, the unit and the limits, all of which can be changed on the panel."""

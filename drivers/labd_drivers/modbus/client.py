@@ -6,7 +6,6 @@ reply for the next request's answer.
 
 import struct
 from functools import lru_cache, partial
-from typing import Literal
 
 from pymodbus.framer import FramerRTU, FramerSocket
 from pymodbus.pdu import DecodePDU, ModbusPDU
@@ -20,8 +19,8 @@ from pymodbus.pdu.register_message import (
 
 from labd_drivers.errors import InstrumentError
 from labd_drivers.line import Dialect, Guard, Line
+from labd_drivers.modbus.registers import Table
 
-Table = Literal["holding", "input"]
 EXCEPTIONS = {1: "no such function", 2: "no such register", 3: "value refused", 4: "device failure", 6: "busy"}
 TCP_HEADER = 7
 

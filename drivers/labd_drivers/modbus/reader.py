@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from labd_drivers.base import Values
 from labd_drivers.errors import InstrumentError
-from labd_drivers.modbus.client import Modbus, Table
-from labd_drivers.modbus.registers import Check, Location, Point
+from labd_drivers.modbus.client import Modbus
+from labd_drivers.modbus.registers import Check, Location, Point, Table
 
 LONGEST_READ = 32  # registers; small controllers allow no more
 

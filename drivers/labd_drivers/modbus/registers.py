@@ -5,9 +5,9 @@ import struct
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 from ruamel.yaml import YAML
 
 from labd_drivers.base import Settings, Timeout
@@ -15,16 +15,18 @@ from labd_drivers.errors import BadRequest
 from labd_drivers.line import SerialSettings
 
 Order = Literal["ABCD", "CDAB", "BADC", "DCBA"]
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Table = Literal["holding", "input"]
+Base = Literal[0, 1, 30001, 40001, 300001, 400001]  # the manual's number for the first register
+Type = Literal["int16", "uint16", "int32", "uint32", "float32"]
 FORMATS = {"int16": ">h", "uint16": ">H", "int32": ">i", "uint32": ">I", "float32": ">f"}
 
 
 class Location(Settings):
     register_: int = Field(alias="register", ge=0)  # as the manual prints it
-    type: Literal["int16", "uint16", "int32", "uint32", "float32"] = "uint16"
-    table: Literal["holding", "input"] = "holding"
+    type: Type = "uint16"
+    table: Table = "holding"
     order: Order = "ABCD"
-    base: Literal[0, 1, 30001, 40001, 300001, 400001] = 0  # the manual's number for the first register
+    base: Base = 0
 
     model_config = Settings.model_config | {"serialize_by_alias": True}
 
@@ -83,7 +85,7 @@ class Check(Location):
 class Scaled(Location):
     """value = raw × scale + offset"""
 
-    type: Literal["int16", "uint16", "int32", "uint32", "float32"] = "int16"
+    type: Type = "int16"
     scale: float = 1.0
     offset: float = 0.0
 
@@ -150,10 +152,10 @@ class MapSettings(Settings):
 
     address: int = Field(default=1, ge=0, le=255)
     map: str | None = None
-    table: Literal["holding", "input"] | None = None
+    table: Table | None = None
     order: Order | None = None
-    base: Literal[0, 1, 30001, 40001, 300001, 400001] | None = None
-    channels: dict[Name, Point] = Field(min_length=1)
+    base: Base | None = None
+    channels: dict[str, Point] = Field(min_length=1)
     expect: tuple[Check, ...] = ()  # looked at on connecting
     timeout: Timeout = 1.0
 
@@ -163,7 +165,9 @@ class MapSettings(Settings):
         if not isinstance(data, Mapping):
             return data
         shipped: dict[str, Any] = {}
-        if (name := data.get("map")) is not None:
+        if data.get("map") is not None:
+            name = str(data["map"]).lower()
+            data = {**data, "map": name}
             if name not in cls.shipped:
                 raise ValueError(f"there is no map {name!r} for this driver; there are {', '.join(cls.shipped)}")
             shipped = {key: value for key, value in _load(name).items() if key != "serial"}
@@ -177,6 +181,14 @@ class MapSettings(Settings):
             if key in merged:
                 merged[key] = _inherit(merged[key], merged)
         return merged
+
+    @field_validator("channels")
+    @classmethod
+    def _have_names(cls, channels: dict[str, Point]) -> dict[str, Point]:
+        for name in channels:
+            if not (name.isascii() and name.isidentifier()):
+                raise ValueError(f"{name!r} cannot be a channel's name: use letters, digits and _, with a letter first")
+        return channels
 
     def factory_serial(self) -> SerialSettings:
         return SerialSettings(**_load(self.map).get("serial", {})) if self.map else SerialSettings()

@@ -17,6 +17,7 @@ from labd_drivers.quantities import DUST, NUMBER, floor_to, require
 
 MIN_VOLUME, MAX_VOLUME = 0.5, 9999.0
 MIN_RATE = 0.01
+REFUSAL_TIME = 0.03
 
 
 class AtlasPumpSettings(Settings):
@@ -91,9 +92,9 @@ class AtlasPump(Pump[AtlasPumpSettings]):
     async def stop(self) -> None:
         for attempt in range(3):
             # What an idle pump replies to X is unknown, so no reply is waited for.
-            await self.line.send(b"X\r", gap=COMMAND_TIME, stopping=not attempt)
-            if not attempt:  # stray bytes in the pump's buffer spoil the first command
-                await self.line.send(b"X\r", gap=2 * COMMAND_TIME)
+            if not attempt:  # an extra one, since stray bytes in the pump's buffer spoil the first command
+                await self.line.send(b"X\r", gap=REFUSAL_TIME, stopping=True)
+            await self.line.send(b"X\r", gap=2 * COMMAND_TIME)
             if not await self._is_running() and (await self._ezo.command("P,?", rb"\?P,([01])"))[1] == b"0":
                 return
         raise InstrumentError("the pump did not stop")

@@ -12,7 +12,7 @@ from pydantic import Field
 from labd_drivers.base import Alarm, Pump, PumpRange, PumpState, Settings, Timeout, Values, in_unit
 from labd_drivers.errors import BadReply, InstrumentError
 from labd_drivers.line import Dialect, Line, SerialSettings, ending
-from labd_drivers.quantities import NUMBER, floor_to, plain, require
+from labd_drivers.quantities import HEADROOM, NUMBER, floor_to, plain, require
 
 SLOWEST, FASTEST = 0.15e-4, 15.9  # cm/min of the pusher; `prepare` asks the pump for its own limits
 DECIMALS = 4  # of a volume in mL
@@ -57,7 +57,7 @@ class Harvard(Pump[HarvardSettings]):
     @classmethod
     def range(cls, settings: HarvardSettings) -> PumpRange:
         area = math.pi * (settings.diameter / 20) ** 2  # cm²
-        return PumpRange(10.0**-DECIMALS, area * SLOWEST, area * FASTEST)
+        return PumpRange(10.0**-DECIMALS, area * SLOWEST * HEADROOM, area * FASTEST)
 
     def deliverable(self, volume: float) -> float:
         return floor_to(min(volume, MAX_VOLUME), DECIMALS) if volume > 0 else 0.0
@@ -99,7 +99,7 @@ class Harvard(Pump[HarvardSettings]):
     async def poll(self) -> PumpState:
         prompt, (femtolitres, direction, stall) = await self._command("status", _STATUS)
         # The status counts whichever way the pump last went.
-        counter = round(int(femtolitres) * 1e-12, 9) if direction in "iI" else await self._volume("ivolume")
+        counter = round(int(femtolitres) * 1e-12, 6) if direction in "iI" else await self._volume("ivolume")
         running = direction.isupper() or prompt in RUNNING
         return PumpState(running, counter, not running and (stall == "S" or prompt == STALLED))
 

@@ -14,7 +14,7 @@ from pydantic import Field
 from labd_drivers.base import Alarm, Pump, PumpRange, PumpState, Settings, Timeout, Values, in_unit
 from labd_drivers.errors import InstrumentError
 from labd_drivers.line import Dialect, Line, SerialSettings
-from labd_drivers.quantities import floor_to, plain
+from labd_drivers.quantities import HEADROOM, floor_to, plain
 
 SLOWEST, FASTEST = 0.004205 / 60, 5.1005  # cm/min of the plunger
 VOLUME_UNITS = {"ML": 1, "UL": 1000}  # in a mL
@@ -72,7 +72,9 @@ class NewEra(Pump[NewEraSettings]):
     def range(cls, settings: NewEraSettings) -> PumpRange:
         area = math.pi * (settings.diameter / 20) ** 2  # cm²
         watchdog = math.floor(settings.watchdog) if settings.mode == "safe" else None
-        return PumpRange(0.001 / VOLUME_UNITS[_volume_unit(settings)], area * SLOWEST, area * FASTEST, watchdog)
+        return PumpRange(
+            0.001 / VOLUME_UNITS[_volume_unit(settings)], area * SLOWEST * HEADROOM, area * FASTEST, watchdog
+        )
 
     def deliverable(self, volume: float) -> float:
         scale = VOLUME_UNITS[self._unit]

@@ -11,7 +11,7 @@ from labd_drivers.quantities import NUMBER, plain, require, to_celsius
 
 TYPES = {"ph": "PH", "rtd": "RTD", "conductivity": "EC"}
 UNITS = {"ph": "pH", "rtd": "degC", "conductivity": "uS/cm"}
-RANGES = {"ph": (0, 14), "rtd": (-126, 1254), "conductivity": (0, 1e7)}
+RANGES = {"ph": (0.001, 14), "rtd": (-126, 1254), "conductivity": (0, 1e7)}
 SCALES = {b"c": "degC", b"f": "degF", b"k": "K"}
 NO_PROBE = -1023
 DRAIN = 1.2  # s; a streamed reading may be under way
@@ -76,6 +76,8 @@ class AtlasSensor(Compensated[AtlasSensorSettings]):
     def _judge(self, value: float) -> float | str:
         if value == NO_PROBE:
             return "no probe"
+        if value == 0 and self.settings.kind == "conductivity":
+            return "the probe is dry, or not connected"
         value = to_celsius(value, self._scale)
         low, high = RANGES[self.settings.kind]
         return value if low <= value <= high else "out of range"

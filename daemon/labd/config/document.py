@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWr
 from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import YAMLError
 
-from labd.core.errors import FileError, InputError, Problem
+from labd.core.errors import FileError, InputError, NotFound, Problem, Refused
 from labd.core.text import unknown
 
 MAX_BYTES = 256 * 1024
@@ -91,6 +92,8 @@ class Document:
         self.text, self.file = text, file
         self.problems: list[Problem] = []
         self._lines: dict[Location, int] = {}
+        self._kept: dict[str | int, list[int]] = {}  # of a list that lost entries, where the others stood
+        self._lost: set[str] = set()  # words of the entries left out: their names are not unknown, only faulty
         if len(text.encode(errors="replace")) > MAX_BYTES:
             raise self._fatal(1, f"the file is larger than {MAX_BYTES // 1024} KiB")
         yaml = YAML(typ="safe", pure=True)
@@ -129,7 +132,7 @@ class Document:
             return [self._build(yaml, item, (*at, index)) for index, item in enumerate(node.value)]
         if not isinstance(node, nodes.MappingNode):
             try:
-                return node.value if node.tag.endswith("timestamp") else yaml.constructor.construct_object(node)
+                return node.value if str(node.tag).endswith("timestamp") else yaml.constructor.construct_object(node)
             except (ValueError, KeyError):
                 raise self._fatal(line, f"cannot read {node.value[:20]!r} as a value") from None
         data: dict[str, Any] = {}
@@ -155,6 +158,8 @@ class Document:
                 del data[key]
 
     def complain(self, location: Location, message: str) -> None:
+        if len(location) > 1 and location[0] in self._kept and isinstance(location[1], int):
+            location = (location[0], self._kept[location[0]][location[1]], *location[2:])
         known = next(location[:end] for end in range(len(location), -1, -1) if location[:end] in self._lines)
         self.problems.append(Problem(self.file, self._lines[known], describe(location, message)))
 
@@ -163,16 +168,39 @@ class Document:
         """Note bad input inside the block as a problem at this place, and go on."""
         try:
             yield
-        except InputError as error:
+        except NotFound as error:
+            if error.name.split(".")[0] not in self._lost:
+                self.complain(location, str(error))
+        except (InputError, Refused) as error:
             self.complain(location, str(error))
 
-    def validate(self, model: type[M], data: Any, context: Mapping[str, Any], under: Location = ()) -> M | None:
+    def validate(self, model: type[M], context: Mapping[str, Any], collections: Sequence[str]) -> M:
+        """The file as `model`, less its faulty entries, so that later checks still find what else is wrong.
+
+        Of each key in `collections` only the faulty entries are left out; of any other key, the whole value.
+        """
         try:
-            return model.model_validate(data, context=context)
+            return model.model_validate(self.data, context=context)
         except ValidationError as error:
-            for location, message in faults(error, keys_of(model), under):
-                self.complain(location, message)
-            return None
+            found = faults(error)
+        for location, message in found:
+            self.complain(location, message)
+        faulty = {at[:2] if at and at[0] in collections else at[:1] for at, _ in found}
+        try:
+            return model.model_validate(self._without(faulty), context=context)
+        except ValidationError:
+            raise FileError(self.problems) from None
+
+    def _without(self, faulty: set[Location]) -> dict[str, Any]:
+        data = {key: copy(value) for key, value in self.data.items()}
+        for location in sorted(faulty, key=lambda at: (len(at), at), reverse=True):
+            holder: Any = data[str(location[0])] if len(location) == 2 else data
+            key: Any = location[-1] if location else None
+            if isinstance(holder, list):
+                self._kept.setdefault(location[0], list(range(len(holder)))).pop(key)
+            if isinstance(holder, list) or key in holder:
+                self._lost.update(re.findall(r"\w+", f"{key} {holder.pop(key)}"))
+        return data
 
     def raise_problems(self) -> None:
         if self.problems:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from labd.core.text import unknown
+
 
 class LabdError(Exception):
     """Root of all expected errors: shown as a message, never as a traceback."""
@@ -39,7 +41,13 @@ class FileError(InputError):
 
 
 class NotFound(InputError):
+    """A name that stands for nothing, with the nearest one that does."""
+
     code = "not_found"
+
+    def __init__(self, what: str, name: object, known: Iterable[str]) -> None:
+        super().__init__(unknown(what, name, known))
+        self.name = str(name)
 
 
 class Refused(LabdError):
@@ -62,6 +70,18 @@ class Tripped(LabdError):
     """The bench has been made safe and stays so until a person clears it."""
 
     code = "tripped"
+
+
+class Aborted(LabdError):
+    """A person has ended the run."""
+
+    code = "aborted"
+
+
+class Closing(LabdError):
+    """labd is shutting down. What was being done is left to be continued."""
+
+    code = "closing"
 
 
 class StoreError(LabdError):

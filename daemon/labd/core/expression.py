@@ -36,7 +36,7 @@ MINUS: "-" | "−"
 TIMES: "*" | "/"
 WINDOW: "slope"i | "change"i
 NUMBER: /(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?/
-UNIT: /(?:1(?=\/))?{_UNIT}(?:\s*[\/·]\s*{_UNIT})*/
+UNIT: /(?:1\/)?{_UNIT}(?:\s*[\/·]\s*{_UNIT})*/
 VARIABLE: /\$[^\W\d]\w*(?:\.\w+)?/
 CHANNEL.2: /[^\W\d]\w*\.[^\W\d]\w*/
 %ignore /\s+/
@@ -133,7 +133,8 @@ def _compile(tree: Tree[Token], depth: int) -> _Node:
     if depth > MAX_DEPTH:
         raise InputError(f"an expression may be at most {MAX_DEPTH} operations deep")
     parts: list[Any] = [_compile(part, depth + 1) if isinstance(part, Tree) else str(part) for part in tree.children]
-    match tree.data, *parts:
+    shape: list[Any] = [tree.data, *parts]
+    match shape:
         case "literal", number, *units:
             literal = Quantity(float(number), unit("".join(units).replace(" ", "")))
             return lambda scope: literal
@@ -151,7 +152,7 @@ def _compile(tree: Tree[Token], depth: int) -> _Node:
             return lambda scope: _logic(word == "either", (left, right), scope)
         case _:
             left, sign, right = parts
-            combine = {"comparison": _compare, "sum": _add, "product": _multiply}[tree.data]
+            combine = _OPERATIONS[tree.data]
             return lambda scope: combine(_quantity(left(scope)), sign, _quantity(right(scope)))
 
 
@@ -236,3 +237,10 @@ def _multiply(left: Quantity, sign: str, right: Quantity) -> Quantity:
     written = (left.unit, right.unit) if sign == "*" else (left.unit,) if not right.unit.text else ()
     chosen = next((each for each in written if each.text and each.dimensions == dimensions), usual_unit(dimensions))
     return Quantity(base / chosen.scale, chosen)
+
+
+_OPERATIONS: dict[str, Callable[[Quantity, str, Quantity], Value]] = {
+    "comparison": _compare,
+    "sum": _add,
+    "product": _multiply,
+}

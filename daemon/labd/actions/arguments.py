@@ -1,0 +1,102 @@
+"""The kinds of argument that actions take. With a lab in the validation context, names are checked against it."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, ValidationInfo
+
+from labd.config.instrument import Role
+from labd.config.lab import DryScope, Lab
+from labd.core.errors import InputError, NotFound
+from labd.core.expression import Expression, NoValue, Scope, parse
+from labd.core.quantity import Constants, as_text
+from labd.core.text import figure
+from labd.core.units import Unit
+
+Sign = Literal["any", "not negative", "positive"]
+LARGEST = {"s": 90 * 86400.0}
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A quantity that may be worked out from parameters and results, and has to come to a certain kind."""
+
+    expression: Expression
+    unit: str | None  # None if it depends on a channel
+    sign: Sign
+
+    def of(self, scope: Scope, unit: Unit | None = None) -> float:
+        """The number, in this argument's unit. In a rehearsal it is NaN if it depends on a measurement."""
+        wanted = unit or self.unit
+        assert wanted is not None
+        value = self.expression.quantity(scope).to(wanted)
+        if math.isinf(value) or (math.isnan(value) and not isinstance(scope, DryScope)):
+            raise InputError(f"{self} is not a finite number")
+        if self.sign == "not negative" and -1e-9 < value < 0:
+            return 0.0
+        comes_to = "" if self.expression.constant else f" comes to {figure(value)} {self.unit or ''}, and"
+        if (self.sign != "any" and value < 0) or (self.sign == "positive" and value == 0):
+            raise InputError(
+                f"{self}{comes_to} must {'be above zero' if self.sign == 'positive' else 'not be negative'}"
+            )
+        if value > LARGEST.get(self.unit or "", math.inf):
+            raise InputError(f"{self}{comes_to} must be at most 90 days")
+        return value
+
+    def __str__(self) -> str:
+        return self.expression.text
+
+
+def amount(text: object, unit: str | None, sign: Sign = "any") -> Amount:
+    result = Amount(parse(text), unit, sign)
+    if unit is not None and result.expression.constant:
+        try:
+            result.of(Constants())
+        except NoValue as error:
+            raise InputError(str(error)) from None
+    return result
+
+
+def _amount(unit: str | None, sign: Sign = "any") -> tuple[Any, ...]:
+    return as_text(lambda text: amount(text, unit, sign))
+
+
+def check_role(lab: Lab, role: Role, name: str) -> str:
+    if name not in lab.having(role):
+        if name in lab.instruments:
+            raise InputError(f"{name} is not a {role}; this lab has {', '.join(lab.having(role)) or 'none'}")
+        raise NotFound(role, name, lab.having(role))
+    return name
+
+
+def _instrument(role: Role) -> AfterValidator:
+    def check(name: str, info: ValidationInfo) -> str:
+        return name if name.startswith("$") or not info.context else check_role(info.context["lab"], role, name)
+
+    return AfterValidator(check)
+
+
+def _channel(name: str, info: ValidationInfo) -> str:
+    if info.context:
+        info.context["lab"].channel(name)
+    return name
+
+
+Temperature = Annotated[Amount, *_amount("degC")]
+HeatingRate = Annotated[Amount, *_amount("K/min", "positive")]
+Speed = Annotated[Amount, *_amount("rpm", "not negative")]
+Volume = Annotated[Amount, *_amount("mL", "not negative")]
+Flow = Annotated[Amount, *_amount("mL/min", "positive")]
+Density = Annotated[Amount, *_amount("g/mL", "positive")]
+Share = Annotated[Amount, *_amount("", "positive")]
+Time = Annotated[Amount, *_amount("s", "not negative")]
+Level = Annotated[Amount, *_amount(None)]  # in a channel's unit
+Tolerance = Annotated[Amount, *_amount(None, "positive")]  # a difference in a channel's unit
+Condition = Annotated[Expression, *as_text(parse)]
+
+HeaterName = Annotated[str, _instrument("heater")]
+StirrerName = Annotated[str, _instrument("stirrer")]
+PumpName = Annotated[str, _instrument("pump")]
+SwitchName = Annotated[str, _instrument("switch")]
+ChannelName = Annotated[str, AfterValidator(_channel)]

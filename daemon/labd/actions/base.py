@@ -1,0 +1,123 @@
+"""An action is defined once, and is then a line of a procedure, a tool for a model, an MCP tool and an API call."""
+
+import importlib
+import pkgutil
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
+
+from pydantic import PlainSerializer, PlainValidator, ValidationError, ValidationInfo
+
+from labd.actions.arguments import Time, check_role
+from labd.bench.gate import Rules
+from labd.config.document import Section, faults, located
+from labd.config.instrument import Name, Role
+from labd.config.interlock import Interlock
+from labd.config.lab import Lab
+from labd.core.errors import InputError
+from labd.core.expression import Scope
+from labd.core.text import unknown
+
+if TYPE_CHECKING:
+    from labd.actions.context import Context
+    from labd.actions.rehearsal import Rehearsal
+
+_KINDS: dict[str, type["Action"]] = {}
+
+
+class Action(Section):
+    """A subclass that sets `kind` joins the vocabulary. Its docstring is its description as a tool.
+
+    A field named `heater`, `stirrer`, `pump` or `switch` names an instrument that the action commands.
+    """
+
+    kind: ClassVar[str]
+    offered: ClassVar[Mapping[str, str]] = {}  # the arguments in its tool schema, each with an example or ""
+    makes_safe: ClassVar[bool] = False  # so it waits for no hold and no journal
+
+    name: Name | None = None
+    timeout: Time | None = None
+    interlocks: dict[str, Interlock] = {}
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if "kind" in vars(cls):
+            _KINDS[cls.kind] = cls
+
+    @abstractmethod
+    async def perform(self, context: "Context") -> str:
+        """Do it, and say in a few words what was done. After a restart this is called again, with `context.progress`."""
+
+    @abstractmethod
+    def rehearse(self, rehearsal: "Rehearsal") -> None:
+        """Go through it without a bench: work out every argument, and say what it would use and take."""
+
+    @classmethod
+    def limits(cls, rules: Rules) -> str:
+        """What this lab allows, for the tool's description."""
+        return ""
+
+    def time_limit(self, scope: Scope, lab: Lab) -> float | None:
+        """Seconds after which the action fails, holds and downtime included."""
+        return self.timeout.of(scope) if self.timeout else None
+
+    def children(self) -> Iterator["Action"]:
+        return iter(())
+
+    def walk(self) -> Iterator["Action"]:
+        yield self
+        for child in self.children():
+            yield from child.walk()
+
+    def instruments(self) -> dict[Role, str]:
+        return {role: name for role in get_args(Role) if isinstance(name := getattr(self, role, None), str)}
+
+    def claims(self, lab: Lab) -> frozenset[str]:
+        """The instruments that it commands, with their containers."""
+        names = {name for action in self.walk() for name in action.instruments().values()} & lab.instruments.keys()
+        return frozenset(names.union(*(lab.instruments[name].containers for name in names)))
+
+    def bound(self, scope: Scope, lab: Lab) -> Self:
+        """This action with each instrument that a parameter chooses, as in `pump: $base`, put in."""
+        chosen = {role: name for role, name in self.instruments().items() if name.startswith("$")}
+        names: dict[str, str] = {
+            role: check_role(lab, role, str(scope.variable(name[1:]))) for role, name in chosen.items()
+        }
+        return self.model_copy(update=names) if names else self
+
+    def arguments(self) -> dict[str, Any]:
+        """As they would be written in a file."""
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+@cache
+def vocabulary() -> Mapping[str, type[Action]]:
+    """Every action: this package's, and those of packages that name a module under the entry point `labd.actions`."""
+    package = importlib.import_module("labd.actions")
+    for module in pkgutil.iter_modules(package.__path__):
+        importlib.import_module(f"labd.actions.{module.name}")
+    for plugin in entry_points(group="labd.actions"):
+        plugin.load()
+    return _KINDS
+
+
+def _line(data: Any, info: ValidationInfo) -> Action:
+    if not isinstance(data, dict) or not data:
+        raise InputError("expected an action with its arguments, such as `wait: {duration: 1 min}`")
+    (kind, arguments), *others = data.items()
+    if others:
+        raise InputError(
+            f"one entry holds one action; indent `{others[0][0]}` under `{kind}`, or give it a `-` of its own"
+        )
+    if kind not in vocabulary():
+        raise InputError(unknown("action", kind, vocabulary()))
+    try:
+        return vocabulary()[kind].model_validate({} if arguments is None else arguments, context=info.context)
+    except ValidationError as error:
+        raise located(faults(error, under=(kind,))) from None
+
+
+Line = Annotated[Action, PlainValidator(_line), PlainSerializer(lambda action: {action.kind: action.arguments()})]
+Procedure = list[Line]

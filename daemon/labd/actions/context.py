@@ -1,0 +1,163 @@
+"""Carrying out one action exactly once, however often it is asked for."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+
+from labd.actions.base import Action
+from labd.actions.variables import Variables
+from labd.bench.act import Act, Outcome
+from labd.bench.bench import Bench
+from labd.bench.channels import LiveScope
+from labd.bench.session import Session
+from labd.core.errors import Closing, Failed, InputError, Refused, Tripped
+from labd.core.expression import Expression, NoValue
+from labd.core.text import span
+from labd.core.units import Quantity
+from labd.store.rows import Entry
+
+
+@dataclass(frozen=True)
+class Frame:
+    """On whose behalf actions are carried out, and what their `$names` stand for."""
+
+    bench: Bench
+    session: Session
+    variables: Variables
+    actor: str
+    step: int | None = None
+    trial: int | None = None
+    manual: bool = False
+
+    def scope(self) -> LiveScope:
+        return LiveScope(self.bench.channels, self.variables.variable)
+
+    async def perform_all(self, actions: Sequence[Action], place: str) -> dict[str, tuple[float, str]]:
+        """Carry out actions in order, and return their results. Raises Failed at the first that does not succeed."""
+        results: dict[str, tuple[float, str]] = {}
+        for number, action in enumerate(actions, 1):
+            entry = await self.perform(action, f"{place}/{number}")
+            if entry.status != "done":
+                raise Failed(
+                    entry.message if any(action.children()) else f"{entry.kind} {entry.status}: {entry.message}"
+                )
+            results |= entry.results
+        return results
+
+    async def perform(self, action: Action, key: str) -> Entry:
+        """`key` is the same on replay: a finished action returns its recorded outcome, and an open one goes on."""
+        bench = self.bench
+        known = await bench.recorder.read(lambda: bench.store.journal.get(key))
+        entry = known or Entry(
+            key,
+            bench.name,
+            self.session.run,
+            self.step,
+            self.trial,
+            action.kind,
+            action.arguments(),
+            self.actor,
+            bench.now(),
+        )
+        self.variables.adopt(entry.results)
+        if entry.status != "open":
+            return entry
+        act = Act(bench, self.session, entry, manual=self.manual)
+        with act.working(), structlog.contextvars.bound_contextvars(run=entry.run, step=entry.step, action=key):
+            # An open action may be held by an interlock of its own, which has to be watched again first.
+            if not (known or self.manual or action.makes_safe):
+                await act.ready()
+                entry.started = bench.now()
+            act.finish(*await self._outcome(action, act))
+        await (bench.recorder.try_sync() if action.makes_safe else bench.recorder.sync())
+        return entry
+
+    async def _outcome(self, action: Action, act: Act) -> tuple[Outcome, str]:
+        context = Context(self, act, action.name)
+        try:
+            return "done", await self._attempt(action.bound(context.scope, self.bench.lab), context)
+        except (Refused, InputError, Failed) as error:
+            if self.bench.closing:  # it was cut short by the safe state, and is to be continued
+                raise Closing(str(error)) from None
+            if isinstance(error, Failed):
+                return "failed", f"{error}{context.so_far()}"
+            rule = error.rule if isinstance(error, Refused) else "argument"
+            self.bench.recorder.emit(
+                "refused", str(error), run=self.session.run, actor=self.actor, rule=rule, action=act.entry.id
+            )
+            return "refused", f"{error}{context.so_far()}"
+        except NoValue as error:
+            return "failed", f"{error}{context.so_far()}"
+        except (Tripped, asyncio.CancelledError) as error:
+            if not self.bench.closing:  # at a shutdown it stays open, to be continued
+                act.finish("stopped", f"{str(error) or 'interrupted'}{context.so_far()}")
+            raise
+
+    async def _attempt(self, action: Action, context: "Context") -> str:
+        bench, act = self.bench, context.act
+        act.save()
+        act.announce()
+        if action.makes_safe:
+            return await action.perform(context)
+        await bench.recorder.sync()
+        limit = action.time_limit(context.scope, bench.lab)
+        left = None if limit is None else act.entry.started + limit - bench.now()
+        try:
+            if left is not None and left <= 0:
+                raise TimeoutError
+            async with (
+                asyncio.timeout(left),
+                bench.supervisor.guarding(self.session, action.interlocks, context.scope, act.entry.id),
+            ):
+                await act.ready()
+                return await action.perform(context)
+        except TimeoutError:
+            raise Failed(f"timed out after {span(limit or 0)}{context.awaited}") from None
+
+
+class Context:
+    """What an action has to work with."""
+
+    def __init__(self, frame: Frame, act: Act, name: str | None) -> None:
+        self.frame, self.act, self._name = frame, act, name
+        self.bench, self.session, self.lab = frame.bench, frame.session, frame.bench.lab
+        self.id = act.entry.id
+        self.scope = frame.scope()
+        self.awaited = ""  # added to the message if the action times out
+
+    @property
+    def progress(self) -> dict[str, Any]:
+        """JSON that outlasts a restart, as of the last `act.save()` that reached the disk."""
+        return self.act.entry.progress
+
+    async def remember(self, **progress: Any) -> None:
+        """Put progress on the disk before going on."""
+        self.progress.update(progress)
+        self.act.save()
+        await self.bench.recorder.sync()
+
+    def result(self, value: Quantity, part: str = "") -> None:
+        """Offer `$name`, or `$name.part`, to later actions and to the trial's results, if the action has a name."""
+        if self._name:
+            name = f"{self._name}.{part}" if part else self._name
+            self.act.entry.results[name] = (value.value, value.unit.text)
+            self.frame.variables.values[name] = value
+
+    def holds(self, condition: Expression) -> bool | None:
+        """None while it cannot be told."""
+        try:
+            return condition.truth(self.scope).holds
+        except NoValue:
+            return None
+
+    async def perform_all(self, actions: Sequence[Action], place: str) -> None:
+        """Carry out actions that are part of this one. `place` tells them from its other parts."""
+        results = await self.frame.perform_all(actions, f"{self.id}/{place}")
+        self.act.entry.results |= results
+
+    def so_far(self) -> str:
+        moved = self.bench.inventory.moved(self.session.owner, self.id)
+        return f"; delivered so far: {moved}" if moved.high else ""

@@ -1,0 +1,144 @@
+from typing import Annotated, Literal, Self
+
+from pydantic import model_validator
+
+from labd.actions.arguments import Amount, ChannelName, Density, Flow, PumpName, Share, Volume, amount
+from labd.actions.base import Action
+from labd.actions.context import Context
+from labd.actions.measure import measure
+from labd.actions.rehearsal import Rehearsal
+from labd.bench.dosing import BY_HAND_TIMEOUT
+from labd.bench.gate import Rules
+from labd.bench.stock import Bounds
+from labd.config.document import Section
+from labd.config.instrument import MANUAL
+from labd.config.lab import Lab
+from labd.core.errors import Failed, InputError
+from labd.core.expression import Scope
+from labd.core.quantity import as_text
+from labd.core.text import figure
+from labd.core.units import Quantity, unit
+
+SETTLING, WEIGHING = 5.0, 3.0  # s: for the last drops and the balance to come to rest, then for its reading
+
+
+class Verify(Section):
+    """A balance under the source or the target has to show the dose."""
+
+    channel: ChannelName
+    density: Density
+    within: Share
+
+
+def _volume_or_all(text: object) -> Amount | str:
+    return "all" if str(text).lower() == "all" else amount(text, "mL", "not negative")
+
+
+class Dose(Action):
+    """Pump a volume; returns when it is delivered."""
+
+    kind = "dose"
+    offered = {"pump": "", "volume": "0.5 mL", "rate": "2 mL/min"}
+
+    pump: PumpName
+    volume: Annotated[Amount | Literal["all"], *as_text(_volume_or_all)]
+    rate: Flow | None = None
+    extra: Volume | None = None  # pumped on top of `all`, to leave the line empty
+    verify: Verify | None = None
+
+    @model_validator(mode="after")
+    def _extra_needs_all(self) -> Self:
+        if self.extra and self.volume != "all":
+            raise InputError("`extra` goes only with `volume: all`")
+        return self
+
+    @classmethod
+    def limits(cls, rules: Rules) -> str:
+        def one(name: str) -> str:
+            config, limits = rules.lab.instruments[name], rules.limits(name)
+            wording = {"dose": "mL a dose", "per_hour": "mL an hour", "total": "mL in all"}
+            most = [f"{value:g} {wording[key]}" for key, value in limits.given.items() if key in wording]
+            if rate := rules.rate(name, None):
+                most.append(f"{figure(rate)} mL/min")
+            return f"{name}: {config.source} to {config.into}, at most {', '.join(most)}"
+
+        return "; ".join(map(one, rules.lab.having("pump")))
+
+    def time_limit(self, scope: Scope, lab: Lab) -> float | None:
+        """For a dose by hand, `timeout` is the question's deadline."""
+        return None if lab.instruments[self.pump].driver == MANUAL else super().time_limit(scope, lab)
+
+    def _volumes(self, scope: Scope, source: Bounds) -> tuple[float, Bounds]:
+        """What the pump is asked for, and how much of that is liquid."""
+        if isinstance(self.volume, Amount):
+            volume = self.volume.of(scope)
+            return volume, Bounds(volume, volume)
+        return source.high + (self.extra.of(scope) if self.extra else 0.0), source
+
+    async def perform(self, context: Context) -> str:
+        bench, progress, config = context.bench, context.progress, context.lab.instruments[self.pump]
+        if "volume" not in progress:  # worked out once: levels and readings are different after a restart
+            volume, liquid = self._volumes(context.scope, bench.inventory.levels()[str(config.source)])
+            mass = await self._weigh(context, self.verify) if self.verify else None
+            progress.update(volume=volume, liquid=liquid, mass=mass, rate=self.rate and self.rate.of(context.scope))
+        volume, liquid = progress["volume"], Bounds(*progress["liquid"])
+        timeout = self.timeout.of(context.scope) if self.timeout else None
+        moved = (
+            await bench.dosing.deliver(
+                context.act, self.pump, volume, progress["rate"], emptying=self.volume == "all", timeout=timeout
+            )
+            if "weighed" not in progress
+            else None
+        )
+        if self.verify and moved:
+            await self._verify(context, self.verify, Bounds(min(moved.low, liquid.low), min(moved.high, liquid.high)))
+        if self.verify and not context.act.manual:
+            await context.act.ready()
+        moved = bench.inventory.moved(context.session.owner, context.id)
+        context.result(Quantity(min(sum(moved) / 2, liquid.high), unit("mL")), "volume")
+        short = liquid.high - moved.high
+        shortfall = f"; {figure(short)} mL was too little to deliver" if short > 5e-7 and not self.verify else ""
+        shown = Bounds(min(moved.low, liquid.low), min(moved.high, liquid.high)) if self.volume == "all" else moved
+        return f"{self.pump} moved {shown} into {config.into}{shortfall}"
+
+    @staticmethod
+    async def _weigh(context: Context, verify: Verify) -> float:
+        mass, _ = await measure(context, verify.channel, WEIGHING)
+        return mass.to("g")
+
+    async def _verify(self, context: Context, verify: Verify, counted: Bounds) -> None:
+        """What the balance does not show is uncertain: it may be in the line, on the bench, or still in the source."""
+        await context.act.elapse(SETTLING)
+        within, dosing = verify.within.of(context.scope), context.bench.dosing
+        try:
+            seen = abs(await self._weigh(context, verify) - context.progress["mass"]) / verify.density.of(context.scope)
+            reason = f"the balance shows {figure(seen)} mL"
+        except Failed as error:
+            seen, reason = 0.0, str(error)
+        context.progress["weighed"] = seen
+        context.act.save()
+        if not counted.low * (1 - within) <= seen <= counted.high * (1 + within) + 0.01:
+            dosing.doubt(context.act, self.pump, counted, seen, reason)
+            if context.act.manual:
+                raise Failed(f"{self.pump} counted {counted}, but {reason}")
+
+    def rehearse(self, rehearsal: Rehearsal) -> None:
+        config, rate = rehearsal.lab.instruments[self.pump], None
+        rehearsal.result(unit("mL"), "volume")
+        with rehearsal.at("rate"):
+            rate = rehearsal.rules.rate(self.pump, self.rate.of(rehearsal) if self.rate else None)
+        with rehearsal.at("verify"):
+            if self.verify:
+                rehearsal.channel(self.verify.channel).to("g")
+                self.verify.density.of(rehearsal), self.verify.within.of(rehearsal)
+        with rehearsal.at("volume"):
+            volume, _ = self._volumes(rehearsal, rehearsal.levels[str(config.source)])
+            rehearsal.move(self.pump, volume, emptying=self.volume == "all")
+            if config.driver == MANUAL:
+                rehearsal.need_person(f"move {figure(volume)} mL from {config.source} into {config.into}")
+                rehearsal.spend(0, self.timeout.of(rehearsal) if self.timeout else BY_HAND_TIMEOUT)
+            elif rate:
+                rehearsal.spend(
+                    volume / rate * 60, self.timeout.of(rehearsal) if self.timeout and self.interlocks else None
+                )
+            rehearsal.rules.dose(self.pump, volume, rate)

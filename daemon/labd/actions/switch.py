@@ -1,0 +1,23 @@
+from typing import Literal
+
+from labd.actions.arguments import SwitchName
+from labd.actions.base import Action
+from labd.actions.context import Context
+from labd.actions.rehearsal import Rehearsal
+
+
+class Switch(Action):
+    """Switch a valve or relay on or off."""
+
+    kind = "switch"
+    offered = {"switch": "", "to": ""}
+
+    switch: SwitchName
+    to: Literal["on", "off"]
+
+    async def perform(self, context: Context) -> str:
+        await context.bench.outputs.switch(context.session, self.switch, self.to == "on")
+        return f"{self.switch} is {self.to}"
+
+    def rehearse(self, rehearsal: Rehearsal) -> None:
+        """It uses nothing, and takes no time."""

@@ -1,0 +1,45 @@
+"""What `$name` stands for: a parameter, an action's result, or a result derived from those."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from labd.core.errors import InputError
+from labd.core.expression import Expression, NoValue
+from labd.core.quantity import Constants
+from labd.core.units import Quantity, unit
+
+
+class Variables(Constants):
+    def __init__(
+        self, derived: Mapping[str, Expression] | None = None, values: Mapping[str, Quantity | str] | None = None
+    ) -> None:
+        self.derived = derived or {}
+        self.values = dict(values or {})
+        self.missing: Callable[[str], Exception] = lambda name: NoValue(f"${name} has no value yet")
+        self._deriving: list[str] = []
+
+    def variable(self, name: str) -> Quantity | str:  # type: ignore[override]
+        if name in self.values:
+            return self.values[name]
+        if name not in self.derived:
+            raise self.missing(name)
+        if name in self._deriving:
+            raise InputError(f"${name} is derived from itself")
+        self._deriving.append(name)
+        try:
+            return self.derived[name].quantity(self)
+        finally:
+            self._deriving.pop()
+
+    def adopt(self, results: Mapping[str, tuple[float, str]]) -> None:
+        """Take over results as the journal holds them."""
+        self.values |= {name: Quantity(value, unit(text)) for name, (value, text) in results.items()}
+
+    def fill_in(self, text: str) -> str:
+        """Put values in for the `$names` in a message. Any other dollar sign stays."""
+
+        def value(match: re.Match[str]) -> str:
+            known = match[1] in self.values or match[1] in self.derived
+            return str(self.variable(match[1])) if known else match[0]
+
+        return re.sub(r"\$([^\W\d]\w*(?:\.\w+)?)", value, text)

@@ -1,0 +1,112 @@
+from collections.abc import Callable
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from labd.actions.arguments import ChannelName, Condition, Time, Tolerance
+from labd.actions.base import Action
+from labd.actions.context import Context
+from labd.actions.rehearsal import Rehearsal
+from labd.bench.interlocks import present_values
+from labd.core.errors import InputError
+from labd.core.expression import NoValue
+from labd.core.text import span
+from labd.core.units import Quantity, unit
+from labd.observe import is_stable
+
+
+class Wait(Action):
+    """Wait for a `duration`; or `until` a condition; or until channel `stable` stays `within` a band for `duration`. The last two need a `timeout`."""
+
+    kind = "wait"
+    offered = {
+        "duration": "5 min",
+        "until": "probe.temperature > 44 degC",
+        "stable": "",
+        "within": "0.5 K",
+        "timeout": "1 h",
+    }
+
+    duration: Time | None = None
+    until: Condition | None = None
+    lasting: Time | None = Field(None, alias="for")
+    stable: ChannelName | None = None
+    within: Tolerance | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.stable:
+            needed, barred = ["within", "duration", "timeout"], ["until", "for"]
+        elif self.until:
+            needed, barred = ["timeout"], ["duration", "within"]
+        elif self.duration:
+            needed, barred = [], ["for", "within"]
+        else:
+            raise InputError("give `duration`, `until` or `stable`")
+        given, main = self.arguments(), "stable" if self.stable else "until" if self.until else "duration"
+        if missing := [key for key in needed if given.get(key) is None]:
+            raise InputError(f"`{main}` also needs `{'` and `'.join(missing)}`")
+        if extra := [key for key in barred if given.get(key) is not None]:
+            raise InputError(f"`{extra[0]}` does not go with `{main}`")
+        return self
+
+    async def perform(self, context: Context) -> str:
+        if self.stable:
+            await self._wait_for(context, lambda: self._is_stable(context), 0.0, lambda: f"{self.stable} to settle")
+            what = f"{self.stable} was stable at {context.scope.channel(self.stable)} after"
+        elif until := self.until:
+            lasting = self.lasting.of(context.scope) if self.lasting else 0.0
+            await self._wait_for(
+                context, lambda: context.holds(until), lasting, lambda: f"{until}{present_values(until, context.scope)}"
+            )
+            what = f"{until} after"
+        else:
+            assert self.duration
+            await context.act.elapse(self.duration.of(context.scope))
+            what = "waited"
+        seconds = context.bench.now() - context.act.entry.started
+        context.result(Quantity(seconds, unit("s")), "duration")
+        return f"{what} {span(seconds)}"
+
+    @staticmethod
+    async def _wait_for(
+        context: Context, met: Callable[[], bool | None], lasting: float, awaited: Callable[[], str]
+    ) -> None:
+        """A gap in the readings neither counts towards `lasting` nor starts it again."""
+        counted: float | None = None
+        passed = 0.0
+        try:
+            while True:
+                if (now_met := met()) is not None:
+                    counted = None if not now_met else 0.0 if counted is None else counted + passed
+                    if counted is not None and counted >= lasting - 1e-6:
+                        return
+                passed = await context.act.tick()
+        finally:
+            context.awaited = f" waiting for {awaited()}"
+
+    def _is_stable(self, context: Context) -> bool | None:
+        assert self.stable and self.within and self.duration  # noqa: PT018
+        band = self.within.of(context.scope, context.lab.channels[self.stable].unit.difference)
+        info = context.lab.channels[self.stable].unit
+        seconds = max(self.duration.of(context.scope), 2 * context.lab.poll)
+        try:
+            times, values = context.bench.channels.window(self.stable, seconds, context.scope.since)
+        except NoValue:
+            return None
+        return is_stable(times, values, band * info.difference.scale / info.scale)
+
+    def rehearse(self, rehearsal: Rehearsal) -> None:
+        rehearsal.result(unit("s"), "duration")
+        with rehearsal.at("until"):
+            if self.until:
+                self.until.truth(rehearsal)
+        with rehearsal.at("within"):
+            if self.stable and self.within:
+                self.within.of(rehearsal, rehearsal.channel(self.stable).unit.difference)
+        with rehearsal.at("for" if self.lasting else "duration"):
+            least = length.of(rehearsal) if (length := self.duration or self.lasting) else 0.0
+            limit = self.time_limit(rehearsal, rehearsal.lab)
+            if limit is not None and limit <= least:
+                raise InputError(f"{length} does not fit within the `timeout` of {self.timeout}")
+            rehearsal.spend(least, limit if self.until or self.stable or self.interlocks else None)

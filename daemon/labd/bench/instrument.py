@@ -1,0 +1,121 @@
+"""One instrument as the bench knows it: its driver, whether it answers, and whether it is still the same one."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from labd.bench.recorder import Recorder
+from labd.config.instrument import InstrumentConfig
+from labd.config.lab import Lab
+from labd.core.errors import Failed, Refused
+from labd.core.text import span
+from labd_drivers.base import Alarm, Driver
+from labd_drivers.errors import BadRequest, DriverError, LinkError
+from labd_drivers.line import Line, Transport
+
+T = TypeVar("T")
+OpenTransport = Callable[[str], Transport | None]  # by port; None is the real one
+
+RETRY_GAP = 0.5  # s
+FIRST_PATIENCE = 3.0  # s for which an instrument is tried before a run begins
+REFUSALS = 3  # a garbled read-back looks like a refusal, so one is not believed
+WORTH_TELLING = 5.0  # s of silence; anything shorter is a lost reply, which is counted but is no event
+
+
+class Instrument:
+    def __init__(self, name: str, config: InstrumentConfig, line: Line, recorder: Recorder) -> None:
+        assert config.kind is not None
+        self.name, self.config, self.line = name, config, line
+        self.driver: Any = config.kind(line, config.settings)
+        self.identity: str | None = None
+        self.error: DriverError | None = None  # the last, for as long as the instrument has not answered since
+        self.errors: Counter[str] = Counter()
+        self.down_since: float | None = None
+        self.interruptions = 0  # goes up with everything that may have stopped a pump, short of a person's hand
+        self.factor = 1.0  # a pump's true volume for each mL that it counts
+        self.corrections: dict[str, tuple[float, float]] = {}  # channel -> slope, offset
+        self.on_alarm: Callable[[Instrument, Alarm], None] = lambda instrument, alarm: None
+        self.on_connect: Callable[[Instrument, float], None] = lambda instrument, outage: None
+        self._recorder = recorder
+        self._generation: int | None = None  # of the line, when the instrument was last identified on it
+        self._connecting = asyncio.Lock()
+        self._told = False
+        self.driver.on_alarm = self._alarm
+
+    @property
+    def up(self) -> bool:
+        return self._generation == self.line.generation
+
+    async def connect(self) -> Driver[Any]:
+        """The driver, once the instrument has been identified since the last sign that it may have been reset or swapped."""
+        if not self.up:
+            async with self._connecting:
+                if not self.up:
+                    self.identity = await self.driver.connect()
+                    self._generation = self.line.generation
+                    self._back()
+        return self.driver  # type: ignore[no-any-return]
+
+    async def answers(self) -> bool:
+        try:
+            await self.insist(lambda driver: driver.read(), FIRST_PATIENCE)
+        except Failed:
+            return False
+        return True
+
+    def _back(self) -> None:
+        outage = 0.0 if self.down_since is None else self._recorder.now() - self.down_since
+        if self._told:
+            self._recorder.emit("link_back", f"{self.name} answers again after {span(outage)}", instrument=self.name)
+        self.error, self.down_since, self._told = None, None, False
+        self.on_connect(self, outage)
+
+    def failed(self, error: DriverError) -> None:
+        """Note an exchange that went wrong. Silence may be a power cut, so the instrument is identified again."""
+        self.errors[error.code] += 1
+        self.interruptions += 1
+        self.error, self._generation = error, None
+        now = self._recorder.now()
+        self.down_since = now if self.down_since is None else self.down_since
+        if not self._told and now - self.down_since >= WORTH_TELLING:
+            self._told = True
+            self._recorder.emit("link_lost", f"{self.name} does not answer: {error}", instrument=self.name)
+
+    def _alarm(self, alarm: Alarm) -> None:
+        self.interruptions += 1
+        if alarm.kind == "reset":
+            self._generation = None
+        self._recorder.emit("alarm", f"{self.name} reported: {alarm.text}", instrument=self.name, alarm=alarm.kind)
+        self.on_alarm(self, alarm)
+
+    async def insist(self, command: Callable[[Any], Awaitable[T]], patience: float) -> T:
+        """Try a command that is harmless to repeat until it works, or fail after `patience` seconds."""
+        deadline, refusals = self._recorder.now() + patience, 0
+        while True:
+            try:
+                return await command(await self.connect())
+            except BadRequest as error:
+                raise Refused("range", f"{self.name}: {error}") from None
+            except DriverError as error:
+                self.failed(error)
+                refusals += not isinstance(error, LinkError)
+                if refusals >= REFUSALS or self._recorder.now() >= deadline:
+                    raise Failed(f"{self.name}: {error}") from None
+            await asyncio.sleep(RETRY_GAP)
+
+
+def make_lines(lab: Lab, open_transport: OpenTransport) -> dict[str, Line]:
+    """One line for each port. Where instruments share one, the settings that the file states win over a driver's."""
+    by_port = {
+        each.port: each for each in sorted(lab.instruments.values(), key=lambda each: bool(each.serial)) if each.port
+    }
+    return {port: Line(port, each.line_settings, transport=open_transport(port)) for port, each in by_port.items()}
+
+
+def make_instruments(lab: Lab, lines: dict[str, Line], recorder: Recorder) -> dict[str, Instrument]:
+    return {
+        name: Instrument(name, config, lines[config.port], recorder)
+        for name, config in lab.instruments.items()
+        if config.kind and config.port
+    }

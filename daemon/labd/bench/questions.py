@@ -1,0 +1,111 @@
+"""What labd waits for from people: confirmations, approvals and values. Each has a deadline, and silence means no."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Literal
+
+from labd.bench.recorder import Recorder
+from labd.core.errors import InputError, NotFound
+from labd.core.quantity import quantity
+from labd.store.rows import Question, QuestionKind
+
+_REMEDIES = {
+    "ask": "Reply with `labd answer`, or decline with `labd reject`.",
+    "dose": "Confirm with `labd answer`, or decline with `labd reject`.",
+    "approval": "Run `labd approve` or `labd reject`.",
+    "result": "Give it with `labd answer`.",
+}
+
+
+class Questions:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._table = recorder, recorder.store.questions
+        self.open = {each.id: each for each in self._table.all("bench = ? AND status = 'open'", recorder.bench)}
+        self._closed: dict[str, asyncio.Event] = {}
+
+    async def post(
+        self,
+        key: str,
+        run: str | None,
+        kind: QuestionKind,
+        message: str,
+        timeout: float,
+        wants: dict[str, str],
+        subject: str = "",
+    ) -> Question:
+        """Put a question, unless this `key` was put before: then that one is returned, as it stands."""
+        if known := self.open.get(key):
+            return known
+        await self._recorder.sync()
+        if known := await self._recorder.read(lambda: self._table.get(key)):
+            return known
+        now = self._recorder.now()
+        question = self.open[key] = Question(
+            key, self._recorder.bench, run, kind, subject, message, wants, now, now + timeout
+        )
+        self._recorder.save(self._table, key, question)
+        self._recorder.emit("question", message, run=run, question=asdict(question), remedy=_REMEDIES[kind])
+        await self._recorder.sync()
+        return question
+
+    async def wait(self, question: Question) -> Question:
+        if question.status == "open":
+            await self._closed.setdefault(question.id, asyncio.Event()).wait()
+        return question
+
+    def find(self, reference: str | None, kinds: tuple[QuestionKind, ...]) -> Question:
+        """The one open question that an id, a run or a sample stands for."""
+        self.expire()
+        candidates = [each for each in self.open.values() if each.kind in kinds]
+        if not candidates:
+            raise InputError(f"nothing is waiting for {'approval' if kinds == ('approval',) else 'an answer'}")
+        found = [each for each in candidates if reference in (None, each.id, each.run, each.subject)]
+        if not found:
+            raise NotFound("question", reference, [each.id for each in candidates])
+        if len(found) > 1:
+            listed = "; ".join(f"{each.id} ({each.message})" for each in found)
+            raise InputError(f"several questions are open, so name one: {listed}")
+        return found[0]
+
+    def answer(self, question: Question, values: Mapping[str, str | float], actor: str) -> None:
+        """Say yes, with every value that is wanted. A bare number is in the unit that the question states."""
+        for name in values.keys() - question.wants.keys():
+            raise NotFound("value", name, question.wants)
+        if missing := [
+            f"{name} in {unit}" if unit else name for name, unit in question.wants.items() if name not in values
+        ]:
+            raise InputError(f"the answer needs {', '.join(missing)}")
+        typed = {name: quantity(text) for name, text in values.items()}
+        question.answer = {
+            name: each.to(question.wants[name]) if each.unit.text else each.value for name, each in typed.items()
+        }
+        self._close(question, "yes", actor)
+
+    def decline(self, question: Question, actor: str) -> None:
+        self._close(question, "no", actor)
+
+    def withdraw(self, question: Question) -> None:
+        self._close(question, "withdrawn", "labd")
+
+    def expire(self) -> None:
+        for question in [each for each in self.open.values() if each.deadline <= self._recorder.now()]:
+            self._close(question, "expired", "labd")
+
+    def _close(self, question: Question, status: Literal["yes", "no", "expired", "withdrawn"], actor: str) -> None:
+        if self.open.pop(question.id, None) is None:
+            return
+        question.status, question.actor, question.closed = status, actor, self._recorder.now()
+        self._recorder.save(self._table, question.id, question)
+        said = ", ".join(
+            f"{name} = {value:g} {question.wants[name]}".strip() for name, value in question.answer.items()
+        )
+        self._recorder.emit(
+            "answered",
+            f"{question.message} — {said or status}",
+            run=question.run,
+            actor=actor,
+            question=asdict(question),
+        )
+        if closed := self._closed.pop(question.id, None):
+            closed.set()

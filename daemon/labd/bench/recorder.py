@@ -1,0 +1,124 @@
+"""The bench's only way to the disk. Noting something never waits; only `sync` does, and nothing that makes safe calls it."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import structlog
+
+from labd.core.errors import StoreError
+from labd.store.readings import Row
+from labd.store.rows import Event
+from labd.store.store import Store
+from labd.store.table import Table
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+DISK_PATIENCE = 15.0  # s
+BACKLOG = 500_000  # readings kept in memory while the disk fails; the oldest go first
+
+
+class Recorder:
+    """Whatever is noted between two awaits reaches the disk together or not at all."""
+
+    def __init__(self, store: Store, bench: str, utc: float, interval: float) -> None:
+        self.store, self.bench = store, bench
+        self.listeners: list[Callable[[Event], None]] = []
+        self.failure: str | None = None
+        self.readings: list[Row] = []
+        self._loop = asyncio.get_running_loop()
+        self._epoch = utc - self._loop.time()
+        self._interval = interval
+        self._pending: dict[Hashable, Callable[[], object]] = {}
+        self._thread = ThreadPoolExecutor(1, "disk")
+        self._writing = asyncio.Lock()
+        self._due = asyncio.Event()
+
+    def now(self) -> float:
+        """UTC in seconds. The wall clock is read once, at the start, so that a jump in it changes nothing."""
+        return self._epoch + self._loop.time()
+
+    def save(self, table: Table[T], key: Hashable, row: T) -> None:
+        self._pending[table.name, key] = table.saver(row)
+
+    def remember(self, key: str, value: Any) -> None:
+        """Keep `value`, which must not change afterwards, over restarts; None forgets it."""
+        self._pending[key] = lambda: self.store.remember(self.bench, key, value)
+
+    def emit(self, kind: str, message: str, *, run: str | None = None, actor: str = "labd", **data: Any) -> None:
+        """Put an event on the record, soon, and tell the listeners."""
+        event = Event(self.bench, run, self.now(), kind, message, actor, data)
+        self.save(self.store.events, object(), event)
+        self._due.set()
+        self.announce(event)
+
+    def announce(self, event: Event) -> None:
+        """Tell the listeners only, of something that the record has in another form."""
+        for listener in self.listeners:
+            try:
+                listener(event)
+            except Exception:  # a listener's bug must not keep a trip from making the bench safe
+                log.exception("listener failed")
+
+    async def read(self, query: Callable[[], T]) -> T:
+        """Run a query off the loop. It sees what has been synced."""
+        return await self._loop.run_in_executor(self._thread, query)
+
+    async def sync(self) -> None:
+        """Return once all that has been noted is on the disk, or raise StoreError."""
+        try:
+            async with asyncio.timeout(DISK_PATIENCE):
+                await asyncio.shield(self._write())
+        except TimeoutError:
+            self._set_failure(f"the disk has not answered for {DISK_PATIENCE:g} s")
+        if self.failure:
+            raise StoreError(self.failure)
+
+    async def try_sync(self) -> None:
+        """For what has to go on without a disk. What is not written now is written when it works again."""
+        with contextlib.suppress(StoreError):
+            await self.sync()
+
+    async def _write(self) -> None:
+        async with self._writing:
+            pending, readings = self._pending, self.readings
+            self._pending, self.readings = {}, []
+            try:
+                await self._loop.run_in_executor(self._thread, self._commit, pending, readings)
+            except StoreError as error:
+                self._pending = pending | self._pending
+                self.readings = (readings + self.readings)[-BACKLOG:]
+                self._set_failure(str(error))
+            else:
+                self._set_failure(None)
+
+    def _commit(self, pending: dict[Hashable, Callable[[], object]], readings: list[Row]) -> None:
+        with self.store.database.transaction():
+            for write in pending.values():
+                write()
+            self.store.readings.append(readings)
+
+    def _set_failure(self, failure: str | None) -> None:
+        before, self.failure = self.failure, failure
+        if failure and not before:
+            remedy = "Free some space or mend the disk."
+            self.emit("disk_failing", f"cannot write the record, so nothing new will start: {failure}", remedy=remedy)
+        elif before and not failure:
+            self.emit("disk_back", "the record is being written again")
+
+    async def keep_up(self) -> None:
+        """Write readings and events as they come, with the time at which labd was last known to be running."""
+        while True:
+            timer = self._loop.call_later(self._interval, self._due.set)
+            await self._due.wait()
+            timer.cancel()
+            self._due.clear()
+            self.remember("alive", self.now())
+            await self.try_sync()
+
+    async def close(self) -> None:
+        await self.try_sync()
+        self._thread.shutdown(wait=False)

@@ -1,0 +1,64 @@
+"""Reads every instrument at the lab's poll, one task for each line, so that a wedged port delays no other."""
+
+import asyncio
+import math
+from collections.abc import Mapping, Sequence
+
+from labd.bench.channels import Channels
+from labd.bench.instrument import Instrument
+from labd.core.units import Quantity
+from labd_drivers.base import Compensated
+from labd_drivers.errors import DriverError
+
+# On a shared line each try at a dead instrument costs its neighbours a time-out.
+DEAD_RETRY = 5.0  # s
+COMPENSATION_STEP = 0.2  # K
+
+
+class Sampler:
+    def __init__(self, instruments: Sequence[Instrument], channels: Channels, poll: float) -> None:
+        self.begun = asyncio.Event()  # every instrument has been tried once
+        self._instruments, self._channels, self._poll = instruments, channels, poll
+        self._next_try = dict.fromkeys(instruments, -math.inf)
+        self._compensated: dict[Instrument, tuple[int, float]] = {}
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        due = loop.time()
+        while True:
+            for instrument in self._instruments:
+                if loop.time() >= self._next_try[instrument]:
+                    self._put(instrument, await self._read(instrument))
+            self.begun.set()
+            due = max(due + self._poll, loop.time())
+            await asyncio.sleep(due - loop.time())
+
+    async def _read(self, instrument: Instrument) -> Mapping[str, float | str]:
+        was_down = instrument.down_since is not None
+        try:
+            driver = await instrument.connect()
+            if instrument.config.sensor and isinstance(driver, Compensated):
+                await self._compensate(instrument, instrument.config.sensor)
+            return await driver.read()
+        except DriverError as error:
+            instrument.failed(error)
+            if was_down and len(self._instruments) > 1:
+                self._next_try[instrument] = asyncio.get_running_loop().time() + DEAD_RETRY
+            return dict.fromkeys(instrument.config.channels, error.code.replace("_", " "))
+
+    def _put(self, instrument: Instrument, values: Mapping[str, float | str]) -> None:
+        for key, value in values.items():
+            if not isinstance(value, str):
+                slope, offset = instrument.corrections.get(key, (1.0, 0.0))
+                value = value * slope + offset if math.isfinite(value) else "not a number"
+            self._channels.put(f"{instrument.name}.{key}", value)
+
+    async def _compensate(self, instrument: Instrument, channel: str) -> None:
+        """Tell a pH circuit the liquid's temperature when that has moved, and after anything that may have reset it."""
+        if (value := self._channels.reading(channel).value) is None:
+            return
+        celsius = Quantity(value, self._channels.info(channel).unit).to("degC")
+        interruptions, sent = self._compensated.get(instrument, (-1, celsius))
+        if interruptions != instrument.interruptions or abs(celsius - sent) >= COMPENSATION_STEP:
+            await instrument.driver.compensate(celsius)
+            self._compensated[instrument] = (instrument.interruptions, celsius)

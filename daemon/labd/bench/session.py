@@ -1,0 +1,142 @@
+"""One owner's claim on instruments and containers: a run's, or a lease from outside."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+from labd.bench.recorder import Recorder
+from labd.bench.tasks import Interruptible
+from labd.config.limits import Limits
+from labd.core.errors import Aborted, Failed, LabdError, Tripped
+
+if TYPE_CHECKING:
+    from labd.bench.interlocks import Watch
+
+PAUSE = "pause"  # the key of the hold that a person asked for
+STOCK = "stock"  # and of the one that a refill lifts
+
+
+@dataclass(frozen=True)
+class Hold:
+    reason: str
+    remedy: str
+    since: float
+    by_person: bool = True  # else a condition lifts it
+    cold: bool = False  # the bench goes safe at once, and not only when the wait has grown long
+
+
+@dataclass
+class Output:
+    """What the owner wants of an instrument. It outlasts the safe state, so that it can be restored."""
+
+    to: float | None = None  # °C
+    control: str | None = None
+    speed: float | None = None  # rpm
+    on: bool | None = None
+
+
+class Session:
+    def __init__(self, owner: str, run: str | None, claims: frozenset[str], recorder: Recorder) -> None:
+        self.owner, self.run, self.claims = owner, run, claims
+        self.limits: dict[str, Limits] = {}
+        self.holds: dict[str, Hold] = {}
+        self.outputs: dict[str, Output] = {}
+        self.identities: dict[str, str] = {}
+        self.watches: list[Watch] = []
+        self.parked = False  # the safe state stands in for the outputs
+        self.unsure: set[str] = set()  # instruments that may have lost their set-points
+        self.disturbed = 0.0  # when an outage last spoilt what was being done
+        self._raised: list[str] = []
+        self.left: float | None = None  # when labd last attended to it; None while it does
+        self.waiting_since: float | None = None  # for a person or a model
+        self.working = 0  # actions under way, less those that wait for a person
+        self.over: LabdError | None = None  # why nothing more will be done
+        self.on_over: Callable[[], object] = lambda: None
+        self.tending: asyncio.Task[Any] | None = None  # restoring the outputs
+        self._recorder = recorder
+        self._blocks: list[Interruptible] = []
+
+    @property
+    def needs_person(self) -> bool:
+        return any(hold.by_person for hold in self.holds.values())
+
+    def hold(
+        self, key: str, reason: str, remedy: str, *, by_person: bool = True, cold: bool = False, actor: str = "labd"
+    ) -> None:
+        if key not in self.holds:
+            self.holds[key] = Hold(reason, remedy, self._recorder.now(), by_person, cold)
+            self.save()
+            self._recorder.emit("hold", reason, run=self.run, actor=actor, key=key, remedy=remedy, by_person=by_person)
+
+    def hold_once(self, key: str, reason: str, remedy: str) -> None:
+        """A cold hold that replay does not raise again after a person has lifted it."""
+        if key not in self._raised:
+            self._raised = [*self._raised[-20:], key]
+            self.hold(key, reason, remedy, cold=True)
+
+    def lift(self, key: str, actor: str = "labd") -> None:
+        if hold := self.holds.pop(key, None):
+            self.save()
+            self._recorder.emit("lifted", f"no longer held: {hold.reason}", run=self.run, actor=actor, key=key)
+
+    def disturb(self, how: str) -> None:
+        self.disturbed = self._recorder.now()
+        self.save()
+        self._recorder.emit("disturbed", how, run=self.run)
+
+    def end(self, error: LabdError) -> None:
+        """Interrupt whatever is being done, and let nothing follow."""
+        if self.over is None:
+            self.over = error
+            self.save()
+            for block in self._blocks:
+                asyncio.get_running_loop().call_soon(block.interrupt, error)
+            self.on_over()
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """All work for this session is done inside such a block, so that `end` can reach it."""
+        if self.over:
+            raise self.over
+        with Interruptible() as block:
+            self._blocks.append(block)
+            try:
+                yield
+            finally:
+                self._blocks.remove(block)
+
+    def save(self) -> None:
+        """A lease is not kept: after a restart its instruments are safe and free."""
+        if self.run:
+            state = {
+                "claims": sorted(self.claims),
+                "holds": {key: asdict(hold) for key, hold in self.holds.items()},
+                "outputs": {name: vars(output).copy() for name, output in self.outputs.items()},
+                "identities": dict(self.identities),
+                "disturbed": self.disturbed,
+                "raised": list(self._raised),
+                "left": self.left,
+                "waiting_since": self.waiting_since,
+                "over": self.over and [self.over.code, str(self.over)],
+            }
+            self._recorder.remember(f"session/{self.run}", state)
+
+    @classmethod
+    def recall(cls, run: str, state: dict[str, Any], alive: float, recorder: Recorder) -> "Session":
+        session = cls(run, run, frozenset(state["claims"]), recorder)
+        session.holds = {key: Hold(**hold) for key, hold in state["holds"].items()}
+        session.outputs = {name: Output(**output) for name, output in state["outputs"].items()}
+        session.identities, session.disturbed, session._raised = (
+            state["identities"],
+            state["disturbed"],
+            state["raised"],
+        )
+        session.left, session.waiting_since = state["left"] or alive, state["waiting_since"]
+        session.parked = True
+        if state["over"]:
+            code, reason = state["over"]
+            session.over = {Tripped.code: Tripped, Aborted.code: Aborted}.get(code, Failed)(reason)
+        session.save()
+        return session

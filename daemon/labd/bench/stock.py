@@ -1,0 +1,49 @@
+"""Volumes that are known only within bounds, and what a transfer does to them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from labd.config.lab import Lab
+from labd.config.limits import DUST
+from labd.core.errors import Refused
+from labd.core.text import figure
+
+
+class Bounds(NamedTuple):
+    """The true volume, in mL, lies between these."""
+
+    low: float = 0.0
+    high: float = 0.0
+
+    def __str__(self) -> str:
+        if self.high - self.low < 1e-6:
+            return f"{figure(round(self.low, 6))} mL"
+        return f"{figure(round(self.low, 6))} mL confirmed, up to {figure(self.high - self.low)} mL uncertain"
+
+    def plus(self, low: float, high: float) -> "Bounds":
+        return Bounds(round(max(self.low + low, 0), 9), round(max(self.high + high, 0), 9))
+
+
+Levels = dict[str, Bounds]
+
+
+def move(levels: Levels, source: str, target: str, sure: float, maybe: float = 0.0) -> None:
+    """What may have moved fills the target, but frees no room in the source. An empty source gives only air."""
+    there = levels[source]
+    levels[target] = levels[target].plus(min(sure, there.low), min(sure + maybe, there.high))
+    levels[source] = there.plus(-sure - maybe, -sure)
+
+
+def check_room(lab: Lab, levels: Mapping[str, Bounds], pump: str, volume: float, *, emptying: bool) -> None:
+    """Refuse a dose that its source may not cover or its target may not hold. One that is `emptying` may run dry."""
+    config = lab.instruments[pump]
+    assert config.source
+    assert config.into
+    source, target, capacity = levels[config.source], levels[config.into], lab.containers[config.into].capacity
+    if not emptying and volume > source.low + DUST:
+        raise Refused("stock", f"{config.source} holds {source}, which does not cover {figure(volume)} mL")
+    if target.high + min(volume, source.high) > capacity + DUST:
+        room = figure(max(capacity - target.high, 0))
+        raise Refused(
+            "capacity", f"{config.into} has room for {room} mL, not for {figure(min(volume, source.high))} mL"
+        )

@@ -1,0 +1,192 @@
+"""One entry under `instruments:`. labd's keys are read here, and all others by the driver's own settings model."""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from labd.config.document import Location, Section, faults, keys_of, located
+from labd.config.limits import Limits
+from labd.core.errors import InputError, NotFound
+from labd.core.quantity import Celsius, Fraction, Kelvin, Seconds, convert
+from labd.core.text import unknown
+from labd_drivers.base import Channel, Driver, Heater, Pump, PumpRange, Settings, Stirrer, Switch
+from labd_drivers.line import SerialSettings
+from labd_drivers.registry import driver_class, driver_names
+
+MANUAL = "manual"  # a person with a pipette: a pump with no driver and no line
+Role = Literal["heater", "stirrer", "pump", "switch"]
+_ROLES: dict[Role, type] = {"heater": Heater, "stirrer": Stirrer, "pump": Pump, "switch": Switch}
+# For each role: the keys that it needs, then the limits and the `safe:` keys that it may have.
+_NEEDS: dict[Role, tuple[str, ...]] = {"heater": ("limits.temperature",), "pump": ("source", "into", "limits.dose")}
+_MAY_HAVE: dict[Role, tuple[str, ...]] = {
+    "heater": ("limits.temperature", "limits.min_temperature", "safe.heat"),
+    "stirrer": ("limits.speed", "safe.stir"),
+    "pump": ("limits.dose", "limits.rate", "limits.per_hour", "limits.total"),
+    "switch": ("safe.position",),
+}
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w{0,39}", text, re.ASCII):
+        raise InputError(
+            "a name starts with a letter and has up to 40 letters, digits and _, so that a condition can use it"
+        )
+    return text
+
+
+def _container(name: str, info: ValidationInfo) -> str:
+    known = (info.context or {}).get("containers", [name])
+    if name not in known:
+        raise NotFound("container", name, known)
+    return name
+
+
+def _word_or(unit: str, *words: str) -> BeforeValidator:
+    return BeforeValidator(lambda text: text if text in words else convert(text, unit))
+
+
+Name = Annotated[str, AfterValidator(_name)]
+ContainerName = Annotated[str, AfterValidator(_container)]
+
+
+class Safe(Section):
+    """What the safe state is for this instrument."""
+
+    heat: Annotated[Literal["off"] | float, _word_or("degC", "off")] = "off"  # a temperature only if it can cool
+    stir: Annotated[Literal["keep", "off"] | float, _word_or("rpm", "keep", "off")] = "keep"
+    position: Literal["on", "off", "keep"] = "off"
+
+
+class Checks(Section):
+    """How a heater is checked for its effect. The defaults suit a flask on a hotplate."""
+
+    room: Celsius = 20
+    window: Seconds = 600  # in which heating has to show
+    rise: Kelvin = 1  # the least that counts as showing
+    share: Fraction = 0.25  # of the way from room to set-point; a vessel that is warmer may rightly stop rising
+    coast: Seconds = 120  # for which a heater may go on rising after it was turned down
+    runaway: Kelvin = 5  # a later rise that means that it is stuck on
+    frozen: Kelvin = 10  # by which the heater may move while its sensor repeats one number for a whole window
+
+
+class Tuning(Section):
+    """The PI loop behind `heat` with `control`. The defaults suit a flask on a hotplate."""
+
+    gain: float = Field(4, gt=0)  # K of set-point for each K of error
+    integral: Seconds = 420
+
+
+class InstrumentConfig(Section):
+    driver: str
+    port: str | None = None
+    serial: SerialSettings | None = None
+    vessel: ContainerName | None = None
+    sensor: str | None = None  # for a heater, the channel that shows its effect; for a pH circuit, its temperature
+    source: ContainerName | None = None
+    into: ContainerName | None = None
+    limits: Limits = Limits()
+    safe: Safe = Safe()
+    checks: Checks = Checks()
+    tuning: Tuning = Tuning()
+    settings: SerializeAsAny[Settings] = Settings()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _with_settings(cls, data: Any, handler: Any) -> Any:
+        if not isinstance(data, dict) or "driver" not in data:
+            return handler(data)
+        name, names = str(data["driver"]).lower(), [*driver_names(), MANUAL]
+        if name not in names:
+            raise located([(("driver",), unknown("driver", data["driver"], names))])
+        own = [key for key in keys_of(cls) if key != "settings"]
+        common = {key: value for key, value in data.items() if key in own} | {"driver": name}
+        model = Settings if name == MANUAL else driver_class(name).settings_model
+        found = _misfits(name, data)
+        try:
+            rest = {key: value for key, value in data.items() if key not in own}
+            common["settings"] = model.model_validate(rest, context={"quantity": convert})
+        except ValidationError as error:
+            found += faults(error, own + keys_of(model))
+        try:
+            config = handler(common)
+        except ValidationError as error:
+            found += faults(error)
+        if found:
+            raise located(found)
+        return config
+
+    @cached_property
+    def kind(self) -> type[Driver[Any]] | None:
+        return None if self.driver == MANUAL else driver_class(self.driver)
+
+    @cached_property
+    def roles(self) -> frozenset[Role]:
+        return _roles(self.driver)
+
+    @cached_property
+    def channels(self) -> Mapping[str, Channel]:
+        return self.kind.channels(self.settings) if self.kind else {}
+
+    @cached_property
+    def line_settings(self) -> SerialSettings:
+        default = self.kind.serial if self.kind else SerialSettings()
+        return default.model_copy(update=self.serial.model_dump(exclude_unset=True)) if self.serial else default
+
+    @cached_property
+    def pump_range(self) -> PumpRange | None:
+        return self.kind.range(self.settings) if self.kind and issubclass(self.kind, Pump) else None
+
+    @cached_property
+    def watchdog(self) -> float | None:
+        """Seconds of silence after which the instrument stops by itself."""
+        if self.kind and issubclass(self.kind, Heater):
+            return self.kind.watchdog(self.settings)
+        return self.pump_range.watchdog if self.pump_range else None
+
+    @property
+    def can_cool(self) -> bool:
+        return bool(self.kind and issubclass(self.kind, Heater) and self.kind.can_cool)
+
+    @property
+    def containers(self) -> set[str]:
+        return {name for name in (self.vessel, self.source, self.into) if name}
+
+
+def _roles(driver: str) -> frozenset[Role]:
+    kind = Pump if driver == MANUAL else driver_class(driver)
+    return frozenset(role for role, base in _ROLES.items() if issubclass(kind, base))
+
+
+def _misfits(driver: str, data: dict[str, Any]) -> list[tuple[Location, str]]:
+    """Keys that this kind of instrument needs and lacks, or has and cannot use."""
+    roles = _roles(driver)
+    nested = {
+        f"{key}.{inner}"
+        for key, model in (("limits", Limits), ("safe", Safe))
+        if isinstance(data.get(key), dict)
+        for inner, value in data[key].items()
+        if inner in model.model_fields and value is not None
+    }
+    given = nested | {key for key, value in data.items() if value is not None}
+    found: list[tuple[Location, str]] = [
+        (tuple(key.split(".")), f"is missing; every {role} needs it")
+        for role in roles
+        for key in _NEEDS.get(role, ())
+        if key not in given
+    ]
+    allowed = {key for role in roles for key in _MAY_HAVE[role]}
+    found += [(tuple(key.split(".")), f"does not apply to a {driver}; remove it") for key in nested - allowed]
+    if driver != MANUAL and "port" not in given:
+        found.append((("port",), "is missing; give a device such as /dev/ttyUSB0 or COM3, or socket://host:port"))
+    return found

@@ -1,0 +1,168 @@
+"""The lab file: one bench with its containers, instruments, limits and interlocks."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, PrivateAttr, model_validator
+
+from labd.config.alerts import AlertsConfig
+from labd.config.document import Document, Section, located, read_text
+from labd.config.instrument import InstrumentConfig, Name, Role
+from labd.config.interlock import Interlock
+from labd.config.model import ModelConfig
+from labd.core.errors import InputError, NotFound
+from labd.core.quantity import Millilitres, Seconds
+from labd.core.units import Quantity, Unit, multiply, unit, usual_unit
+
+
+class Container(Section):
+    capacity: Millilitres = Field(gt=0)
+    volume: Millilitres = 0  # at the first start; from then on the store knows
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.volume > self.capacity:
+            raise located([(("volume",), f"is more than the capacity of {self.capacity:g} mL")])
+        return self
+
+
+class Waits(Section):
+    """How long labd waits for a person or a model."""
+
+    heated: Seconds = 3600  # with the heat on; then the bench goes safe, and the run goes on waiting
+    longest: Seconds = 72 * 3600  # in any one hold; then the run fails
+    lease: Seconds = 1800  # after the last action from outside a run; then its instruments go safe
+
+
+@dataclass(frozen=True)
+class ChannelInfo:
+    unit: Unit
+    measured: bool = True  # not a set-point or a count
+    counted: bool = False  # by labd's inventory: it changes in steps and never goes stale
+
+
+class Lab(Section):
+    name: str = Field("lab", min_length=1, max_length=80)
+    poll: Seconds = Field(1, ge=0.05, le=60)
+    grace: Seconds = 30  # for which a reading that safety depends on may be missing
+    resume_within: Seconds = 600
+    waits: Waits = Waits()
+    containers: dict[Name, Container] = {}
+    instruments: dict[Name, InstrumentConfig] = {}
+    interlocks: dict[str, Interlock] = {}
+    model: ModelConfig | None = None
+    alerts: AlertsConfig = AlertsConfig()
+    simulation: dict[str, Any] | None = None  # checked by the simulators' own model
+    simulated: str | None = None  # names the `labd sim` process that serves these ports
+
+    _document: Document = PrivateAttr()
+
+    @property
+    def document(self) -> Document:
+        """The file that this was read from."""
+        return self._document
+
+    @property
+    def stale_after(self) -> float:
+        """Age in seconds at which a reading no longer says anything about the present."""
+        return max(3 * self.poll, self.poll + 4)
+
+    @cached_property
+    def channels(self) -> dict[str, ChannelInfo]:
+        counted = ChannelInfo(unit("mL"), measured=False, counted=True)
+        found = {}
+        for name, instrument in self.instruments.items():
+            for key, channel in instrument.channels.items():
+                with self._document.at("instruments", name, "channels", key):
+                    found[f"{name}.{key}"] = ChannelInfo(unit(channel.unit), channel.measured)
+        found |= {f"{name}.delivered": counted for name in self.having("pump")}
+        return found | {f"{name}.volume": counted for name in self.containers}
+
+    def channel(self, name: str) -> ChannelInfo:
+        if name not in self.channels:
+            raise NotFound("channel", name, self.channels)
+        return self.channels[name]
+
+    def having(self, role: Role) -> list[str]:
+        return [name for name, instrument in self.instruments.items() if role in instrument.roles]
+
+
+class DryScope:
+    """A lab's channels with their units but no values: evaluating an expression here checks its names and units."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        self.read: set[str] = set()  # the channels that were asked for
+
+    def variable(self, name: str) -> Quantity | str:
+        raise InputError(f"the lab file has no ${name}; parameters belong to an experiment")
+
+    def channel(self, name: str) -> Quantity:
+        self.read.add(name)
+        return Quantity(math.nan, self.lab.channel(name).unit)
+
+    def change(self, name: str, seconds: float) -> Quantity:
+        return Quantity(math.nan, self.channel(name).unit.difference)
+
+    def slope(self, name: str, seconds: float) -> Quantity:
+        return per_second(math.nan, self.channel(name).unit)
+
+
+def per_second(rate: float, of: Unit) -> Quantity:
+    """A channel's rate of change as a quantity."""
+    result = usual_unit(multiply(of.difference.dimensions, unit("s").dimensions, -1))
+    return Quantity(rate * of.scale / result.scale, result)
+
+
+def load_lab(path: Path) -> Lab:
+    if not path.exists():
+        raise InputError(f"{path}: no such lab file; name one with --lab, or write examples with `labd init DIR`")
+    return parse_lab(read_text(path), str(path))
+
+
+def parse_lab(text: str, file: str = "lab.yaml") -> Lab:
+    """Raises FileError with everything that is wrong."""
+    document = Document(text, file)
+    containers = document.data.get("containers")
+    context = {"containers": list(containers) if isinstance(containers, dict) else []}
+    lab = document.validate(Lab, context, ("containers", "instruments", "interlocks"))
+    lab._document = document
+    _ = lab.channels  # notes unknown units
+    for name, instrument in lab.instruments.items():
+        _check_instrument(lab, name, instrument)
+    for name, interlock in lab.interlocks.items():
+        with document.at("interlocks", name):
+            interlock.check(DryScope(lab))
+    document.raise_problems()
+    return lab
+
+
+def _check_instrument(lab: Lab, name: str, instrument: InstrumentConfig) -> None:
+    def complain(message: str, *key: str) -> None:
+        lab.document.complain(("instruments", name, *key), message)
+
+    if name in lab.containers:
+        complain("a container has the same name; rename one of them")
+    if instrument.sensor:
+        with lab.document.at("instruments", name, "sensor"):
+            DryScope(lab).channel(instrument.sensor).to("degC")
+    if instrument.source and instrument.source == instrument.into:
+        complain("is the same container as `source`", "into")
+    if instrument.safe.heat != "off" and not instrument.can_cool:
+        complain("only an instrument that can cool may keep a temperature in the safe state; use `off`", "safe", "heat")
+    if instrument.watchdog and instrument.watchdog < 2 * lab.poll:
+        complain(f"must be at least twice `poll` ({lab.poll:g} s), or it fires between two polls", "watchdog")
+    for other_name, other in lab.instruments.items():
+        if other_name == name:
+            break
+        if instrument.port and other.port == instrument.port:
+            addresses = {getattr(each.settings, "address", None) for each in (instrument, other)}
+            if None in addresses or (len(addresses) == 1 and (instrument.roles or other.roles)):
+                complain(
+                    f"{other_name} has this port too; instruments that share one each need their own `address`", "port"
+                )
+            elif other.serial and instrument.serial and other.line_settings != instrument.line_settings:
+                complain(f"differs from that of {other_name}, which is on the same port", "serial")

@@ -1,0 +1,113 @@
+"""A run as the agent sees it from the main loop. Each method is one call to the bench, and is safe to repeat on replay."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from labd.actions.base import Action
+from labd.bench.bench import Bench
+from labd.bench.thread import BenchThread
+from labd.core.reading import Reading
+from labd.core.status import Status
+from labd.experiment.experiment import Experiment
+from labd.experiment.runner import Runner
+from labd.store.rows import Entry, Parameters, Question, Run, Trial
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    reason: str
+
+
+@dataclass(frozen=True)
+class Present:
+    """The bench at this moment."""
+
+    at: float
+    readings: dict[str, Reading]  # by channel; the counted ones give levels and volumes dosed
+    outputs: dict[str, dict[str, Any]]  # by instrument: `to` in °C, `control`, `speed` in rpm, `on`; None where not set
+
+
+class Execution:
+    """Once the run has been tripped or aborted, any method that acts raises that error; let it pass."""
+
+    def __init__(self, thread: BenchThread, bench: Bench, experiment: Experiment, run: Run) -> None:
+        self.experiment, self.run, self.lab, self.store = experiment, run, bench.lab, bench.store
+        self.on_status: Callable[[Status], None] = lambda status: None  # called on the bench's loop
+        self.runner = Runner(bench, experiment, run)
+        self._thread, self._bench = thread, bench
+
+    def now(self) -> float:
+        """UTC by the bench's clock, which on a simulated bench stands still between calls."""
+        return self._bench.now()
+
+    def report(self, status: Status) -> None:
+        """Say what the agent is doing. Holds and pauses show by themselves."""
+        self._thread.loop.call_soon_threadsafe(self.on_status, status)
+
+    def emit(self, kind: str, message: str, **data: Any) -> None:
+        """Put an event on the run's record, and tell the log, the page and the metrics."""
+        self._thread.loop.call_soon_threadsafe(
+            lambda: self._bench.recorder.emit(kind, message, run=self.run.id, **data)
+        )
+
+    async def trial(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial:
+        """Run one trial with its cleanup. `call` is its place among the step's calls. A failure is in the Trial, not raised."""
+        return await self._thread.call(lambda: self.runner.trial(step, call, parameters, decider))
+
+    async def act(self, step: int, call: int, action: Action, decider: str) -> Entry:
+        """Carry out one action. A refusal or failure is in the Entry, not raised. Its readings are in the store on return."""
+        return await self._thread.call(lambda: self.runner.act(step, call, action, decider))
+
+    async def unheld(self) -> None:
+        """Return once the run is neither paused nor held for a person."""
+        await self._thread.call(self.runner.unheld)
+
+    async def hold(self, key: str, reason: str, remedy: str) -> None:
+        """Hold for a person, with the bench safe, and return when they let the run go on. Each `key` holds only once."""
+
+        async def work() -> None:
+            self.runner.session.hold_once(key, reason, remedy)
+            await self.runner.unheld()
+
+        await self._thread.call(work)
+
+    async def approval(self, step: int, message: str, timeout: float) -> Question:
+        """Ask for a step's approval and wait. Only the status `yes` means yes."""
+
+        async def work() -> Question:
+            questions = self._bench.questions
+            return await questions.wait(
+                await questions.post(f"{self.run.id}/{step}/approval", self.run.id, "approval", message, timeout, {})
+            )
+
+        return await self._attended(work)
+
+    async def results(self, pending: int = 0) -> None:
+        """Return once at most `pending` trials await a late result."""
+
+        async def work() -> None:
+            recorder, trials = self._bench.recorder, self.store.trials
+            while await recorder.read(lambda: trials.count("run = ? AND status = 'pending'", self.run.id)) > pending:
+                await self._bench.supervisor.beat()
+
+        await self._attended(work)
+
+    async def present(self) -> Present:
+        def look() -> Present:
+            outputs = {name: dict(vars(output)) for name, output in self.runner.session.outputs.items()}
+            return Present(
+                self.now(), {name: self._bench.channels.reading(name) for name in self.lab.channels}, outputs
+            )
+
+        return await self._thread.do(look)
+
+    async def _attended(self, work: Callable[[], Awaitable[T]]) -> T:
+        async def guarded() -> T:
+            with self.runner.session.interruptible():
+                return await work()
+
+        return await self._thread.call(guarded)

@@ -1,0 +1,81 @@
+"""An experiment file that has been checked against a lab, with all that follows from the two."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from labd.actions.rehearsal import Rehearsal
+from labd.actions.variables import Variables
+from labd.bench.gate import Rules
+from labd.bench.stock import Bounds, Levels
+from labd.config.lab import Lab
+from labd.core.units import Quantity, Unit
+from labd.experiment.file import ExperimentFile, Kind
+from labd.store.rows import Parameters
+
+DEFAULT_STEPS = {"campaign": 20, "task": 50}
+
+
+@dataclass
+class Experiment:
+    file: ExperimentFile
+    path: str
+    text: str
+    kind: Kind
+    lab: Lab
+    rules: Rules
+    trials: list[Parameters] = field(default_factory=list)  # that the file fixes; a plain recipe has one
+    tools: list[str] = field(default_factory=list)  # of a task
+    claims: frozenset[str] = frozenset()  # the instruments that it commands, and their containers
+    reads: frozenset[str] = frozenset()  # channels
+    units: dict[str, Unit] = field(default_factory=dict)  # of its results
+
+    @property
+    def name(self) -> str:
+        return self.file.name or Path(self.path).stem
+
+    @property
+    def decider(self) -> Literal["fixed", "optimizer", "model"]:
+        """Who decides once the fixed trials are done."""
+        if self.kind != "campaign":
+            return "fixed" if self.kind == "recipe" else "model"
+        return self.file.agent.decider or ("model" if self.lab.model else "optimizer")
+
+    @property
+    def steps(self) -> int:
+        """The most steps that a run may take."""
+        return self.file.budget.steps or len(self.trials) + DEFAULT_STEPS.get(self.kind, 0)
+
+    @property
+    def target(self) -> float | None:
+        """In the unit of the goal's result."""
+        goal = self.file.goal
+        return goal.target.to(self.units[goal.result]) if goal and goal.target else None
+
+    @property
+    def needs(self) -> list[str]:
+        """The instruments without which it cannot run: those that it commands or reads, and those that guard it."""
+        channels = {*self.reads, *(name for each in self.lab.interlocks.values() for name in each.when.channels)}
+        channels |= {each.sensor for name, each in self.lab.instruments.items() if each.sensor and name in self.claims}
+        names = self.claims | {channel.split(".")[0] for channel in channels}
+        return [name for name, each in self.lab.instruments.items() if name in names and each.kind]
+
+    def variables(self) -> Variables:
+        return Variables({name: each.derived for name, each in self.file.results.items() if each.derived})
+
+    def bind(self, parameters: Parameters, sample: str) -> Mapping[str, Quantity | str]:
+        """What `$names` stand for in one trial."""
+        return {name: self.file.parameters[name].variable(value) for name, value in parameters.items()} | {
+            "trial": sample
+        }
+
+    def rehearsal(self, levels: Levels | None = None) -> Rehearsal:
+        """A fresh rehearsal, from these levels or from those in the lab file."""
+        at_first = {name: Bounds(each.volume, each.volume) for name, each in self.lab.containers.items()}
+        return Rehearsal(self.rules, self.variables(), levels or at_first)
+
+    def rehearse_trial(self, rehearsal: Rehearsal, parameters: Parameters) -> None:
+        rehearsal.variables.values |= self.bind(parameters, "this trial")
+        rehearsal.run(self.file.procedure, "procedure")
+        rehearsal.run(self.file.cleanup, "cleanup")

@@ -1,0 +1,76 @@
+"""The experiment file. What it holds decides what kind it is."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from labd.actions.ask import UnitName
+from labd.actions.base import Procedure
+from labd.config.document import Section
+from labd.config.instrument import Name
+from labd.config.interlock import Interlock
+from labd.config.limits import Limits
+from labd.core.errors import InputError
+from labd.core.quantity import AnyExpression, AnyQuantity, Seconds
+from labd.experiment.agent_config import AgentConfig
+from labd.experiment.parameters import Parameter
+
+Kind = Literal["recipe", "campaign", "task"]
+
+
+class Result(Section):
+    """A result that `is` derived from others, or the valid range of one that is measured."""
+
+    derived: AnyExpression | None = Field(None, alias="is")
+    unit: UnitName | None = None
+    min: AnyQuantity | None = None
+    max: AnyQuantity | None = None
+
+
+class Goal(Section):
+    maximize: str | None = None
+    minimize: str | None = None
+    target: AnyQuantity | None = None  # reaching it ends the run
+    require: AnyExpression | None = None  # a trial that does not meet it is never the best
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if (self.maximize is None) == (self.minimize is None):
+            raise InputError("give one of `maximize` and `minimize`, with the name of a result")
+        return self
+
+    @property
+    def result(self) -> str:
+        return str(self.maximize or self.minimize).removeprefix("$")
+
+
+class Budget(Section):
+    steps: int | None = Field(None, ge=1, le=1_000_000)
+    time: Seconds | None = None
+    tokens: int | None = Field(None, ge=1)
+
+
+class Approval(Section):
+    """A person has to agree to each step, or to each trial for which `when` holds."""
+
+    when: AnyExpression | None = None
+    timeout: Seconds = 3600
+
+
+class ExperimentFile(Section):
+    name: str | None = Field(None, min_length=1, max_length=80)
+    objective: str = Field("", max_length=2000)
+    parameters: dict[Name, Parameter] = Field({}, max_length=30)
+    trials: list[dict[str, Any]] = []
+    setup: Procedure = []
+    procedure: Procedure = []
+    cleanup: Procedure = []
+    teardown: Procedure = []
+    results: dict[Name, Result] = Field({}, max_length=100)
+    goal: Goal | None = None
+    tools: list[str] | None = None
+    limits: dict[str, Limits] = {}
+    interlocks: dict[str, Interlock] = {}
+    approval: Approval | None = None
+    budget: Budget = Budget()
+    agent: AgentConfig = AgentConfig()

@@ -1,0 +1,164 @@
+"""Reading an experiment file, and finding everything that is wrong with it before anything moves."""
+
+from pathlib import Path
+
+from labd.actions.base import vocabulary
+from labd.actions.rehearsal import Rehearsal
+from labd.actions.tools import usable
+from labd.bench.gate import Rules
+from labd.config.document import Document, Location, read_text
+from labd.config.lab import Lab
+from labd.core.errors import InputError, NotFound, Refused
+from labd.core.units import unit
+from labd.experiment.experiment import Experiment
+from labd.experiment.file import ExperimentFile, Kind
+from labd.experiment.parameters import expand, extremes
+from labd.store.rows import Parameters
+
+MAX_TRIALS = 2000
+_COLLECTIONS = ("parameters", "setup", "procedure", "cleanup", "teardown", "results", "limits", "interlocks")
+
+
+def load_experiment(path: Path, lab: Lab) -> Experiment:
+    return parse_experiment(read_text(path), lab, str(path))
+
+
+def parse_experiment(text: str, lab: Lab, path: str = "experiment.yaml") -> Experiment:
+    """Raises FileError with everything that is wrong."""
+    document = Document(text, path)
+    file = document.validate(ExperimentFile, {"lab": lab}, _COLLECTIONS)
+    limits = {}
+    for name, tighter in file.limits.items():
+        with document.at("limits", name):
+            if name not in lab.instruments:
+                raise NotFound("instrument", name, lab.instruments)
+            limits[name] = lab.instruments[name].limits.tightened(tighter)
+    experiment = Experiment(file, path, text, _kind(document), lab, Rules(lab, limits))
+    _check_decider(experiment, document)
+    _read_trials(experiment, document)
+    _read_tools(experiment, document)
+    reported: set[Location] = set()
+    for parameters in (
+        experiment.trials if experiment.kind == "recipe" and experiment.trials else extremes(file.parameters)
+    ):
+        rehearsal = _rehearse(experiment, parameters)
+        experiment.claims |= rehearsal.claims
+        experiment.reads |= rehearsal.read
+        for place, error in rehearsal.problems:
+            if place not in reported:
+                reported.add(place)
+                with document.at(*place):
+                    raise _for_these(error, experiment, parameters)
+    document.raise_problems()
+    return experiment
+
+
+def _kind(document: Document) -> Kind:
+    """By the keys that were written, so that a faulty entry does not make it seem another kind."""
+    keys = {key for key, value in document.data.items() if value}
+    if "procedure" not in keys:
+        if not document.problems and "objective" not in keys:
+            document.complain((), "an experiment needs a `procedure`, or an `objective` and `tools` for a model")
+        for key in keys & {"parameters", "trials", "goal", "cleanup"} if not document.problems else ():
+            document.complain((key,), "needs a `procedure`")
+        return "task" if "objective" in keys and not keys & {"parameters", "goal"} else "recipe"
+    if "tools" in keys:
+        document.complain(("tools",), "are for a task, which has no `procedure`; remove one of the two")
+    if "parameters" in keys and not keys & {"goal", "trials"} and not document.problems:
+        document.complain(("parameters",), "need a `goal` to search for, or fixed `trials`")
+    return "campaign" if {"parameters", "goal"} <= keys else "recipe"
+
+
+def _check_decider(experiment: Experiment, document: Document) -> None:
+    if experiment.decider == "model" and not experiment.lab.model:
+        remedy = "" if experiment.kind == "task" else ", or use `decider: optimizer`"
+        place = ("objective",) if experiment.kind == "task" else ("agent", "decider")
+        document.complain(place, f"this needs a model; add `model:` to the lab file{remedy}")
+
+
+def _read_trials(experiment: Experiment, document: Document) -> None:
+    file = experiment.file
+    for name in file.parameters.keys() & {"trial", *file.results}:
+        document.complain(("parameters", name), f"${name} already stands for something else; choose another name")
+    for index, row in enumerate(file.trials):
+        with document.at("trials", index):
+            experiment.trials += expand(row, file.parameters, MAX_TRIALS - len(experiment.trials))
+    if experiment.kind == "recipe" and not file.trials and not file.parameters:
+        experiment.trials = [{}]
+
+
+def _read_tools(experiment: Experiment, document: Document) -> None:
+    if experiment.kind != "task":
+        return
+    lab, listed = experiment.lab, experiment.file.tools
+    for index, name in enumerate(listed or ()):
+        with document.at("tools", index):
+            if name not in vocabulary():
+                raise NotFound("action", name, vocabulary())
+    # A tool that this lab has no instrument for is left out, so that one task can serve several labs.
+    wanted = ("heat", "heat_off", "stir", "dose", "wait", "measure") if listed is None else listed
+    experiment.tools = [name for name in dict.fromkeys(wanted) if name in usable(lab)]
+    roles = {key for name in experiment.tools for key in vocabulary()[name].model_fields}
+    commanded = {name: each for name, each in lab.instruments.items() if each.roles & roles}
+    experiment.claims = frozenset(commanded).union(*(each.containers for each in commanded.values()))
+
+
+def _rehearse(experiment: Experiment, parameters: Parameters) -> Rehearsal:
+    file, rehearsal = experiment.file, experiment.rehearsal()
+    rehearsal.run(file.setup, "setup")
+    of_setup = dict(rehearsal.variables.values)
+    rehearsal.variables.values |= experiment.bind(parameters, "")
+    with rehearsal.at("approval", "when"):
+        if file.approval and file.approval.when:
+            file.approval.when.truth(rehearsal)
+    experiment.rehearse_trial(rehearsal, parameters)
+    rehearsal.check_interlocks(file.interlocks)
+    _check_results(experiment, rehearsal)
+    rehearsal.variables.values = of_setup
+    rehearsal.run(file.teardown, "teardown")
+    return rehearsal
+
+
+def _check_results(experiment: Experiment, rehearsal: Rehearsal) -> None:
+    file, units = experiment.file, experiment.units
+    units |= rehearsal.results
+    for name, result in file.results.items():
+        with rehearsal.at("results", name):
+            if result.derived and result.derived.channels:
+                raise InputError("a result is derived from `$names`; `measure` the channel first")
+            if result.derived and name in rehearsal.results:
+                raise InputError("an action gives a result of this name too; rename one of them")
+            value = rehearsal.variable(name)
+            if isinstance(value, str):
+                raise InputError("a result is a quantity")
+            stated = [each.unit for each in (result.min, result.max) if each]
+            units[name] = unit(result.unit) if result.unit is not None else stated[0] if stated else value.unit
+            for each in filter(None, (value, result.min, result.max)):
+                each.to(units[name])
+    if goal := file.goal:
+        with rehearsal.at("goal", "maximize" if goal.maximize else "minimize"):
+            if goal.result not in units.keys() | file.results.keys():
+                raise NotFound("result", goal.result, units)
+        with rehearsal.at("goal", "target"):
+            if goal.target and (wanted := units.get(goal.result)):
+                if wanted.text and not goal.target.unit.text:
+                    raise InputError(f"missing unit: write {goal.target} {wanted.text}")
+                goal.target.to(wanted)
+        with rehearsal.at("goal", "require"):
+            if goal.require:
+                if goal.require.channels:
+                    raise InputError("can depend only on `$names`; `measure` the channel first")
+                goal.require.truth(rehearsal.variables)
+
+
+def _for_these(error: Exception, experiment: Experiment, parameters: Parameters) -> InputError:
+    """Say at which end of the ranges a limit is passed."""
+    if isinstance(error, NotFound):
+        return error
+    bound = experiment.bind(parameters, "")
+    values = ", ".join(f"{name} = {bound[name]}" for name in parameters)
+    if isinstance(error, Refused):
+        return InputError(
+            f"{error} (with {values}); narrow the range" if values else f"{error}; ask for less, or change the limit"
+        )
+    return InputError(f"{error} (with {values})" if values and "comes to" in str(error) else str(error))

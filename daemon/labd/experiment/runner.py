@@ -1,0 +1,230 @@
+"""One run's procedures, on the bench's loop. Every method may be called again after a crash, and does nothing twice."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import replace
+
+from labd.actions.base import Action
+from labd.actions.context import Frame
+from labd.actions.rehearsal import Rehearsal
+from labd.bench.bench import Bench
+from labd.bench.channels import LiveScope
+from labd.bench.session import STOCK, Session
+from labd.bench.tasks import Interruptible
+from labd.core.errors import Failed, StoreError
+from labd.core.text import span
+from labd.experiment.conclusion import conclude, trial_variables
+from labd.experiment.experiment import Experiment
+from labd.store.rows import Entry, Parameters, Question, Run, Trial
+
+REFILL = "See to it, and tell labd with `labd refill`."
+BY_HAND = "Finish the cleanup by hand, correct the levels with `labd refill`, then run `labd resume`."
+
+
+class Runner:
+    session: Session
+
+    def __init__(self, bench: Bench, experiment: Experiment, run: Run) -> None:
+        self.bench, self.experiment, self.run = bench, experiment, run
+        self._file, self._store = experiment.file, bench.store
+        self._of_run = self._current = experiment.variables()  # the second is a trial's, while there is one
+        self._concluding = asyncio.Lock()
+
+    async def open(self) -> None:
+        """Claim the instruments, or take up where an earlier process left off."""
+        bench, file = self.bench, self._file
+        scope = LiveScope(bench.channels, lambda name: self._current.variable(name))
+        self.session = await bench.custody.open(
+            self.run.id, self.run.id, self.experiment.claims, scope, file.limits, file.interlocks
+        )
+        for entry in await bench.recorder.read(
+            lambda: self._store.journal.all("run = ? AND trial IS NULL AND results != '{}'", self.run.id)
+        ):
+            self._of_run.adopt(entry.results)
+        for trial in await bench.recorder.read(
+            lambda: self._store.trials.all("run = ? AND status = 'pending'", self.run.id)
+        ):
+            await self.conclude(trial.number)
+
+    async def unheld(self) -> None:
+        with self.session.interruptible():
+            while self.session.needs_person:
+                await self.bench.supervisor.beat()
+
+    async def setup(self) -> None:
+        with self.session.interruptible():
+            begun = await self.bench.recorder.read(lambda: self._store.journal.count("run = ?", self.run.id))
+            if self._file.setup and not begun:
+                await self._cover(lambda rehearsal: rehearsal.run(self._file.setup, "setup"), "the setup")
+            async with self._failable(self._frame("fixed", 0)) as frame:
+                await frame.perform_all(self._file.setup, f"{self.run.id}/setup")
+
+    async def teardown(self) -> None:
+        with self.session.interruptible():
+            await self._frame("fixed", None).perform_all(self._file.teardown, f"{self.run.id}/teardown")
+
+    async def act(self, step: int, call: int, action: Action, decider: str) -> Entry:
+        key = f"{self.run.id}/{step}.{call}"
+        with self.session.interruptible():
+            try:
+                async with self._failable(self._frame(decider, step), unless=action.makes_safe) as frame:
+                    return await frame.perform(action, key)
+            except Failed as error:
+                await self.bench.recorder.sync()
+                now, bench = self.bench.now(), self.bench
+                unbegun = Entry(
+                    key,
+                    bench.name,
+                    self.run.id,
+                    step,
+                    None,
+                    action.kind,
+                    action.arguments(),
+                    decider,
+                    now,
+                    "stopped",
+                    now,
+                    str(error),
+                )
+                entry = await bench.recorder.read(lambda: self._store.journal.get(key)) or unbegun
+                bench.recorder.save(self._store.journal, key, entry)
+                await bench.recorder.sync()
+                return entry
+
+    async def trial(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial:
+        """The procedure and the cleanup. A trip ends it without the cleanup, which might drain a hot flask or flush a clog."""
+        with self.session.interruptible():
+            trial = await self._find_or_begin(step, f"{step}.{call}", parameters, decider)
+            if trial.ended is not None:
+                return trial
+            entries, _ = await self._record_of(trial)
+            self._current = trial_variables(self.experiment, trial, entries)
+            frame = replace(self._frame(decider, step), variables=self._current, trial=trial.number)
+            try:
+                await self._procedure_and_cleanup(trial, frame)
+            finally:
+                self._current = self._of_run
+            return await self.conclude(trial.number)
+
+    async def _procedure_and_cleanup(self, trial: Trial, frame: Frame) -> None:
+        place = f"{self.run.id}/{trial.place}"
+        if trial.status == "running":
+            try:
+                async with self._failable(frame):
+                    await frame.perform_all(self._file.procedure, place)
+                trial.status, trial.finished = "pending", True
+            except Failed as error:
+                trial.status, trial.reason = "failed", str(error)
+            trial.disturbed = self.session.disturbed >= trial.started
+            await self._save(trial)
+        try:
+            await frame.perform_all(self._file.cleanup, f"{place}/cleanup")
+        except Failed as error:
+            trial.cleanup = str(error)
+        trial.ended = self.bench.now()
+        await self._save(trial)
+
+    async def _find_or_begin(self, step: int, place: str, parameters: Parameters, decider: str) -> Trial:
+        trials, recorder = self._store.trials, self.bench.recorder
+        if known := await recorder.read(lambda: trials.all("run = ? AND place = ?", self.run.id, place)):
+            return known[0]
+        last = await recorder.read(lambda: trials.all("run = ?", self.run.id, order="number DESC", limit=1))
+        if last and last[0].cleanup:
+            self.session.hold_once(
+                f"cleanup/{last[0].number}",
+                f"the cleanup after trial {last[0].number} failed: {last[0].cleanup}",
+                BY_HAND,
+            )
+        number = last[0].number + 1 if last else 1
+        await self._cover(lambda rehearsal: self.experiment.rehearse_trial(rehearsal, parameters), f"trial {number}")
+        trial = Trial(self.run.id, number, place, step, decider, parameters, self.bench.now())
+        await self._save(trial)
+        return trial
+
+    async def _cover(self, rehearse: Callable[[Rehearsal], None], what: str) -> None:
+        """Hold until stocks and room for waste cover what is about to begin."""
+        while True:
+            await self.unheld()
+            rehearsal = self.experiment.rehearsal(self.bench.inventory.levels())
+            rehearsal.variables.values |= self._of_run.values
+            rehearse(rehearsal)
+            if not rehearsal.shortages:
+                return
+            self.session.hold(STOCK, f"{what} cannot start: at one point {rehearsal.shortages[0]}", REFILL, cold=True)
+
+    async def result_came(self, question: str) -> None:
+        """A late result has been given, corrected or given up."""
+        with contextlib.suppress(StoreError):  # it is taken up again when the run is continued
+            await self.bench.recorder.sync()
+            entry = await self.bench.recorder.read(lambda: self._store.journal.get(question))
+            if entry and entry.trial and not self.session.over:
+                await self.conclude(entry.trial)
+
+    async def conclude(self, number: int) -> Trial:
+        """Work out a finished trial's results, as they stand now."""
+        async with self._concluding:
+            await self.bench.recorder.sync()
+            trial = await self.bench.recorder.read(lambda: self._store.trials.get(self.run.id, number))
+            assert trial is not None
+            entries, questions = await self._record_of(trial)
+            if trial.ended is not None:
+                if trial.finished:
+                    conclude(self.experiment, trial, entries, questions)
+                await self._save(trial)
+                said = trial.reason or ", ".join(
+                    f"{name} = {value:.4g} {self.experiment.units[name].text}".strip()
+                    for name, value in trial.results.items()
+                )
+                self.bench.recorder.emit(
+                    "trial",
+                    f"trial {number} {trial.status}{': ' if said else ''}{said}",
+                    run=self.run.id,
+                    trial=number,
+                    status=trial.status,
+                )
+            return trial
+
+    async def _record_of(self, trial: Trial) -> tuple[list[Entry], list[Question]]:
+        def read() -> tuple[list[Entry], list[Question]]:
+            entries = self._store.journal.all(
+                "run = ? AND (step = 0 OR (step = ? AND trial = ?))", trial.run, trial.step, trial.number
+            )
+            asked = [
+                self._store.questions.get(entry.id) for entry in entries if entry.trial and entry.kind == "await_result"
+            ]
+            return entries, [question for question in asked if question]
+
+        return await self.bench.recorder.read(read)
+
+    async def _save(self, trial: Trial) -> None:
+        self.bench.recorder.save(self._store.trials, (trial.run, trial.number), trial)
+        await self.bench.recorder.sync()
+
+    def _frame(self, decider: str, step: int | None) -> Frame:
+        return Frame(self.bench, self.session, self._of_run, decider, step)
+
+    @contextlib.asynccontextmanager
+    async def _failable(self, frame: Frame, *, unless: bool = False) -> AsyncIterator[Frame]:
+        """Work that an interlock's `fail`, or the end of the time budget, cuts short. A cleanup is not such work."""
+        if unless:
+            yield frame
+            return
+        interlocks = {
+            name: each
+            for group in (self.bench.lab, self._file)
+            for name, each in group.interlocks.items()
+            if each.then == "fail"
+        }
+        budget, started = self._file.budget.time, self.run.started or self.bench.now()
+        out_of_time = Failed(f"the time budget of {span(budget or 0)} ran out")
+        with Interruptible() as block:
+            timer = budget and asyncio.get_running_loop().call_later(
+                started + budget - self.bench.now(), block.interrupt, out_of_time
+            )
+            try:
+                async with self.bench.supervisor.guarding(self.session, interlocks, frame.scope(), "run"):
+                    yield frame
+            finally:
+                if timer:
+                    timer.cancel()

@@ -1,0 +1,36 @@
+"""The state folder: where it is, and who has it. Light enough for `labd stop` to import."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+from labd.core.errors import InputError
+
+
+class FolderInUse(InputError):
+    code = "in_use"
+
+
+def default_folder() -> Path:
+    return platformdirs.user_state_path("labd", appauthor=False)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Only one process at a time drives a bench. The system lets go of the lock when that process dies."""
+    lock = filelock.FileLock(folder / "lock", mode=0o600, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise FolderInUse(
+            f"another labd is using {folder}; give it the work with `labd submit`, or use another --state folder"
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot lock {folder}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,181 @@
+"""One process in charge of one bench. `labd serve`, `labd run` and the commands that work without a daemon all use this."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import structlog
+
+from labd.actions.tools import parse_call, usable
+from labd.bench.bench import Bench
+from labd.bench.thread import BenchThread
+from labd.bench.virtual import Pace
+from labd.config.lab import Lab
+from labd.core.errors import InputError
+from labd.core.quantity import convert
+from labd.service.folder import locked
+from labd.service.outside import Outside
+from labd.service.queue import Queue
+from labd.service.status import BenchStatus, bench_status
+from labd.store.rows import Entry, Event, Question, QuestionKind
+from labd.store.store import Store, make_private
+
+if TYPE_CHECKING:
+    from labd.service.simulation import SimulatedBench
+
+log = structlog.get_logger()
+
+# `daemon` takes up every unfinished run, `one_run` only what it is given, and `offline` touches no instrument.
+Mode = Literal["daemon", "one_run", "offline"]
+MAX_NOTE = 1000  # characters
+FOR_RUNS_ONLY = ("ask", "await_result")
+
+
+class Service:
+    """Used from the main loop. `actor` is whoever asks, and goes on the record."""
+
+    def __init__(self, thread: BenchThread, bench: Bench, world: "SimulatedBench | None", mode: Mode) -> None:
+        self.thread, self.bench, self.world, self.mode = thread, bench, world, mode
+        self.lab, self.store = bench.lab, bench.store
+        self.simulated = world is not None or bench.lab.simulated is not None
+        self.queue = Queue(thread, bench, simulated=self.simulated)
+        self.listeners: list[Callable[[Event], None]] = [self.queue.notice]  # called on the main loop
+        self.unconfirmed: list[str] = []  # once it has closed: instruments that did not confirm the safe state
+        self._outside = Outside(bench)
+        self._main = asyncio.get_running_loop()
+        bench.recorder.listeners.append(self._relay)
+        thread.pace = self._pace
+
+    def _relay(self, event: Event) -> None:
+        if event.kind == "cleared":
+            self.queue.pause_waiting("the bench was tripped")
+        self._main.call_soon_threadsafe(self._tell_listeners, event)
+
+    def _tell_listeners(self, event: Event) -> None:
+        for listener in list(self.listeners):
+            try:
+                listener(event)
+            except Exception:
+                log.exception("listener failed")
+
+    def _pace(self, calling: bool) -> Pace:
+        if calling:
+            return Pace.REAL if self.world and self.world.waits_for_person(self.bench) else Pace.FAST
+        return Pace.REAL if self.mode == "daemon" and not self.queue.active else Pace.STILL
+
+    async def status(self) -> BenchStatus:
+        runs = list(self.queue.runs.values())
+        return await self.thread.do(lambda: bench_status(self.bench, runs, simulated=self.simulated))
+
+    async def stop(self, actor: str) -> list[str]:
+        """The emergency stop. Returns the instruments that have not confirmed that they are safe."""
+        return await self.thread.call(lambda: self.bench.stop(actor))
+
+    async def clear(self, actor: str, pump: str | None = None, delivered: str | None = None) -> list[str]:
+        """Returns what was cleared, a sentence each."""
+        volume = None if delivered is None else convert(delivered, "mL")
+        return await self.thread.call(lambda: self.bench.clear(actor, pump, volume))
+
+    async def refill(self, actor: str, container: str, volume: str | None = None) -> float:
+        """Say what a container holds now: by default, what the lab file gives. Returns that, in mL."""
+        known = self.lab.containers.get(container)
+        millilitres = convert(volume, "mL") if volume is not None else known.volume if known else 0.0
+        await self.thread.call(lambda: self.bench.refill(actor, container, millilitres))
+        return millilitres
+
+    async def answer(self, actor: str, question: str | None, values: Mapping[str, str | float]) -> Question:
+        """`question` is its id, its run or its sample; it can be left out if only one is open."""
+        return await self._reply(actor, question, ("ask", "dose", "result"), values)
+
+    async def approve(self, actor: str, question: str | None) -> Question:
+        return await self._reply(actor, question, ("approval",), {})
+
+    async def reject(self, actor: str, question: str | None) -> Question:
+        return await self._reply(actor, question, ("approval", "ask", "dose", "result"), None)
+
+    async def _reply(
+        self,
+        actor: str,
+        reference: str | None,
+        kinds: tuple[QuestionKind, ...],
+        values: Mapping[str, str | float] | None,
+    ) -> Question:
+        async def work() -> Question:
+            questions = self.bench.questions
+            question = questions.find(reference, kinds)
+            if values is None:
+                questions.decline(question, actor)
+            else:
+                questions.answer(question, values, actor)
+            await self.bench.recorder.sync()
+            return question
+
+        return await self.thread.call(work)
+
+    async def tell(self, actor: str, run: str | None, text: str) -> None:
+        """Give a run's agent a note, which it keeps."""
+        found = self.queue.find(run)
+        if not 0 < len(text.strip()) <= MAX_NOTE:
+            raise InputError(f"a note has 1 to {MAX_NOTE} characters")
+        await self.thread.do(lambda: self.bench.recorder.emit("note", text.strip(), run=found.id, actor=actor))
+        await self.thread.call(self.bench.recorder.sync)
+
+    @property
+    def tools(self) -> list[str]:
+        """The actions that can be asked for from outside a run."""
+        return [kind for kind in usable(self.lab) if kind not in FOR_RUNS_ONLY]
+
+    async def act(self, actor: str, kind: str, arguments: Any, key: str | None = None, *, by_person: bool) -> Entry:
+        """One action from outside a run, through the same gate and journal. A refusal by the gate is in the Entry."""
+        action = parse_call(kind, arguments, self.lab, self.tools)
+        return await self.thread.call(lambda: self._outside.perform(action, actor, key, by_person=by_person))
+
+
+def bench_name(lab: Lab) -> str:
+    """What keeps one bench's levels, trips and readings apart from another's in the store."""
+    return f"simulated:{lab.simulated}" if lab.simulated else f"lab:{lab.name}"
+
+
+@asynccontextmanager
+async def open_service(
+    lab: Lab,
+    folder: Path,
+    mode: Mode,
+    world: "SimulatedBench | None" = None,
+    listeners: Sequence[Callable[[Event], None]] = (),
+) -> AsyncIterator[Service]:
+    """Leaving the block, however that happens, leaves the bench safe."""
+    async with AsyncExitStack() as stack:
+        stack.enter_context(locked(make_private(folder)))
+        store = stack.enter_context(Store(folder, durable=world is None))
+        thread = BenchThread(virtual=world is not None)
+        stack.callback(thread.close)
+
+        def build() -> Bench:
+            if world is None:
+                return Bench(lab, store, bench_name(lab))
+            world.follow(thread.loop)
+            bench = Bench(lab, store, world.name, open_transport=world.transport, utc=world.utc(), write_every=60)
+            world.attend(bench)
+            return bench
+
+        bench = await thread.do(build)
+        service = Service(thread, bench, world, mode)
+        service.listeners += listeners
+        try:
+            if mode != "offline":
+                await thread.call(bench.start)
+            if mode == "daemon":
+                await service.queue.take_up()
+            yield service
+        finally:
+            await asyncio.shield(_shut_down(service))
+
+
+async def _shut_down(service: Service) -> None:
+    # The instruments first: the runs may take a while to unwind, or hang on a disk.
+    await service.thread.do(service.bench.begin_closing)
+    await service.queue.close()
+    service.unconfirmed = await service.thread.call(service.bench.close)

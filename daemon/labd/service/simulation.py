@@ -1,0 +1,166 @@
+"""Where labd meets its simulators. Nothing below the place where lines are opened knows that it is simulated."""
+
+import asyncio
+import io
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML
+
+from labd.bench.bench import Bench
+from labd.config.document import faults, keys_of
+from labd.config.lab import Lab
+from labd.core.errors import InputError
+from labd.core.quantity import convert
+from labd.store.rows import Event, Question
+from labd_drivers.errors import PortError
+from labd_simulators import ContainerSpec, InstrumentSpec, Scenario, Simulation, serve
+
+OPERATOR = "the simulated operator"
+
+
+def simulate(lab: Lab, seed: int = 0) -> Simulation:
+    """A fresh world from the lab file. Raises FileError for what is wrong in its `simulation:` section."""
+    containers = {name: ContainerSpec(each.capacity, each.volume) for name, each in lab.containers.items()}
+    instruments = {
+        name: InstrumentSpec(
+            each.driver, each.port, each.settings.model_dump(), each.vessel, each.source, each.into, each.sensor
+        )
+        for name, each in lab.instruments.items()
+    }
+    try:
+        return Simulation(
+            containers, instruments, Scenario.model_validate(lab.simulation or {}, context={"quantity": convert}), seed
+        )
+    except ValidationError as error:
+        found = faults(error, keys_of(Scenario), ("simulation",))
+    except ValueError as error:
+        found = [(("simulation",), str(error))]
+    for location, message in found:
+        lab.document.complain(location, message)
+    lab.document.raise_problems()
+    raise AssertionError
+
+
+class SimulatedBench:
+    """A world in the bench's own virtual time. It can outlast a Bench, as a real bench outlasts a crash."""
+
+    def __init__(self, lab: Lab, seed: int = 0) -> None:
+        self.simulation = simulate(lab, seed)
+        self.name = f"simulated:{secrets.token_hex(4)}"
+        self.patient = True  # time runs at 1x while only a person can move things on
+        self._utc = round(time.time())
+        self._base = 0.0
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._promised: set[str] = set()  # questions that the operator is going to answer
+
+    def now(self) -> float:
+        """Seconds since this world began."""
+        return self._base + (self._loop.time() if self._loop else 0.0)
+
+    def utc(self) -> float:
+        return self._utc + self.now()
+
+    def follow(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        """From here on, time passes as it does on this loop."""
+        self._base, self._loop = self.now() - (loop.time() if loop else 0.0), loop
+
+    def skip(self, seconds: float) -> None:
+        """Let time pass with no labd running."""
+        self._base += seconds
+        self.simulation.advance(self.now())
+
+    def transport(self, port: str) -> "_Wire":
+        return _Wire(self, port)
+
+    def attend(self, bench: Bench) -> None:
+        """Let the scripted operator see this bench's questions, and let the world see what people do to it."""
+        self._promised.clear()
+        bench.recorder.listeners.append(lambda event: self._notice(bench, event))
+        for question in bench.questions.open.values():
+            self._consider(bench, question)
+
+    def waits_for_person(self, bench: Bench) -> bool:
+        unanswered = {each.run for each in bench.questions.open.values() if each.id not in self._promised}
+        promised = {each.run for each in bench.questions.open.values() if each.id in self._promised}
+        runs = [session for session in bench.sessions.values() if session.run and session.left is None]
+        stuck = (
+            not each.over and (each.needs_person or (each.working <= 0 and each.run in unanswered - promised))
+            for each in runs
+        )
+        return self.patient and bool(runs) and not bench.closing and all(stuck)
+
+    def _notice(self, bench: Bench, event: Event) -> None:
+        if event.kind == "question":
+            self._consider(bench, bench.questions.open[event.data["question"]["id"]])
+        elif event.kind == "poured":
+            self.simulation.pour(event.data["pump"], event.data["volume"], self.now())
+        elif event.kind == "refill":
+            self.simulation.refill(event.data["container"], event.data["volume"], self.now())
+
+    def _consider(self, bench: Bench, question: Question) -> None:
+        reply = self.simulation.operator.reply(question.kind, question.message, list(question.wants), self.now())
+        if reply is None:
+            return
+
+        def answer() -> None:
+            self._promised.discard(question.id)
+            if not reply.yes:
+                bench.questions.decline(question, OPERATOR)
+            elif question.status == "open":
+                with suppress(InputError):  # the question stays open, as it would for a person
+                    bench.questions.answer(
+                        question,
+                        {name: reply.values[name] for name in question.wants if name in reply.values},
+                        OPERATOR,
+                    )
+
+        self._promised.add(question.id)
+        asyncio.get_running_loop().call_later(reply.delay, answer)
+
+
+class _Wire:
+    """A transport with a simulated port at its other end."""
+
+    def __init__(self, bench: SimulatedBench, port: str) -> None:
+        self._now, self._name, self._port = bench.now, port, bench.simulation.ports[port]
+        self._on_data: Callable[[bytes], None] | None = None
+
+    async def open(self, on_data: Callable[[bytes], None], on_lost: Callable[[Exception], None]) -> None:
+        if not self._port.plugged(self._now()):
+            raise PortError(f"cannot open {self._name}: its cable is out")
+        self._port.receive(b"", self._now())  # what was said while nobody listened is gone
+        self._loop, self._on_data, self._on_lost = asyncio.get_running_loop(), on_data, on_lost
+
+    def write(self, data: bytes) -> None:
+        if not self._port.plugged(now := self._now()):
+            self._loop.call_soon(self._on_lost, OSError("its cable is out"))
+            return
+        for delay, reply in self._port.receive(data, now):
+            self._loop.call_later(delay, self._deliver, reply)
+
+    def _deliver(self, data: bytes) -> None:
+        if self._on_data:
+            self._on_data(data)
+
+    async def close(self) -> None:
+        self._on_data = None
+
+
+@asynccontextmanager
+async def served(lab: Lab, seed: int = 0) -> AsyncIterator[tuple[Simulation, str]]:
+    """Serve the lab's instruments in real time, and give the text of a lab file that points at them."""
+    simulation = simulate(lab, seed)
+    async with serve(simulation) as ports:
+        yaml, text = YAML(), io.StringIO()
+        yaml.width = 1000
+        data = yaml.load(lab.document.text)
+        for name, instrument in lab.instruments.items():
+            if instrument.port:
+                data["instruments"][name]["port"] = ports[instrument.port]
+        data["simulated"] = f"sim-{secrets.token_hex(4)}"
+        yaml.dump(data, text)
+        yield simulation, text.getvalue()

@@ -1,0 +1,145 @@
+"""The bench at a glance, for the command line, the page, MCP and the metrics."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from labd.bench.bench import Bench, Trip
+from labd.bench.dosing import SETTLE
+from labd.bench.session import Hold
+from labd.core.status import Status
+from labd.store.rows import Question, Run
+
+
+class ChannelStatus(BaseModel):
+    value: float | None  # None if the reading is bad or stale; then `reason` says why
+    reason: str
+    unit: str
+    age: float  # s
+
+
+class InstrumentStatus(BaseModel):
+    driver: str
+    roles: list[str]
+    up: bool
+    identity: str | None
+    error: str | None
+    owner: str | None
+    unconfirmed: bool  # it has been told to go safe, and has not said that it did
+    setpoint: float | None  # °C, while labd is heating with it
+    target: float | None  # °C, of the channel that it steers
+    pumping: bool
+    channels: dict[str, ChannelStatus]
+
+
+class ContainerStatus(BaseModel):
+    """It holds between `low` and `high` mL."""
+
+    low: float
+    high: float
+    capacity: float
+
+
+class UncertainDose(BaseModel):
+    pump: str
+    message: str
+    remedy: str
+
+
+class RunStatus(BaseModel):
+    run: str
+    name: str
+    kind: str
+    decider: str
+    status: Status
+    reason: str
+    started: float | None
+    holds: list[Hold]
+    safe_at: float | None  # when the heat goes off if it is still waiting by then
+
+
+class BenchStatus(BaseModel):
+    """Times are UTC, in seconds, by the bench's clock."""
+
+    lab: str
+    simulated: bool
+    at: float
+    trip: Trip | None
+    disk: str | None  # why the record cannot be written
+    lease_until: float | None
+    instruments: dict[str, InstrumentStatus]
+    containers: dict[str, ContainerStatus]
+    uncertain: list[UncertainDose]
+    questions: list[Question]
+    runs: list[RunStatus]
+
+
+def bench_status(bench: Bench, runs: Iterable[Run], *, simulated: bool) -> BenchStatus:
+    """Call on the bench's loop."""
+    lab, levels = bench.lab, bench.inventory.levels()
+    leases = [
+        each.waiting_since for each in bench.sessions.values() if not each.run and each.claims and each.waiting_since
+    ]
+    return BenchStatus(
+        lab=lab.name,
+        simulated=simulated,
+        at=bench.now(),
+        trip=bench.trip,
+        disk=bench.recorder.failure,
+        lease_until=leases[0] + lab.waits.lease if leases else None,
+        instruments={name: _instrument(bench, name) for name in lab.instruments},
+        containers={
+            name: ContainerStatus(**levels[name]._asdict(), capacity=each.capacity)
+            for name, each in lab.containers.items()
+        },
+        uncertain=[
+            UncertainDose(pump=each.pump, message=bench.dosing.describe(each), remedy=SETTLE)
+            for each in bench.inventory.uncertain()
+        ],
+        questions=[replace(each) for each in bench.questions.open.values()],
+        runs=[_run(bench, run) for run in runs],
+    )
+
+
+def _instrument(bench: Bench, name: str) -> InstrumentStatus:
+    config, instrument = bench.lab.instruments[name], bench.instruments.get(name)
+    owner, heating = bench.custody.owner(name), bench.outputs.heating.get(name)
+    channels = {}
+    for channel, info in bench.lab.channels.items():
+        if channel.startswith(f"{name}."):
+            at, value, reason = bench.channels.reading(channel)
+            age = 0.0 if info.counted else bench.now() - at
+            channels[channel.split(".")[1]] = ChannelStatus(value=value, reason=reason, unit=info.unit.text, age=age)
+    return InstrumentStatus(
+        driver=config.driver,
+        roles=sorted(config.roles),
+        up=instrument is None or (instrument.identity is not None and instrument.down_since is None),
+        identity=instrument.identity if instrument else None,
+        error=str(instrument.error) if instrument and instrument.error else None,
+        owner=owner.owner if owner else None,
+        unconfirmed=name in bench.safe.pending,
+        setpoint=heating.setpoint if heating and not math.isnan(heating.setpoint) else None,
+        target=heating.output.to if heating and heating.output.control else None,
+        pumping=bench.dosing.delivery(name) is not None,
+        channels=channels,
+    )
+
+
+def _run(bench: Bench, run: Run) -> RunStatus:
+    session = bench.sessions.get(run.id)
+    heated = any(heating.session is session for heating in bench.outputs.heating.values())
+    return RunStatus(
+        run=run.id,
+        name=run.name,
+        kind=run.kind,
+        decider=run.decider,
+        status=run.status,
+        reason=run.reason,
+        started=run.started,
+        holds=list(session.holds.values()) if session else [],
+        safe_at=session.waiting_since + bench.lab.waits.heated
+        if session and session.waiting_since and heated
+        else None,
+    )

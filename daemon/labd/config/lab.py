@@ -9,10 +9,12 @@ from typing import Any, Self
 from pydantic import Field, PrivateAttr, model_validator
 
 from labd.config.alerts import AlertsConfig
+from labd.config.calibration import CalibrationConfig
 from labd.config.document import Document, Section, located, read_text
 from labd.config.instrument import InstrumentConfig, Name, Role
 from labd.config.interlock import Interlock
 from labd.config.model import ModelConfig
+from labd.config.storage import StorageConfig
 from labd.core.errors import InputError, NotFound
 from labd.core.quantity import Millilitres, Seconds
 from labd.core.units import Quantity, Unit, multiply, unit, usual_unit
@@ -55,6 +57,9 @@ class Lab(Section):
     interlocks: dict[str, Interlock] = {}
     model: ModelConfig | None = None
     alerts: AlertsConfig = AlertsConfig()
+    calibration: CalibrationConfig = CalibrationConfig()
+    storage: StorageConfig = StorageConfig()
+    inbox: str | None = None  # the folder that is watched for late results
     simulation: dict[str, Any] | None = None  # checked by the simulators' own model
     simulated: str | None = None  # names the `labd sim` process that serves these ports
 

@@ -14,6 +14,7 @@ from labd.core.errors import InputError
 from labd.core.quantity import AnyExpression, AnyQuantity, Seconds
 from labd.experiment.agent_config import AgentConfig
 from labd.experiment.parameters import Parameter
+from labd.experiment.shared_config import SharedConfig
 
 Kind = Literal["recipe", "campaign", "task"]
 
@@ -74,3 +75,5 @@ class ExperimentFile(Section):
     approval: Approval | None = None
     budget: Budget = Budget()
     agent: AgentConfig = AgentConfig()
+    shared: SharedConfig | None = None
+    warm_start: list[str] = Field([], max_length=100)  # ids of earlier runs, and CSV files

@@ -1,21 +1,16 @@
-"""The state folder: where it is, and who has it. Light enough for `labd stop` to import."""
+"""The state folder: who has it. Light enough for `labd stop` to import."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
-import platformdirs
 
 from labd.core.errors import InputError
 
 
 class FolderInUse(InputError):
     code = "in_use"
-
-
-def default_folder() -> Path:
-    return platformdirs.user_state_path("labd", appauthor=False)
 
 
 @contextmanager

@@ -43,10 +43,30 @@ class Service:
         self.queue = Queue(thread, bench, simulated=self.simulated)
         self.listeners: list[Callable[[Event], None]] = [self.queue.notice]  # called on the main loop
         self.unconfirmed: list[str] = []  # once it has closed: instruments that did not confirm the safe state
+        self.ready = asyncio.Event()  # until then, only `status` and `stop` may be asked for
+        self._closing: asyncio.Task[None] | None = None
         self._outside = Outside(bench)
         self._main = asyncio.get_running_loop()
         bench.recorder.listeners.append(self._relay)
         thread.pace = self._pace
+
+    async def start(self) -> None:
+        if self.mode != "offline":
+            await self.thread.call(self.bench.start)
+        if self.mode == "daemon":
+            await self.queue.take_up()
+        self.ready.set()
+
+    async def close(self) -> None:
+        """Leave the bench safe, and unfinished runs to be continued. It can be called again."""
+        self._closing = self._closing or asyncio.create_task(self._close())
+        await self._closing
+
+    async def _close(self) -> None:
+        # The instruments first: the runs may take a while to unwind, or hang on a disk.
+        await self.thread.do(self.bench.begin_closing)
+        await self.queue.close()
+        self.unconfirmed = await self.thread.call(self.bench.close)
 
     def _relay(self, event: Event) -> None:
         if event.kind == "cleared":
@@ -122,6 +142,10 @@ class Service:
         await self.thread.do(lambda: self.bench.recorder.emit("note", text.strip(), run=found.id, actor=actor))
         await self.thread.call(self.bench.recorder.sync)
 
+    async def acknowledge(self, actor: str) -> None:
+        """A person has seen the alerts so far. That ends their escalation, and lifts nothing."""
+        await self.thread.do(lambda: self.bench.recorder.emit("acknowledged", "alerts acknowledged", actor=actor))
+
     @property
     def tools(self) -> list[str]:
         """The actions that can be asked for from outside a run."""
@@ -139,14 +163,14 @@ def bench_name(lab: Lab) -> str:
 
 
 @asynccontextmanager
-async def open_service(
+async def prepare_service(
     lab: Lab,
     folder: Path,
     mode: Mode,
     world: "SimulatedBench | None" = None,
     listeners: Sequence[Callable[[Event], None]] = (),
 ) -> AsyncIterator[Service]:
-    """Leaving the block, however that happens, leaves the bench safe."""
+    """A service that has not touched an instrument yet. Leaving the block, however that happens, leaves the bench safe."""
     async with AsyncExitStack() as stack:
         stack.enter_context(locked(make_private(folder)))
         store = stack.enter_context(Store(folder, durable=world is None))
@@ -161,21 +185,23 @@ async def open_service(
             world.attend(bench)
             return bench
 
-        bench = await thread.do(build)
-        service = Service(thread, bench, world, mode)
+        service = Service(thread, await thread.do(build), world, mode)
         service.listeners += listeners
         try:
-            if mode != "offline":
-                await thread.call(bench.start)
-            if mode == "daemon":
-                await service.queue.take_up()
             yield service
         finally:
-            await asyncio.shield(_shut_down(service))
+            await asyncio.shield(service.close())
 
 
-async def _shut_down(service: Service) -> None:
-    # The instruments first: the runs may take a while to unwind, or hang on a disk.
-    await service.thread.do(service.bench.begin_closing)
-    await service.queue.close()
-    service.unconfirmed = await service.thread.call(service.bench.close)
+@asynccontextmanager
+async def open_service(
+    lab: Lab,
+    folder: Path,
+    mode: Mode,
+    world: "SimulatedBench | None" = None,
+    listeners: Sequence[Callable[[Event], None]] = (),
+) -> AsyncIterator[Service]:
+    """A started service, with no server and no alerts round it."""
+    async with prepare_service(lab, folder, mode, world, listeners) as service:
+        await service.start()
+        yield service

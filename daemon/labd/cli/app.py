@@ -1,0 +1,65 @@
+"""The table of commands. Only the one that is called gets imported, so that `labd stop` starts at once."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from labd.cli.common import printable
+from labd.core.errors import LabdError
+
+# Heading in the help -> module of this package -> its commands, each a function of the same name.
+COMMANDS = {
+    "Start here": {"start": "demo init", "check": "check", "run": "run", "sim": "sim"},
+    "The daemon": {"daemon": "serve submit status", "people": "pause resume abort approve reject answer tell ack"},
+    "The bench": {"bench": "stop clear refill act", "commission": "ports", "calibrate": "calibrate"},
+    "The record": {"runs": "runs show", "records": "report export recipe sign", "observe": "observe"},
+    "Setting up": {"access": "page mcp", "operate": "test-alert unit", "agent": "graph"},
+    "Looking after the data": {"care": "backup restore prune delete encrypt"},
+}
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"labd {version('labd')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Runs wet-lab experiments unattended. `labd demo` shows how, with no hardware."""
+
+
+def build(only: str = "") -> typer.Typer:
+    """The application with the command `only`, or with all of them if there is no such command."""
+    table = [
+        (name, module, heading)
+        for heading, modules in COMMANDS.items()
+        for module, names in modules.items()
+        for name in names.split()
+    ]
+    app = typer.Typer(
+        name="labd", callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    )
+    for name, module, heading in [row for row in table if row[0] == only] or table:
+        command = getattr(import_module(f"labd.cli.{module}"), name.replace("-", "_"))
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=heading)
+        else:
+            app.command(name, rich_help_panel=heading)(command)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Always ends with SystemExit."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        build(*arguments[:1])(list(arguments), prog_name="labd")
+    except LabdError as error:
+        typer.echo(printable(str(error)), err=True)
+        sys.exit(error.exit_code)

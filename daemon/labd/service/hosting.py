@@ -1,0 +1,46 @@
+"""The service with all that goes round it. `labd serve` and `labd run` differ only in `mode`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from labd.config.lab import Lab
+from labd.service.alerts import alerting
+from labd.service.api import serving
+from labd.service.disk import watching_disk
+from labd.service.inbox import watching_inbox
+from labd.service.metrics import Metrics
+from labd.service.service import Mode, Service, prepare_service
+from labd.service.systemd import notifying
+from labd.store.rows import Event
+
+if TYPE_CHECKING:
+    from labd.service.simulation import SimulatedBench
+
+
+@asynccontextmanager
+async def hosted(
+    lab: Lab,
+    folder: Path,
+    mode: Mode,
+    listen: str,
+    world: "SimulatedBench | None" = None,
+    listeners: Sequence[Callable[[Event], None]] = (),
+) -> AsyncIterator[Service]:
+    """`listen` is HOST:PORT; port 0 takes any that is free. Leaving the block makes the bench safe before all else."""
+    async with AsyncExitStack() as stack:
+        service = await stack.enter_async_context(prepare_service(lab, folder, mode, world, listeners))
+        metrics = Metrics(service)
+        # These two come first and go last: a trip during the start, or a heater that does not confirm at the end,
+        # has to be told, and a port that is taken has to be known before any instrument is touched.
+        await stack.enter_async_context(alerting(service))
+        await stack.enter_async_context(serving(service, listen, metrics))
+        try:
+            await service.start()
+            for part in (watching_inbox, watching_disk, notifying):
+                await stack.enter_async_context(part(service))
+            yield service
+        finally:
+            await asyncio.shield(service.close())

@@ -18,7 +18,7 @@ Outcome = Literal["done", "refused", "failed", "stopped"]
 
 
 class Act:
-    """An action that is `manual` comes from outside a procedure: it may pass a pause, and is refused where another would wait."""
+    """A `manual` action comes from outside a procedure: it passes a pause, and is refused where another would wait."""
 
     def __init__(self, bench: "Bench", session: Session, entry: Entry, *, manual: bool) -> None:
         self.bench, self.session, self.entry, self.manual = bench, session, entry, manual
@@ -67,7 +67,7 @@ class Act:
             await self.bench.supervisor.beat()
 
     async def tick(self, longest: float = math.inf) -> float:
-        """Wait for the next look at the readings. Returns the seconds that count: none while held, or while labd was stopped."""
+        """Wait for the next readings. Returns the seconds that count: none while held, or while labd was stopped."""
         await self.ready()
         pause, began = min(longest, self.bench.supervisor.period), self.bench.now()
         await asyncio.sleep(pause)
@@ -92,7 +92,7 @@ class Act:
     async def ask(
         self, key: str, kind: QuestionKind, message: str, timeout: float, wants: dict[str, str], subject: str = ""
     ) -> Question:
-        """Wait for a person. After a restart the same `key` finds the same question, with its deadline or its answer."""
+        """Wait for a person. After a restart the same `key` finds the same question, deadline and answer."""
         question = await self.bench.questions.post(key, self.entry.run, kind, message, timeout, wants, subject)
         with self.working(-1):
             try:

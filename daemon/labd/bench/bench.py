@@ -41,7 +41,7 @@ class Trip:
 
 
 class Bench:
-    """Making one reads the store and touches no instrument, which is all that `clear` and `refill` need. `start` does the rest."""
+    """Making one only reads the store, which is all that `clear` and `refill` need. `start` reaches the instruments."""
 
     def __init__(
         self,
@@ -145,7 +145,7 @@ class Bench:
         return await self.safe.confirm(list(self.safe.pending))
 
     async def clear(self, actor: str, pump: str | None = None, delivered: float | None = None) -> list[str]:
-        """A person has looked: settle uncertain doses, and lift the trip and the holds that wait for one. Actuates nothing."""
+        """A person has looked: settle uncertain doses, and lift the trip and the holds. Actuates nothing."""
         notes = self.dosing.settle(actor, pump, delivered)
         if self.trip:
             notes.append(f"cleared the trip: {self.trip.reason}")

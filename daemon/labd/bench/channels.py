@@ -83,7 +83,7 @@ class Channels:
             collectors[:] = [each for each in collectors if each is not readings]
 
     def window(self, name: str, seconds: float, since: float) -> tuple[list[float], list[float]]:
-        """Times and values of the last `seconds`, led by the reading that held at their start, none from before `since`."""
+        """The last `seconds`, led by the reading that held at their start, with none from before `since`."""
         channel, start = self._channels[name], self.now() - seconds
         if not channel.keep and channel.latest and channel.latest.value is not None:
             channel.times.append(channel.latest.at)

@@ -99,7 +99,7 @@ class Custody:
         )
 
     def outage(self, session: Session, seconds: float) -> None:
-        """labd was not running for this long. Instruments' watchdogs may have fired, so nothing is taken for granted."""
+        """labd was not running for this long. Watchdogs may have fired, so nothing is taken for granted."""
         length = "an unknown time (the clock was set back)" if math.isinf(seconds) else span(seconds)
         session.disturb(f"labd was not running for {length}")
         if seconds > self._bench.lab.resume_within:

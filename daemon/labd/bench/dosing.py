@@ -1,4 +1,4 @@
-"""A dose is delivered at most once, in as many transfers as holds, restarts and the pump's want of a watchdog require."""
+"""A dose is delivered at most once, in as many transfers as holds, restarts and pumps with no watchdog require."""
 
 import asyncio
 from typing import TYPE_CHECKING
@@ -191,7 +191,7 @@ class Dosing:
         return self._inventory.moved(act.session.owner, dose)
 
     def doubt(self, act: Act, pump: str, counted: Bounds, seen: float, reason: str) -> None:
-        """The liquid that a pump `counted` differs from what was `seen`. The difference is uncertain until a person settles it."""
+        """What a pump `counted` differs from what was `seen`. The difference is uncertain until a person settles it."""
         unseen, beyond = max(counted.low - seen, 0.0), max(seen - counted.high, 0.0)
         transfer = self._new(act, pump, act.entry.id, 0.0, None)
         transfer.status, transfer.reason, transfer.ended = "uncertain", reason, self._bench.now()

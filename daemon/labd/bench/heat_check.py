@@ -1,4 +1,4 @@
-"""Does a heater have the effect that it should? A dead one, one stuck on, and a probe that is out or frozen all show here."""
+"""Does a heater have its effect? A dead one, one stuck on, and a probe that is out or frozen all show here."""
 
 import math
 
@@ -69,10 +69,11 @@ class HeatCheck:
             self._seen[channel] = now
         if now - self._seen.setdefault(channel, now) < self._grace:
             return None
-        return f"{self.name} is on, but {channel} has been unreadable for {span(self._grace)} ({self._channels.reading(channel).reason})"
+        reason = self._channels.reading(channel).reason
+        return f"{self.name} is on, but {channel} has been unreadable for {span(self._grace)} ({reason})"
 
     def _least(self, heating: Heating) -> float:
-        """The temperature below which the vessel has to be rising. Above it, it may be boiling or losing what it gains."""
+        """Below this temperature the vessel has to be rising. Above, it may be boiling or losing what it gains."""
         room, share, target = self._checks.room, self._checks.share, heating.output.to or 0.0
         if heating.output.control:
             return target - max(SMALLEST_LAG, share * (target - room))
@@ -113,6 +114,8 @@ class HeatCheck:
         if value != repeated:
             self._repeated = (value, now, own)
         elif now - since >= self._checks.window and abs(own - own_then) >= self._checks.frozen:
-            moved = figure(abs(own - own_then))
-            return f"{sensor} has read exactly {figure(value)} °C for {span(now - since)} while {self.name} moved by {moved} K: it seems frozen"
+            return (
+                f"{sensor} has read exactly {figure(value)} °C for {span(now - since)} "
+                f"while {self.name} moved by {figure(abs(own - own_then))} K: it seems frozen"
+            )
         return None

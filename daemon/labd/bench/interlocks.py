@@ -10,7 +10,7 @@ from labd.core.units import Quantity
 
 
 class Watch:
-    """`fire` is called with the reason at every check for which the interlock stands; a hold needs a `session` instead."""
+    """`fire` gets the reason at every check for which the interlock stands; a hold needs a `session` instead."""
 
     def __init__(
         self,

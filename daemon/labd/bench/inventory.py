@@ -15,7 +15,7 @@ LOW = 0.1  # of capacity: this little stock, or room for waste, is worth an aler
 
 
 class Inventory:
-    """What is confirmed is booked at once. What is not stays with its transfer, and counts against everything, until it is settled."""
+    """What is confirmed is booked at once. The rest stays with its transfer until settled, and counts against all."""
 
     def __init__(self, lab: Lab, recorder: Recorder, channels: Channels, remembered: dict[str, list[float]]) -> None:
         self._lab, self._recorder, self._channels = lab, recorder, channels
@@ -88,7 +88,7 @@ class Inventory:
         self.update(transfer, confirmed, uncertain)
 
     def update(self, transfer: Transfer, confirmed: float, uncertain: float) -> None:
-        """Book what is now known of a transfer. Once its status is `done` or `settled`, what is uncertain stays in the levels."""
+        """Book what is now known of a transfer. Once it is closed, what is still uncertain stays in the levels."""
         gain, before = confirmed - transfer.confirmed, self.levels()
         self._tally(transfer, gain, confirmed + uncertain - transfer.most)
         transfer.confirmed, transfer.uncertain = confirmed, uncertain

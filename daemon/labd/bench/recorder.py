@@ -1,4 +1,4 @@
-"""The bench's only way to the disk. Noting something never waits; only `sync` does, and nothing that makes safe calls it."""
+"""The bench's only way to the disk. Only `sync` waits for it, and nothing that makes the bench safe calls that."""
 
 import asyncio
 import contextlib

@@ -114,7 +114,7 @@ class Supervisor:
         self._beat.clear()
 
     def _check_dial(self, name: str, heating: Heating, now: float) -> None:
-        """A set-point that is not labd's was turned by a person, who had a reason, or by the watchdog. Neither is overridden."""
+        """A set-point that is not labd's comes from a person with a reason, or the watchdog. Neither is overridden."""
         shown = self._bench.channels.reading(f"{name}.setpoint").value
         if shown is None or not abs(shown - heating.setpoint) > DIAL_TOLERANCE:
             self._dials.pop(name, None)

@@ -24,7 +24,7 @@ class BenchThread:
         self._thread.start()
 
     async def call(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Run `work()` on the bench's loop. If the caller is cancelled so is the work, and it has ended when this does."""
+        """Run `work()` on the bench's loop. Cancelling the caller cancels the work, and waits for it to end."""
         caller = asyncio.get_running_loop()
         ended = asyncio.Event()
         tasks: list[asyncio.Task[T]] = []

@@ -3,6 +3,7 @@
 import getpass
 import json
 import re
+import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -51,4 +52,4 @@ def console() -> "Console":
     """For tables. It reads no markup, so text stays text."""
     from rich.console import Console
 
-    return Console(markup=False, highlight=False, emoji=False)
+    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)

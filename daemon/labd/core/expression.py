@@ -112,7 +112,8 @@ def _parse(text: str) -> Expression:
         at_end = getattr(getattr(error, "token", None), "type", "") == "$END"
         where = "it ends too early" if at_end else f"cannot make sense of {text[error.pos_in_stream or 0 :][:20]!r}"
         raise InputError(
-            f"in {text[:80]!r}: {where}; write a quantity like 5 mL, a parameter like $name, or a channel like probe.temperature"
+            f"in {text[:80]!r}: {where}; "
+            "write a quantity like 5 mL, a parameter like $name, or a channel like probe.temperature"
         ) from None
     evaluate = _compile(tree, 0)
     tokens = list(tree.scan_values(lambda value: isinstance(value, Token)))

@@ -1,4 +1,4 @@
-"""A run as the agent sees it from the main loop. Each method is one call to the bench, and is safe to repeat on replay."""
+"""A run as the agent sees it from the main loop. Each method is one call to the bench, and is safe to replay."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -55,11 +55,11 @@ class Execution:
         )
 
     async def trial(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial:
-        """Run one trial with its cleanup. `call` is its place among the step's calls. A failure is in the Trial, not raised."""
+        """One trial with its cleanup. `call` is its place in the step. A failure is in the Trial, not raised."""
         return await self._thread.call(lambda: self.runner.trial(step, call, parameters, decider))
 
     async def act(self, step: int, call: int, action: Action, decider: str) -> Entry:
-        """Carry out one action. A refusal or failure is in the Entry, not raised. Its readings are in the store on return."""
+        """One action. A refusal or failure is in the Entry, not raised. Its readings are in the store on return."""
         return await self._thread.call(lambda: self.runner.act(step, call, action, decider))
 
     async def unheld(self) -> None:
@@ -67,7 +67,7 @@ class Execution:
         await self._thread.call(self.runner.unheld)
 
     async def hold(self, key: str, reason: str, remedy: str) -> None:
-        """Hold for a person, with the bench safe, and return when they let the run go on. Each `key` holds only once."""
+        """Hold for a person, with the bench safe, until they let the run go on. Each `key` holds only once."""
 
         async def work() -> None:
             self.runner.session.hold_once(key, reason, remedy)

@@ -93,7 +93,7 @@ class Runner:
                 return entry
 
     async def trial(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial:
-        """The procedure and the cleanup. A trip ends it without the cleanup, which might drain a hot flask or flush a clog."""
+        """The procedure and the cleanup. A trip skips the cleanup, which might drain a hot flask or flush a clog."""
         with self.session.interruptible():
             trial = await self._find_or_begin(step, f"{step}.{call}", parameters, decider)
             if trial.ended is not None:

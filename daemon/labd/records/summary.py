@@ -15,12 +15,7 @@ def best_trial(run: Run, trials: list[Trial]) -> Trial | None:
     return max(done, key=lambda trial: sign * trial.results[goal["result"]], default=None)
 
 
-def summarise(store: Store, run: Run) -> dict[str, Any]:
-    """Values are in the units that the files declare, which `units` gives."""
-    trials = store.trials.all("run = ?", run.id, order="number")
-    best = best_trial(run, trials)
-    totals = "SELECT count(*), total(input_tokens), total(output_tokens) FROM steps WHERE run = ?"
-    steps, tokens_in, tokens_out = store.database.execute(totals, (run.id,))[0]
+def headline(run: Run) -> dict[str, Any]:
     return {
         "run": run.id,
         "name": run.name,
@@ -32,6 +27,17 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "seed": run.seed,
         "started": run.started,
         "ended": run.ended,
+    }
+
+
+def summarise(store: Store, run: Run) -> dict[str, Any]:
+    """Values are in the units that the files declare, which `units` gives."""
+    trials = store.trials.all("run = ?", run.id, order="number")
+    best = best_trial(run, trials)
+    totals = "SELECT count(*), total(input_tokens), total(output_tokens) FROM steps WHERE run = ?"
+    steps, tokens_in, tokens_out = store.database.execute(totals, (run.id,))[0]
+    return {
+        **headline(run),
         "steps": steps,
         "best": best and {"trial": best.number, "parameters": best.parameters, "results": best.results},
         "tokens": {"input": int(tokens_in), "output": int(tokens_out)},

@@ -25,7 +25,7 @@ class Outside:
         self._leasing = asyncio.Lock()
 
     async def perform(self, action: Action, actor: str, key: str | None, *, by_person: bool) -> Entry:
-        """The same `key` returns the first outcome. Only a person may use the instruments of a run, and only while it is paused."""
+        """The same `key` returns the first outcome. A run's instruments are for a person only, while it is paused."""
         bench = self._bench
         if key is None and any(each.instruments().get("pump") for each in action.walk()):
             raise InputError(
@@ -105,10 +105,10 @@ class Outside:
         lease = next((each for each in bench.sessions.values() if not each.run and not each.over), None)
         if lease is None:
             while any(not each.run for each in bench.sessions.values()):  # the last one is still going safe
-                await asyncio.sleep(0.1)
+                await bench.supervisor.beat()
             # Its name makes a pump's `total` limit count for a day, which is all the run that these actions have.
-            owner = f"outside-{datetime.fromtimestamp(bench.now(), UTC):%Y-%m-%d}"
-            lease = await bench.custody.open(owner, None, frozenset(), LiveScope(bench.channels, no_variables), {}, {})
+            today = f"outside-{datetime.fromtimestamp(bench.now(), UTC):%Y-%m-%d}"
+            lease = await bench.custody.open(today, None, frozenset(), LiveScope(bench.channels, no_variables), {}, {})
         bench.custody.extend(lease, claims)
         lease.waiting_since = bench.now()
         return lease

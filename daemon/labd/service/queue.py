@@ -70,13 +70,14 @@ class Queue:
                 await self._end(run, Ending(Status.FAILED, f"it no longer fits the lab file: {error}"))
 
     async def continue_or_submit(self, experiment: Experiment, actor: str, seed: int = 0) -> Run:
-        """This experiment's unfinished run, or else a new one, which ends any other that was left with its instruments."""
+        """This experiment's unfinished run, or else a new one, which ends any left with its instruments."""
         for run in list(self.runs.values()):
             if run.started and run.experiment == experiment.text:
                 self.admit(run, experiment)
                 return run
+        self._bench.refuse_if_tripped()
         for run in list(self.runs.values()):
-            if (run.started and experiment.claims.intersection(run.details["claims"])) or run.file == experiment.path:
+            if run.started and experiment.claims.intersection(run.details["claims"]):
                 why = (
                     "its file was edited" if run.file == experiment.path else f"{experiment.name} took its instruments"
                 )
@@ -129,6 +130,8 @@ class Queue:
         def held() -> bool:
             session = self._bench.sessions.get(run.id)
             holds = dict(session.holds) if session and session.left is None else {}
+            if self._bench.trip and run.id not in self.active:
+                return True
             return run.status == Status.HELD and any(hold.by_person for key, hold in holds.items() if key != PAUSE)
 
         while run.id in self.runs and not (until_held and held()):

@@ -1,4 +1,4 @@
-"""One process in charge of one bench. `labd serve`, `labd run` and the commands that work without a daemon all use this."""
+"""One process in charge of one bench: `labd serve`, `labd run`, or a command that works without a daemon."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -170,7 +170,7 @@ async def prepare_service(
     world: "SimulatedBench | None" = None,
     listeners: Sequence[Callable[[Event], None]] = (),
 ) -> AsyncIterator[Service]:
-    """A service that has not touched an instrument yet. Leaving the block, however that happens, leaves the bench safe."""
+    """A service that has not touched an instrument yet. Leaving the block, in any way, leaves the bench safe."""
     async with AsyncExitStack() as stack:
         stack.enter_context(locked(make_private(folder)))
         store = stack.enter_context(Store(folder, durable=world is None))

@@ -151,16 +151,16 @@ class _Wire:
 
 
 @asynccontextmanager
-async def served(lab: Lab, seed: int = 0) -> AsyncIterator[tuple[Simulation, str]]:
-    """Serve the lab's instruments in real time, and give the text of a lab file that points at them."""
+async def served(lab: Lab, seed: int = 0) -> AsyncIterator[tuple[Simulation, dict[str, str], str]]:
+    """Serve the lab's instruments in real time. Gives each one's port, and a lab file that points at them."""
     simulation = simulate(lab, seed)
     async with serve(simulation) as ports:
         yaml, text = YAML(), io.StringIO()
         yaml.width = 1000
         data = yaml.load(lab.document.text)
-        for name, instrument in lab.instruments.items():
-            if instrument.port:
-                data["instruments"][name]["port"] = ports[instrument.port]
+        served_on = {name: ports[each.port] for name, each in lab.instruments.items() if each.port}
+        for name, port in served_on.items():
+            data["instruments"][name]["port"] = port
         data["simulated"] = f"sim-{secrets.token_hex(4)}"
         yaml.dump(data, text)
-        yield simulation, text.getvalue()
+        yield simulation, served_on, text.getvalue()

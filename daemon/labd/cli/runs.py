@@ -1,0 +1,127 @@
+"""`labd runs` and `labd show`: the record, read with or without a daemon."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from labd.cli.common import STATE, JsonOption, RunArgument, StateOption, console, local_time, printable, show_result
+from labd.core.errors import InputError
+from labd.core.text import figure
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from labd.store.rows import Run
+    from labd.store.store import Store
+
+MOST_ROWS = 60  # of trials in a table; `--json` has them all
+NOTABLE = ("trip", "hold", "uncertain", "settled", "refused", "disturbed", "fallback", "unconfirmed", "verdict", "note")
+
+
+def runs(
+    state: StateOption = STATE,
+    limit: Annotated[int, typer.Option(min=1, max=10**6, metavar="N", help="How many of the newest.")] = 50,
+    as_json: JsonOption = False,
+) -> None:
+    """List the runs on record."""
+    from labd.records.summary import headline
+    from labd.store.store import Store
+
+    found = []
+    if (state / "labd.db").exists():
+        with Store(state) as store:
+            found = [headline(run) for run in reversed(store.runs.all(order="number DESC", limit=limit))]
+    if as_json or not found:
+        return show_result(as_json, found, f"No runs yet in {state}. `labd demo` makes one.")
+    rows = [
+        (
+            each["run"],
+            each["name"] + (" (simulated)" if each["simulated"] else ""),
+            local_time(each["started"]) if each["started"] else "",
+            each["decider"],
+            each["status"],
+            each["reason"],
+        )
+        for each in found
+    ]
+    return console().print(_table(("run", "experiment", "started", "decider", "status", "reason"), rows))
+
+
+def show(
+    run: RunArgument = "last",
+    step: Annotated[int | None, typer.Option(metavar="N", help="This step's state, prompt and reply.")] = None,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what a run came to, with its trials and what went wrong."""
+    with existing_store(state) as store:
+        found = store.run(run)
+        if step is None:
+            print_summary(store, found, as_json, with_events=True)
+        else:
+            from labd.cli.agent import show_step
+
+            show_step(store, found, step, as_json)
+
+
+def existing_store(state: Path) -> "Store":
+    """Reading the record must not make a state folder out of a mistyped path."""
+    from labd.store.store import Store
+
+    if not (state / "labd.db").exists():
+        raise InputError(f"{state} holds no record; name the state folder with --state")
+    return Store(state)
+
+
+def print_summary(
+    store: "Store", run: "Run", as_json: bool, remedies: Sequence[str] = (), *, with_events: bool = False
+) -> None:
+    from labd.records.outcome import three_lines
+    from labd.records.summary import summarise
+
+    summary = summarise(store, run) | {"remedies": list(remedies)}
+    if as_json:
+        return show_result(True, summary, "")
+    out = console()
+    if summary["trials"]:
+        out.print(_trials(summary), "")
+    elif steps := store.steps.all("run = ?", run.id, order="number DESC", limit=MOST_ROWS)[::-1]:
+        out.print(_table(("step", "observed"), [(each.number, "\n".join(each.observations)) for each in steps]), "")
+    kinds = NOTABLE if with_events else ("verdict",)
+    notable = f"run = ? AND kind IN ({', '.join('?' * len(kinds))})"
+    if events := store.events.all(notable, run.id, *kinds, order="number DESC", limit=MOST_ROWS)[::-1]:
+        rows = [(local_time(each.at), each.kind, each.message) for each in events]
+        out.print(_table(("time", "event", ""), rows) if with_events else printable(events[-1].message), "")
+    return typer.echo(printable("\n".join([*three_lines(store, run), *remedies])))
+
+
+def _trials(summary: dict[str, Any]) -> "Table":
+    trials, units, best = summary["trials"], summary["units"], summary["best"] and summary["best"]["trial"]
+    shown = [each for each in trials if each["trial"] == best or each["trial"] > trials[-1]["trial"] - MOST_ROWS]
+    names = list(dict.fromkeys(name for part in ("parameters", "results") for each in shown for name in each[part]))
+
+    def row(trial: dict[str, Any]) -> list[str]:
+        values = [(trial["parameters"] | trial["results"]).get(name, "") for name in names]
+        notes = [
+            "best" if trial["trial"] == best and len(trials) > 1 else "",
+            "" if trial["status"] == "done" else trial["status"],
+            trial["reason"],
+            "disturbed" if trial["disturbed"] else "",
+        ]
+        cells = [value if isinstance(value, str) else figure(value) for value in values]
+        return [trial["trial"], trial["decider"], *cells, "; ".join(filter(None, notes))]
+
+    heads = [f"{name} ({units[name]})" if units.get(name) else name for name in names]
+    return _table(("trial", "decider", *heads, ""), [row(each) for each in shown])
+
+
+def _table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> "Table":
+    from rich import box
+    from rich.table import Column, Table
+
+    table = Table(*(Column(printable(head), overflow="fold") for head in heads), box=box.SIMPLE_HEAD, show_edge=False)
+    for row in rows:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    return table

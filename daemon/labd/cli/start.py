@@ -1,0 +1,65 @@
+"""`labd demo` and `labd init`: the shipped examples."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from labd.cli.common import LAB, STATE, JsonOption, SeedOption, StateOption, show_result
+from labd.cli.run import foreground
+from labd.core.errors import InputError
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def demo(
+    seed: SeedOption = 0,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Let this model decide.")] = None,
+    base_url: Annotated[str | None, typer.Option(metavar="URL", help="Of the model's server.")] = None,
+    lab: Annotated[
+        Path, typer.Option("--lab", envvar="LABD_LAB", metavar="FILE", help="Take only the `model:` of this lab file.")
+    ] = LAB,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Find the conditions for an 85 % yield on a simulated bench. Needs no hardware and no key."""
+    from labd.config.document import read_text
+    from labd.config.lab import parse_lab
+    from labd.experiment.loading import load_experiment
+
+    if base_url and not model:
+        raise InputError("--base-url needs --model, with the name under which that server knows the model")
+    text = read_text(EXAMPLES / "demo" / "lab.yaml")
+    if section := {"name": model, "base_url": base_url} if model else _model_in(lab):
+        text += f"\nmodel: {json.dumps(section)}\n"
+    experiment = load_experiment(EXAMPLES / "demo" / "experiment.yaml", parse_lab(text, "the demo's lab.yaml"))
+    foreground(experiment, state, simulate=True, seed=seed, as_json=as_json)
+
+
+def _model_in(lab: Path) -> Any:
+    from labd.config.lab import load_lab
+
+    return load_lab(lab).document.data.get("model") if lab != LAB or lab.exists() else None
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write them.", show_default=False)],
+    as_json: JsonOption = False,
+) -> None:
+    """Write the example labs and experiments into a folder. No file that is there gets changed."""
+    files = {folder / source.relative_to(EXAMPLES): source.read_bytes() for source in sorted(EXAMPLES.rglob("*.*"))}
+    try:
+        if changed := [path for path, content in files.items() if path.exists() and path.read_bytes() != content]:
+            raise InputError(f"{changed[0]} is there already, and differs from the example; choose another folder")
+        for path, content in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
+    others = sorted({path.parent.name for path in files if path.parent != folder})
+    text = (
+        f"Wrote a small lab to {folder}, and more examples to its folders {', '.join(others)}. Try:\n\n"
+        f"  cd {folder}\n  labd check recipe.yaml\n  labd run recipe.yaml --simulate"
+    )
+    show_result(as_json, {"files": list(map(str, files))}, text)

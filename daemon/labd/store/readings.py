@@ -1,12 +1,23 @@
-"""Raw readings: by far the largest part of the record."""
+"""Raw readings, by far the largest part of the record, and the blocks that outline them."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
+from typing import Any
 
 from labd.core.reading import Reading
 from labd.store.database import Database
 
 Row = tuple[int, int, float | str]  # series, UTC in ms, value or reason
+_Point = tuple[int, Any]  # the same, within one series
+
+BLOCK = 64  # readings. Counted and not timed, so that blocks cost under a byte a reading at any poll.
+_LOOSE = 4 * BLOCK  # readings of a series that may wait for their blocks
+_NEVER = 2**62  # ms
+_VALUE = itemgetter(1)
 
 
 @dataclass(frozen=True)
@@ -16,9 +27,21 @@ class Series:
     unit: str
 
 
+@dataclass(frozen=True)
+class Outline:
+    """A series over some time, at a size that does not grow with that time."""
+
+    extremes: list[Reading]  # the first and the last reading; of each column the lowest, the highest, and two bad ones
+    times: list[float]  # evenly spaced as the readings were, with `levels`
+    levels: list[float]  # the readings themselves or, of very many, the means of blocks; NaN where there is no value
+
+
 class Readings:
+    """Only one process appends, and from one thread at a time."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
+        self._loose: dict[int, tuple[int, int]] = {}  # series -> its newest time, and its readings in no block
 
     def register(self, bench: str, channel: str, unit: str) -> Series:
         key = (bench, channel, unit)
@@ -32,12 +55,106 @@ class Readings:
         return [Series(*row) for row in rows]
 
     def append(self, rows: Sequence[Row]) -> None:
-        self.database.execute_many("INSERT OR REPLACE INTO readings VALUES (?, ?, ?)", rows)
+        times = defaultdict(list)
+        for series, at, _ in rows:
+            times[series].append(at)
+        with self.database.transaction():
+            self.database.execute_many("INSERT OR REPLACE INTO readings VALUES (?, ?, ?)", rows)
+            for series, added in times.items():
+                newest, loose = self._loose.pop(series, (_NEVER, 0))
+                if min(added) > newest and loose + len(added) < _LOOSE:
+                    self._loose[series] = max(added), loose + len(added)
+                else:
+                    self._cut(series, min(added), max(added))
+
+    def _cut(self, series: int, first: int, last: int) -> None:
+        """Make the blocks round these times anew. They are among older ones after a clock was set back."""
+        after, until = self.database.execute(
+            "SELECT (SELECT max(last) FROM blocks WHERE series = ?1 AND last < ?2),"
+            " (SELECT min(last) FROM blocks WHERE series = ?1 AND last >= ?3)",
+            (series, first, last),
+        )[0]
+        bounds = (series, (after or -1) + 1, until or _NEVER)
+        self.database.execute("DELETE FROM blocks WHERE series = ? AND last BETWEEN ? AND ?", bounds)
+        points, blocks = self._points(*bounds), []
+        while len(some := list(islice(points, BLOCK))) == BLOCK or (some and until):
+            blocks.append((series, *_block(some)))
+        self.database.execute_many("INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", blocks)
+        if not until:
+            self._loose[series] = some[-1][0] if some else blocks[-1][1], len(some)
+
+    def _points(self, series: int, first: int, last: int) -> Iterator[_Point]:
+        return self.database.stream(
+            "SELECT at, value FROM readings WHERE series = ? AND at BETWEEN ? AND ? ORDER BY at", (series, first, last)
+        )
 
     def between(self, series: Series, start: float, end: float) -> Iterator[Reading]:
-        rows = self.database.stream(
-            "SELECT at, value FROM readings WHERE series = ? AND at BETWEEN ? AND ? ORDER BY at",
-            (series.id, round(start * 1000), round(end * 1000)),
+        return map(_reading, self._points(series.id, round(start * 1000), round(end * 1000)))
+
+    def at(self, series: Series, time: float) -> Reading | None:
+        """The last reading up to this time, however old."""
+        rows = self.database.execute(
+            "SELECT at, value FROM readings WHERE series = ? AND at <= ? ORDER BY at DESC LIMIT 1",
+            (series.id, round(time * 1000)),
         )
-        for at, value in rows:
-            yield Reading(at / 1000, None, value) if isinstance(value, str) else Reading(at / 1000, value)
+        return _reading(rows[0]) if rows else None
+
+    def outline(self, series: Series, start: float, end: float, columns: int) -> Outline:
+        """A block stands in for its readings if it is no wider than two columns, or if they have been pruned."""
+        first, last = round(start * 1000), round(end * 1000)
+        width = (last - first) // columns + 1
+        points: list[_Point] = []
+        means: list[_Point] = []
+        done = first - 1
+        blocks = self.database.stream(
+            "SELECT last, first, mean, low_at, low, high_at, high, first_bad, last_bad, reason FROM blocks"
+            " WHERE series = ?1 AND last BETWEEN ?2 AND ?3 AND first >= ?2 AND (last - first <= ?4"
+            " OR NOT EXISTS (SELECT 1 FROM readings WHERE series = ?1 AND at = blocks.last)) ORDER BY last",
+            (series.id, first, last, 2 * width),
+        )
+        for to, since, mean, low_at, low, high_at, high, first_bad, last_bad, reason in blocks:
+            # A query between every two blocks would cost as much as they save. Readings can lie there only if
+            # a block was passed over, which is one that is wider than this.
+            if not means or since - done > 2 * width:
+                points += self._points(series.id, done + 1, since - 1)
+            if mean is not None:
+                points += (low_at, low), (high_at, high)
+            if reason is not None:
+                points += (first_bad, reason), (last_bad, reason)
+            means.append(((since + to) // 2, mean))
+            done = to
+        points += self._points(series.id, done + 1, last)
+        even = means if len(means) * BLOCK > len(points) - 2 * len(means) else sorted(points, key=itemgetter(0))
+        return Outline(
+            [_reading(point) for point in _thinned(points, first, width)],
+            [at / 1000 for at, _ in even],
+            [math.nan if value is None or isinstance(value, str) else value for _, value in even],
+        )
+
+
+def _reading(point: _Point) -> Reading:
+    at, value = point
+    return Reading(at / 1000, None, value) if isinstance(value, str) else Reading(at / 1000, value)
+
+
+def _parted(points: list[_Point]) -> tuple[list[_Point], list[_Point]]:
+    """Those with a value, and those with a reason."""
+    bad = [point for point in points if type(point[1]) is str]
+    return [point for point in points if type(point[1]) is not str] if bad else points, bad
+
+
+def _block(points: list[_Point]) -> tuple[Any, ...]:
+    good, bad = _parted(points)
+    values = good and (sum(map(_VALUE, good)) / len(good), *min(good, key=_VALUE), *max(good, key=_VALUE))
+    return points[-1][0], points[0][0], *(values or [None] * 5), *((bad[0][0], *bad[-1]) if bad else [None] * 3)
+
+
+def _thinned(points: list[_Point], first: int, width: int) -> Iterable[_Point]:
+    columns = defaultdict(list)
+    for point in points:
+        columns[(point[0] - first) // width].append(point)
+    kept = dict(points[:1] + points[-1:])
+    for column in columns.values():
+        good, bad = _parted(column)
+        kept.update(bad[:1] + bad[-1:] + ([min(good, key=_VALUE), max(good, key=_VALUE)] if good else []))
+    return sorted(kept.items())

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from labd.core.errors import NotFound, StoreError
 from labd.store.database import Database
+from labd.store.other_trials import OtherTrial
 from labd.store.readings import Readings
 from labd.store.rows import Entry, Event, Question, Run, Transfer, Trial
 from labd.store.steps import Step
@@ -20,6 +21,7 @@ class Store:
         self.database = database = Database(folder / "labd.db", durable=durable)
         self.runs = Table(database, "runs", Run, ("number",))
         self.trials = Table(database, "trials", Trial, ("run", "number"))
+        self.other_trials = Table(database, "other_trials", OtherTrial, ("run", "id"))
         self.journal = Table(database, "actions", Entry, ("id",))
         self.transfers = Table(database, "transfers", Transfer, ("id",))
         self.questions = Table(database, "questions", Question, ("id",))

@@ -1,11 +1,5 @@
-"""PLACEHOLDER"""
+"""The HTTP server: the API under /api/v1, MCP, the page, /metrics and /healthz."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from labd.service.api.server import serving
 
-from labd.service.service import Service
-
-
-@asynccontextmanager
-async def serving(service: Service, listen: str, metrics: object) -> AsyncIterator[None]:
-    yield
+__all__ = ["serving"]

@@ -1,0 +1,96 @@
+"""All routes in one application."""
+
+import asyncio
+from importlib import import_module
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI, Request, Response, Security
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
+
+from labd.core.errors import Closing
+from labd.service import page
+from labd.service.api.bench import bench_routes, urgent_routes
+from labd.service.api.errors import ErrorReply, invalid_request, no_such_route
+from labd.service.api.events import Broadcast
+from labd.service.api.models import Health
+from labd.service.api.runs import people_routes, queue_routes, record_routes
+from labd.service.api.signin import sign_in_routes
+from labd.service.health import healthy
+from labd.service.metrics import Metrics
+from labd.service.service import Service
+
+PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+async def when_ready(service: Service) -> None:
+    await service.ready.wait()
+    if service.bench.closing:
+        raise Closing("labd is shutting down")
+
+
+def _health(service: Service) -> str:
+    if service.bench.closing:
+        return "closing"
+    return "ok" if healthy(service) else "stalled" if service.ready.is_set() else "starting"
+
+
+class _Mcp:
+    """MCP's library takes a second and tens of megabytes, so it is loaded for its first client."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        mcp = await asyncio.to_thread(import_module, "labd.service.mcp")
+        await when_ready(self._service)
+        await mcp.answer(self._service, scope, receive, send)
+
+
+def make_app(service: Service, metrics: Metrics, events: Broadcast, token: str) -> FastAPI:
+    """It checks no token: `Guard` stands in front of it."""
+    app = FastAPI(
+        title="labd",
+        version=version("labd"),
+        openapi_url="/api/v1/openapi.json",
+        docs_url=None,  # both viewers load their scripts from the internet
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        exception_handlers={RequestValidationError: invalid_request, HTTPException: no_such_route},
+        responses={"default": {"model": ErrorReply, "description": "An error"}},
+    )
+
+    async def ready() -> None:
+        await when_ready(service)
+
+    bearer = Security(HTTPBearer(auto_error=False))  # for the schema
+    static, page_data = page.routes(service)
+    app.include_router(urgent_routes(service, events), prefix="/api/v1", dependencies=[bearer])
+    for router in (*(each(service) for each in (bench_routes, record_routes, queue_routes, people_routes)), page_data):
+        app.include_router(router, prefix="/api/v1", dependencies=[bearer, Depends(ready)])
+    app.include_router(sign_in_routes(token), dependencies=[bearer])
+    app.include_router(static)
+    app.router.add_route("/mcp", _Mcp(service))  # type: ignore[arg-type]
+
+    @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
+    async def shell(request: Request) -> Response:
+        return page.shell(request.state.signed_in)
+
+    @app.head("/healthz", include_in_schema=False)
+    @app.get("/healthz", tags=["open"], responses={503: {"model": Health}})
+    async def healthz(response: Response) -> Health:
+        """Whether the supervisor is watching the bench. One that is tripped is still watched."""
+        found = Health(status=_health(service))
+        response.status_code = 200 if found.status == "ok" else 503
+        return found
+
+    @app.get("/metrics", tags=["open"], response_class=Response, name="metrics")
+    async def scrape() -> Response:
+        """For Prometheus."""
+        return Response(await metrics.render(), media_type=PROMETHEUS_TEXT)
+
+    return app

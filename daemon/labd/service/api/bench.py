@@ -1,0 +1,76 @@
+"""Routes of the bench."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body
+from starlette.responses import StreamingResponse
+
+from labd.actions.tools import Tool
+from labd.service import manual
+from labd.service.api.events import Broadcast
+from labd.service.api.guard import Actor
+from labd.service.api.models import Cleared, Clearing, Refill, Refilled, Stopped
+from labd.service.service import Service
+from labd.service.status import BenchStatus
+
+
+class _EventStream(StreamingResponse):
+    media_type = "text/event-stream"
+
+
+def urgent_routes(service: Service, broadcast: Broadcast) -> APIRouter:
+    """These answer while labd starts and while it shuts down, and none waits for the disk."""
+    router = APIRouter(tags=["bench"])
+
+    @router.post("/stop")
+    async def stop(actor: Actor) -> Stopped:
+        """The emergency stop. The bench stays tripped until a person clears it."""
+        return Stopped(unconfirmed=await service.stop(actor))
+
+    @router.get("/status")
+    async def status() -> BenchStatus:
+        """The bench at a glance."""
+        return await service.status()
+
+    @router.get("/events", response_class=_EventStream)
+    async def events(run: str | None = None) -> _EventStream:
+        """Events as they happen, each as `data:` with the JSON that /runs/{run}/events lists."""
+        return _EventStream(broadcast.stream(run))
+
+    return router
+
+
+def bench_routes(service: Service) -> APIRouter:
+    router = APIRouter(tags=["bench"])
+
+    @router.post("/clear")
+    async def clear(actor: Actor, body: Clearing | None = None) -> Cleared:
+        """A person has looked: lift the trip, and settle uncertain doses."""
+        body = body or Clearing()
+        return Cleared(cleared=await service.clear(actor, body.pump, body.delivered))
+
+    @router.post("/refill")
+    async def refill(body: Refill, actor: Actor) -> Refilled:
+        """Say what a container holds now."""
+        return Refilled(container=body.container, volume=await service.refill(actor, body.container, body.volume))
+
+    @router.get("/actions")
+    async def actions() -> list[Tool]:
+        """The actions that this lab can do, with their limits and the schemas of their arguments."""
+        return manual.tools(service)
+
+    @router.post("/actions/{action}")
+    async def act(
+        action: str,
+        arguments: Annotated[dict[str, Any], Body(examples=[{"pump": "feed", "volume": "0.5 mL", "key": "a1"}])],
+        actor: Actor,
+    ) -> manual.Outcome:
+        """Do one action, through the gate, and answer when it has ended. The same `key` returns the first outcome."""
+        return await manual.perform(service, actor, action, arguments, by_person=True)
+
+    @router.get("/channels/{channel}")
+    async def observe(channel: str, over: str = manual.WINDOW) -> manual.Recent:
+        """The observer's account of a channel's latest readings."""
+        return await manual.recent(service, channel, over)
+
+    return router

@@ -1,0 +1,143 @@
+"""What every request passes first. A route needs the token unless it is listed here.
+
+The token travels in a header and never in a cookie, so a browser adds it to nothing by itself, and another server on
+this machine never sees it. The checks of Host and Origin are a second line, and keep /metrics from other web sites.
+"""
+
+import asyncio
+import hmac
+import json
+import re
+from contextlib import suppress
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+import structlog
+from fastapi import Depends, Request
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from labd.config.document import MAX_DEPTH, MAX_NODES
+from labd.core.errors import InputError, LabdError
+from labd.service.api.errors import Denied, reply_to
+from labd.service.client import ACTOR_HEADER
+
+log = structlog.get_logger()
+
+MAX_BODY = 512 * 1024  # bytes
+MAX_OPEN_BODY = 1024  # bytes, from a caller without the token
+BODY_PATIENCE = 10.0  # s
+MAX_ACTOR = 80  # characters
+TAKES_YAML = "/api/v1/runs"
+
+_OPEN = re.compile(r"/(|metrics|healthz|sign-in|static/.*)")
+# A web site can point a name of its own at 127.0.0.1, but cannot make `localhost` or a bare address its origin.
+_NO_FOREIGN_NAME = re.compile(r"(localhost|\d+(\.\d+){3}|\[[\da-f:.]+\])(:\d+)?", re.IGNORECASE)
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+def actor_name(claimed: str) -> str:
+    """Fit for one line of the record."""
+    return " ".join("".join(each for each in claimed if each.isprintable()).split())[:MAX_ACTOR]
+
+
+async def _actor(request: Request) -> str:
+    return actor_name(unquote(request.headers.get(ACTOR_HEADER, ""))) or "api"
+
+
+Actor = Annotated[str, Depends(_actor)]
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str, *, loopback: bool) -> None:
+        self._app, self._token, self._loopback = app, token.encode(), loopback
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answered = False
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal answered
+            if message["type"] == "http.response.start":
+                answered, headers = True, MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        try:
+            await self._app(scope, await self._admit(scope, receive), send_with_headers)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            if not isinstance(error, LabdError):
+                log.exception("request failed", method=scope["method"], path=scope["path"][:200])
+            if not answered:
+                known = error if isinstance(error, LabdError) else Denied("internal", "labd failed; its log says why")
+                await reply_to(known)(scope, receive, send_with_headers)
+
+    async def _admit(self, scope: Scope, receive: Receive) -> Receive:
+        """Returns a way to receive the body again."""
+        headers = Headers(scope=scope)
+        self._check_site(headers)
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        signed_in = scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode(), self._token)
+        if not (signed_in or _OPEN.fullmatch(scope["path"])):
+            raise Denied("unauthorized", "send `Authorization: Bearer TOKEN`, with the state folder's file `token`")
+        scope.setdefault("state", {})["signed_in"] = signed_in
+        body = await _read(Request(scope, receive), MAX_BODY if signed_in else MAX_OPEN_BODY)
+        if body and scope["path"] != TAKES_YAML:
+            _check_json(body)
+            MutableHeaders(scope=scope)["Content-Type"] = "application/json"  # `curl -d` calls it a form
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return again
+
+    def _check_site(self, headers: Headers) -> None:
+        host, origin = headers.get("host", ""), headers.get("origin")
+        if self._loopback and not _NO_FOREIGN_NAME.fullmatch(host):
+            raise Denied("forbidden", "labd listens on this machine only, as localhost or by its address")
+        # Behind a proxy the two differ, and the browser's own word, which no script can set, decides.
+        if origin and origin.partition("://")[2] != host and headers.get("sec-fetch-site") != "same-origin":
+            raise Denied("forbidden", "labd takes no requests from other web sites")
+
+
+async def _read(request: Request, limit: int) -> bytes:
+    body, announced = bytearray(), int(request.headers.get("content-length", 0))
+    with suppress(TimeoutError):
+        async with asyncio.timeout(BODY_PATIENCE):
+            chunks = request.stream()
+            while max(announced, len(body)) <= limit:
+                if (chunk := await anext(chunks, None)) is None:
+                    return bytes(body)
+                body += chunk
+            raise Denied("too_large", f"the body is larger than {limit // 1024} KiB")
+    raise InputError(f"the body did not arrive within {BODY_PATIENCE:g} s")
+
+
+def _check_json(body: bytes) -> None:
+    too_deep = InputError(f"the body is nested more than {MAX_DEPTH} levels deep")
+    try:
+        level: list[Any] = [json.loads(body)]
+        # Python reads NaN and half a surrogate pair, which are not JSON and cannot be stored.
+        json.dumps(level, allow_nan=False, ensure_ascii=False).encode()
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise InputError(f"the body is not valid JSON: {error}") from None
+    entries = 0
+    for _ in range(MAX_DEPTH + 1):
+        holders = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [entry for holder in holders for entry in holder]
+        if (entries := entries + len(level)) > MAX_NODES:
+            raise InputError(f"the body has more than {MAX_NODES} entries")
+    if level:
+        raise too_deep

@@ -1,0 +1,114 @@
+"""What the API takes and gives. Times are UTC, in seconds."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat
+
+from labd.core.status import Status
+from labd.store.rows import Parameters
+
+
+class Body(BaseModel):
+    """A misspelt key is an error: left out, it could mean "all of it"."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Note(Body):
+    text: str
+
+
+class Which(Body):
+    question: str | None = Field(None, description="Its id, its run or its sample. Not needed if only one is open.")
+
+
+class Answer(Which):
+    values: dict[str, str | StrictFloat] = Field({}, examples=[{"mass": "1.52 g"}])
+
+
+class Clearing(Body):
+    pump: str | None = Field(None, description="Settle only this pump's uncertain dose.")
+    delivered: str | None = Field(None, description="The whole dose, as seen.", examples=["0.4 mL"])
+
+
+class Refill(Body):
+    container: str
+    volume: str | None = Field(None, description="By default, the lab file's `volume`.", examples=["10 mL"])
+
+
+class Code(Body):
+    code: str
+
+
+class Token(BaseModel):
+    token: str
+
+
+class Done(BaseModel):
+    message: str
+
+
+class Stopped(BaseModel):
+    unconfirmed: list[str] = Field(description="Instruments that have not confirmed that they are safe.")
+
+
+class Cleared(BaseModel):
+    cleared: list[str]
+
+
+class Refilled(BaseModel):
+    container: str
+    volume: float = Field(description="mL")
+
+
+class Health(BaseModel):
+    status: str = Field(description="ok, starting, stalled or closing")
+
+
+class RunReply(BaseModel):
+    run: str
+    name: str
+    kind: str
+    simulated: bool
+    status: Status
+    reason: str
+    decider: str
+    seed: int
+    started: float | None
+    ended: float | None
+
+
+class Best(BaseModel):
+    trial: int
+    parameters: Parameters
+    results: dict[str, float]
+
+
+class TrialReply(Best):
+    decider: str
+    status: str
+    reason: str
+    disturbed: bool
+
+
+class Summary(RunReply):
+    """Values are in the units that the files declare, which `units` gives."""
+
+    model_config = ConfigDict(extra="allow")
+
+    steps: int
+    best: Best | None
+    tokens: dict[str, int]
+    units: dict[str, str]
+    trials: list[TrialReply]
+
+
+class EventReply(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    at: float
+    kind: str
+    run: str | None
+    actor: str
+    message: str
+    data: dict[str, Any]

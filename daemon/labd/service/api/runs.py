@@ -1,0 +1,134 @@
+"""Routes of the queue, and of the people whom a run waits for."""
+
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request
+
+from labd.core.errors import InputError
+from labd.core.status import Status
+from labd.experiment.loading import parse_experiment
+from labd.records.summary import headline, summarise
+from labd.service.api.guard import Actor
+from labd.service.api.models import Answer, Done, EventReply, Note, RunReply, Summary, Which
+from labd.service.service import Service
+from labd.store.rows import Question, Run
+
+CURRENT = "current"  # in place of a run's id: the only one under way
+Limit = Annotated[int, Query(ge=1, le=1000, description="How many of the newest.")]
+_YAML = {"requestBody": {"required": True, "content": {"application/yaml": {"schema": {"type": "string"}}}}}
+
+
+def record_routes(service: Service) -> APIRouter:
+    router, store = APIRouter(tags=["runs"]), service.store
+
+    def as_it_stands(run: Run) -> Run:
+        """The store is a moment behind."""
+        return service.queue.runs.get(run.id, run)
+
+    async def find(run: str) -> Run:
+        return service.queue.find(None) if run == CURRENT else as_it_stands(await asyncio.to_thread(store.run, run))
+
+    @router.get("/runs", response_model=list[RunReply])
+    async def runs(limit: Limit = 50) -> Any:
+        """The runs on record, oldest first."""
+        found = await asyncio.to_thread(store.runs.all, order="number DESC", limit=limit)
+        return [headline(as_it_stands(run)) for run in reversed(found)]
+
+    @router.get("/runs/{run}", response_model=Summary)
+    async def summary(run: str) -> Any:
+        """What a run has come to, with its trials. `run` can be `last`."""
+        return await asyncio.to_thread(summarise, store, await find(run))
+
+    @router.get("/runs/{run}/events", response_model=list[EventReply])
+    async def run_events(run: str, limit: Limit = 200) -> Any:
+        """What happened in a run, and who did it, oldest first."""
+        found = await find(run)
+        await service.thread.call(service.bench.recorder.try_sync)
+        return (await asyncio.to_thread(store.events.all, "run = ?", found.id, order="number DESC", limit=limit))[::-1]
+
+    return router
+
+
+def queue_routes(service: Service) -> APIRouter:
+    router, queue = APIRouter(tags=["runs"]), service.queue
+
+    def find(run: str) -> Run:
+        return queue.find(None if run == CURRENT else run)
+
+    @router.post("/runs", response_model=RunReply, status_code=201, openapi_extra=_YAML)
+    async def submit(
+        request: Request,
+        actor: Actor,
+        file: Annotated[str, Query(max_length=1000, description="Its name, for messages.")] = "experiment.yaml",
+        seed: Annotated[int, Query(ge=0, lt=2**32)] = 0,
+    ) -> Any:
+        """Queue a run. The body is the experiment file."""
+        if service.mode != "daemon":
+            raise InputError("this is `labd run`, which ends with its one run; `labd serve` has a queue")
+        try:
+            text = (await request.body()).decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise InputError(f"{file}: this is not UTF-8 text; save the file as UTF-8") from None
+        experiment = await asyncio.to_thread(parse_experiment, text, service.lab, file)
+        run = await queue.submit(experiment, actor, seed)
+        trip = service.bench.trip if run.status == Status.QUEUED else None
+        return headline(run) | ({"reason": f"the bench is tripped: {trip.reason}. {trip.remedy}"} if trip else {})
+
+    @router.post("/runs/{run}/pause", response_model=RunReply)
+    async def pause(run: str, actor: Actor) -> Any:
+        """Stop its doses and freeze its clocks. Heat and stirring stay as they are."""
+        await queue.pause(found := find(run), actor)
+        return headline(found)
+
+    @router.post("/runs/{run}/resume", response_model=RunReply)
+    async def resume(run: str, actor: Actor) -> Any:
+        """Lift a pause, and the holds that wait for a person's word."""
+        await queue.resume(found := find(run), actor)
+        return headline(found)
+
+    @router.post("/runs/{run}/abort", response_model=RunReply)
+    async def abort(run: str, actor: Actor) -> Any:
+        """End it in the safe state, without its cleanup."""
+        await queue.abort(found := find(run), actor)
+        return headline(found)
+
+    @router.post("/runs/{run}/tell", response_model=RunReply)
+    async def tell(run: str, note: Note, actor: Actor) -> Any:
+        """Give its agent a note, which it keeps."""
+        await service.tell(actor, (found := find(run)).id, note.text)
+        return headline(found)
+
+    return router
+
+
+def people_routes(service: Service) -> APIRouter:
+    router = APIRouter(tags=["people"])
+
+    @router.get("/questions")
+    async def questions() -> list[Question]:
+        """What is waiting for a person: confirmations, values, approvals and late results."""
+        return (await service.status()).questions
+
+    @router.post("/questions/answer")
+    async def answer(actor: Actor, body: Answer | None = None) -> Question:
+        """Confirm, with every value that the question wants."""
+        return await service.answer(actor, body.question if body else None, body.values if body else {})
+
+    @router.post("/questions/approve")
+    async def approve(actor: Actor, body: Which | None = None) -> Question:
+        """Allow exactly what was asked for, once."""
+        return await service.approve(actor, body.question if body else None)
+
+    @router.post("/questions/reject")
+    async def reject(actor: Actor, body: Which | None = None) -> Question:
+        """Say no to an approval or to any other question."""
+        return await service.reject(actor, body.question if body else None)
+
+    @router.post("/acknowledge")
+    async def acknowledge(actor: Actor) -> Done:
+        """End the escalation of the alerts so far. It lifts nothing."""
+        await service.acknowledge(actor)
+        return Done(message="alerts acknowledged")
+
+    return router

@@ -1,0 +1,97 @@
+"""The listening socket, and uvicorn as one task among labd's others."""
+
+import asyncio
+import ipaddress
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+
+import structlog
+import uvicorn
+
+from labd.core.errors import InputError
+from labd.service.api.app import make_app
+from labd.service.api.events import Broadcast
+from labd.service.api.guard import Guard
+from labd.service.contact import Contact, make_token, published
+from labd.service.emergency import prepare_for_stop
+from labd.service.metrics import Metrics
+from labd.service.service import Service
+
+log = structlog.get_logger()
+
+LAST_REQUESTS = 2  # s for which a shutdown waits for them; the bench is safe by then
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.done = asyncio.Event()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Signals are labd's: the bench goes safe first."""
+        yield
+
+    async def main_loop(self) -> None:
+        """uvicorn's own wakes up ten times a second."""
+        await self.done.wait()
+
+
+def _listener(listen: str) -> socket.socket:
+    host, _, port = listen.rpartition(":")
+    if not (port.isdecimal() and len(port) <= 5 and int(port) <= 65535):
+        raise InputError(f"--listen takes HOST:PORT, such as 127.0.0.1:9410, and not {listen!r}")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host.strip("[]") or "127.0.0.1", int(port)), family=family)
+    except (OSError, TypeError) as error:  # TypeError: a name that cannot be encoded
+        cause = str(getattr(error, "strerror", error)).partition(" (")[0]
+        raise InputError(f"cannot listen on {listen}: {cause}; choose another address with --listen") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a reply's body waits 40 ms behind its head
+    return listener
+
+
+def _url(host: ipaddress.IPv4Address | ipaddress.IPv6Address, port: int) -> str:
+    """Where a client on this machine finds the server."""
+    if host.version == 6:
+        return f"http://[{'::1' if host.is_unspecified else host}]:{port}"
+    return f"http://{'127.0.0.1' if host.is_unspecified else host}:{port}"
+
+
+@asynccontextmanager
+async def serving(service: Service, listen: str, metrics: Metrics) -> AsyncIterator[None]:
+    """Serve on HOST:PORT for the length of the block, and leave word of it in the state folder."""
+    folder = service.store.folder
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(_listener(listen))
+        host, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
+        token, events = make_token(folder), Broadcast(service)
+        await prepare_for_stop(service)
+        server = _Server(
+            uvicorn.Config(
+                Guard(make_app(service, metrics, events, token), token, loopback=host.is_loopback),
+                http="h11",
+                ws="none",
+                lifespan="off",
+                log_config=None,
+                access_log=False,
+                proxy_headers=False,
+                server_header=False,
+                date_header=False,
+                timeout_graceful_shutdown=LAST_REQUESTS,
+            )
+        )
+        contact = Contact(_url(host, port), os.getpid(), virtual=service.world is not None)
+        stack.enter_context(published(folder, contact))
+        running = asyncio.create_task(server.serve([listener]))
+        log.info("listening", url=contact.url)
+        if not host.is_loopback:
+            log.warning("listening beyond this machine, where the token travels unencrypted", listen=listen)
+        try:
+            yield
+        finally:
+            events.close()
+            server.done.set()
+            await running

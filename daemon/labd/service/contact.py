@@ -1,0 +1,88 @@
+"""What a daemon leaves in its state folder, so that the command line can find it. Light enough for `labd stop`."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from labd.core.errors import InputError, StoreError
+from labd.core.secrets import register
+from labd.service.folder import FolderInUse, locked
+
+TOKEN, CONTACT = "token", "daemon.json"
+SHORTEST_TOKEN = 20
+
+
+@dataclass(frozen=True)
+class Contact:
+    """It outlasts a daemon that is killed, so it says who was there last, and not that anyone still is."""
+
+    url: str
+    pid: int
+    virtual: bool  # its bench is simulated in its own process, and ends with it
+
+
+def read_contact(folder: Path) -> Contact | None:
+    try:
+        return Contact(**json.loads((folder / CONTACT).read_bytes()))
+    except PermissionError:
+        raise InputError(f"{folder} belongs to another user; run this command as that user") from None
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+@contextmanager
+def published(folder: Path, contact: Contact) -> Iterator[None]:
+    write_private(folder / CONTACT, json.dumps(asdict(contact)))
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            (folder / CONTACT).unlink()
+
+
+def in_use(folder: Path) -> bool:
+    """Whether a living process has the folder."""
+    try:
+        if (folder / "lock").exists():
+            with locked(folder):
+                pass
+    except FolderInUse:
+        return True
+    return False
+
+
+def read_token(folder: Path) -> str:
+    path = folder / TOKEN
+    try:
+        token = path.read_text("ascii", "replace").strip()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(token) < SHORTEST_TOKEN or not (token.isascii() and token.isprintable()):
+        raise InputError(f"{path} holds no usable token; delete it, and labd makes a new one when it starts")
+    return register(token)
+
+
+def make_token(folder: Path) -> str:
+    """The folder's token, which is made at the first start."""
+    path = folder / TOKEN
+    if not path.exists() or path.stat().st_mode & 0o077:
+        write_private(path, read_token(folder) if path.exists() else secrets.token_urlsafe(32))
+    return read_token(folder)
+
+
+def write_private(path: Path, text: str) -> None:
+    """For its owner alone, and whole or not at all."""
+    draft = path.with_name(f"{path.name}.part")
+    try:
+        draft.unlink(missing_ok=True)
+        with open(draft, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise StoreError(f"cannot write {path}: {error.strerror}") from None

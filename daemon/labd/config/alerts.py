@@ -1,10 +1,74 @@
 """The lab file's `alerts:` section."""
 
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
 from labd.config.document import Section
+from labd.core.errors import InputError
 from labd.core.quantity import Seconds
+from labd.core.secrets import scrub, secret
+
+_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
+_URL = re.compile(r"(base_url\W{1,20})?\b([A-Za-z][A-Za-z0-9+-]{0,30})://[^\s,\]}'\"]+")
+_PORTS = ("socket", "rfc2217", "tcp", "loop")
+_CONCEALED = "$HIDDEN"  # with which the text is still a valid lab file
+
+
+def variable(address: str) -> str | None:
+    """The NAME of an address that is written as `$NAME`."""
+    found = _VARIABLE.fullmatch(address)
+    return found and (found[1] or found[2])
+
+
+def _address(text: str) -> str:
+    if not (variable(text := text.strip()) or _URL.match(text)):
+        raise InputError("expected a URL, or $NAME for the environment variable that holds one")
+    return text
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value or []
+
+
+Address = Annotated[str, AfterValidator(_address)]
 
 
 class AlertsConfig(Section):
-    to: tuple[str, ...] = ()
+    """No error quotes an address: most have a token in them."""
+
+    to: Annotated[tuple[Address, ...], BeforeValidator(_listed)] = Field((), max_length=10, repr=False)
     escalate: Seconds = 600
-    heartbeat: str | None = None
+    heartbeat: Address | None = Field(None, repr=False)
+    simulated: bool = False  # whether a simulated bench sends them too
+    contacts: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()  # names and numbers for the door sign
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_stray_url(cls, data: Any) -> Any:
+        if isinstance(data, dict) and "://" in f"{list(data)} {data.get('escalate')}":
+            raise InputError('a URL belongs under `to` or `heartbeat`, in quotes: to: ["ntfy://…"]')
+        return data or {}
+
+    @property
+    def addresses(self) -> list[str]:
+        return [*self.to, *filter(None, [self.heartbeat])]
+
+    @property
+    def variables(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(variable, self.addresses))))
+
+    def unset(self) -> list[str]:
+        """Warnings, a sentence each."""
+        return [
+            f"${name} is not set here, and labd does not start on a real bench without it"
+            for name in self.variables
+            if not secret(name)
+        ]
+
+    def conceal(self, text: str) -> str:
+        """The lab file's text, fit for the record. Even a URL in a comment may be last month's pager."""
+        for address in sorted(self.addresses, key=len, reverse=True):
+            text = text if variable(address) else text.replace(address, _CONCEALED)
+        return scrub(_URL.sub(lambda url: url[0] if url[1] or url[2].lower() in _PORTS else _CONCEALED, text))

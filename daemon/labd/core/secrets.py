@@ -6,7 +6,7 @@ from pathlib import Path
 
 from labd.core.errors import InputError
 
-HIDDEN = "[secret]"
+HIDDEN = "<secret>"
 # A local model server takes any key, and people give it `local` or `none`. Hiding such a word would garble messages.
 SHORTEST = 8
 

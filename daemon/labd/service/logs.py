@@ -1,26 +1,113 @@
-"""The log: JSON lines on standard error."""
+"""The log: JSON lines on standard error. labd's own and its libraries' pass through the same scrubbing."""
 
+import json
+import logging
+import os
 import sys
+import time
+from typing import Any
 
 import structlog
+from structlog.typing import EventDict
 
+from labd.core.secrets import scrub
 from labd.store.rows import Event
+
+# The level of each kind of event that is not `info`.
+LEVELS = {
+    **dict.fromkeys(["status", "released"], logging.DEBUG),
+    **dict.fromkeys(["hold", "uncertain", "refused", "alarm", "link_lost", "disturbed", "parked"], logging.WARNING),
+    **dict.fromkeys(["low_stock", "disk_low", "fallback", "alert_failed"], logging.WARNING),
+    **dict.fromkeys(["trip", "unconfirmed", "disk_failing"], logging.ERROR),
+}
+NEVER_DROPPED = ("trip", "cleared", "submitted", "run_started", "run_continued", "run_ended", "step", "trial", "action")
+BURST, WINDOW = 20, 3600.0  # lines of any other one kind, and in how many seconds
+
+
+class _Throttle(logging.Filter):
+    """A loose cable can say the same thing every few seconds for a month. The record has every time."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._counts: dict[tuple[object, object], int] = {}
+        self._since = time.monotonic()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        line = record.msg if isinstance(record.msg, dict) else {"event": record.name, "instrument": record.lineno}
+        if line["event"] in NEVER_DROPPED:
+            return True
+        if time.monotonic() - self._since > WINDOW:
+            self._counts, self._since = {}, time.monotonic()
+        key = (line["event"], line.get("instrument"))
+        self._counts[key] = count = self._counts.get(key, 0) + 1
+        if count == BURST:
+            record.throttled = "no more of these are logged this hour"
+        return count <= BURST
+
+
+class _StandardError(logging.StreamHandler):  # type: ignore[type-arg]
+    """Looks the stream up for each line, because a live display replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr
+        super().emit(record)
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        """The default would print the line unscrubbed, to a stream that has probably just failed."""
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {scrub(str(key)): _scrubbed(each) for key, each in value.items() if each is not None}
+    if isinstance(value, list | tuple):
+        return [_scrubbed(each) for each in value]
+    return value if isinstance(value, int | float) else scrub(str(value))
+
+
+def _render(logger: object, method: str, line: EventDict) -> str:
+    """Scrubbing comes first: JSON's escapes would keep a secret from being recognised."""
+    first = {key: line.get(key) for key in ("timestamp", "level", "event")}
+    return json.dumps(_scrubbed(first | dict(line)))
 
 
 def configure(*, quiet: bool = False) -> None:
-    """With `quiet`, as under a live display, only errors are written."""
+    """With `quiet`, as under a live display, only errors are written. LABD_LOG names another level."""
+    asked = logging.getLevelNamesMapping().get(os.environ.get("LABD_LOG", "").upper())
+    level = asked or (logging.ERROR if quiet else logging.INFO)
+    handler = _StandardError()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=[structlog.stdlib.add_logger_name],
+            processors=[
+                structlog.stdlib.ExtraAdder(["throttled"]),
+                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+                structlog.processors.add_log_level,
+                structlog.processors.TimeStamper("iso"),
+                structlog.processors.format_exc_info,
+                _render,
+            ],
+        )
+    )
+    if level > logging.DEBUG:
+        handler.addFilter(_Throttle())
+    # Below `warning`, libraries tell of every request, with its URL and sometimes its headers.
+    logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
+    logging.getLogger("labd").setLevel(level)
+    logging.captureWarnings(True)
     structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper("iso"),
-            structlog.processors.format_exc_info,
-            structlog.processors.JSONRenderer(),
-        ],
-        wrapper_class=structlog.make_filtering_bound_logger("error" if quiet else "info"),
-        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
+        processors=[structlog.contextvars.merge_contextvars, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=lambda *_: logging.getLogger("labd"),
     )
 
 
 def log_event(event: Event) -> None:
-    """A listener that writes the bench's events to the log."""
-    structlog.get_logger().info(event.kind, message=event.message, run=event.run, actor=event.actor)
+    """A listener that writes the bench's events to the log. An action has one line, when it has ended."""
+    data, level = dict(event.data), LEVELS.get(event.kind, logging.INFO)
+    if event.kind == "action":
+        data |= {"kind": data["action"], "action": data.pop("id")}
+        level = logging.DEBUG if data["status"] == "open" else level
+    if question := data.get("question"):
+        data["question"] = question["id"]
+    own = {"message": event.message, "run": event.run, "actor": event.actor}
+    structlog.get_logger().bind(**data | own).log(level, event.kind)

@@ -1,11 +1,24 @@
-"""PLACEHOLDER"""
+"""Telling people: `causes` picks the events, `book` says who is due, `wording` words them and `contacts` sends."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
+from labd.service.alerts.contacts import load_contacts
+from labd.service.alerts.dispatcher import Dispatcher
+from labd.service.alerts.heartbeat import keep_beating
+from labd.service.background import beside, detached
 from labd.service.service import Service
 
 
 @asynccontextmanager
 async def alerting(service: Service) -> AsyncIterator[None]:
-    yield
+    """Raises FileError for an address that is unset or unusable: nobody should go home relying on it."""
+    config = service.lab.alerts
+    async with AsyncExitStack() as stack:
+        if config.addresses and (config.simulated or not service.simulated):
+            contacts, heartbeat = await detached(lambda: load_contacts(service.lab))
+            if contacts:
+                await stack.enter_async_context(Dispatcher(service, contacts).running())
+            if heartbeat:
+                await stack.enter_async_context(beside(keep_beating(service, heartbeat)))
+        yield

@@ -1,0 +1,169 @@
+"""From events to messages. Each contact is served by a task of its own, so a slow one delays no other."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import structlog
+
+from labd.bench.safe import PATIENCE
+from labd.core.errors import LabdError, StoreError
+from labd.records.outcome import three_lines
+from labd.service.alerts.book import Alert, Book
+from labd.service.alerts.causes import OUTLAST_A_RESTART, cause, going_safe, needs_person, stands
+from labd.service.alerts.contacts import Contact
+from labd.service.alerts.wording import Part, compose
+from labd.service.background import beside, detached, woken
+from labd.service.service import Service
+from labd.store.rows import Event
+
+log = structlog.get_logger()
+
+GATHER = 1.0  # s
+FIRST_RETRY, LONGEST_RETRY = 10.0, 300.0  # s
+DISK_PATIENCE = 2.0  # s
+LAST_WORDS = 10.0  # s for which an exit waits for what is unsent; the bench is safe by then
+LOOK_BACK = 14 * 86400.0  # s, at a start, for what nobody has dealt with
+_SETTLING = {"cleared": "trip", "lifted": "hold", "settled": "uncertain", "refill": "low_stock"}
+
+
+class Dispatcher:
+    """People live in real time, so this keeps the main loop's, also for a simulated bench."""
+
+    def __init__(self, service: Service, contacts: list[Contact]) -> None:
+        self._service, self._contacts = service, contacts
+        self._book = Book(service.lab.alerts.escalate)
+        self._now = asyncio.get_running_loop().time
+        self._wake = [asyncio.Event() for _ in contacts]
+        self._sending = [asyncio.Lock() for _ in contacts]
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        await self._recall()
+        self._service.listeners.append(self._notice)
+        async with AsyncExitStack() as stack:
+            for contact in range(len(self._contacts)):
+                await stack.enter_async_context(beside(self._serve(contact)))
+            try:
+                yield
+            finally:
+                await self._last_words()
+
+    async def _recall(self) -> None:
+        """Take up what an earlier process left open. The record has the events, and who was told of them."""
+        bench, kinds = self._service.bench, (*OUTLAST_A_RESTART, *_SETTLING, "alerted", "acknowledged")
+        where = f"bench = ? AND at > ? AND kind IN ({', '.join('?' * len(kinds))})"
+        events = await asyncio.to_thread(bench.store.events.all, where, bench.name, bench.now() - LOOK_BACK, *kinds)
+        for event in events:
+            when = self._now() - max(bench.now() - event.at, 0.0)
+            self._enter(event, when)
+            for alert in filter(None, map(self._book.alerts.get, event.data.get("causes", ()))):
+                alert.told[event.data["contact"] - 1] = (when, alert.count)
+        status = await self._service.status()
+        alerts = self._book.alerts.values()
+        self._book.settle(*(each.cause for each in alerts if not (each.open and stands(each.event, status))))
+
+    def _notice(self, event: Event) -> None:
+        if self._enter(event, self._now()):
+            for wake in self._wake:
+                wake.set()
+
+    def _enter(self, event: Event, when: float) -> bool:
+        if found := cause(event):
+            self._book.note(found, event, when, needs_person=needs_person(event))
+        elif event.kind == "acknowledged":
+            self._book.acknowledge()
+        elif event.kind in _SETTLING and event.actor != "labd":
+            self._book.settle(cause(replace(event, kind=_SETTLING[event.kind])) or "")
+        return found is not None
+
+    async def _serve(self, contact: int) -> None:
+        await self._service.ready.wait()
+        retry = FIRST_RETRY
+        while True:
+            if due := await self._due(contact):
+                await self._gather()
+            if not due or await self._send(contact):
+                retry = FIRST_RETRY
+                await woken(self._wake[contact], min(self._book.escalate / 4, 5.0) if self._book.alerts else None)
+            else:
+                for later in self._wake[contact + 1 :]:
+                    later.set()
+                await woken(self._wake[contact], retry)
+                retry = min(2 * retry, LONGEST_RETRY)
+
+    async def _gather(self) -> None:
+        """Let what follows from an event join it in one message, and let the instruments confirm."""
+        deadline = self._now() + PATIENCE
+        await asyncio.sleep(GATHER)
+        while self._now() < deadline and going_safe(await self._service.status()):
+            if any(each.open and each.event.kind == "unconfirmed" for each in self._book.alerts.values()):
+                return
+            await asyncio.sleep(GATHER / 4)
+
+    async def _last_words(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(LAST_WORDS):
+                for contact in range(len(self._contacts)):
+                    await self._send(contact, at_once=True)
+
+    async def _send(self, contact: int, *, at_once: bool = False) -> bool:
+        """Tell one contact all that is due. Returns whether there is nothing left to try again."""
+        async with self._sending[contact]:
+            if not (due := await self._due(contact, at_once=at_once)):
+                return True
+            counts = [alert.count for alert in due]
+            parts = [Part(each.event, each.untold(contact), await self._outcome(each.event)) for each in due]
+            goes_on = contact + 1 < len(self._contacts) and not at_once and any(alert.open for alert in due)
+            status = await self._service.status()
+            message = compose(parts, status, self._service.lab, passed_on=contact > 0, goes_on=goes_on)
+            name = self._contacts[contact].name
+            if failure := await detached(partial(self._contacts[contact].send, message)):
+                if contact not in self._book.unreachable:
+                    self._book.unreachable.add(contact)
+                    await self._record("alert_failed", f"cannot reach {name}: {failure}", contact=contact + 1)
+                return False
+            self._book.unreachable.discard(contact)
+            for alert, count in zip(due, counts, strict=True):
+                alert.told[contact] = (self._now(), count)
+            causes = [alert.cause for alert in due]
+            await self._record("alerted", f"{name} was told: {message.title}", contact=contact + 1, causes=causes)
+            return True
+
+    async def _due(self, contact: int, *, at_once: bool = False) -> list[Alert]:
+        if not self._book.alerts:
+            return []
+        status = await self._service.status()
+        for alert in list(self._book.alerts.values()):
+            alert.over = not stands(alert.event, status)
+            if alert.over and alert.event.kind in ("question", "link_lost"):
+                self._book.settle(alert.cause)
+        self._book.tidy(self._now())
+        return self._book.due(contact, self._now(), at_once=at_once)
+
+    async def _outcome(self, event: Event) -> list[str]:
+        """A run's three lines, unless the disk cannot give them at once."""
+        store = self._service.store
+        if event.kind == "run_ended" and event.run and not self._service.bench.recorder.failure:
+            with contextlib.suppress(LabdError, TimeoutError):
+                async with asyncio.timeout(DISK_PATIENCE):
+                    return await asyncio.to_thread(lambda: three_lines(store, store.run(str(event.run))))
+        return []
+
+    async def _record(self, kind: str, message: str, **data: Any) -> None:
+        service, bench = self._service, self._service.bench
+
+        def emit() -> bool:
+            if not bench.closing:
+                bench.recorder.emit(kind, message, **data)
+            return not bench.closing
+
+        if not await service.thread.do(emit):  # the recorder has written its last, or is about to
+            event = Event(bench.name, None, bench.now(), kind, message, data=data)
+            await service.thread.do(lambda: bench.recorder.announce(event))
+            with contextlib.suppress(StoreError):
+                await detached(lambda: service.store.events.save(event))

@@ -1,0 +1,15 @@
+"""Whether anyone is watching the bench. systemd's watchdog and the heartbeat are fed only while that is so."""
+
+from labd.bench.supervisor import STALL
+from labd.service.service import Service
+
+
+def supervisor_lag(service: Service) -> float:
+    """Seconds by which the supervisor is overdue. It asks nothing of the bench's loop, which may be what hangs."""
+    supervisor = service.bench.supervisor
+    return max(service.bench.now() - supervisor.last_beat - supervisor.period, 0.0)
+
+
+def healthy(service: Service) -> bool:
+    """A tripped bench is healthy: it is safe, and still watched."""
+    return service.ready.is_set() and supervisor_lag(service) <= STALL

@@ -1,0 +1,80 @@
+"""Counters and histograms, kept up from events."""
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+from labd.config.limits import UNITS
+from labd.service.service import Service
+from labd.store.rows import Event
+
+# A counter has to be scraped at zero for `increase` to see its first event.
+TRIP_CAUSES = ("interlock", "heater", "swapped", "stop", "internal")
+RULES = (*UNITS, "argument", "busy", "capacity", "disk", "held", "owner", "range", "stock", "uncertain", "unconfirmed")
+EXCHANGE_BUCKETS = (0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5)  # s
+MODEL_BUCKETS = (0.5, 1, 2.5, 5, 10, 20, 40, 80, 160)  # s
+
+
+class Tallies:
+    def __init__(self, service: Service, registry: CollectorRegistry) -> None:
+        def counter(name: str, text: str, label: str, *values: str) -> Counter:
+            made = Counter(name, text, [label], registry=registry)
+            for value in values:
+                made.labels(value)
+            return made
+
+        self._tripped = False
+        self._trips = counter("labd_trips_total", "Trips.", "cause", *TRIP_CAUSES)
+        self._holds = counter("labd_holds_total", "Holds and pauses.", "lifted_by", "person", "condition")
+        self._refusals = counter("labd_refusals_total", "Actions that the gate refused.", "rule", *RULES)
+        self._actions = counter(
+            "labd_actions_total", "Actions that have ended.", "status", "done", "refused", "failed", "stopped"
+        )
+        self._trials = counter("labd_trials_total", "Trials that have ended.", "status", "done", "failed")
+        self._runs = counter(
+            "labd_ended_runs_total", "Runs that have ended.", "status", "completed", "failed", "aborted"
+        )
+        self._steps = counter("labd_steps_total", "Steps of all runs.", "decider", "fixed", "optimizer", "model")
+        self._tokens = counter("labd_model_tokens_total", "Tokens used.", "direction", "input", "output")
+        self._alerts = counter("labd_alerts_total", "Alerts sent, and contacts lost.", "outcome", "sent", "failed")
+        self._fallbacks = Counter("labd_fallbacks_total", "Steps that the model failed to decide.", registry=registry)
+        self._model = Histogram(
+            "labd_model_duration_seconds", "Time for one call of the model.", buckets=MODEL_BUCKETS, registry=registry
+        )
+        exchanges = Histogram(
+            "labd_exchange_duration_seconds",
+            "Time from a request to its answer.",
+            ["port"],
+            buckets=EXCHANGE_BUCKETS,
+            registry=registry,
+        )
+        for port, line in service.bench.lines.items():
+            observe = exchanges.labels(port).observe
+            line.on_exchange = lambda seconds, error, observe=observe: None if error else observe(seconds)  # type: ignore[misc]
+
+    def notice(self, event: Event) -> None:
+        data = event.data
+        match event.kind:
+            case "trip" if not self._tripped:  # it is put on the record of every run
+                self._tripped = True
+                self._trips.labels(data["cause"]).inc()
+            case "cleared":
+                self._tripped = False
+            case "hold":
+                self._holds.labels("person" if data["by_person"] else "condition").inc()
+            case "refused":
+                self._refusals.labels(data["rule"]).inc()
+            case "action" if data["status"] != "open":
+                self._actions.labels(data["status"]).inc()
+            case "trial" if data["status"] in ("done", "failed"):
+                self._trials.labels(data["status"]).inc()
+            case "run_ended":
+                self._runs.labels(data["status"]).inc()
+            case "fallback":
+                self._fallbacks.inc()
+            case "alerted" | "alert_failed":
+                self._alerts.labels("sent" if event.kind == "alerted" else "failed").inc()
+            case "step":
+                self._steps.labels(data["decider"]).inc()
+                self._tokens.labels("input").inc(data["input_tokens"])
+                self._tokens.labels("output").inc(data["output_tokens"])
+                for seconds in data["model_seconds"]:
+                    self._model.observe(seconds)

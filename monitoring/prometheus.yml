@@ -1,0 +1,9 @@
+# For a Prometheus on the lab PC itself.
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+rule_files: [rules.yml]
+scrape_configs:
+  - job_name: labd
+    static_configs:
+      - targets: ["127.0.0.1:9410"]

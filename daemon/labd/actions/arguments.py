@@ -62,6 +62,10 @@ def _amount(unit: str | None, sign: Sign = "any") -> tuple[Any, ...]:
     return as_text(lambda text: amount(text, unit, sign))
 
 
+def word_or_amount(word: str, unit: str | None, sign: Sign = "any") -> tuple[Any, ...]:
+    return as_text(lambda text: word if str(text).strip().lower() == word else amount(text, unit, sign))
+
+
 def check_role(lab: Lab, role: Role, name: str) -> str:
     if name not in lab.having(role):
         if name in lab.instruments:
@@ -87,10 +91,13 @@ Temperature = Annotated[Amount, *_amount("degC")]
 HeatingRate = Annotated[Amount, *_amount("K/min", "positive")]
 Speed = Annotated[Amount, *_amount("rpm", "not negative")]
 Volume = Annotated[Amount, *_amount("mL", "not negative")]
+Portion = Annotated[Amount, *_amount("mL", "positive")]
 Flow = Annotated[Amount, *_amount("mL/min", "positive")]
 Density = Annotated[Amount, *_amount("g/mL", "positive")]
 Share = Annotated[Amount, *_amount("", "positive")]
 Time = Annotated[Amount, *_amount("s", "not negative")]
+Interval = Annotated[Amount, *_amount("s", "positive")]
+Count = Annotated[Amount, *_amount("", "not negative")]
 Level = Annotated[Amount, *_amount(None)]  # in a channel's unit
 Tolerance = Annotated[Amount, *_amount(None, "positive")]  # a difference in a channel's unit
 Condition = Annotated[Expression, *as_text(parse)]

@@ -39,8 +39,7 @@ class AwaitResult(Action):
         question = await context.act.ask(context.id, "result", message, seconds, wants, sample)
         if question.status != "yes":
             raise Failed(f"no result came for sample {sample}")
-        context.act.entry.results |= {name: (value, self.unit) for name, value in question.answer.items()}
-        context.frame.variables.adopt(context.act.entry.results)
+        context.adopt({name: (value, self.unit) for name, value in question.answer.items()})
         return f"sample {sample}: " + ", ".join(
             f"{name} = {value:g} {self.unit}".strip() for name, value in question.answer.items()
         )
@@ -48,6 +47,6 @@ class AwaitResult(Action):
     def rehearse(self, rehearsal: Rehearsal) -> None:
         for name in self.names:
             rehearsal.result(unit(self.unit), name=name)
-        rehearsal.need_person(f"supply {', '.join(self.names)}")
+        rehearsal.need_person(f"Supply {', '.join(self.names)}")
         with rehearsal.at("timeout"):
-            self.timeout.of(rehearsal)
+            rehearsal.patience = max(rehearsal.patience, self.timeout.of(rehearsal))

@@ -48,7 +48,7 @@ class Action(Section):
 
     @abstractmethod
     async def perform(self, context: "Context") -> str:
-        """Do it, and say in a few words what was done. After a restart this is called again, with `context.progress`."""
+        """Do it, and say in a few words what was done. A restart calls this again, with `context.progress`."""
 
     @abstractmethod
     def rehearse(self, rehearsal: "Rehearsal") -> None:
@@ -62,6 +62,10 @@ class Action(Section):
     def time_limit(self, scope: Scope, lab: Lab) -> float | None:
         """Seconds after which the action fails, holds and downtime included."""
         return self.timeout.of(scope) if self.timeout else None
+
+    def guards(self, lab: Lab) -> Mapping[str, Interlock]:
+        """The interlocks that are watched while it lasts."""
+        return self.interlocks
 
     def children(self) -> Iterator["Action"]:
         return iter(())

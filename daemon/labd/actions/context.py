@@ -1,7 +1,7 @@
 """Carrying out one action exactly once, however often it is asked for."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +12,19 @@ from labd.actions.variables import Variables
 from labd.bench.act import Act, Outcome
 from labd.bench.bench import Bench
 from labd.bench.channels import LiveScope
+from labd.bench.gate import Rules
 from labd.bench.session import Session
 from labd.core.errors import Closing, Failed, InputError, Refused, Tripped
-from labd.core.expression import Expression, NoValue
+from labd.core.expression import Expression, NoValue, Scope
 from labd.core.text import span
 from labd.core.units import Quantity
 from labd.store.rows import Entry
+
+
+def failure(entry: Entry) -> Failed:
+    """An action that holds others passes on the message of the one that failed."""
+    holds_others = "do" in entry.arguments or "background" in entry.arguments
+    return Failed(entry.message if holds_others else f"{entry.kind} {entry.status}: {entry.message}")
 
 
 @dataclass(frozen=True)
@@ -41,9 +48,7 @@ class Frame:
         for number, action in enumerate(actions, 1):
             entry = await self.perform(action, f"{place}/{number}")
             if entry.status != "done":
-                raise Failed(
-                    entry.message if any(action.children()) else f"{entry.kind} {entry.status}: {entry.message}"
-                )
+                raise failure(entry)
             results |= entry.results
         return results
 
@@ -71,9 +76,24 @@ class Frame:
             if not (known or self.manual or action.makes_safe):
                 await act.ready()
                 entry.started = bench.now()
-            act.finish(*await self._outcome(action, act))
+            outcome = await self._outcome(action, act)
+            if known:
+                await self._drop_leftovers(entry)
+            act.finish(*outcome)
         await (bench.recorder.try_sync() if action.makes_safe else bench.recorder.sync())
         return entry
+
+    async def _drop_leftovers(self, entry: Entry) -> None:
+        """An action can end at a restart without going back into its parts, or watching its interlocks again."""
+        bench, prefix = self.bench, f"{entry.id}/"
+        await bench.recorder.try_sync()
+        for part in await bench.recorder.read(
+            lambda: bench.store.journal.all("run = ? AND status = 'open'", entry.run)
+        ):
+            if part.id.startswith(prefix):
+                Act(bench, self.session, part, manual=self.manual).finish("stopped", "not continued after a restart")
+        for key in [key for key in self.session.holds if key.startswith(f"interlock/{prefix}")]:
+            self.session.lift(key)
 
     async def _outcome(self, action: Action, act: Act) -> tuple[Outcome, str]:
         context = Context(self, act, action.name)
@@ -110,9 +130,10 @@ class Frame:
                 raise TimeoutError
             async with (
                 asyncio.timeout(left),
-                bench.supervisor.guarding(self.session, action.interlocks, context.scope, act.entry.id),
+                bench.supervisor.guarding(self.session, action.guards(bench.lab), context.scope, act.entry.id),
             ):
-                await act.ready()
+                if not any(action.children()):  # after a restart, a part has to get at the interlock that holds it
+                    await act.ready()
                 return await action.perform(context)
         except TimeoutError:
             raise Failed(f"timed out after {span(limit or 0)}{context.awaited}") from None
@@ -127,6 +148,10 @@ class Context:
         self.id = act.entry.id
         self.scope = frame.scope()
         self.awaited = ""  # added to the message if the action times out
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.lab, self.session.limits)
 
     @property
     def progress(self) -> dict[str, Any]:
@@ -146,17 +171,21 @@ class Context:
             self.act.entry.results[name] = (value.value, value.unit.text)
             self.frame.variables.values[name] = value
 
-    def holds(self, condition: Expression) -> bool | None:
+    def adopt(self, results: Mapping[str, tuple[float, str]]) -> None:
+        """Make results that were found elsewhere this action's own."""
+        self.act.entry.results |= results
+        self.frame.variables.adopt(results)
+
+    def holds(self, condition: Expression, scope: Scope | None = None) -> bool | None:
         """None while it cannot be told."""
         try:
-            return condition.truth(self.scope).holds
+            return condition.truth(scope or self.scope).holds
         except NoValue:
             return None
 
     async def perform_all(self, actions: Sequence[Action], place: str) -> None:
         """Carry out actions that are part of this one. `place` tells them from its other parts."""
-        results = await self.frame.perform_all(actions, f"{self.id}/{place}")
-        self.act.entry.results |= results
+        self.adopt(await self.frame.perform_all(actions, f"{self.id}/{place}"))
 
     def so_far(self) -> str:
         moved = self.bench.inventory.moved(self.session.owner, self.id)

@@ -2,7 +2,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from labd.actions.arguments import Amount, ChannelName, Density, Flow, PumpName, Share, Volume, amount
+from labd.actions.arguments import Amount, ChannelName, Density, Flow, PumpName, Share, Volume, word_or_amount
 from labd.actions.base import Action
 from labd.actions.context import Context
 from labd.actions.measure import measure
@@ -15,7 +15,6 @@ from labd.config.instrument import MANUAL
 from labd.config.lab import Lab
 from labd.core.errors import Failed, InputError
 from labd.core.expression import Scope
-from labd.core.quantity import as_text
 from labd.core.text import figure
 from labd.core.units import Quantity, unit
 
@@ -30,10 +29,6 @@ class Verify(Section):
     within: Share
 
 
-def _volume_or_all(text: object) -> Amount | str:
-    return "all" if str(text).lower() == "all" else amount(text, "mL", "not negative")
-
-
 class Dose(Action):
     """Pump a volume; returns when it is delivered."""
 
@@ -41,7 +36,7 @@ class Dose(Action):
     offered = {"pump": "", "volume": "0.5 mL", "rate": "2 mL/min"}
 
     pump: PumpName
-    volume: Annotated[Amount | Literal["all"], *as_text(_volume_or_all)]
+    volume: Annotated[Amount | Literal["all"], *word_or_amount("all", "mL", "not negative")]
     rate: Flow | None = None
     extra: Volume | None = None  # pumped on top of `all`, to leave the line empty
     verify: Verify | None = None
@@ -76,30 +71,33 @@ class Dose(Action):
         return source.high + (self.extra.of(scope) if self.extra else 0.0), source
 
     async def perform(self, context: Context) -> str:
-        bench, progress, config = context.bench, context.progress, context.lab.instruments[self.pump]
+        progress, config = context.progress, context.lab.instruments[self.pump]
+        bench, timeout = context.bench, self.timeout.of(context.scope) if self.timeout else None
         if "volume" not in progress:  # worked out once: levels and readings are different after a restart
             volume, liquid = self._volumes(context.scope, bench.inventory.levels()[str(config.source)])
             mass = await self._weigh(context, self.verify) if self.verify else None
             progress.update(volume=volume, liquid=liquid, mass=mass, rate=self.rate and self.rate.of(context.scope))
         volume, liquid = progress["volume"], Bounds(*progress["liquid"])
-        timeout = self.timeout.of(context.scope) if self.timeout else None
-        moved = (
-            await bench.dosing.deliver(
-                context.act, self.pump, volume, progress["rate"], emptying=self.volume == "all", timeout=timeout
-            )
-            if "weighed" not in progress
-            else None
-        )
-        if self.verify and moved:
-            await self._verify(context, self.verify, Bounds(min(moved.low, liquid.low), min(moved.high, liquid.high)))
-        if self.verify and not context.act.manual:
-            await context.act.ready()
-        moved = bench.inventory.moved(context.session.owner, context.id)
-        context.result(Quantity(min(sum(moved) / 2, liquid.high), unit("mL")), "volume")
+        try:
+            if "weighed" not in progress:
+                await bench.dosing.deliver(
+                    context.act, self.pump, volume, progress["rate"], emptying=self.volume == "all", timeout=timeout
+                )
+                if self.verify:
+                    await self._verify(context, self.verify, self._moved(context, liquid))
+            if self.verify and not context.act.manual:
+                await context.act.ready()
+        finally:  # one that `together` stops has a volume too
+            moved = self._moved(context, liquid)
+            context.result(Quantity(sum(moved) / 2, unit("mL")), "volume")
         short = liquid.high - moved.high
         shortfall = f"; {figure(short)} mL was too little to deliver" if short > 5e-7 and not self.verify else ""
-        shown = Bounds(min(moved.low, liquid.low), min(moved.high, liquid.high)) if self.volume == "all" else moved
-        return f"{self.pump} moved {shown} into {config.into}{shortfall}"
+        return f"{self.pump} moved {moved} into {config.into}{shortfall}"
+
+    def _moved(self, context: Context, liquid: Bounds) -> Bounds:
+        """Without the air that `all` draws at its end."""
+        moved = context.bench.inventory.moved(context.session.owner, context.id)
+        return Bounds(*map(min, moved, liquid)) if self.volume == "all" else moved
 
     @staticmethod
     async def _weigh(context: Context, verify: Verify) -> float:
@@ -133,12 +131,11 @@ class Dose(Action):
                 self.verify.density.of(rehearsal), self.verify.within.of(rehearsal)
         with rehearsal.at("volume"):
             volume, _ = self._volumes(rehearsal, rehearsal.levels[str(config.source)])
-            rehearsal.move(self.pump, volume, emptying=self.volume == "all")
+            used = rehearsal.used[self.pump]
+            rehearsal.dose(self.pump, volume, emptying=self.volume == "all")
             if config.driver == MANUAL:
-                rehearsal.need_person(f"move {figure(volume)} mL from {config.source} into {config.into}")
+                rehearsal.need_person(f"Move liquid from {config.source} into {config.into}")
                 rehearsal.spend(0, self.timeout.of(rehearsal) if self.timeout else BY_HAND_TIMEOUT)
             elif rate:
-                rehearsal.spend(
-                    volume / rate * 60, self.timeout.of(rehearsal) if self.timeout and self.interlocks else None
-                )
-            rehearsal.rules.dose(self.pump, volume, rate)
+                rehearsal.spend(volume / rate * 60)
+            rehearsal.rules.dose(self.pump, volume, rate, total=0 if rehearsal.generous else used)

@@ -10,7 +10,9 @@ from labd.core.text import figure, span
 
 
 class Heat(Action):
-    """Set a heater's set-point; returns at once, or after the ramp at `rate`. With `control`, that channel is steered to `to` instead."""
+    """Set a heater's set-point; returns at once, or after the ramp at `rate`.
+    With `control`, that channel is steered to `to` instead.
+    """
 
     kind = "heat"
     offered = {"heater": "", "to": "60 degC", "rate": "1 K/min", "control": ""}
@@ -26,7 +28,8 @@ class Heat(Action):
             config, limits = rules.lab.instruments[name], rules.limits(name)
             low = "" if limits.min_temperature is None else f"from {limits.min_temperature:g} "
             on = f" heats {config.vessel}" if config.vessel else ""
-            return f"{name}{on}{f' (see {config.sensor})' if config.sensor else ''}, {low}up to {limits.temperature:g} degC"
+            see = f" (see {config.sensor})" if config.sensor else ""
+            return f"{name}{on}{see}, {low}up to {limits.temperature:g} degC"
 
         return "; ".join(map(one, rules.lab.having("heater")))
 

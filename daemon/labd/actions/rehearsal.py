@@ -1,9 +1,10 @@
-"""A procedure gone through without a bench. It finds errors in a file, forecasts a run, and tells if stocks cover a trial."""
+"""A procedure gone through without a bench. It finds errors, forecasts a run, and tells if stocks cover a trial."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from labd.actions.base import Action
 from labd.actions.variables import Variables
@@ -19,27 +20,49 @@ from labd.core.units import Quantity, Unit
 MAX_ACTIONS = 20_000  # in one rehearsal, with every repeat unrolled
 
 
-class Rehearsal(DryScope):
-    """Whatever would be measured is NaN here, which has a unit to check and passes no limit."""
+class Shortage(Refused):
+    """What a refill would mend: too little in a container, or too little room."""
 
-    def __init__(self, rules: Rules, variables: Variables, levels: Levels) -> None:
+    def __init__(self, refusal: Refused, container: str, place: Location) -> None:
+        super().__init__(refusal.rule, str(refusal))
+        self.container, self.place = container, place
+
+
+@dataclass
+class Branch:
+    """What something that runs beside the procedure would take and move, if it were left to end."""
+
+    shortest: float = 0.0
+    longest: float = 0.0
+    moves: list[tuple[str, float]] = field(default_factory=list)
+
+
+class Rehearsal(DryScope):
+    """Whatever would be measured is NaN here, which has a unit to check and passes no limit.
+
+    Where only the chemistry can tell how much is used, it takes the least; a `generous` one takes the most.
+    """
+
+    def __init__(self, rules: Rules, variables: Variables, levels: Levels, *, generous: bool = False) -> None:
         super().__init__(rules.lab)
-        self.rules, self.variables, self.levels = rules, variables, dict(levels)
+        self.rules, self.variables, self.levels, self.generous = rules, variables, dict(levels), generous
         variables.missing = lambda name: NotFound(
             "parameter or earlier result", name, [*variables.values, *variables.derived]
         )
         self.problems: list[tuple[Location, LabdError]] = []  # what is wrong whatever the levels
-        self.shortages: list[Refused] = []  # what a refill would mend
+        self.shortages: list[Shortage] = []
         self.claims: set[str] = set()
         self.results: dict[str, Unit] = {}
         self.shortest = self.longest = 0.0  # s
+        self.patience = 0.0  # s for which a late result is awaited, while the bench goes on
         self.used: defaultdict[str, float] = defaultdict(float)  # mL by pump
         self.peaks = {name: level.high for name, level in levels.items()}
-        self.people: list[tuple[float, str]] = []  # the earliest time, and what a person is needed for
+        self.people: list[tuple[float, float, str]] = []  # the earliest and latest time, and what for
         self.targets: dict[str, float] = {}  # °C, of the heaters that are on
+        self.count = 0  # of actions
         self._place: Location = ()
         self._name: str | None = None
-        self._count = 0
+        self._branch: Branch | None = None
 
     def variable(self, name: str) -> Quantity | str:
         return self.variables.variable(name)
@@ -55,23 +78,48 @@ class Rehearsal(DryScope):
         finally:
             self._place = outer
 
+    @property
+    def exhausted(self) -> bool:
+        return self.count > MAX_ACTIONS
+
     def run(self, actions: Sequence[Action], key: str) -> None:
         for index, action in enumerate(actions):
             self.one(action, key, index, action.kind)
 
     def one(self, action: Action, *place: str | int) -> None:
+        if self.exhausted:
+            return
         outer, self._name = self._name, action.name
-        self._count += 1
+        self.count += 1
         with self.at(*place):
-            if self._count > MAX_ACTIONS:
+            if self.exhausted:
                 raise InputError(f"more than {MAX_ACTIONS} actions, counting each repeat")
             action = action.bound(self, self.lab)
             self.claims |= action.claims(self.lab)
+            began = self.longest
             action.rehearse(self)
             self.check_interlocks(action.interlocks)
             with self.at("timeout"):
-                action.time_limit(self, self.lab)
+                self._apply_timeout(action, began)
         self._name = outer
+
+    def _apply_timeout(self, action: Action, began: float) -> None:
+        """A hold stops an action's own clock, so one that can be held may last until its `timeout`."""
+        limit = action.time_limit(self, self.lab)
+        if limit is not None and not math.isnan(limit):
+            held = any(each.then == "hold" for each in action.interlocks.values())
+            self.longest = max(began + limit if held else min(self.longest, began + limit), self.shortest)
+
+    @contextmanager
+    def beside(self) -> Iterator[Branch]:
+        """Take the block's time and liquid down in a Branch, and not here."""
+        outer, shortest, longest = self._branch, self.shortest, self.longest
+        self._branch = branch = Branch()
+        try:
+            yield branch
+        finally:
+            branch.shortest, branch.longest = self.shortest - shortest, self.longest - longest
+            self._branch, self.shortest, self.longest = outer, shortest, longest
 
     def check_interlocks(self, interlocks: Mapping[str, Interlock]) -> None:
         for name, interlock in interlocks.items():
@@ -90,18 +138,34 @@ class Rehearsal(DryScope):
         self.longest += _known(shortest if longest is None else longest)
 
     def need_person(self, message: str) -> None:
-        self.people.append((self.shortest, message))
+        self.people.append((self.shortest, self.longest, message))
 
-    def move(self, pump: str, volume: float, *, emptying: bool = False) -> None:
+    def dose(self, pump: str, volume: float, *, emptying: bool = False) -> None:
         """Move liquid as the gate would allow it, noting where a stock or the room runs out."""
-        config, volume = self.lab.instruments[pump], _known(volume)
-        source, target = str(config.source), str(config.into)
+        config = self.lab.instruments[pump]
+        if math.isnan(volume):
+            return self.may_dose(pump, self.rules.limits(pump).dose or 0.0)
         try:
             check_room(self.lab, self.levels, pump, volume, emptying=emptying)
-        except Refused as shortage:
-            self.shortages.append(shortage)
-        self.used[pump] += min(volume, self.levels[source].high) if emptying else volume
-        move(self.levels, source, target, volume)
+        except Refused as refusal:
+            container = config.source if refusal.rule == "stock" else config.into
+            self.shortages.append(Shortage(refusal, str(container), self._place))
+        return self.move(pump, min(volume, self.levels[str(config.source)].high) if emptying else volume)
+
+    def may_dose(self, pump: str, most: float) -> None:
+        """A pump gives what the chemistry asks for, up to `most`, its `total` limit and all that there is."""
+        if self.generous:
+            total, there = self.rules.limits(pump).total, self.levels[str(self.lab.instruments[pump].source)].high
+            self.move(pump, min(_known(most), there, math.inf if total is None else max(total - self.used[pump], 0)))
+
+    def move(self, pump: str, volume: float) -> None:
+        if self._branch:
+            self._branch.moves.append((pump, volume))
+            return
+        config = self.lab.instruments[pump]
+        target = str(config.into)
+        self.used[pump] += volume
+        move(self.levels, str(config.source), target, volume)
         self.peaks[target] = max(self.peaks[target], self.levels[target].high)
 
 

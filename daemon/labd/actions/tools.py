@@ -1,4 +1,4 @@
-"""Actions as tools, for a model or an MCP client. Every word of a schema is paid for at every step, so they are terse."""
+"""Actions as tools, for a model or an MCP client. A schema is paid for at every step, so they are terse."""
 
 import inspect
 from collections.abc import Collection
@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import ValidationError
 
+from labd.actions.arguments import Amount
 from labd.actions.base import Action, vocabulary
 from labd.bench.gate import Rules
 from labd.config.document import describe, faults
@@ -51,19 +52,18 @@ def _schema(key: str, annotation: Any, example: str, lab: Lab) -> dict[str, Any]
     schema: dict[str, Any] = {"type": "string"}
     if key in get_args(Role):
         schema["enum"] = lab.having(key)  # type: ignore[arg-type]
-    elif get_origin(annotation) is Literal:
-        schema["enum"] = list(get_args(annotation))
+    elif words := next((each for each in (annotation, *get_args(annotation)) if get_origin(each) is Literal), None):
+        if Amount not in get_args(annotation):
+            schema["enum"] = list(get_args(words))
     elif get_origin(annotation) is list:
         schema = {"type": "array", "items": {"type": "string" if "Action" not in str(annotation) else "object"}}
-    elif annotation is int:
-        schema = {"type": "integer"}
     elif isinstance(annotation, type) and hasattr(annotation, "model_fields"):
         schema = {"type": "object", "properties": {name: {"type": "string"} for name in annotation.model_fields}}
     return schema | ({"description": f"e.g. {example}"} if example else {})
 
 
 def parse_call(kind: str, arguments: Any, lab: Lab, allowed: Collection[str]) -> Action:
-    """The action that a tool call asks for. Raises InputError with a short correction; `allowed` holds for nested actions too."""
+    """The action that a call asks for, or InputError with a short correction. `allowed` holds for nested ones too."""
     if kind not in allowed:
         raise NotFound("tool", kind, allowed)
     if isinstance(arguments, dict):  # models fill in optional arguments with nothing

@@ -16,7 +16,9 @@ from labd.observe import is_stable
 
 
 class Wait(Action):
-    """Wait for a `duration`; or `until` a condition; or until channel `stable` stays `within` a band for `duration`. The last two need a `timeout`."""
+    """Wait for a `duration`; or `until` a condition; or until channel `stable` stays `within` a band for `duration`.
+    The last two need a `timeout`.
+    """
 
     kind = "wait"
     offered = {
@@ -109,4 +111,4 @@ class Wait(Action):
             limit = self.time_limit(rehearsal, rehearsal.lab)
             if limit is not None and limit <= least:
                 raise InputError(f"{length} does not fit within the `timeout` of {self.timeout}")
-            rehearsal.spend(least, limit if self.until or self.stable or self.interlocks else None)
+            rehearsal.spend(least, limit if self.until or self.stable else None)

@@ -70,10 +70,10 @@ class Experiment:
             "trial": sample
         }
 
-    def rehearsal(self, levels: Levels | None = None) -> Rehearsal:
+    def rehearsal(self, levels: Levels | None = None, *, generous: bool = False) -> Rehearsal:
         """A fresh rehearsal, from these levels or from those in the lab file."""
         at_first = {name: Bounds(each.volume, each.volume) for name, each in self.lab.containers.items()}
-        return Rehearsal(self.rules, self.variables(), levels or at_first)
+        return Rehearsal(self.rules, self.variables(), levels or at_first, generous=generous)
 
     def rehearse_trial(self, rehearsal: Rehearsal, parameters: Parameters) -> None:
         rehearsal.variables.values |= self.bind(parameters, "this trial")

@@ -1,0 +1,112 @@
+import math
+from typing import Self
+
+from pydantic import model_validator
+
+from labd.actions.arguments import Condition, Interval, Level, Time, Tolerance, amount
+from labd.actions.context import Context
+from labd.actions.curve import next_step
+from labd.actions.feedback import Feedback
+from labd.actions.rehearsal import Rehearsal
+from labd.bench.supervisor import STALL
+from labd.core.errors import InputError
+from labd.core.text import figure, span
+from labd.core.units import Quantity, unit
+
+BAND = 0.05  # decades
+
+
+class PhStat(Feedback):
+    """Keep a pH at `to` with small doses, for `duration` or `until` a condition. For acid, `direction` is down."""
+
+    kind = "ph_stat"
+    offered = {
+        "pump": "",
+        "channel": "",
+        "to": "7.5 pH",
+        "step": "min 10 uL, max 0.2 mL",
+        "direction": "",
+        "duration": "1 h",
+        "until": "",
+    }
+
+    to: Level
+    every: Interval = amount("15 s", "s")
+    within: Tolerance | None = None
+    duration: Time | None = None
+    until: Condition | None = None
+
+    @model_validator(mode="after")
+    def _ends(self) -> Self:
+        if not (self.duration or (self.until and self.timeout)):
+            raise InputError("give `duration`, or `until` with a `timeout`")
+        return self
+
+    async def perform(self, context: Context) -> str:
+        scope, progress, measures = context.scope, context.progress, context.lab.channels[self.channel].unit
+        to, every, (least, most) = self.to.of(scope, measures), self.every.of(scope), self.steps(scope, context.rules)
+        decade = self.decade(context.lab)
+        band = self.within.of(scope, measures) if self.within else BAND * decade
+        duration, sign = self.duration.of(scope) if self.duration else math.inf, -1 if self.direction == "down" else 1
+        for key in ("elapsed", "in_band"):
+            progress.setdefault(key, 0.0)
+        step, before, dosing = least, None, 0.0  # `before` is the gap at which the last dose was given
+        self._report(context)
+        while progress["elapsed"] < duration - 1e-6:
+            # The liquid always gets half of the interval to mix, however long the dose took.
+            value, waited = await self.read(
+                context, min(max(every - dosing, every / 2), duration - progress["elapsed"])
+            )
+            gap = sign * (to - value)
+            progress["elapsed"] += dosing + waited
+            progress["in_band"] += (dosing + waited) * (abs(gap) <= band)
+            self._report(context)
+            if self.until and context.holds(self.until):
+                return self._summary(context, f"until {self.until}", to, band)
+            if before is not None:
+                step = min(max(next_step(step, before, gap), step / 2, least), most)
+            before, dosing = None, 0.0
+            if self.locked_out(context, value, -gap / decade, in_band=gap <= band):
+                step = least
+            elif gap > 0 and progress["elapsed"] < duration - 1e-6:
+                began, before = context.bench.now(), gap
+                await self.give(context, step)
+                dosing = min(context.bench.now() - began, self._pumping_time(context, step) + STALL)
+                self._report(context)
+        return self._summary(context, "for the whole `duration`", to, band)
+
+    def _pumping_time(self, context: Context, volume: float) -> float:
+        rate = context.rules.rate(self.pump, self.rate.of(context.scope) if self.rate else None)
+        return volume / rate * 60 if rate else 0.0
+
+    def _report(self, context: Context) -> None:
+        """The results are kept up to date, so that `until`, an interlock or another branch can use them."""
+        context.result(Quantity(sum(self.added(context)) / 2, unit("mL")), "volume")
+        context.result(Quantity(context.bench.now() - context.act.entry.started, unit("s")), "duration")
+        context.act.save()
+
+    def _summary(self, context: Context, why: str, to: float, band: float) -> str:
+        elapsed = context.progress["elapsed"]
+        share = 100 * context.progress["in_band"] / elapsed if elapsed else 0.0
+        return (
+            f"{self.pump} gave {self.added(context)} in {span(elapsed)}, {why}; {self.channel} was within "
+            f"{figure(band)} of {self.shown(context, to)} for {share:.1f} % of the time"
+        )
+
+    def rehearse(self, rehearsal: Rehearsal) -> None:
+        _, most = self.rehearse_feedback(rehearsal)
+        for key, level in (("to", self.to), ("within", self.within)):
+            with rehearsal.at(key):
+                if level:
+                    level.of(rehearsal, rehearsal.channel(self.channel).unit)
+        with rehearsal.at("until"):
+            if self.until:
+                self.until.truth(rehearsal)
+        with rehearsal.at("duration"):
+            length = self.duration or self.timeout
+            assert length
+            longest, every = length.of(rehearsal), self.every.of(rehearsal)
+            rehearsal.spend(0 if self.until else longest, longest)
+            per_hour = rehearsal.rules.limits(self.pump).per_hour
+            allowed = math.inf if per_hour is None else per_hour * (longest // 3600 + 1)
+            rehearsal.may_dose(self.pump, min(most * longest / every, allowed))

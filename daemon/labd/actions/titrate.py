@@ -1,0 +1,137 @@
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from labd.actions.arguments import Amount, Condition, Interval, Portion, Time, amount, word_or_amount
+from labd.actions.context import Context
+from labd.actions.curve import Point, cautious_step, crossing, inflection, next_step
+from labd.actions.feedback import Feedback
+from labd.actions.rehearsal import Rehearsal
+from labd.config.document import Section
+from labd.core.errors import Failed
+from labd.core.text import figure
+from labd.core.units import Quantity, unit
+
+WRONG_WAY = 0.2  # decades
+MAX_POINTS = 2000
+NEAR_ENDPOINT = 30  # steps that it takes to grow to the largest and to shrink to the smallest, with some to spare
+
+
+class Accept(Section):
+    """After each step the reading is taken `when` it is steady, and at the latest after `timeout`."""
+
+    when: Condition | None = None
+    timeout: Interval = amount("15 s", "s")
+
+
+class Titrate(Feedback):
+    """Dose in shrinking steps to an endpoint, and get its volume. Reaching `volume` is a failure."""
+
+    kind = "titrate"
+    offered = {
+        "pump": "",
+        "channel": "",
+        "to": "8.2 pH, or inflection",
+        "volume": "10 mL",
+        "step": "min 10 uL, max 0.5 mL",
+    }
+
+    to: Annotated[Amount | Literal["inflection"], *word_or_amount("inflection", None)]
+    volume: Portion
+    lasting: Time | None = Field(None, alias="for")
+    accept: Accept = Accept()
+
+    async def perform(self, context: Context) -> str:
+        progress, (least, most) = context.progress, self.steps(context.scope, context.rules)
+        stop, level = self.volume.of(context.scope), self._level(context)
+        while True:
+            if "spoiled" in progress:
+                await context.act.ready()
+                raise Failed("no endpoint: doses had no effect on the reading, so the curve cannot be trusted")
+            points = await self._next_point(context, least)
+            if (endpoint := self._endpoint(context, points, level)) is not None:
+                return self._found(context, endpoint)
+            added, reading = points[-1]
+            value = self._sign(context) * reading * self.decade(context.lab)
+            if stop - added < least - 1e-9 or len(points) >= MAX_POINTS:
+                raise Failed(f"no endpoint within {figure(added)} mL; {self.channel} is {self.shown(context, value)}")
+            if self.locked_out(context, value, reading - points[0][1]):
+                await context.remember(spoiled=True)
+            else:
+                await self.give(context, min(max(self._step(context, points, level), least), most, stop - added))
+
+    def _level(self, context: Context) -> float | None:
+        """The endpoint's reading, in decades."""
+        if not isinstance(self.to, Amount):
+            return None
+        return self.to.of(context.scope, context.lab.channels[self.channel].unit) / self.decade(context.lab)
+
+    def _sign(self, context: Context) -> int:
+        """Without `direction`: towards the value or, for an inflection, the way that the curve has gone so far."""
+        if self.direction:
+            return 1 if self.direction == "up" else -1
+        points, level = context.progress["points"], self._level(context)
+        return 1 if (points[-1][1] if level is None else level) >= points[0][1] else -1
+
+    async def _next_point(self, context: Context, least: float) -> list[Point]:
+        """Add the reading for what has gone in so far, and return the curve, turned so that it rises."""
+        value, _ = await self.read(context, self.accept.timeout.of(context.scope), self.accept.when)
+        added, points = self.added(context), context.progress.setdefault("points", [])
+        if added.high - added.low > least:
+            raise Failed("no endpoint: it is not known how much has gone in")
+        reading, level = value / self.decade(context.lab), self._level(context)
+        if points and added.high - points[-1][0] < 1e-9:  # nothing has gone in since: a restart, or a refill
+            points.pop()
+        points.append((added.high, reading))
+        sign = self._sign(context)
+        if level is not None and self.lasting and sign * reading >= sign * level:
+            value, _ = await self.read(context, self.lasting.of(context.scope))
+            if sign * (later := value / self.decade(context.lab)) < sign * level:  # it has faded
+                points[-1] = (added.high, later)
+        context.act.save()
+        return [(volume, sign * each) for volume, each in points]
+
+    def _endpoint(self, context: Context, points: list[Point], level: float | None) -> float | None:
+        if level is None:
+            return inflection(points)
+        level *= self._sign(context)
+        if points[-1][1] < points[0][1] - WRONG_WAY:
+            raise Failed(
+                f"no endpoint: {self.channel} moves away from {self.to}; it was past it, or this is the wrong bottle"
+            )
+        if points[-1][1] < level:
+            return None
+        if len(points) < 2:
+            raise Failed(f"no endpoint: {self.channel} was past {self.to} before the first step")
+        return crossing(points, level)
+
+    def _step(self, context: Context, points: list[Point], level: float | None) -> float:
+        if len(points) < 2:
+            return 0.0
+        step = cautious_step(points)
+        if level is None:
+            return step
+        (volume_before, before), (volume, reading) = points[-2:]
+        level *= self._sign(context)
+        return min(step, next_step(volume - volume_before, level - before, level - reading))
+
+    def _found(self, context: Context, endpoint: float) -> str:
+        context.result(Quantity(endpoint, unit("mL")), "volume")
+        context.result(Quantity(context.bench.now() - context.act.entry.started, unit("s")), "duration")
+        steps = len(context.progress["points"]) - 1
+        return f"endpoint ({self.to}) at {endpoint:.4f} mL; {self.pump} gave {self.added(context)} in {steps} steps"
+
+    def rehearse(self, rehearsal: Rehearsal) -> None:
+        least, most = self.rehearse_feedback(rehearsal)
+        with rehearsal.at("to"):
+            if isinstance(self.to, Amount):
+                self.to.of(rehearsal, rehearsal.channel(self.channel).unit)
+        with rehearsal.at("accept", "when"):
+            if self.accept.when:
+                self.accept.when.truth(rehearsal)
+        with rehearsal.at("volume"):
+            stop, lasting = self.volume.of(rehearsal), self.lasting.of(rehearsal) if self.lasting else 0.0
+            rehearsal.may_dose(self.pump, stop)
+            if rate := least and rehearsal.rules.rate(self.pump, self.rate.of(rehearsal) if self.rate else None):
+                steps = min(stop / least, stop / most + NEAR_ENDPOINT) + 1
+                rehearsal.spend(lasting, lasting + steps * self.accept.timeout.of(rehearsal) + stop / rate * 60)

@@ -2,8 +2,8 @@
 
     python benchmarks/simulation.py [--trials 8] [--json]
 
-The bench is the demo's. Each trial charges the flask, heats it under control, doses, measures, cools and drains, through
-the real drivers, with every reading stored. A short run first takes the imports out of the figure.
+The bench is the demo's. Each trial charges the flask, heats it under control, doses, measures, cools and drains,
+through the real drivers, with every reading stored. A short run first takes the imports out of the figure.
 """
 
 import argparse
@@ -70,7 +70,9 @@ def main() -> None:
         print(json.dumps(result | {"target": TARGET}))
     else:
         print(f"{result['simulated_s'] / 3600:.1f} h with six instruments at a 1 s poll")
-        print(f"{result['by_wall_clock']:.0f} times real time, {result['by_cpu_time']:.0f} by CPU time; target {TARGET}")
+        print(
+            f"{result['by_wall_clock']:.0f} times real time, {result['by_cpu_time']:.0f} by CPU time; target {TARGET}"
+        )
     raise SystemExit(result["by_wall_clock"] < TARGET)
 
 

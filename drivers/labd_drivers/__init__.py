@@ -2,12 +2,52 @@
 
 from typing import Any
 
-from labd_drivers.base import Driver
-from labd_drivers.errors import DriverError
-from labd_drivers.line import Line, SerialSettings, urgent
+from labd_drivers.base import (
+    Alarm,
+    Channel,
+    Compensated,
+    Driver,
+    Heater,
+    Pump,
+    PumpRange,
+    PumpState,
+    Settings,
+    Stirrer,
+    Switch,
+    Values,
+    in_unit,
+)
+from labd_drivers.errors import BadRequest, DriverError, InstrumentError, LinkError
+from labd_drivers.line import Dialect, Line, SerialSettings, ending, urgent
 from labd_drivers.registry import driver_class, driver_names
 
-__all__ = ["Driver", "DriverError", "Line", "SerialSettings", "driver_class", "driver_names", "instrument", "urgent"]
+__all__ = [
+    "Alarm",
+    "BadRequest",
+    "Channel",
+    "Compensated",
+    "Dialect",
+    "Driver",
+    "DriverError",
+    "Heater",
+    "InstrumentError",
+    "Line",
+    "LinkError",
+    "Pump",
+    "PumpRange",
+    "PumpState",
+    "SerialSettings",
+    "Settings",
+    "Stirrer",
+    "Switch",
+    "Values",
+    "driver_class",
+    "driver_names",
+    "ending",
+    "in_unit",
+    "instrument",
+    "urgent",
+]
 
 
 def instrument(driver: str, port: str | Line, **settings: Any) -> Any:

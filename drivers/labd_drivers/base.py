@@ -86,12 +86,16 @@ class Driver(ABC, Generic[S]):
     async def identify(self) -> str:
         """Say what is at the other end, changing no output. The text differs if the instrument was swapped."""
 
+    async def check(self) -> str:
+        """Identify the instrument, and refuse one whose units or mode do not fit the settings. Changes no output."""
+        return await self.identify()
+
     async def connect(self) -> str:
-        """Identify the instrument, check its units and disable whatever would start by itself.
+        """Check the instrument, and disable whatever would start by itself.
 
         It may be running, and may hold the only record of a dose: this starts nothing and clears no counter.
         """
-        return await self.identify()
+        return await self.check()
 
     async def read(self) -> Values:
         """Read every channel."""

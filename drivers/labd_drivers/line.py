@@ -6,6 +6,7 @@ event loop, so it runs unchanged in virtual time.
 
 import asyncio
 import contextlib
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -13,7 +14,6 @@ from typing import Self, TypeVar
 
 from labd_drivers.errors import DriverError, LinkError, NoReply, PortError
 from labd_drivers.exchange import MAX_BUFFER, Crossed, Dialect, Doubts, Exchange, GaveWay, ending, spell
-from labd_drivers.trace import Trace
 from labd_drivers.transport import PortTransport, SerialSettings, Transport
 from labd_drivers.turns import EARLY, Turns
 
@@ -50,7 +50,8 @@ class Line:
         self.serial = serial or SerialSettings()
         self.generation = 0
         self.on_exchange: Callable[[float, DriverError | None], None] = lambda latency, error: None
-        self.trace: Trace | None = None
+        self.trace: Callable[[str, bytes], None] | None = None  # is told what is sent (">") and received ("<")
+        self.sequence = itertools.count()  # for protocols that number their requests
         self._transport = transport or PortTransport(port, self.serial)
         self._turns = Turns()
         self._exchange: Exchange | None = None
@@ -181,12 +182,12 @@ class Line:
 
     def _write(self, data: bytes) -> None:
         if self.trace:
-            self.trace.record(">", data)
+            self.trace(">", data)
         self._transport.write(data)
 
     def _receive(self, data: bytes) -> None:
         if self.trace:
-            self.trace.record("<", data)
+            self.trace("<", data)
         self._silences = 0
         if self._watchers:
             self._notify_watchers(data)

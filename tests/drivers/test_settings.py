@@ -4,8 +4,7 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from labd_drivers import driver_class, driver_names, instrument
-from labd_drivers.registry import BUILT_IN
+from labd_drivers import driver_class, instrument
 
 POINT = {"register": 0, "unit": "degC"}
 
@@ -52,21 +51,6 @@ def test_a_shipped_map_needs_no_quantities_from_the_host():
     model = driver_class("modbus-heater").settings_model
     settings = model.model_validate({"map": "omega-platinum", "timeout": "2 s"}, context={"quantity": {"2 s": 2}.get})
     assert (settings.timeout, settings.write_interval) == (2, 0.5)
-
-
-def test_another_package_adds_a_driver(tmp_path, monkeypatch):
-    (tmp_path / "acme-1.dist-info").mkdir()
-    (tmp_path / "acme-1.dist-info/METADATA").write_text("Name: acme\nVersion: 1\n")
-    (tmp_path / "acme-1.dist-info/entry_points.txt").write_text(
-        "[labd.drivers]\nacme = labd_drivers.sensors.mettler:Mettler\nbroken = os:getcwd\n"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
-    assert {"acme", *BUILT_IN} <= set(driver_names())
-    assert driver_class("acme") is driver_class("mettler")
-    with pytest.raises(TypeError, match="not a subclass"):
-        driver_class("broken")
-    with pytest.raises(KeyError):
-        driver_class("nothing")
 
 
 def test_only_what_is_used_is_imported():

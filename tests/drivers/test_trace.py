@@ -19,10 +19,9 @@ def test_a_recorded_dose_replays_with_its_faults(case, tmp_path):
     async def record():
         bench = Bench(case)
         bench.fault("late_reply", at=4, times=1)
-        bench.driver.line.trace = trace = Trace(tmp_path / "pump.trace")
-        result = await dose(bench.driver)
-        trace.close()
-        return bench, result
+        with Trace(tmp_path / "pump.trace") as trace:
+            trace.follow(bench.driver.line)
+            return bench, await dose(bench.driver)
 
     async def play(bench):
         with Replay.load(tmp_path / "pump.trace") as transport:
@@ -39,9 +38,9 @@ def test_any_bytes_survive_a_transcript(tmp_path_factory, data):
 
     async def script():
         line = Line("test", transport=Wire(lambda sent: [(0.1, sent)]))
-        line.trace = trace = Trace(path)
-        await line.ask(Dialect(len), data, bytes)
-        trace.close()
+        with Trace(path) as trace:
+            trace.follow(line)
+            await line.ask(Dialect(len), data, bytes)
         with Replay.load(path) as transport:
             return await Line("test", transport=transport).ask(Dialect(len), data, bytes)
 

@@ -36,6 +36,7 @@ class Instrument:
         self.factor = 1.0  # a pump's true volume for each mL that it counts
         self.corrections: dict[str, tuple[float, float]] = {}  # channel -> slope, offset
         self.on_alarm: Callable[[Instrument, Alarm], None] = lambda instrument, alarm: None
+        self.on_identity: Callable[[Instrument], None] = lambda instrument: None
         self.on_connect: Callable[[Instrument, float], None] = lambda instrument, outage: None
         self._recorder = recorder
         self._generation: int | None = None  # of the line, when the instrument was last identified on it
@@ -48,12 +49,13 @@ class Instrument:
         return self._generation == self.line.generation
 
     async def connect(self) -> Driver[Any]:
-        """The driver, once the instrument has been identified since the last sign that it may have been reset or swapped."""
+        """The driver, once the instrument has been identified since the last sign of a reset or a swap."""
         if not self.up:
             async with self._connecting:
                 if not self.up:
                     self.identity = await self.driver.connect()
                     self._generation = self.line.generation
+                    self.on_identity(self)
                     self._back()
         return self.driver  # type: ignore[no-any-return]
 

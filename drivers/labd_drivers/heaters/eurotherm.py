@@ -60,7 +60,7 @@ class Eurotherm(Heater[EurothermSettings]):
         kind, firmware = await self._bus.read_word(INSTRUMENT_TYPE), await self._bus.read_word(FIRMWARE)
         return f"Eurotherm type {kind:04X}, firmware {firmware >> 8:X}.{firmware & 0xFF:02X}"
 
-    async def connect(self) -> str:
+    async def check(self) -> str:
         identity = await self.identify()
         await self._read_configuration()
         return identity

@@ -54,7 +54,7 @@ class Julabo(Heater[JulaboSettings]):
     async def identify(self) -> str:
         return await self._ask("VERSION", _TEXT)
 
-    async def connect(self) -> str:
+    async def check(self) -> str:
         identity = await self.identify()
         # The CF41 is the only model known to tell its unit; on others IN_SP_06 is something else.
         if "CF41" in identity and (fahrenheit := await self._optional("IN_SP_06")) is not None:

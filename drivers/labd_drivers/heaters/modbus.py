@@ -49,7 +49,7 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
         await self._reader.read(strict=True)
         return f"{self.settings.map or 'Modbus heater'} at address {self.settings.address}"
 
-    async def connect(self) -> str:
+    async def check(self) -> str:
         await self._learn()
         await self._reader.expect(self.settings.expect)
         return await self.identify()

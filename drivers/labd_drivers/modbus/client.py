@@ -35,7 +35,6 @@ class Modbus:
         self._line = line
         self._unit = unit
         self._tcp = line.port.startswith("tcp://")
-        self._transaction = 0
         if self._tcp:
             self._dialect = Dialect(_cut_tcp, timeout, peer=unit, unmistakable=True)
         else:
@@ -78,8 +77,8 @@ class Modbus:
     ) -> bytes:
         """Returns the `length` bytes that follow `head` in the reply."""
         if self._tcp:
-            self._transaction = _TCP.next_transaction_id(self._transaction)
-            frame = _TCP.encode(request, self._unit, self._transaction)
+            # Counted for the whole line: the coils of one board are several drivers with one unit number.
+            frame = _TCP.encode(request, self._unit, next(self._line.sequence) % 0xFFFF + 1)
         else:
             frame = _RTU.encode(request, self._unit, 0)
         accept = partial(self._accept, frame, request, head, length)

@@ -47,7 +47,7 @@ class AtlasPump(Pump[AtlasPumpSettings]):
             raise InstrumentError(f"this is an EZO-{kind} circuit, not a pump")
         return f"Atlas EZO-{kind} {firmware}"
 
-    async def connect(self) -> str:
+    async def check(self) -> str:
         identity = await self.identify()
         stored = (await self._ezo.command("Dstart,?", rb"\?DSTART,([ -~]+)"))[1]
         if stored.strip(b"0.,"):

@@ -44,7 +44,7 @@ class AtlasSensor(Compensated[AtlasSensorSettings]):
             raise InstrumentError(f"this is an EZO-{kind} circuit, but `kind` is {self.settings.kind}")
         return f"Atlas EZO-{kind} {firmware}"
 
-    async def connect(self) -> str:
+    async def check(self) -> str:
         identity = await self.identify()
         # A reading carries no unit.
         if self.settings.kind == "rtd":
@@ -65,7 +65,7 @@ class AtlasSensor(Compensated[AtlasSensorSettings]):
     async def read(self) -> Values:
         await self._ezo.quieten()
         if self._checked_in != self._ezo.epoch:
-            await self.connect()
+            await self.check()
         wanted = self._wanted
         if wanted is not None and (self._sent is None or abs(wanted - self._sent) >= WORTH_SENDING):
             await self._ezo.command(f"T,{plain(wanted, 1)}")

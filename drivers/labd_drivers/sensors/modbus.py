@@ -33,7 +33,7 @@ class ModbusSensor(Driver[ModbusSensorSettings]):
         await self._reader.read(strict=True)
         return f"{self.settings.map or 'Modbus sensor'} at address {self.settings.address}"
 
-    async def connect(self) -> str:
+    async def check(self) -> str:
         identity = await self.identify()
         await self._reader.expect(self.settings.expect)
         return identity

@@ -1,0 +1,88 @@
+"""Looking at instruments without commanding them: which ports there are, what answers on each, and its bytes."""
+
+import asyncio
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+from labd.config.instrument import InstrumentConfig
+from labd.config.lab import Lab
+from labd.core.errors import InputError
+from labd_drivers.diagnose import likely_cause
+from labd_drivers.errors import DriverError
+from labd_drivers.line import Line
+from labd_drivers.ports import list_ports
+from labd_drivers.trace import Trace
+
+__all__ = ["Finding", "list_ports", "survey", "tracing"]
+
+
+@dataclass
+class Finding:
+    """What one instrument said. Readings are its own, before any calibration of labd's."""
+
+    name: str
+    driver: str
+    port: str
+    serial: str | None  # the line settings, where labd chooses them
+    identity: str | None = None
+    readings: dict[str, float | str] = field(default_factory=dict)
+    alarms: list[str] = field(default_factory=list)
+    error: str | None = None
+    cause: str | None = None
+
+
+async def survey(lab: Lab, lines: Mapping[str, Line], but: Collection[str] = ()) -> list[Finding]:
+    """Check and read every instrument at once, and close the lines. No output and no stored set-point changes."""
+    try:
+        return await asyncio.gather(
+            *(
+                _examine(name, config, lines[config.port])
+                for name, config in lab.instruments.items()
+                if config.port and config.kind and name not in but
+            )
+        )
+    finally:
+        await asyncio.gather(*(line.close() for line in lines.values()))
+
+
+async def _examine(name: str, config: InstrumentConfig, line: Line) -> Finding:
+    assert config.kind
+    serial = None if line.port.startswith(("socket://", "tcp://")) else str(line.serial)
+    found = Finding(name, config.driver, line.port, serial)
+    try:
+        driver = config.kind(line, config.settings)
+        driver.on_alarm = lambda alarm: found.alarms.append(alarm.text)
+        found.identity = await driver.check()
+        found.readings = await driver.read()
+    except DriverError as error:
+        found.error, found.cause = str(error), likely_cause(error) or None
+    except Exception as error:  # a plug-in's bug must not hide what the others have to say
+        found.error, found.cause = repr(error), f"a bug in the driver {config.driver}: send its author a trace"
+    if missing := [f"{name}.{key} ({why})" for key, why in found.readings.items() if isinstance(why, str)]:
+        found.error = f"it answers, but has no reading for {', '.join(missing)}"
+        found.cause = "check the probe and its plug, or leave that channel out of the lab file"
+    return found
+
+
+@contextmanager
+def tracing(lab: Lab, lines: Mapping[str, Line], path: Path | None) -> Iterator[None]:
+    """Record the traffic of all these lines in one file, if there is a `path`. A line has its instruments' names."""
+    if path is None:
+        yield
+        return
+    try:
+        trace = Trace(path)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot write a trace to {path}: {getattr(error, 'strerror', None) or error}") from None
+    with trace:
+        trace.note(f"labd {version('labd')}")
+        for port, line in lines.items():
+            on_it = {name: each for name, each in lab.instruments.items() if each.port == port}
+            trace.follow(line, "+".join(on_it))
+            for name, each in on_it.items():
+                settings = each.settings.model_dump_json(exclude_defaults=True)
+                trace.note(f"{name}: {each.driver} on {port}, {line.serial}, {settings}")
+        yield

@@ -1,0 +1,160 @@
+"""`labd calibrate`: the records, one step by flags, or all the steps at a prompt."""
+
+import secrets
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, actor, local_time, show_result
+from labd.core.errors import Aborted, InputError
+
+if TYPE_CHECKING:
+    from labd.bench.calibration import Calibration
+    from labd.config.lab import Lab
+
+
+def _flag(panel: str, metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+
+
+def calibrate(
+    target: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="A pump or a channel.", show_default=False)
+    ] = None,
+    volume: Annotated[str | None, _flag("A pump", "'2 mL'", "Dose this much.")] = None,
+    rate: Annotated[str | None, _flag("A pump", "'4 mL/min'", "By default, the fastest allowed.")] = None,
+    balance: Annotated[str | None, _flag("A pump", "NAME", "Weigh the dose on this balance.")] = None,
+    measured: Annotated[str | None, _flag("A pump", "'1.92 g'", "Or, afterwards, give its mass or volume.")] = None,
+    density: Annotated[str | None, _flag("A pump", "'0.998 g/mL'", "Of the liquid that is weighed.")] = None,
+    buffer: Annotated[str | None, _flag("A probe", "7.00", "The electrode is in this buffer now.")] = None,
+    reference: Annotated[str | None, _flag("A probe", "'25.0 degC'", "The true temperature now.")] = None,
+    forget: Annotated[bool, typer.Option("--forget", help="Stop applying this calibration.")] = False,
+    lab: LabOption = LAB,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """List the calibrations, or calibrate a pump, a pH electrode or a thermometer. With NAME alone, it asks."""
+    flags = {"volume": volume, "rate": rate, "balance": balance, "measured": measured, "density": density}
+    flags |= {"buffer": buffer, "reference": reference}
+    step: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
+    step |= {"forget": True} if forget else {}
+    desk = Desk(lab, state)
+    if target is None:
+        if step:
+            raise InputError("name the pump or channel; `labd calibrate` alone lists them")
+        found = desk.overview()
+        show_result(as_json, found, _table(found))
+    elif step:
+        done = desk.step(target, **step)
+        show_result(as_json, done, done["message"] + _next_step(step, done))
+    else:
+        from labd.cli.calibrate_guide import guide
+
+        done = guide(desk, target)
+        if as_json:
+            show_result(True, done, "")
+
+
+class Desk:
+    """The daemon that has the state folder or, without one, a labd of our own for the length of each step."""
+
+    def __init__(self, lab: Path, state: Path) -> None:
+        from labd.config.lab import load_lab
+        from labd.service.client import Client, NoDaemon
+
+        self._state = state
+        self._bench: Client | Lab
+        try:
+            self._bench = Client(state, actor())
+        except NoDaemon:
+            self._bench = load_lab(lab)
+
+    def overview(self) -> Any:
+        from labd.service.client import Client
+
+        if isinstance(self._bench, Client):
+            return self._bench.get("calibrations")
+        from labd.service.calibration_steps import overview
+
+        return overview(self._bench, _records(self._bench, self._state), time.time()).model_dump()
+
+    def step(self, target: str, **step: Any) -> Any:
+        import asyncio
+
+        from labd.service.client import Client
+
+        step |= {"target": target} | ({"key": f"calibrate-{secrets.token_hex(8)}"} if "volume" in step else {})
+        if sys.stderr.isatty() and step.keys() & {"volume", "buffer", "reference"}:
+            typer.echo("Dosing…" if "volume" in step else "Waiting for a steady reading…", err=True)
+        if isinstance(self._bench, Client):
+            return self._bench.post("calibrations", step, timeout=None)
+        return asyncio.run(_alone(self._bench, self._state, step))
+
+
+async def _alone(lab: "Lab", state: Path, asked: dict[str, Any]) -> dict[str, Any]:
+    import asyncio
+
+    from labd.service import calibrating, logs
+    from labd.service.calibration_steps import Step, checked
+    from labd.service.hosting import hosted
+    from labd.service.service import open_service
+    from labd.service.signals import ending_signals
+
+    step = Step(**asked)
+    logs.configure(quiet=True)
+    if step.forget:
+        async with open_service(lab, state, "offline") as service:
+            return (await calibrating.calibrate(service, actor(), step)).model_dump()
+    checked(step, lab)
+    with ending_signals() as signalled:
+        async with hosted(lab, state, "one_run", "127.0.0.1:0") as service:  # served, so that `labd stop` reaches it
+            if not signalled.done():
+                work = asyncio.create_task(calibrating.calibrate(service, actor(), step))
+                endings: list[asyncio.Future[Any]] = [signalled, work]
+                await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+                if work.done():
+                    return work.result().model_dump()
+                work.cancel()
+                await asyncio.wait([work])
+    unsafe = f"; NOT confirmed safe: {', '.join(service.unconfirmed)}" if service.unconfirmed else ""
+    raise Aborted(f"interrupted, and nothing was calibrated{unsafe}")
+
+
+def _records(lab: "Lab", state: Path) -> dict[str, "Calibration"]:
+    from labd.bench.calibration import recall
+    from labd.service.service import bench_name
+    from labd.store.store import Store
+
+    if not (state / "labd.db").exists():
+        return {}
+    with Store(state) as store:
+        return recall(store.recall(bench_name(lab)))
+
+
+def calibration_warnings(lab: "Lab", state: Path) -> list[str]:
+    """For `labd check`: the calibrations that have expired, or no longer fit their instrument."""
+    return [text for record in _records(lab, state).values() if (text := record.warning(lab, time.time()))]
+
+
+def _table(found: dict[str, Any]) -> str:
+    rows = dict.fromkeys(found["targets"], "not calibrated")
+    for each in found["calibrations"]:
+        until = f"{'EXPIRED' if each['expired'] else 'expires'} {local_time(each['expires'])[:10]}"
+        rows[each["target"]] = f"{each['summary']}; {local_time(each['at'])[:16]} by {each['actor']}; {until}"
+    width = max(map(len, rows), default=0)
+    lines = [f"{target:{width}}  {text}" for target, text in rows.items()]
+    return "\n".join(lines) or "This lab has no pump, and no channel of pH or temperature."
+
+
+def _next_step(step: dict[str, Any], done: dict[str, Any]) -> str:
+    command, record = f"labd calibrate {done['target']}", done["calibration"]
+    if "volume" in step and not record:
+        return f"\nWeigh it, then run `{command} --measured MASS --density DENSITY`."
+    if "buffer" in step and not record:
+        return f"\nRinse the electrode, put it in a second buffer, then run `{command} --buffer PH`."
+    if "buffer" in step and len(record["points"]) < 3:
+        return f"\nTo add a third buffer, run `{command} --buffer PH`."
+    return ""

@@ -1,11 +1,34 @@
 """`labd serve`, and the two commands that are used with it most."""
 
+import time
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlencode
 
 import typer
 
-from labd.cli.common import LAB, STATE, LabOption, SeedOption, SimulateOption, StateOption
+from labd.cli.common import (
+    LAB,
+    STATE,
+    JsonOption,
+    LabOption,
+    SeedOption,
+    SimulateOption,
+    StateOption,
+    actor,
+    printable,
+    show_result,
+)
+from labd.cli.options import OfflineLab, UnusedLab
+from labd.cli.overview import overview
+from labd.core.errors import InputError
+from labd.core.status import Status
+from labd.service.client import Client, NoAnswer, NoDaemon
+from labd.service.contact import lab_sources
+
+LOOK_EVERY = 0.25  # s
+STATUS_PATIENCE = 10.0  # s
+MOST_BYTES = 300_000  # of a file that are sent; the daemon refuses a smaller one than this
 
 
 def serve(
@@ -35,3 +58,74 @@ def serve(
         return 1 if service.unconfirmed else 0
 
     raise typer.Exit(asyncio.run(host()))
+
+
+def submit(
+    experiment: Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment file.", show_default=False)],
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the run to end, and print what it came to.")] = False,
+    seed: SeedOption = 0,
+    lab: UnusedLab = None,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Check an experiment against the daemon's lab, and queue it."""
+    try:
+        with experiment.open("rb") as file:
+            text = file.read(MOST_BYTES)
+    except OSError as error:
+        raise InputError(f"{experiment}: {error.strerror}") from None
+    client = Client(state, actor())
+    run = client.post(f"runs?{urlencode({'file': experiment, 'seed': seed}, errors='replace')}", text)
+    queued = f"Queued {run['name']} as {run['run']}" + (f"; {run['reason']}" if run["reason"] else ".")
+    if not wait:
+        return show_result(as_json, run, queued)
+    typer.echo(printable(f"{queued} Ctrl-C ends only the waiting."), err=True)
+    _follow(client, run["run"])
+
+    from labd.cli.runs import existing_store, print_summary
+
+    with existing_store(state) as store:
+        ended = store.run(run["run"])
+        print_summary(store, ended, as_json)
+    raise typer.Exit(0 if ended.status == Status.COMPLETED and not ended.details.get("unconfirmed") else 1)
+
+
+def _follow(client: Client, run: str) -> None:
+    """Until the run has left the queue. Says whenever it waits for a person."""
+    said: list[str] = []
+    while True:
+        try:
+            now = client.get("status")
+        except NoAnswer:
+            raise NoAnswer(f"labd has stopped answering; `labd show {run}` says how far the run is") from None
+        if not (found := [each for each in now["runs"] if each["run"] == run]):
+            return
+        waits = [f"{run} is held: {hold['reason']}. {hold['remedy']}" for hold in found[0]["holds"]]
+        waits += [f"{run} asks: {each['message']}" for each in now["questions"] if each["run"] == run]
+        for line in waits:
+            if line not in said:
+                typer.echo(printable(line), err=True)
+        said = waits
+        time.sleep(LOOK_EVERY)
+
+
+def status(lab: OfflineLab = None, state: StateOption = STATE, as_json: JsonOption = False) -> None:
+    """Show the bench, the queue and whatever waits for a person. With no daemon, show what the record has."""
+    try:
+        client = Client(state, actor())
+    except NoDaemon:
+        return _status_on_record(lab, state, as_json)
+    now = {"daemon": client.url} | client.get("status", timeout=STATUS_PATIENCE)
+    return show_result(as_json, now, overview(now))
+
+
+def _status_on_record(lab: Path | None, state: Path, as_json: bool) -> None:
+    source = lab_sources(state, lab, under_way=False)[0]
+    if not (state / "labd.db").exists() or (source == LAB and not LAB.exists()):
+        nothing = f"No labd is serving {state}, and it holds no bench to show. `labd serve` starts one."
+        return show_result(as_json, {"daemon": None}, nothing)
+
+    from labd.service.offline import lab_from, recorded_status
+
+    now = {"daemon": None} | recorded_status(lab_from(source), state)
+    return show_result(as_json, now, overview(now))

@@ -12,7 +12,8 @@ from labd.core.errors import InputError, StoreError
 from labd.core.secrets import register
 from labd.service.folder import FolderInUse, locked
 
-TOKEN, CONTACT = "token", "daemon.json"
+TOKEN, CONTACT, LAB_COPY = "token", "daemon.json", "last-lab.json"
+STOP_MARK = "stopped"  # an emergency stop that is not yet on record. It is empty, so that it fits on a full disk
 SHORTEST_TOKEN = 20
 
 
@@ -23,6 +24,33 @@ class Contact:
     url: str
     pid: int
     virtual: bool  # its bench is simulated in its own process, and ends with it
+
+
+@dataclass(frozen=True)
+class LabCopy:
+    """The lab file that the bench was last driven by, so that `labd stop` works from any folder and after any edit."""
+
+    file: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.file}, as labd last loaded it"
+
+    def keep(self, folder: Path) -> None:
+        write_private(folder / LAB_COPY, json.dumps(asdict(self)))
+
+
+def lab_sources(folder: Path, named: Path | None, *, under_way: bool) -> list[Path | LabCopy]:
+    """Where to learn of the bench without a daemon, best first. `under_way` says that one is still driving it."""
+    file, contact = named or Path("lab.yaml"), read_contact(folder)
+    try:
+        copy = LabCopy(**json.loads((folder / LAB_COPY).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return [file]
+    if not (named or file.exists()):
+        return [copy]
+    died_elsewhere = contact and not contact.virtual and not named and os.path.realpath(file) != copy.file
+    return [copy, file] if (under_way and contact) or died_elsewhere else [file, copy]
 
 
 def read_contact(folder: Path) -> Contact | None:

@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 from labd.core.errors import Closing
 from labd.service import page
 from labd.service.api.bench import bench_routes, urgent_routes
+from labd.service.api.calibration import calibration_routes
 from labd.service.api.errors import ErrorReply, invalid_request, no_such_route
 from labd.service.api.events import Broadcast
 from labd.service.api.models import Health
@@ -70,7 +71,10 @@ def make_app(service: Service, metrics: Metrics, events: Broadcast, token: str) 
     bearer = Security(HTTPBearer(auto_error=False))  # for the schema
     static, page_data = page.routes(service)
     app.include_router(urgent_routes(service, events), prefix="/api/v1", dependencies=[bearer])
-    for router in (*(each(service) for each in (bench_routes, record_routes, queue_routes, people_routes)), page_data):
+    for router in (
+        *(each(service) for each in (bench_routes, calibration_routes, record_routes, queue_routes, people_routes)),
+        page_data,
+    ):
         app.include_router(router, prefix="/api/v1", dependencies=[bearer, Depends(ready)])
     app.include_router(sign_in_routes(token), dependencies=[bearer])
     app.include_router(static)

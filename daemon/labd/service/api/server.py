@@ -14,9 +14,9 @@ from labd.core.errors import InputError
 from labd.service.api.app import make_app
 from labd.service.api.events import Broadcast
 from labd.service.api.guard import Guard
-from labd.service.contact import Contact, make_token, published
-from labd.service.emergency import prepare_for_stop
+from labd.service.contact import Contact, LabCopy, make_token, published
 from labd.service.metrics import Metrics
+from labd.service.offline import heed_stop_mark
 from labd.service.service import Service
 
 log = structlog.get_logger()
@@ -68,7 +68,9 @@ async def serving(service: Service, listen: str, metrics: Metrics) -> AsyncItera
         listener = stack.enter_context(_listener(listen))
         host, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
         token, events = make_token(folder), Broadcast(service)
-        await prepare_for_stop(service)
+        if service.world is None:
+            LabCopy(os.path.realpath(service.lab.document.file), service.lab.document.text).keep(folder)  # noqa: ASYNC240
+        await heed_stop_mark(service)
         server = _Server(
             uvicorn.Config(
                 Guard(make_app(service, metrics, events, token), token, loopback=host.is_loopback),

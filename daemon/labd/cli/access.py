@@ -1,0 +1,42 @@
+"""Ways in to a daemon other than the command line."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from labd.cli.common import STATE, JsonOption, StateOption, actor, show_result
+from labd.cli.options import UnusedLab
+from labd.service.client import Client
+
+
+def page(
+    token: Annotated[bool, typer.Option("--token", help="Print the token instead, for any client.")] = False,
+    browser: Annotated[bool, typer.Option(help="On a terminal, open the link as well.")] = True,
+    lab: UnusedLab = None,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Open the live page, by a link that signs the browser in."""
+    client = Client(state, actor())
+    if token:
+        return show_result(as_json, {"url": client.url, "token": client.token}, client.token)
+    link = f"{client.url}/#code={client.post('sign-in-codes')['code']}"
+    how = f"That link signs one browser in, within five minutes. From then on the page is at {client.url}/"
+    show_result(as_json, {"url": client.url, "link": link}, f"{link}\n{how}")
+    if browser and sys.stdout.isatty() and not as_json:
+        typer.launch(link)
+    return None
+
+
+def mcp(lab: UnusedLab = None, state: StateOption = STATE) -> None:
+    """Serve MCP on standard input and output, as a bridge to the daemon."""
+    Client(state, actor())  # a host shows why its server did not start, but rarely why it has no tools
+
+    import asyncio
+
+    from labd.service import logs
+    from labd.service.mcp_bridge import bridge
+
+    logs.configure(quiet=True)
+    asyncio.run(bridge(state))

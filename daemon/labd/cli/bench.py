@@ -1,0 +1,136 @@
+"""Commands for the bench itself. All but `act` work with or without a daemon."""
+
+import json
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from labd.cli.common import STATE, JsonOption, StateOption, actor, show_result
+from labd.cli.options import OfflineLab, UnusedLab
+from labd.cli.people import assignments
+from labd.core.errors import InputError
+from labd.core.text import figure
+from labd.service.client import Client, NoAnswer, NoDaemon, segment
+from labd.service.contact import lab_sources
+from labd.service.emergency import emergency_stop, stop_without_trip
+
+if TYPE_CHECKING:
+    from labd.service.service import Service
+
+T = TypeVar("T")
+
+
+def stop(
+    no_trip: Annotated[
+        bool, typer.Option("--no-trip", help="For after a daemon has exited: leave its runs to be continued.")
+    ] = False,
+    lab: OfflineLab = None,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """The emergency stop: make the bench safe, and keep it so until `labd clear`. Ends a daemon that hangs."""
+    report = stop_without_trip(state, lab) if no_trip else emergency_stop(state, lab, actor())
+    lines = [f"labd (pid {report.ended}) did not answer, and was ended."] if report.ended else []
+    lines += report.notes
+    if report.unconfirmed:
+        lines.append(f"NOT CONFIRMED SAFE: {', '.join(report.unconfirmed)}. Switch off by hand.")
+    else:
+        lines.append("Stopped. Every instrument has confirmed the safe state.")
+    if report.tripped:
+        lines.append("The bench stays tripped until `labd clear`.")
+    show_result(as_json, asdict(report), "\n".join(lines))
+    raise typer.Exit(1 if report.unconfirmed else 0)
+
+
+def _offline(lab: Path | None, state: Path, work: Callable[["Service"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from labd.service.offline import lab_from, offline_service
+
+    loaded = lab_from(lab_sources(state, lab, under_way=False)[0])
+
+    async def host() -> T:
+        async with offline_service(loaded, state) as service:
+            return await work(service)
+
+    return asyncio.run(host())
+
+
+def clear(
+    pump: Annotated[str | None, typer.Argument(metavar="[PUMP]", help="If several have an uncertain dose.")] = None,
+    delivered: Annotated[
+        str | None, typer.Option(metavar="VOLUME", help="The whole uncertain dose. Without it, the most is counted.")
+    ] = None,
+    lab: OfflineLab = None,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Say that you have looked at the bench: lift a trip and holds, and settle uncertain doses."""
+    try:
+        cleared = Client(state, actor()).post("clear", {"pump": pump, "delivered": delivered})["cleared"]
+    except NoDaemon:
+        cleared = _offline(lab, state, lambda service: service.clear(actor(), pump, delivered))
+    show_result(as_json, {"cleared": cleared}, "\n".join(cleared) or "There was nothing to clear.")
+
+
+def refill(
+    container: Annotated[str, typer.Argument(metavar="CONTAINER", show_default=False)],
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[VOLUME]", help="By default, the lab file's `volume`.")
+    ] = None,
+    lab: OfflineLab = None,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Say what a container holds now, after filling or emptying it: labd refill syringe 10 mL."""
+    volume = " ".join(words) if words else None
+    try:
+        holds = Client(state, actor()).post("refill", {"container": container, "volume": volume})["volume"]
+    except NoDaemon:
+        holds = _offline(lab, state, lambda service: service.refill(actor(), container, volume))
+    show_result(as_json, {"container": container, "volume": holds}, f"{container} now holds {figure(holds)} mL.")
+
+
+def act(
+    action: Annotated[str | None, typer.Argument(metavar="[ACTION]", help="Without one, list them.")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE...]")] = None,
+    key: Annotated[str | None, typer.Option(help="The same key again returns the first outcome.")] = None,
+    lab: UnusedLab = None,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Do one action through the gate, on free instruments or a paused run's: labd act dose pump=feed volume=0.5 mL."""
+    client = Client(state, actor())
+    if action is None:
+        tools = client.get("actions")
+        return show_result(as_json, tools, "\n".join(map(_usage, tools)))
+    arguments = {"key": key or secrets.token_hex(4)} | {
+        name: _argument(name, text) for name, text in assignments(words or []).items()
+    }
+    again = f"The same command with `--key {arguments['key']}` tells what came of it, and cannot do it twice."
+    try:
+        outcome = client.post(f"actions/{segment(action)}", arguments, timeout=None)
+    except KeyboardInterrupt:
+        raise NoAnswer(f"The action GOES ON in the daemon; `labd stop` ends it. {again}") from None
+    except NoAnswer as error:
+        raise NoAnswer(f"{error}. {again}") from None
+    return show_result(as_json, outcome, outcome["message"])
+
+
+def _usage(tool: dict[str, Any]) -> str:
+    schema = tool["parameters"]
+    names = (
+        f"{name}=" if name in schema["required"] else f"[{name}=]" for name in schema["properties"] if name != "key"
+    )
+    return f"{tool['name']} {' '.join(names)}\n    {tool['description']}"
+
+
+def _argument(name: str, text: str) -> Any:
+    try:
+        return json.loads(text) if text.startswith(("{", "[")) else text
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name}: a list or a mapping is written as JSON ({error})") from None

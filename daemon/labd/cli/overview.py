@@ -1,0 +1,84 @@
+"""The status as text. It lays out its own columns, since loading rich would take a fifth of the time allowed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from labd.cli.common import local_time
+from labd.core.text import figure, span
+
+
+def overview(status: dict[str, Any]) -> str:
+    """What needs a person comes first."""
+    live = status["daemon"] is not None
+    where = f"served at {status['daemon']}" if live else "NOT WATCHED: no labd is running. This is what the record has"
+    head = f"{status['lab']}{' (simulated)' if status['simulated'] else ''}, {local_time(status['at'])}, {where}"
+    runs = [(run["run"], run["name"], run["decider"], _standing(run, status)) for run in status["runs"]]
+    instruments = [(name, *_instrument(each)) for name, each in status["instruments"].items() if live]
+    containers = [(name, _level(each), f"{figure(each['capacity'])} mL") for name, each in status["containers"].items()]
+    parts = (
+        [head],
+        _attention(status),
+        _table(("RUN", "EXPERIMENT", "DECIDER", "STATUS"), runs) or ["No run is under way or queued."],
+        _table(("INSTRUMENT", "STATE", "OWNER", "READINGS"), instruments),
+        _table(("CONTAINER", "HOLDS", "CAPACITY"), containers),
+    )
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [[" ".join(cell.split()) for cell in row] for row in (heads, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells] if rows else []
+
+
+def _attention(status: dict[str, Any]) -> list[str]:
+    def left(until: float) -> str:
+        return span(max(until - status["at"], 0))
+
+    lines = []
+    if trip := status["trip"]:
+        lines.append(f"TRIPPED at {local_time(trip['at'])}: {trip['reason']}. {trip['remedy']}")
+    if unconfirmed := [name for name, each in status["instruments"].items() if each["unconfirmed"]]:
+        lines.append(f"NOT CONFIRMED SAFE: {', '.join(unconfirmed)}. Switch off by hand.")
+    if status["disk"]:
+        lines.append(f"THE RECORD CANNOT BE WRITTEN: {status['disk']}")
+    lines += [f"UNCERTAIN: {each['message']}. {each['remedy']}" for each in status["uncertain"]]
+    for run in status["runs"]:
+        lines += [f"{run['run']} waits: {hold['reason']}. {hold['remedy']}" for hold in run["holds"]]
+        if run["safe_at"] and run["status"] in ("paused", "held", "waiting_approval"):
+            lines.append(f"{run['run']}: the heat goes off in {left(run['safe_at'])} if it is still waiting.")
+    for question in status["questions"]:
+        name = question["id"] if len(status["questions"]) > 1 or not question["run"] else ""
+        values = [f'"{key}=… {unit}"' if unit else f"{key}=…" for key, unit in question["wants"].items()]
+        reply = " ".join(filter(None, ["approve" if question["kind"] == "approval" else "answer", name, *values]))
+        lines.append(f"{question['run'] or 'labd'} asks: {question['message']}")
+        lines.append(f"  `labd {reply}` or `{f'labd reject {name}'.strip()}`, within {left(question['deadline'])}")
+    if status["lease_until"]:
+        lines.append(f"What was started from outside a run goes safe in {left(status['lease_until'])}.")
+    return lines
+
+
+def _standing(run: dict[str, Any], status: dict[str, Any]) -> str:
+    if run["started"] and status["daemon"] is None:
+        return "unfinished; labd takes it up when it starts"
+    since = f", {span(status['at'] - run['started'])} in" if run["started"] else ""
+    return f"{run['status']}{since}" + (f": {run['reason']}" if run["reason"] and not run["holds"] else "")
+
+
+def _instrument(instrument: dict[str, Any]) -> tuple[str, str, str]:
+    readings = ", ".join(
+        f"{name} ({each['reason']})" if each["value"] is None else f"{name} {figure(each['value'])} {each['unit']}"
+        for name, each in instrument["channels"].items()
+    )
+    aim = instrument["setpoint"] if instrument["target"] is None else instrument["target"]
+    if not instrument["up"]:
+        state, readings = "NO ANSWER", instrument["error"] or ""
+    elif aim is not None:
+        state = f"heating to {figure(aim)} degC"
+    else:
+        state = "pumping" if instrument["pumping"] else "ready"
+    return state, instrument["owner"] or "-", readings
+
+
+def _level(container: dict[str, Any]) -> str:
+    return " to ".join(dict.fromkeys(figure(container[end]) for end in ("low", "high"))) + " mL"

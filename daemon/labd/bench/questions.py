@@ -1,4 +1,4 @@
-"""What labd waits for from people: confirmations, approvals and values. Each has a deadline, and silence means no."""
+"""What labd awaits from people: confirmations, approvals and values. Each has a deadline; silence means no."""
 
 import asyncio
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from labd.core.errors import InputError, NotFound
 from labd.core.quantity import quantity
 from labd.store.rows import Question, QuestionKind
 
+Ending = Literal["yes", "no", "expired", "withdrawn"]
 _REMEDIES = {
     "ask": "Reply with `labd answer`, or decline with `labd reject`.",
     "dose": "Confirm with `labd answer`, or decline with `labd reject`.",
@@ -69,18 +70,19 @@ class Questions:
         return found[0]
 
     def answer(self, question: Question, values: Mapping[str, str | float], actor: str) -> None:
-        """Say yes, with every value that is wanted. A bare number is in the unit that the question states."""
-        for name in values.keys() - question.wants.keys():
-            raise NotFound("value", name, question.wants)
-        if missing := [
-            f"{name} in {unit}" if unit else name for name, unit in question.wants.items() if name not in values
-        ]:
-            raise InputError(f"the answer needs {', '.join(missing)}")
-        typed = {name: quantity(text) for name, text in values.items()}
-        question.answer = {
-            name: each.to(question.wants[name]) if each.unit.text else each.value for name, each in typed.items()
-        }
-        self._close(question, "yes", actor)
+        """Say yes, with every value that is wanted."""
+        self.record(question, numbers(question, values), actor)
+
+    def record(self, question: Question, values: Mapping[str, float], actor: str) -> None:
+        """Results may come in parts, after the deadline, or as a correction, whose event keeps the earlier values."""
+        earlier = {name: old for name, old in question.answer.items() if values.get(name, old) != old}
+        if question.status != "open" and question.answer.items() >= values.items():
+            return
+        question.answer = {**question.answer, **values}
+        if question.answer.keys() >= question.wants.keys():
+            self._settle(question, "yes", actor, earlier)
+        else:
+            self._note(question, actor, earlier)
 
     def decline(self, question: Question, actor: str) -> None:
         self._close(question, "no", actor)
@@ -92,20 +94,38 @@ class Questions:
         for question in [each for each in self.open.values() if each.deadline <= self._recorder.now()]:
             self._close(question, "expired", "labd")
 
-    def _close(self, question: Question, status: Literal["yes", "no", "expired", "withdrawn"], actor: str) -> None:
-        if self.open.pop(question.id, None) is None:
-            return
+    def _close(self, question: Question, status: Ending, actor: str) -> None:
+        if question.id in self.open:
+            self._settle(question, status, actor, {})
+
+    def _settle(self, question: Question, status: Ending, actor: str, earlier: Mapping[str, float]) -> None:
+        self.open.pop(question.id, None)
         question.status, question.actor, question.closed = status, actor, self._recorder.now()
-        self._recorder.save(self._table, question.id, question)
-        said = ", ".join(
-            f"{name} = {value:g} {question.wants[name]}".strip() for name, value in question.answer.items()
-        )
-        self._recorder.emit(
-            "answered",
-            f"{question.message} — {said or status}",
-            run=question.run,
-            actor=actor,
-            question=asdict(question),
-        )
+        self._note(question, actor, earlier)
         if closed := self._closed.pop(question.id, None):
             closed.set()
+
+    def _note(self, question: Question, actor: str, earlier: Mapping[str, float]) -> None:
+        def shown(values: Mapping[str, float]) -> str:
+            return ", ".join(f"{name} = {value:g} {question.wants[name]}".strip() for name, value in values.items())
+
+        said = [shown(question.answer), f"corrected from {shown(earlier)}" if earlier else ""]
+        if question.status != "yes" or not question.answer:
+            said.append("the rest is still awaited" if question.status == "open" else question.status)
+        self._recorder.save(self._table, question.id, question)
+        message = f"{question.message} — {'; '.join(filter(None, said))}"
+        self._recorder.emit(
+            "answered", message, run=question.run, actor=actor, question=asdict(question), earlier=dict(earlier)
+        )
+
+
+def numbers(question: Question, values: Mapping[str, str | float]) -> dict[str, float]:
+    """What was typed, in the units that the question states, as a bare number is. None may be missing."""
+    for name in values.keys() - question.wants.keys():
+        raise NotFound("value", name, question.wants)
+    missing = [name for name in question.wants if name not in values and name not in question.answer]
+    if missing:
+        units = question.wants
+        raise InputError(f"the answer needs {', '.join(f'{n} in {units[n]}' if units[n] else n for n in missing)}")
+    typed = {name: quantity(text) for name, text in values.items()}
+    return {name: each.to(question.wants[name]) if each.unit.text else each.value for name, each in typed.items()}

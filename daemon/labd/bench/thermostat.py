@@ -3,40 +3,47 @@
 from labd.config.instrument import InstrumentConfig
 from labd.config.limits import Limits
 
-# If the probe comes out of the liquid the loop runs to its bound, so the bound follows the target instead of the heater's limit.
+# If the probe comes out of the liquid the loop runs to its bound, so that follows the target, not the heater's limit.
 HEADROOM = 15.0  # K
 HEADROOM_SHARE = 0.6  # of the target's distance from the room
+SMOOTHING = 20.0  # s over which the slope is taken, so that one step of a coarse sensor moves the set-point little
+COLDEST_BATH = 5.0  # °C, without a `min_temperature`: it may be filled with water
 
 
 class Thermostat:
-    """A PI loop on top of the target itself, whose integral stands still while the output is at a bound."""
+    """A PI loop on the temperature that the vessel is heading for.
+
+    A plate or a bath goes on giving heat for minutes after it is turned down, and a hotplate cannot take any back.
+    So the error is that of the reading carried forward by `lag`: the loop eases off before the target is reached,
+    and its integral gathers only what the vessel loses to the room, not the whole climb.
+    """
 
     def __init__(self, config: InstrumentConfig, limits: Limits) -> None:
-        self._tuning, self._room, self._limits, self._can_cool = (
-            config.tuning,
-            config.checks.room,
-            limits,
-            config.can_cool,
-        )
-        self._integral = 0.0
+        self._config, self._limits = config, limits
+        self._gain, self._lag = config.tuning.gain, 120.0
+        self._integral = self._slope = 0.0
+        self._last: float | None = None
 
     def setpoint(self, target: float, measured: float | None, seconds: float) -> float:
+        """`seconds` have passed since the last call; with none, nothing is learnt from this reading."""
         low, high = self._bounds(target)
         if measured is None:  # blind: no boost. The supervisor trips if it lasts.
-            return min(max(target + min(self._integral, 0), low), high)
-        error = target - measured
-        wanted = target + self._tuning.gain * error + self._integral
-        if (low < wanted or error > 0) and (wanted < high or error < 0):
-            self._integral += self._tuning.gain * error * seconds / self._tuning.integral
+            self._last, self._slope = None, 0.0
+            return min(max(round(target + min(self._integral, 0), 1), low), high)
+        if seconds:
+            if self._last is not None:
+                self._slope += (measured - self._last - self._slope * seconds) / max(SMOOTHING, seconds)
+            self._last = measured
+        error = target - measured - self._slope * self._lag
+        wanted = target + self._gain * error + self._integral
+        if low < wanted < high or (error * self._integral < 0 and error * (target - measured) > 0):
+            self._integral += self._gain * error * seconds / self._lag
         return min(max(round(wanted, 1), low), high)
 
     def _bounds(self, target: float) -> tuple[float, float]:
-        headroom = HEADROOM + HEADROOM_SHARE * abs(target - self._room)
-        limits = self._limits
-        assert limits.temperature is not None
-        coldest = (
-            limits.min_temperature
-            if limits.min_temperature is not None
-            else min(target, 0.0 if not self._can_cool else 5.0)
-        )
-        return round(max(target - headroom, coldest), 1), min(round(target + headroom, 1), limits.temperature)
+        headroom = HEADROOM + HEADROOM_SHARE * abs(target - self._config.checks.room)
+        hottest, coldest = self._limits.temperature, self._limits.min_temperature
+        assert hottest is not None
+        if coldest is None:
+            coldest = min(target, COLDEST_BATH if self._config.can_cool else 0.0)
+        return max(round(target - headroom, 1), coldest), min(round(target + headroom, 1), hottest)

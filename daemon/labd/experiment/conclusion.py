@@ -1,7 +1,7 @@
-"""What a trial came to. It follows from the record alone, so a late or corrected result only means working it out again."""
+"""What a trial came to. It follows from the record alone, so after a late result it is simply worked out again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from labd.actions.variables import Variables
 from labd.core.errors import InputError
@@ -9,12 +9,12 @@ from labd.core.expression import NoValue
 from labd.core.units import Quantity
 from labd.experiment.experiment import Experiment
 from labd.store.rows import Entry, Question, Trial
+from labd.store.store import Store
 
 
 def trial_variables(
     experiment: Experiment, trial: Trial, entries: Sequence[Entry], questions: Sequence[Question] = ()
 ) -> Variables:
-    """`entries` are those of the setup and of this trial, and `questions` the trial's late results."""
     variables = experiment.variables()
     for entry in entries:
         variables.adopt(entry.results)
@@ -24,12 +24,21 @@ def trial_variables(
     return variables
 
 
-def results(experiment: Experiment, variables: Variables) -> dict[str, float]:
-    """Every result that has a value, in its own unit. Raises InputError for one outside its valid range."""
+def record_of(store: Store, trial: Trial) -> tuple[list[Entry], list[Question]]:
+    """The actions of the setup and of this trial, and the trial's late results."""
+    entries = store.journal.all(
+        "run = ? AND (step = 0 OR (step = ? AND trial = ?))", trial.run, trial.step, trial.number
+    )
+    asked = (store.questions.get(entry.id) for entry in entries if entry.trial and entry.kind == "await_result")
+    return entries, [question for question in asked if question]
+
+
+def results(experiment: Experiment, variables: Variables, names: Iterable[str]) -> dict[str, float]:
+    """Those of these results that have a value, in their own units. Raises InputError for one that is not valid."""
     found = {}
-    for name, unit in experiment.units.items():
+    for name in names:
         try:
-            value = variables.variable(name)
+            value, unit = variables.variable(name), experiment.units[name]
         except NoValue:
             continue
         assert isinstance(value, Quantity)
@@ -42,6 +51,14 @@ def results(experiment: Experiment, variables: Variables) -> dict[str, float]:
     return found
 
 
+def check_valid(experiment: Experiment, variables: Variables, given: Iterable[str]) -> None:
+    """Raise InputError if one of the results `given`, or one that is derived from them, is outside its range."""
+    names = set(given)
+    while more := {name for name, each in variables.derived.items() if each.variables & names} - names:
+        names |= more
+    results(experiment, variables, [name for name in experiment.units if name in names])
+
+
 def conclude(experiment: Experiment, trial: Trial, entries: Sequence[Entry], questions: Sequence[Question]) -> None:
     """Set the status and the results of a trial whose procedure ran to its end. Missing is not zero."""
     variables, goal = trial_variables(experiment, trial, entries, questions), experiment.file.goal
@@ -49,7 +66,7 @@ def conclude(experiment: Experiment, trial: Trial, entries: Sequence[Entry], que
     try:
         if lost := [question.subject for question in questions if question.status not in ("open", "yes")]:
             raise InputError(f"no result came for sample {', '.join(lost)}")
-        trial.results = results(experiment, variables)
+        trial.results = results(experiment, variables, experiment.units)
         if any(question.status == "open" for question in questions):
             trial.status = "pending"
         elif goal:

@@ -16,10 +16,12 @@ EXAMPLES = Path(str(resources.files("labd") / "examples"))
 class Simulated:
     """`lab` and experiments are paths or YAML text."""
 
+    world_class = SimulatedBench
+
     def __init__(self, lab, folder, seed=0):
         self.lab = load_lab(lab) if isinstance(lab, Path) else parse_lab(lab)
         self.folder, self.seed = folder, seed
-        self.bench = SimulatedBench(self.lab, seed)
+        self.bench = self.world_class(self.lab, seed)
         self.bench.patient = False  # waiting for a person takes no real time
         self.simulation = self.bench.simulation
         self.events = []
@@ -37,7 +39,7 @@ class Simulated:
 
     @asynccontextmanager
     async def service(self, mode="one_run"):
-        async with open_service(self.lab, self.folder, mode, self.bench, [self.events.append]) as service:
+        async with open_service(self.lab, self.folder, mode, self.bench, [self.notice]) as service:
             yield service
 
     def run(self, source, *, until_held=False):
@@ -45,11 +47,17 @@ class Simulated:
 
         async def work():
             async with self.service() as service:
-                run = await service.queue.continue_or_submit(self.experiment(source), "tester", self.seed)
-                await service.queue.wait(run, until_held=until_held)
-            return run
+                return await self.carry_out(service, source, until_held=until_held)
 
         return asyncio.run(work())
+
+    async def carry_out(self, service, source, *, until_held=False):
+        run = await service.queue.continue_or_submit(self.experiment(source), "tester", self.seed)
+        await service.queue.wait(run, until_held=until_held)
+        return run
+
+    def notice(self, event):
+        self.events.append(event)
 
     def said(self, kind):
         return [event.message for event in self.events if event.kind == kind]

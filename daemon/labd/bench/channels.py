@@ -42,8 +42,8 @@ class Channels:
 
     def put(self, name: str, value: float | str) -> None:
         """Take a new reading: a number, or the reason why there is none."""
-        channel, now = self._channels[name], self.now()
-        self._recorder.readings.append((channel.series, round(now * 1000), value))
+        channel = self._channels[name]
+        now = self._recorder.note_reading(channel.series, value)
         channel.latest = Reading(now, None, value) if isinstance(value, str) else Reading(now, value)
         for collector in channel.collectors:
             collector.append(channel.latest)

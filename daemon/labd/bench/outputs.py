@@ -38,6 +38,12 @@ class Outputs:
     def __init__(self, bench: "Bench") -> None:
         self.heating: dict[str, Heating] = {}
         self._bench = bench
+        # With `control` an instrument's set-point is not what was asked for, so the record has that as a series too.
+        self._targets = {
+            name: bench.store.readings.register(bench.name, f"{name}.target", "degC").id
+            for name in bench.lab.having("heater")
+            if f"{name}.target" not in bench.lab.channels
+        }
 
     def forget(self, name: str) -> None:
         """Stop steering a heater and feeding its watchdog: it is about to be switched off."""
@@ -113,6 +119,11 @@ class Outputs:
                 heating.setpoint = setpoint
 
         await heater.insist(start, self._bench.lab.grace)
+        self._record_target(name, heating)
+
+    def _record_target(self, name: str, heating: Heating) -> None:
+        if name in self._targets and heating.output.to is not None:
+            self._bench.recorder.note_reading(self._targets[name], heating.output.to)
 
     def _wanted(self, heating: Heating, seconds: float) -> float:
         to, control = heating.output.to, heating.output.control
@@ -143,6 +154,7 @@ class Outputs:
                 continue
 
     async def _adjust(self, heater: Instrument, heating: Heating, seconds: float) -> None:
+        self._record_target(heater.name, heating)
         async with heating.commanding:
             if (setpoint := self._wanted(heating, seconds)) != heating.setpoint:
                 await heater.driver.adjust(setpoint)

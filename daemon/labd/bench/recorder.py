@@ -44,6 +44,12 @@ class Recorder:
     def save(self, table: Table[T], key: Hashable, row: T) -> None:
         self._pending[table.name, key] = table.saver(row)
 
+    def note_reading(self, series: int, value: float | str) -> float:
+        """Returns the time that it was given."""
+        now = self.now()
+        self.readings.append((series, round(now * 1000), value))
+        return now
+
     def remember(self, key: str, value: Any) -> None:
         """Keep `value`, which must not change afterwards, over restarts; None forgets it."""
         self._pending[key] = lambda: self.store.remember(self.bench, key, value)

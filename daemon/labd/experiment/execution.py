@@ -75,6 +75,13 @@ class Execution:
 
         await self._thread.call(work)
 
+    async def hold_for_now(self, key: str, reason: str, remedy: str) -> None:
+        """Show the run as held by something that will pass without a person, until `lift`. It does not wait."""
+        await self._thread.do(lambda: self.runner.session.hold(key, reason, remedy, by_person=False))
+
+    async def lift(self, key: str) -> None:
+        await self._thread.do(lambda: self.runner.session.lift(key))
+
     async def approval(self, step: int, message: str, timeout: float) -> Question:
         """Ask for a step's approval and wait. Only the status `yes` means yes."""
 

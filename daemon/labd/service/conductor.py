@@ -1,6 +1,7 @@
 """One run from its turn in the queue to its ending, which is always the safe state."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import asdict
 
 import structlog
@@ -51,6 +52,8 @@ class Conductor:
     async def _carry_out(self) -> Ending:
         from labd.agent.conducting import conduct  # LangGraph takes seconds to import
 
+        if decided := self.run.details.get("ending"):  # labd died while it was making the bench safe
+            return Ending(Status(decided["status"]), decided["reason"])
         await self._thread.call(self._begin)
         await self._thread.call(self._runner.setup)
         ending = await conduct(self._execution)
@@ -66,7 +69,7 @@ class Conductor:
         bench, run = self._bench, self.run
         continuing = run.id in bench.sessions
         if run.started and not continuing:
-            raise Failed("labd was stopped while this run was ending")
+            raise Failed("the record no longer says how this run left the bench, so it cannot be continued")
         silent = [
             bench.instruments[name] for name in self.experiment.needs if not await bench.instruments[name].answers()
         ]
@@ -140,8 +143,14 @@ def set_status(bench: Bench, run: Run, status: Status, reason: str) -> None:
 async def end_run(bench: Bench, run: Run, ending: Ending) -> None:
     """Make the run's instruments safe, close whatever it left open, and say how it ended."""
     store, recorder, session = bench.store, bench.recorder, bench.sessions.get(run.id)
+    run.details["ending"] = asdict(ending)
+    recorder.save(store.runs, run.id, run)
     unconfirmed = await bench.custody.close(session) if session else []
+    await recorder.try_sync()
+    with suppress(StoreError):
+        await _close_what_is_open(bench, run, ending.reason)
     run.ended = bench.now()
+    del run.details["ending"]
     run.details |= {
         "unconfirmed": unconfirmed,
         "levels": {name: list(level) for name, level in bench.inventory.levels().items()},
@@ -149,19 +158,18 @@ async def end_run(bench: Bench, run: Run, ending: Ending) -> None:
     warning = f"; NOT confirmed safe: {', '.join(unconfirmed)}" if unconfirmed else ""
     set_status(bench, run, ending.status, ending.reason + warning)
     await recorder.try_sync()
-    for trial in await recorder.read(lambda: store.trials.all("run = ? AND status IN ('running', 'pending')", run.id)):
-        trial.status, trial.reason, trial.results, trial.ended = (
-            "failed",
-            f"the run ended: {ending.reason}",
-            {},
-            trial.ended or run.ended,
-        )
-        recorder.save(store.trials, (run.id, trial.number), trial)
-    for entry in await recorder.read(lambda: store.journal.all("run = ? AND status = 'open'", run.id)):
-        entry.status, entry.message, entry.ended = "stopped", ending.reason, run.ended
-        recorder.save(store.journal, entry.id, entry)
-    await recorder.try_sync()
     recorder.emit(
         "run_ended", f"{run.name} {ending.status}: {run.reason}", run=run.id, unconfirmed=unconfirmed, **asdict(ending)
     )
     await recorder.try_sync()
+
+
+async def _close_what_is_open(bench: Bench, run: Run, reason: str) -> None:
+    store, recorder, now = bench.store, bench.recorder, bench.now()
+    for trial in await recorder.read(lambda: store.trials.all("run = ? AND status IN ('running', 'pending')", run.id)):
+        trial.status, trial.reason, trial.results = "failed", f"the run ended: {reason}", {}
+        trial.ended = trial.ended or now
+        recorder.save(store.trials, (run.id, trial.number), trial)
+    for entry in await recorder.read(lambda: store.journal.all("run = ? AND status = 'open'", run.id)):
+        entry.status, entry.message, entry.ended = "stopped", reason, now
+        recorder.save(store.journal, entry.id, entry)

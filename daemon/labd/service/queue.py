@@ -71,15 +71,15 @@ class Queue:
 
     async def continue_or_submit(self, experiment: Experiment, actor: str, seed: int = 0) -> Run:
         """This experiment's unfinished run, or else a new one, which ends any left with its instruments."""
-        for run in list(self.runs.values()):
-            if run.started and run.experiment == experiment.text:
+        for run in sorted(self.runs.values(), key=lambda run: run.started is None):
+            if run.experiment == experiment.text and (run.started or run.status == Status.QUEUED):
                 self.admit(run, experiment)
                 return run
         self._bench.refuse_if_tripped()
         for run in list(self.runs.values()):
-            if run.started and experiment.claims.intersection(run.details["claims"]):
+            if (run.started and experiment.claims.intersection(run.details["claims"])) or run.file == experiment.path:
                 why = (
-                    "its file was edited" if run.file == experiment.path else f"{experiment.name} took its instruments"
+                    "its file was edited or run anew" if run.file == experiment.path else f"{experiment.name} took its instruments"
                 )
                 await self._end(run, Ending(Status.ABORTED, f"not continued: {why}"))
         return await self.submit(experiment, actor, seed)

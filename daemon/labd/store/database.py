@@ -3,12 +3,18 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from labd.core.errors import StoreError
+from labd.store.file import StoreFile, drafted, store_key
+
+# Every opening looks for damage. In a store that is too large to read at a start, it looks where safety depends on it.
+CHECKED_WHOLE = 32 * 2**20  # bytes
+VITAL = ("bench_state", "transfers", "runs", "trials", "questions", "series", "checkpoints")
+LONGEST_LOG = 16 * 2**20  # bytes that the write-ahead log shrinks back to
 
 
 def migrations() -> dict[int, str]:
@@ -18,75 +24,98 @@ def migrations() -> dict[int, str]:
     )
 
 
+class _Link:
+    """Closes its connection when nobody holds it any more. Closing one that another thread is using would crash."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+
+    def __del__(self) -> None:
+        self.connection.close()
+
+
 class Database:
-    """With `durable`, a commit is on the disk when it returns. A simulated world dies with its process, and needs no such care."""
+    """With `durable`, a commit is on the disk when it returns. A simulated world needs no such care."""
 
     def __init__(self, path: Path, *, durable: bool = True) -> None:
-        self.path = path
+        self.path, self.file = path, StoreFile(path, store_key())
         self._durable = durable
-        self._local = threading.local()
-        self._all: list[sqlite3.Connection] = []
-        try:
-            with self._errors():
-                self._migrate()
-        except StoreError:
-            self.close()
-            raise
+        self._local: threading.local | None = threading.local()
+        if not path.exists():
+            self._create()
+        version = self.file.version(max(migrations()))
+        self.file.check(VITAL if path.stat().st_size > CHECKED_WHOLE else ())
+        with self.file.errors(), closing(self.connect()) as connection:
+            _migrate(connection, version)
 
-    @property
-    def connection(self) -> sqlite3.Connection:
-        """This thread's own, so that a long read never holds up the journal."""
-        if not hasattr(self._local, "connection"):
-            connection = sqlite3.connect(self.path, timeout=10, isolation_level=None, check_same_thread=False)
-            self._all.append(connection)
-            connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
-            connection.execute("PRAGMA foreign_keys = ON")
-            self._local.connection = connection
-        return self._local.connection  # type: ignore[no-any-return]
+    def _create(self) -> None:
+        """Whole or not at all, so that an empty file is known for damage and never taken for a first start."""
+        with drafted(self.path, self.file.key) as draft:
+            with closing(draft.connect()) as connection:
+                connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'}")
+                connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # lets `labd prune` give room back
+                _migrate(connection, 0)
+            for stray in self.file.parts:  # the log of a store that was removed would be taken for this one's
+                stray.unlink()
+            draft.path.replace(self.path)
 
     @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise StoreError(f"{self.path}: {error}") from error
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        """This thread's own, so that a long read never holds up the journal. It ends with the thread."""
+        if (local := self._local) is None:
+            raise StoreError(f"{self.path} has been closed")
+        with self.file.errors():
+            if not hasattr(local, "link"):
+                local.link = _Link(self.connect())
+            link = local.link
+            del local
+            yield link.connection
+
+    def connect(self) -> sqlite3.Connection:
+        """A new connection, which the caller has to close. Use it under `file.errors()`."""
+        connection = self.file.connect()
+        connection.executescript(
+            f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}; PRAGMA foreign_keys = ON;"
+            f"PRAGMA journal_size_limit = {LONGEST_LOG};"
+        )
+        return connection
 
     def execute(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
-        with self._errors():
-            return self.connection.execute(sql, values).fetchall()
+        with self._connection() as connection:
+            return connection.execute(sql, values).fetchall()
 
     def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
-        with self._errors():
-            self.connection.executemany(sql, rows)
+        with self._connection() as connection:
+            connection.executemany(sql, rows)
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Any]:
         """Rows one at a time, in flat memory."""
-        with self._errors():
-            yield from self.connection.execute(sql, values)
+        with self._connection() as connection:
+            yield from connection.execute(sql, values)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        with self._errors():
-            if self.connection.in_transaction:
-                yield
+    def transaction(self) -> Iterator[bool]:
+        """Gives whether it is the outermost."""
+        with self._connection() as connection:
+            if connection.in_transaction:
+                yield False
                 return
-            with self.connection:
-                self.connection.execute("BEGIN IMMEDIATE")
-                yield
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                yield True
 
-    def _migrate(self) -> None:
-        scripts = migrations()
-        version = self.connection.execute("PRAGMA user_version").fetchone()[0]
-        if version > max(scripts):
-            raise StoreError(
-                f"{self.path} was written by a newer release of labd; upgrade labd, or use another --state folder"
-            )
-        self.connection.execute("PRAGMA journal_mode = WAL")
-        if due := [script for number, script in scripts.items() if number > version]:
-            self.connection.executescript(
-                f"BEGIN IMMEDIATE; {''.join(due)} PRAGMA user_version = {max(scripts)}; COMMIT;"
-            )
+    def give_back_room(self, pages: int) -> bool:
+        """Return up to so many free pages to the disk. Returns whether there may be more."""
+        with self._connection() as connection:
+            before = connection.execute("PRAGMA freelist_count").fetchone()
+            connection.executescript(f"PRAGMA incremental_vacuum({pages})")
+            return bool(before > connection.execute("PRAGMA freelist_count").fetchone() > (0,))
 
     def close(self) -> None:
-        while self._all:
-            self._all.pop().close()
+        self._local = None
+
+
+def _migrate(connection: sqlite3.Connection, version: int) -> None:
+    if due := [script for number, script in migrations().items() if number > version]:
+        connection.executescript(f"BEGIN IMMEDIATE; {''.join(due)} PRAGMA user_version = {max(migrations())}; COMMIT;")
+    connection.execute("PRAGMA journal_mode = WAL")

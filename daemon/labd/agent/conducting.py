@@ -1,25 +1,35 @@
-"""Runs an experiment's steps to an ending."""
+"""Runs an experiment's graph to an ending, from its start or from its last checkpoint."""
 
-from labd.agent import optimizer
+import os
+import sys
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command
+from langsmith import tracing_context
+
+from labd.agent.checkpoints import checkpointer
+from labd.agent.graph import build
+from labd.agent.nodes import Agent
 from labd.core.status import Status
 from labd.experiment.execution import Ending, Execution
 
 
 async def conduct(execution: Execution) -> Ending:
-    experiment, goal = execution.experiment, execution.experiment.file.goal
-    space = {name: optimizer.Continuous(each.low, each.high) for name, each in experiment.file.parameters.items()}
-    points: list[optimizer.Point] = []
-    for step in range(1, experiment.steps + 1):
-        if step <= len(experiment.trials):
-            trial = await execution.trial(step, 1, experiment.trials[step - 1], "fixed")
-        else:
-            assert goal
-            parameters = optimizer.suggest(space, points, maximize=bool(goal.maximize), seed=execution.run.seed)
-            trial = await execution.trial(step, 1, parameters, "optimizer")
-        if goal:
-            points.append(optimizer.Point(trial.parameters, value := trial.results.get(goal.result)))
-            if value is not None and experiment.target is not None and value >= experiment.target:
-                return Ending(Status.COMPLETED, "target reached")
-        elif trial.status == "failed":
-            return Ending(Status.FAILED, trial.reason)
-    return Ending(Status.COMPLETED, "all trials done")
+    """Cancelling this, or killing the process, leaves the run to be continued by another call."""
+    for name in ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER"):  # LangChain refuses to run with these set and tracing off
+        os.environ.pop(name, None)
+    # labd's budgets end a run, not LangGraph's count of nodes.
+    config = RunnableConfig(configurable={"thread_id": execution.run.id}, recursion_limit=sys.maxsize)
+    # An inherited LANGSMITH_TRACING would send every prompt and result to a third party.
+    with tracing_context(enabled=False):
+        async with Agent.open(execution) as agent, checkpointer(execution.store.database) as saver:
+            graph = build().compile(saver)
+            given: Any = None if await saver.aget_tuple(config) else agent.beginning()
+            while True:
+                # `sync` puts a decision on the disk before it is acted on.
+                state = await graph.ainvoke(given, config, context=agent, durability="sync")
+                if "__interrupt__" not in state:
+                    status, reason = state["ending"]
+                    return Ending(Status(status), reason)
+                given = Command(resume=await agent.ask(**state["__interrupt__"][0].value))

@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from labd.store.database import Database
+from labd.store.table import Table
+
 
 @dataclass
 class Step:
@@ -10,9 +13,29 @@ class Step:
     number: int
     at: float
     decider: str
-    calls: list[dict[str, Any]]  # each with `name` and `arguments`
+    calls: list[dict[str, Any]]  # each with `name`, `arguments` and `status`
     why: str = ""  # the decider's hypothesis or reason
     observations: list[str] = field(default_factory=list)
     input_tokens: int = 0  # of every model call in this step
     output_tokens: int = 0
     state: dict[str, Any] = field(default_factory=dict)  # after the update
+
+
+@dataclass
+class Exchange:
+    """One request to the model. Reflecting and planning belong to the step that they prepare."""
+
+    run: str
+    step: int
+    purpose: str  # decide, plan or reflect
+    request: dict[str, Any]  # as it was sent
+    reply: dict[str, Any] = field(default_factory=dict)  # `content` and `calls`; empty if none came
+    error: str = ""  # why it was of no use
+    input_tokens: int = 0
+    output_tokens: int = 0
+    estimated: bool = False  # the server did not count the tokens
+    seconds: float = 0.0
+
+
+def exchanges(database: Database) -> Table[Exchange]:
+    return Table(database, "exchanges", Exchange)

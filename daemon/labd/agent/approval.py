@@ -1,0 +1,68 @@
+"""Which decisions a person has to agree to."""
+
+from labd.actions.tools import parse_call
+from labd.actions.variables import Variables
+from labd.agent.state import Call, Decision
+from labd.agent.wording import spelt
+from labd.core.errors import InputError
+from labd.core.expression import NoValue
+from labd.core.units import Quantity
+from labd.experiment.execution import Execution, Present
+
+
+async def question(execution: Execution, decision: Decision) -> str:
+    """What to ask, with the exact arguments; empty if the decision needs no approval."""
+    approval = execution.experiment.file.approval
+    calls = [call for call in decision["calls"] if approval and _starts_something(execution, call)]
+    if approval and approval.when and calls:
+        present = await execution.present()
+        if not any(_applies(execution, present, call) for call in calls):
+            return ""
+    return f"{decision['decider']}: {', then '.join(_exactly(execution, call) for call in calls)}" if calls else ""
+
+
+def _starts_something(execution: Execution, call: Call) -> bool:
+    """Watching, waiting and making safe need nobody's leave."""
+    experiment = execution.experiment
+    if call["name"] not in experiment.tools:
+        return call["name"] == "run_trial"
+    action = parse_call(call["name"], call["arguments"], execution.lab, experiment.tools)
+    return any(each.instruments() and not each.makes_safe for each in action.walk())
+
+
+def _exactly(execution: Execution, call: Call) -> str:
+    if call["name"] != "run_trial":
+        return spelt(call)
+    parameters = execution.experiment.file.parameters
+    given = [f"{name} {value} {parameters[name].unit.text}".strip() for name, value in call["arguments"].items()]
+    return f"a trial with {', '.join(given)}" if given else "the procedure"
+
+
+def _applies(execution: Execution, present: Present, call: Call) -> bool:
+    """A condition that cannot be told counts as met."""
+    experiment = execution.experiment
+    assert experiment.file.approval and experiment.file.approval.when  # noqa: PT018
+    variables = experiment.variables()
+    for entry in execution.store.journal.all("run = ? AND step = 0", execution.run.id):
+        variables.adopt(entry.results)
+    if call["name"] == "run_trial":
+        variables.values |= experiment.bind(call["arguments"], "")
+    try:
+        return experiment.file.approval.when.truth(_Scope(execution, present, variables)).holds
+    except (NoValue, InputError):
+        return True
+
+
+class _Scope:
+    def __init__(self, execution: Execution, present: Present, variables: Variables) -> None:
+        self._lab, self._present, self.variable = execution.lab, present, variables.variable
+
+    def channel(self, name: str) -> Quantity:
+        if (value := self._present.readings[name].value) is None:
+            raise NoValue(name)
+        return Quantity(value, self._lab.channels[name].unit)
+
+    def change(self, name: str, seconds: float) -> Quantity:
+        raise NoValue(name)
+
+    slope = change

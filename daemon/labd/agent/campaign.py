@@ -1,0 +1,104 @@
+"""A run's trials: where each is begun, and where the points that the optimiser learns from are gathered."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from labd.experiment.execution import Execution
+from labd.store.rows import Parameters, Trial
+
+if TYPE_CHECKING:
+    from labd.agent.optimizer import Point, Space, Verdict
+
+
+class Campaign:
+    """A recipe has one too, without a goal. The optimiser is imported when needed, since SciPy takes a second."""
+
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+        self.experiment = experiment = execution.experiment
+        self.goal = experiment.file.goal
+        self.trials: list[Trial] = []  # as of the last `refresh`
+        self._late = any(each.kind == "await_result" for line in experiment.file.procedure for each in line.walk())
+
+    async def refresh(self) -> None:
+        """Read the trials that may have changed. A late result can be corrected, so with those it is all of them."""
+        if self.experiment.kind != "task":
+            settled = [] if self._late else self.trials[:-1]
+            trials, run = self._execution.store.trials, self._execution.run.id
+            self.trials = settled + await asyncio.to_thread(
+                trials.all, "run = ? AND number > ?", run, len(settled), order="number"
+            )
+
+    async def run(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial:
+        """Carry out one trial. Safe to repeat on replay."""
+        trial = await self._execution.trial(step, call, parameters, decider)
+        await self.refresh()
+        return trial
+
+    async def catch_up(self, pending: int, until: float = math.inf) -> None:
+        """Wait until at most `pending` trials await a result, or until that time."""
+        if self._late:
+            await self._execution.results(pending)
+            await self.refresh()
+
+    async def points(self) -> list["Point"]:
+        """All that is known about the space."""
+        from labd.agent.optimizer import Point
+
+        return [
+            Point(trial.parameters, self.value(trial), trial.status in ("running", "pending"), trial.margin)
+            for trial in self.trials
+        ]
+
+    async def suggest(self, declined: Sequence[Parameters] = ()) -> Parameters:
+        """The optimiser's next trial. To it, one that a person declined is one that failed."""
+        points = await self.points()
+
+        def work() -> Parameters:
+            from labd.agent.optimizer import Point, suggest
+
+            known = [*points, *(Point(parameters, None) for parameters in declined)]
+            return suggest(self.space(), known, maximize=self.maximize, seed=self._execution.run.seed)
+
+        return await asyncio.to_thread(work)
+
+    async def verdict(self) -> "Verdict":
+        from labd.agent.optimizer import judge
+
+        return await asyncio.to_thread(judge, self.space(), await self.points(), maximize=self.maximize)
+
+    def space(self) -> "Space":
+        from labd.agent.optimizer import Categorical, Continuous, Integer
+
+        return {
+            name: Categorical(each.choices)
+            if each.choices
+            else Integer(int(each.low), int(each.high))
+            if each.integer
+            else Continuous(each.low, each.high)
+            for name, each in self.experiment.file.parameters.items()
+        }
+
+    @property
+    def maximize(self) -> bool:
+        return bool(self.goal and self.goal.maximize)
+
+    def value(self, trial: Trial) -> float | None:
+        """The goal's result, if the trial has given it."""
+        return trial.results.get(self.goal.result) if self.goal and trial.status == "done" else None
+
+    def merit(self, trial: Trial) -> float | None:
+        """More is better. None for a trial that cannot be the best: it has no result, or misses the requirement."""
+        value = self.value(trial)
+        if value is None or (trial.margin or 0) < 0:
+            return None
+        return value if self.maximize else -value
+
+    def reached(self, trials: Sequence[Trial]) -> bool:
+        """Whether one of these trials meets the goal's target."""
+        if (target := self.experiment.target) is None:
+            return False
+        least = target if self.maximize else -target
+        return any(merit is not None and merit >= least for merit in map(self.merit, trials))

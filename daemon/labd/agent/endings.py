@@ -1,0 +1,64 @@
+"""When a run is over, and what is said of it."""
+
+import math
+
+from labd.agent.campaign import Campaign
+from labd.agent.state import Notebook
+from labd.core.status import Status
+from labd.core.text import span
+from labd.experiment.execution import Ending, Execution
+
+TARGET = "target reached"
+ALL_DONE = "all trials done"
+
+
+class OutOfBudget(Exception):
+    """Its text is the run's reason for ending."""
+
+
+def deadline(execution: Execution) -> float:
+    """When the time budget runs out, UTC."""
+    budget = execution.experiment.file.budget.time
+    return (execution.run.started or execution.now()) + budget if budget else math.inf
+
+
+def out_of_time(execution: Execution) -> str:
+    """The reason for ending, if the time budget has run out."""
+    if execution.now() < deadline(execution) - 1e-3:
+        return ""
+    return f"the time budget of {span(execution.experiment.file.budget.time or 0)} is used up"
+
+
+def reason_to_end(execution: Execution, campaign: Campaign, steps: int) -> str:
+    """Empty if another step may follow these. A campaign has no more trials than its budget has steps."""
+    experiment = execution.experiment
+    if experiment.kind == "campaign" and campaign.reached(campaign.trials):
+        return TARGET
+    if reason := out_of_time(execution):
+        return reason
+    if experiment.kind == "recipe" and steps >= len(experiment.trials):
+        return ALL_DONE
+    if max(steps, len(campaign.trials)) >= experiment.steps:
+        return f"the budget of {experiment.steps} step{'s' * (experiment.steps > 1)} is used up"
+    return ""
+
+
+def ending(reason: str, campaign: Campaign, notebook: Notebook) -> Ending:
+    """How the run ends, now that no more results will come."""
+    trials = campaign.trials
+    failed = [trial for trial in trials if trial.status == "failed"]
+    if campaign.experiment.kind == "campaign" and campaign.reached(trials):
+        reason = TARGET
+    elif reason == ALL_DONE:
+        if not trials:
+            return Ending(Status.ABORTED, notebook["last_error"])
+        if len(failed) == len(trials):
+            every = f"all {len(trials)} trials failed; the last: " if len(trials) > 1 else ""
+            return Ending(Status.FAILED, every + failed[-1].reason)
+        left_out = len(campaign.experiment.trials) - len(trials)
+        reason += f"; {len(failed)} failed" * bool(failed) + f"; {left_out} not approved" * bool(left_out)
+    if awaited := sum(trial.status == "pending" for trial in trials):
+        reason += f"; the time ran out with {awaited} result{'s' * (awaited > 1)} still awaited"
+    if trials and trials[-1].cleanup:
+        return Ending(Status.FAILED, f"{reason}, but the last cleanup failed: {trials[-1].cleanup}")
+    return Ending(Status.COMPLETED, reason)

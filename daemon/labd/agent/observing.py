@@ -1,0 +1,120 @@
+"""From the raw readings of a step's actions to a few lines of text."""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from labd.agent.state import Outcome, Sight
+from labd.agent.wording import clip
+from labd.core.observation import Observation
+from labd.core.text import figure
+from labd.experiment.execution import Execution, Present
+from labd.observe import Mark, observe
+
+MOST_READINGS = 20_000  # of one channel; a longer stretch is thinned evenly
+FEWEST_POLLS = 5  # a shorter action has no course worth telling
+LINES = 4  # for one call
+BEFORE_A_DOSE = 60.0  # s that show the level from which a dose moved a channel
+_FAULTS = {
+    "dropout": "gives bad readings at times",
+    "stuck": "gets stuck at times",
+    "oscillation": "oscillates",
+    "overshoot": "overshoots before it settles",
+}
+
+
+class Observer:
+    """Its methods read the store and compute, so they belong off the event loop."""
+
+    def __init__(self, execution: Execution) -> None:
+        self._execution, self._lab = execution, execution.lab
+        experiment = execution.experiment
+        relevant = self._lab.instruments if experiment.kind == "task" else experiment.needs
+        self._watched = [
+            name for name, info in self._lab.channels.items() if info.measured and name.split(".")[0] in relevant
+        ]
+
+    def channel(
+        self, name: str, start: float, end: float, setpoint: float | None = None, marks: Sequence[Mark] = ()
+    ) -> Observation:
+        readings, unit = self._execution.store.readings, self._lab.channels[name].unit.text
+        series = [
+            each for each in readings.series(self._execution.run.bench) if (each.channel, each.unit) == (name, unit)
+        ]
+        stride = max(1, math.ceil((end - start) / self._lab.poll / MOST_READINGS))
+        found = itertools.islice(readings.between(series[0], start, end), 0, None, stride) if series else ()
+        rows = np.array([each[:2] for each in found], dtype=float).reshape(-1, 2)  # None becomes NaN
+        return observe(rows[:, 0], rows[:, 1], unit=unit, setpoint=setpoint, marks=marks)
+
+    def step(self, outcomes: Sequence[Outcome], present: Present) -> tuple[list[Outcome], Sight]:
+        """The outcomes with the observer's lines, and the bench as it is now."""
+        observed, faults, noise = [], [], {}
+        for outcome in outcomes:
+            seen = self._during(outcome, present)
+            # What went wrong comes first, then what moved; a channel that did nothing shows in the bench's facts.
+            notable = sorted((name for name in seen if _notable(seen[name])), key=lambda name: not seen[name].invalid)
+            lines = [
+                f"{name}: {clip(seen[name].text, 240)}" for name in notable if seen[name].text not in outcome["text"]
+            ]
+            observed.append(Outcome(**{**outcome, "facts": outcome["facts"] + lines[:LINES]}))  # type: ignore[typeddict-item]
+            faults += [f"{name} {_FAULTS[e.kind]}" for name in seen for e in seen[name].events if e.kind in _FAULTS]
+            noise |= {name: each.noise or 0.0 for name, each in seen.items()}
+        levels = {}
+        for name, info in self._lab.channels.items():
+            if (value := present.readings[name].value) is not None and (info.counted or name in self._watched):
+                levels[name] = [value, 1e-9 if info.counted else max(5 * noise.get(name, 0.0), abs(value) / 100)]
+        sight = Sight(at=present.at, bench=self.facts(present), levels=levels, faults=list(dict.fromkeys(faults))[:4])
+        return observed, sight
+
+    def _during(self, outcome: Outcome, present: Present) -> dict[str, Observation]:
+        start, end = outcome.get("period") or (0.0, 0.0)
+        if end - start < FEWEST_POLLS * self._lab.poll:
+            return {}
+        if "trial" in outcome:
+            return {name: self.channel(name, start, end) for name in self._watched}
+        # What follows a dose is told together with it, so that the dip and the recovery show.
+        last_two = self._execution.store.journal.all(
+            "run = ? AND started <= ?", self._execution.run.id, start, order="step DESC, rowid DESC", limit=2
+        )
+        marks = [Mark(each.started, "the dose") for each in last_two if (each.kind, each.status) == ("dose", "done")][
+            :1
+        ]
+        start = marks[0].at - BEFORE_A_DOSE if marks else start
+        steered = {output["control"]: output["to"] for output in present.outputs.values()}
+        return {name: self.channel(name, start, end, steered.get(name), marks) for name in self._watched}
+
+    def facts(self, present: Present) -> dict[str, str]:
+        """A line for each instrument and container. A bad reading is shown as one."""
+        lab, found = self._lab, {}
+        for name, instrument in lab.instruments.items():
+            output, parts = present.outputs.get(name, {}), []
+            if "heater" in instrument.roles:
+                steers = f"steers {output['control']} to" if output.get("control") else "set to"
+                parts.append("heat off" if output.get("to") is None else f"{steers} {figure(output['to'])} degC")
+            if output.get("speed") is not None:
+                parts.append(f"stirs at {output['speed']:g} rpm")
+            if output.get("on") is not None:
+                parts.append("on" if output["on"] else "off")
+            for channel, info in lab.channels.items():
+                if channel.startswith(f"{name}.") and (info.measured or info.counted):
+                    reading = present.readings[channel]
+                    value = (
+                        f"unreadable ({reading.reason})"
+                        if reading.value is None
+                        else f"{figure(reading.value)} {info.unit.text}"
+                    )
+                    parts.append(f"{channel.removeprefix(f'{name}.')} {value}")
+            if parts:
+                found[name] = clip(", ".join(parts), 240)
+        for name, container in lab.containers.items():
+            if (volume := present.readings[f"{name}.volume"].value) is not None:
+                found[name] = f"{figure(volume)} of {container.capacity:g} mL"
+        return found
+
+
+def _notable(seen: Observation) -> bool:
+    if seen.invalid or seen.responses or seen.start is None or seen.end is None:
+        return True
+    return bool(seen.events) or abs(seen.end - seen.start) > 4 * (seen.noise or 0.0)

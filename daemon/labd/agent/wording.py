@@ -1,0 +1,51 @@
+"""Short text for the notebook and the prompt."""
+
+import json
+import re
+
+from labd.agent.state import Call
+from labd.core.text import figure
+
+_WORD = re.compile(r"[^\W\d_]+|\d+(?:\.\d+)?")
+_PIECE = re.compile(r"[A-Za-z]{1,8}|\d{1,3}|[!-/:-@\[-`{-~]{1,3}|\s(?=\d)|\n|\S")
+_FILLER = frozenset(
+    ("a", "an", "and", "are", "as", "at", "be", "by", "do", "does", "for", "from", "how", "in", "is", "it", "its"),
+) | {"of", "on", "or", "s", "that", "the", "this", "to", "was", "what", "when", "with"}
+
+
+def clip(text: str, most: int) -> str:
+    """On one line, so that it cannot pass for a part of the prompt, and of at most this many characters."""
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def shown(value: object) -> str:
+    if isinstance(value, float):
+        return figure(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def spelt(call: Call) -> str:
+    """A call with its exact arguments: `dose(pump=feed, volume=1 mL)`."""
+    arguments = (
+        f"{key}={value if isinstance(value, float) else shown(value)}" for key, value in call["arguments"].items()
+    )
+    return f"{call['name']}({', '.join(arguments)})"
+
+
+def words(text: str) -> list[str]:
+    """In lower case, without those that say nothing."""
+    return [word for word in _WORD.findall(text.lower()) if word not in _FILLER]
+
+
+def stem(word: str) -> str:
+    return re.sub(r"(?<=\D{3})(ing|ed|es|e|s)$", "", word)
+
+
+def tokens(text: str) -> int:
+    """An estimate that needs no vocabulary, and errs on the high side."""
+    return len(_PIECE.findall(text))

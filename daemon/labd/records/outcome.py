@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from labd.core.text import figure, span
+from labd.records.setting import DURING, during
 from labd.records.summary import best_trial
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
@@ -18,8 +19,17 @@ def three_lines(store: Store, run: Run) -> list[str]:
     return [" ".join(line.split()).removesuffix(".") + "." for line in lines]
 
 
-def amount(value: float | str, unit: str) -> str:
-    return value if isinstance(value, str) else f"{figure(value)} {unit.replace('degC', '°C')}".strip()
+def symbol(unit: str) -> str:
+    return unit.replace("degC", "°C")
+
+
+def amount(value: float | str, unit: str = "") -> str:
+    return value if isinstance(value, str) else f"{figure(value)} {symbol(unit)}".strip()
+
+
+def volume(low: float, high: float) -> str:
+    """What is not known exactly stays a range."""
+    return f"{figure(low)} mL" if figure(low) == figure(high) else f"{figure(low)} to {figure(high)} mL"
 
 
 def amounts(values: Mapping[str, float | str], units: Mapping[str, str]) -> str:
@@ -57,12 +67,10 @@ def _finding(store: Store, run: Run, trials: list[Trial]) -> str:
         result = amounts({goal["result"]: best.results[goal["result"]]}, units)
         target = "" if goal["target"] is None else f"; the target is {amount(goal['target'], units[goal['result']])}"
         return f"Best of {counted(len(trials), 'trial')}: {result}{at} (trial {best.number}){target}{rest}"
-    results = amounts(best.results, units)
+    gave = amounts(best.results, units)
     if len(trials) == 1:
-        return f"Result: {results}{at}" if results else f"The procedure ran to its end{at}; it records no result"
-    return (
-        f"{tally['done']} of {len(trials)} trials done" + (f"; the last gave {results}{at}" if results else "") + rest
-    )
+        return f"Result: {gave}{at}" if gave else f"The procedure ran to its end{at}; it records no result"
+    return f"{tally['done']} of {len(trials)} trials done" + (f"; the last gave {gave}{at}" if gave else "") + rest
 
 
 def _bench(store: Store, run: Run) -> str:
@@ -75,11 +83,6 @@ def _bench(store: Store, run: Run) -> str:
     doubtful = store.transfers.count("bench = ? AND owner = ? AND status = 'uncertain'", run.bench, run.id)
     if doubtful:
         state += f"; {counted(doubtful, 'uncertain dose')} to settle with `labd clear`"
-    tally = dict(
-        store.database.execute(
-            "SELECT kind, count(*) FROM events WHERE bench = ? AND at BETWEEN ? AND ? AND coalesce(run, ?) = ? GROUP BY 1",
-            (run.bench, run.started, run.ended or float("inf"), run.id, run.id),
-        )
-    )
+    tally = dict(store.database.execute(f"SELECT kind, count(*) FROM events WHERE {DURING} GROUP BY 1", during(run)))
     mishaps = [counted(tally[kind], word) for kind, word in MISHAPS.items() if kind in tally]
     return f"{state}; {', '.join(mishaps) + ' on the way' if mishaps else 'no trips, holds or refusals'}"

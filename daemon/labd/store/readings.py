@@ -145,8 +145,9 @@ def _parted(points: list[_Point]) -> tuple[list[_Point], list[_Point]]:
 
 def _block(points: list[_Point]) -> tuple[Any, ...]:
     good, bad = _parted(points)
-    values = good and (sum(map(_VALUE, good)) / len(good), *min(good, key=_VALUE), *max(good, key=_VALUE))
-    return points[-1][0], points[0][0], *(values or [None] * 5), *((bad[0][0], *bad[-1]) if bad else [None] * 3)
+    values = (sum(map(_VALUE, good)) / len(good), *min(good, key=_VALUE), *max(good, key=_VALUE)) if good else ()
+    faults = (bad[0][0], *bad[-1]) if bad else (None,) * 3
+    return points[-1][0], points[0][0], *(values or (None,) * 5), *faults
 
 
 def _thinned(points: list[_Point], first: int, width: int) -> Iterable[_Point]:

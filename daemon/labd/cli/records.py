@@ -1,0 +1,97 @@
+"""Commands that write a run's record out. They read the state folder, with or without a daemon."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labd.cli.common import STATE, JsonOption, RunArgument, StateOption, show_result
+from labd.cli.runs import existing_store
+
+OutFile = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="By default it is named after the run.")]
+OutFolder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="By default it is named after the run.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace files that are in the way.")]
+
+
+def report(
+    run: RunArgument, out: OutFile = None, force: Force = False, state: StateOption = STATE, as_json: JsonOption = False
+) -> None:
+    """Write a run's report as one HTML file."""
+    from labd.records import output
+    from labd.records import report as documents
+    from labd.records.outcome import three_lines
+
+    with existing_store(state) as store:
+        found = store.run(run)
+        out = out or Path(f"{found.id}-report.html")
+        output.write(out, documents.report(store, found), force=force, mark=documents.generator("report", found))
+        lines = three_lines(store, found)
+    document = {"run": found.id, "simulated": found.simulated, "file": str(out), "outcome": lines}
+    show_result(as_json, document, "\n".join([*lines, f"Wrote {out}"]))
+
+
+def export(
+    run: RunArgument,
+    out: OutFolder = None,
+    parquet: Annotated[bool, typer.Option("--parquet", help="Write each table as Parquet too.")] = False,
+    force: Force = False,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a run's readings, actions, trials and events as CSV, with its input files, as an RO-Crate."""
+    from labd.records.export import export as write
+    from labd.records.outcome import counted
+
+    with existing_store(state) as store:
+        found = store.run(run)
+        out = out or Path(f"{found.id}-export")
+        files = write(store, found, out, parquet=parquet, force=force)
+    lines = [f"Wrote {'simulated ' * found.simulated}run {found.id} to {out}"]
+    lines += [f"  {name}" if rows is None else f"  {name:<18}{counted(rows, 'row')}" for name, rows in files.items()]
+    lines += ["The run has not ended, so this is its record up to now."] * (not found.status.ended)
+    lines += ["Raw readings of this run have been pruned."] * bool(found.details.get("pruned"))
+    listed = [{"path": name, "rows": rows} for name, rows in files.items()]
+    document = {"run": found.id, "simulated": found.simulated, "folder": str(out), "files": listed}
+    show_result(as_json, document, "\n".join(lines))
+
+
+def recipe(
+    run: RunArgument,
+    out: OutFile = None,
+    trial: Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="In place of the best.")] = None,
+    force: Force = False,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a campaign's best trial as a recipe that repeats it with no model."""
+    from labd.records import output
+    from labd.records import recipe as recipes
+
+    with existing_store(state) as store:
+        found = store.run(run)
+        chosen = recipes.chosen_trial(store, found, trial)
+    out = out or Path(f"{found.id}-recipe.yaml")
+    output.write(out, recipes.recipe(found, chosen).encode(), force=force)
+    document = {"run": found.id, "simulated": found.simulated, "file": str(out), "trial": chosen.number}
+    document |= {"parameters": chosen.parameters, "results": chosen.results}
+    text = f"Wrote trial {chosen.number} of {'simulated ' * found.simulated}run {found.id}; `labd run {out}` repeats it"
+    show_result(as_json, document, text)
+
+
+def sign(
+    run: RunArgument = "last",
+    out: OutFile = None,
+    force: Force = False,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a door sign to print: what is running, its limits, whom to call and how to stop it."""
+    from labd.records import output
+    from labd.records import report as documents
+
+    with existing_store(state) as store:
+        found = store.run(run)
+    out = out or Path(f"{found.id}-sign.html")
+    output.write(out, documents.sign(found), force=force, mark=documents.generator("sign", found))
+    document = {"run": found.id, "simulated": found.simulated, "file": str(out)}
+    show_result(as_json, document, f"Wrote {out}; open it in a browser, and print it")

@@ -1,0 +1,74 @@
+"""Tables as CSV and as Parquet, in flat memory."""
+
+import csv
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from labd.records.tables import Kind, Table
+
+ROW_GROUP = 50_000
+# Where a spreadsheet may start a cell: one that expects semicolons or tabs splits there, and ignores our quotes.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=\"?[=+\-@＝＋－＠])|^(?=[\t\r\n]|\s+[=+\-@])")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
+
+
+def iso(utc: float) -> str:
+    return datetime.fromtimestamp(round(utc, 3), UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+@lru_cache(maxsize=256)
+def _inert(text: str) -> str:
+    """An apostrophe goes before whatever a spreadsheet would take for a formula."""
+    return text if _NUMBER.fullmatch(text) else _FORMULA.sub(lambda found: f"{found[0]}'", text)
+
+
+def write_csv(table: Table, path: Path) -> int:
+    """Returns the number of rows."""
+    forms: dict[Kind, Callable[[Any], str]] = {
+        "text": _inert,
+        "json": _inert,
+        "time": iso,
+        "boolean": lambda value: "true" if value else "false",
+    }
+    changes = [(index, forms[column.kind]) for index, column in enumerate(table.columns) if column.kind in forms]
+    count = 0
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(_inert(column.heading) for column in table.columns)
+        for row in table.rows():
+            cells = list(row)
+            for index, form in changes:
+                if cells[index] is not None:
+                    cells[index] = form(cells[index])
+            writer.writerow(cells)
+            count += 1
+    return count
+
+
+def write_parquet(table: Table, path: Path) -> int:
+    """Columns have types here, so text is written as it is."""
+    import pyarrow  # type: ignore[import-untyped]
+    import pyarrow.parquet  # type: ignore[import-untyped]
+
+    types = {
+        "number": pyarrow.float64(),
+        "integer": pyarrow.int64(),
+        "boolean": pyarrow.bool_(),
+        "time": pyarrow.timestamp("ms", "UTC"),
+    }
+    schema = pyarrow.schema([(column.heading, types.get(column.kind, pyarrow.string())) for column in table.columns])
+    rows, count = iter(table.rows()), 0
+    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+        while group := list(islice(rows, ROW_GROUP)):
+            columns = [
+                [None if at is None else round(at * 1000) for at in cells] if column.kind == "time" else cells
+                for column, cells in zip(table.columns, zip(*group, strict=True), strict=True)
+            ]
+            writer.write_batch(pyarrow.record_batch(columns, schema))
+            count += len(group)
+    return count

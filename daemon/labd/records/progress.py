@@ -1,0 +1,110 @@
+"""How a search went: the best so far, the map of what was tried, and what each step cost."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from labd.records.chart import Axis, Chart, choice_axis, number_axis, stepped
+from labd.records.outcome import amount, amounts, symbol
+from labd.records.summary import best_trial
+from labd.store.rows import Run, Trial
+from labd.store.store import Store
+
+BARS = 150
+# Samples of viridis, which keeps its order in grey and for colour-blind readers.
+SHADES = ("#440154", "#443983", "#31688e", "#21918c", "#35b779", "#90d743", "#fde725")
+
+
+class Progress:
+    """A campaign is judged by its goal, and a recipe's trials by their last result."""
+
+    def __init__(self, run: Run, trials: list[Trial]) -> None:
+        self._run, self._units, self._goal = run, run.details["units"], run.details["goal"]
+        self._trials = [trial for trial in trials if trial.status in ("done", "failed")]
+        found = [name for trial in self._trials for name in trial.results]
+        self._result = self._goal["result"] if self._goal else found[-1] if found else ""
+        self._values = {
+            each.number: each.results[self._result] for each in self._trials if self._result in each.results
+        }
+        self._best = best_trial(run, trials) if self._goal else None
+
+    def charts(self) -> list[Chart]:
+        """The map is of the first two parameters; with any other number of them, each has a plot of its own."""
+        if not self._values or (len(self._trials) < 2 and not self._goal):
+            return []
+        names = list(self._trials[0].parameters)
+        maps = [self._map(*names[:2])] if len(names) > 1 else []
+        return [self._by_trial(), *maps, *(self._against(name) for name in names if len(names) != 2)]
+
+    def _by_trial(self) -> Chart:
+        target, last = self._goal and self._goal["target"], self._trials[-1].number
+        x = number_axis([0.5, last + 0.5], "trial", whole=True, margin=0)
+        y = number_axis([*self._values.values(), *([] if target is None else [target])], margin=0.1)
+        chart = Chart(f"{self._result} by trial", x, y, "square", symbol(self._units[self._result]))
+        if self._goal:
+            leader, course = None, []
+            for trial in self._trials:
+                if leader := best_trial(self._run, [leader, trial] if leader else [trial]):
+                    course.append((trial.number, self._values[leader.number]))
+            chart.line("best so far", "c0", [stepped(course, x.high)])
+        if target is not None:
+            chart.line("target", "c2 wanted", [[(x.low, target), (x.high, target)]])
+        return self._scatter(chart, lambda trial: (trial.number, self._values.get(trial.number, y.low)))
+
+    def _against(self, name: str) -> Chart:
+        (x, place), y = self._axis(name), number_axis(self._values.values(), margin=0.1)
+        chart = Chart(f"{self._result} by {name}", x, y, "square", symbol(self._units[self._result]))
+        return self._scatter(chart, lambda trial: (place(trial), self._values.get(trial.number, y.low)))
+
+    def _map(self, first: str, second: str) -> Chart:
+        (x, across), (y, up) = self._axis(first), self._axis(second)
+        chart = Chart("Parameter map", x, y, "square map")
+        low, high = min(self._values.values()), max(self._values.values())
+        shades = SHADES[::-1] if self._goal and not self._goal["maximize"] else SHADES
+        ends = {0: f"{self._result} {amount(low)}", len(shades) - 1: amount(high, self._units[self._result])}
+        chart.key = [(shade, ends.get(index, "")) for index, shade in enumerate(shades)]
+        fills = {
+            number: shades[round((value - low) / (high - low or 1) * (len(shades) - 1))]
+            for number, value in self._values.items()
+        }
+        return self._scatter(chart, lambda trial: (across(trial), up(trial)), fills)
+
+    def _axis(self, name: str) -> tuple[Axis, Callable[[Trial], float]]:
+        values, unit = [trial.parameters[name] for trial in self._trials], symbol(self._units.get(name, ""))
+        if isinstance(values[0], str):
+            choices = list(dict.fromkeys(map(str, values)))
+            return choice_axis(choices, name), lambda trial: choices.index(str(trial.parameters[name]))
+        axis = number_axis(map(float, values), f"{name} ({unit})" if unit else name, whole=isinstance(values[0], int))
+        return axis, lambda trial: float(trial.parameters[name])
+
+    def _scatter(
+        self, chart: Chart, place: Callable[[Trial], tuple[float, float]], fills: dict[int, str] | None = None
+    ) -> Chart:
+        for trial in self._trials:
+            outcome = amounts(trial.results, self._units) or trial.status
+            title = f"Trial {trial.number}: {outcome} ({amounts(trial.parameters, self._units)})"
+            kind = "dot" if trial.number in self._values else "failed"
+            chart.mark(kind, *place(trial), title, (fills or {}).get(trial.number, ""))
+            if trial is self._best:
+                chart.marks.append(replace(chart.marks[-1], kind="best", fill=""))
+        used = {mark.kind for mark in chart.marks}
+        chart.key += [(kind, kind) for kind in ("best", "failed") if kind in used]
+        return chart
+
+
+def tokens(store: Store, run: Run) -> Chart | None:
+    """Of many steps, each bar is the costliest in its stretch."""
+    rows = store.database.execute(
+        "SELECT number, input_tokens, output_tokens, max(input_tokens + output_tokens) FROM steps WHERE run = ?1"
+        " GROUP BY number / ((SELECT max(number) FROM steps WHERE run = ?1) / ?2 + 1) ORDER BY number",
+        (run.id, BARS),
+    )
+    if not any(total for *_, total in rows):
+        return None
+    x = number_axis([rows[0][0] - 0.6, max(rows[-1][0], 6) + 0.6], "step", whole=True, margin=0)
+    y = number_axis([0, 1.1 * max(total for *_, total in rows)], whole=True, margin=0, most=4)
+    chart = Chart("Tokens per step", x, y, "low", key=[("input", "input"), ("output", "output")])
+    for step, read, written, total in rows:
+        title = f"Step {step}: {read} tokens in, {written} out"
+        chart.box("input", (step - 0.35, step + 0.35), title, (0, read))
+        chart.box("output", (step - 0.35, step + 0.35), title, (read, total))
+    return chart

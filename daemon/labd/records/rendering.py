@@ -1,0 +1,62 @@
+"""HTML from templates. Every value is escaped, so text from files, models and instruments stays text."""
+
+from datetime import UTC, datetime
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from labd.core.text import span
+from labd.records.outcome import amount, counted, symbol, volume
+
+
+def clock(utc: float) -> str:
+    """In this computer's local time."""
+    return f"{datetime.fromtimestamp(utc, UTC).astimezone():%d %b %H:%M:%S}".removeprefix("0")
+
+
+def moment(utc: float) -> str:
+    return f"{datetime.fromtimestamp(utc, UTC).astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+def arguments(given: object, units: dict[str, str]) -> str:
+    """Of a call or an action. A model may have sent anything at all; its hypothesis is shown apart."""
+    if not isinstance(given, dict):
+        return str(given)
+    values = {
+        name: amount(value, units.get(name, "")) if isinstance(value, float) else value for name, value in given.items()
+    }
+    return ", ".join(f"{name} {value}" for name, value in values.items() if name != "hypothesis")
+
+
+def reading(value: float, unit: str) -> str:
+    """A balance resolves 0.1 mg in 100 g, and so needs more digits than anything else."""
+    return f"{value:.7g} {symbol(unit)}" if unit == "g" else amount(value, unit)
+
+
+def commands(text: str) -> Markup:
+    """labd's remedies put commands between backticks."""
+    parts = text.split("`")
+    return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts))
+
+
+def style_sheet() -> str:
+    return (resources.files("labd.records") / "templates" / "record.css").read_text("utf-8")
+
+
+@cache
+def _environment(package: str) -> Environment:
+    loader = ChoiceLoader([PackageLoader(package), PackageLoader("labd.records")])
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    filters = (amount, arguments, clock, commands, counted, moment, reading, span, symbol, volume)
+    environment.filters |= {each.__name__: each for each in filters}
+    return environment
+
+
+def render(template: str, package: str = "labd.records", **values: Any) -> bytes:
+    """A template of `package`, which may use those of this one. A model's text can hold what UTF-8 cannot."""
+    return _environment(package).get_template(template).render(values).encode(errors="replace")

@@ -1,0 +1,53 @@
+"""The two documents for people: a run's report, and the sign for the door. Each is one file with no script in it."""
+
+import time
+from typing import Any
+
+from markupsafe import Markup
+
+from labd.config.lab import parse_lab
+from labd.config.limits import UNITS
+from labd.records.rendering import render, style_sheet
+from labd.records.setting import stamp
+from labd.store.rows import Run
+from labd.store.store import Store
+
+LIMITS = {
+    "temperature": "at most {}",
+    "min_temperature": "at least {}",
+    "speed": "stirs at up to {}",
+    "dose": "{} a dose",
+    "rate": "at up to {}",
+    "per_hour": "{} an hour",
+    "total": "{} in all",
+}
+
+
+def generator(kind: str, run: Run) -> str:
+    """Written into the head of a document, so that a newer one of the same run may take its place."""
+    return f"labd {kind} {stamp(run)}"
+
+
+def report(store: Store, run: Run) -> bytes:
+    from labd.records.account import Account  # the sign does without the observer, and so without scipy
+
+    return _document("report", run, account=Account(store, run))
+
+
+def sign(run: Run) -> bytes:
+    from labd.experiment.loading import parse_experiment
+
+    lab = parse_lab(run.lab, f"the lab file of {run.id}")
+    experiment = parse_experiment(run.experiment, lab, run.file)
+    limits = {
+        name: [(LIMITS[key], value, UNITS[key]) for key, value in experiment.rules.limits(name).given.items()]
+        for name in lab.instruments
+        if name in experiment.claims
+    }
+    interlocks = [*lab.interlocks.values(), *experiment.file.interlocks.values()]
+    return _document("sign", run, lab=lab, experiment=experiment, limits=limits, interlocks=interlocks)
+
+
+def _document(kind: str, run: Run, **values: Any) -> bytes:
+    style = Markup(style_sheet())
+    return render(f"{kind}.html", run=run, generator=generator(kind, run), style=style, written=time.time(), **values)

@@ -1,0 +1,122 @@
+"""A run as tidy tables: one row for each thing that happened, read from the store as it is written out."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from labd.records.setting import DURING, during, period
+from labd.records.summary import best_trial
+from labd.store.rows import Run
+from labd.store.store import Store
+
+Kind = Literal["text", "number", "integer", "boolean", "time", "json"]  # a time is UTC, in s
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    unit: str = ""
+
+    @property
+    def heading(self) -> str:
+        return f"{self.name} [{self.unit}]" if self.unit else self.name
+
+
+@dataclass(frozen=True)
+class Table:
+    """None is a cell with no value. `rows` starts afresh each time."""
+
+    name: str
+    description: str
+    columns: list[Column]
+    rows: Callable[[], Iterable[tuple[Any, ...]]]
+
+
+def tables(store: Store, run: Run) -> list[Table]:
+    """Every row ends with its run and whether that was simulated, so that tables can be joined end to end."""
+
+    def marked(table: Table) -> Table:
+        mark, columns = (run.id, run.simulated), [*table.columns, Column("run", "text"), Column("simulated", "boolean")]
+        return Table(table.name, table.description, columns, lambda: (row + mark for row in table.rows()))
+
+    return [marked(make(store, run)) for make in (_readings, _actions, _doses, _trials, _steps, _events)]
+
+
+def _columns(**kinds: Kind | tuple[Kind, str]) -> list[Column]:
+    return [Column(name, *((kind,) if isinstance(kind, str) else kind)) for name, kind in kinds.items()]
+
+
+def _readings(store: Store, run: Run) -> Table:
+    times = period(store, run)
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for series in store.readings.series(run.bench):
+            for at, value, reason in store.readings.between(series, *times) if times else ():
+                yield at, round(at - (run.started or 0), 3) + 0.0, series.channel, value, series.unit, reason or None
+
+    columns = _columns(time="time", elapsed=("number", "s"), channel="text", value="number", unit="text", error="text")
+    return Table("readings", "Every reading, by channel and time. A bad one has an error and no value.", columns, rows)
+
+
+def _selected(store: Store, name: str, description: str, columns: list[Column], sql: str, *values: Any) -> Table:
+    return Table(name, description, columns, lambda: store.database.stream(sql, values))
+
+
+def _actions(store: Store, run: Run) -> Table:
+    columns = _columns(id="text", step="integer", trial="integer", action="text", arguments="json", actor="text")
+    columns += _columns(status="text", started="time", ended="time", message="text", results="json")
+    sql = "SELECT id, step, trial, kind, arguments, actor, status, started, ended, message, results FROM actions"
+    description = "Every action, with who asked for it and how it ended. Each result is a value and its unit."
+    return _selected(store, "actions", description, columns, f"{sql} WHERE run = ? ORDER BY rowid", run.id)
+
+
+def _doses(store: Store, run: Run) -> Table:
+    millilitres: tuple[Kind, str] = ("number", "mL")
+    columns = _columns(action="text", pump="text", source="text", into="text", started="time", ended="time")
+    columns += _columns(requested=millilitres, confirmed=millilitres, uncertain=millilitres, rate=("number", "mL/min"))
+    columns += _columns(status="text", reason="text")
+    sql = (
+        "SELECT action, pump, source, target, started, ended, requested, confirmed, uncertain, rate, status, reason"
+        " FROM transfers WHERE bench = ? AND owner = ? ORDER BY rowid"
+    )
+    description = "Every start of a pump. It moved what is confirmed, and at most what is uncertain on top of that."
+    return _selected(store, "doses", description, columns, sql, run.bench, run.id)
+
+
+def _trials(store: Store, run: Run) -> Table:
+    trials, units = store.trials.all("run = ?", run.id, order="number"), run.details["units"]
+    best = best_trial(run, trials) if run.details["goal"] else None
+    first = _columns(trial="integer", sample="text", status="text")
+    last = _columns(best="boolean", decider="text", started="time", ended="time", disturbed="boolean", reason="text")
+    taken = {"run", "simulated", *(column.heading for column in first + last)}
+    choices = {name for trial in trials for name, value in trial.parameters.items() if isinstance(value, str)}
+    named = [
+        Column(f"{name} (value)" if name in taken and not unit else name, "text" if name in choices else "number", unit)
+        for name, unit in units.items()
+    ]
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for each in trials:
+            values = map((each.parameters | each.results).get, units)
+            rest = each is best, each.decider, each.started, each.ended, each.disturbed, each.reason
+            yield each.number, each.sample, each.status, *values, *rest
+
+    description = "Every trial, with its parameters and results. A failed trial has no results."
+    return Table("trials", description, first + named + last, rows)
+
+
+def _steps(store: Store, run: Run) -> Table:
+    columns = _columns(step="integer", time="time", decider="text", calls="json", why="text", observations="json")
+    columns += _columns(input_tokens="integer", output_tokens="integer")
+    sql = "SELECT number, at, decider, calls, why, observations, input_tokens, output_tokens FROM steps"
+    description = "Every decision, with who made it, why, and what was observed after it."
+    return _selected(store, "steps", description, columns, f"{sql} WHERE run = ? ORDER BY number", run.id)
+
+
+def _events(store: Store, run: Run) -> Table:
+    columns = _columns(time="time", kind="text", actor="text", message="text", data="json")
+    sql = f"SELECT at, kind, actor, message, data FROM events WHERE {DURING} ORDER BY number"
+    return _selected(
+        store, "events", "What happened to the run, and to its bench meanwhile.", columns, sql, *during(run)
+    )

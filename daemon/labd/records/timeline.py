@@ -1,0 +1,181 @@
+"""Readings against set-points over time, with trials, doses, holds and what the observer sees."""
+
+import statistics
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+from labd.core.reading import Reading
+from labd.core.text import span
+from labd.observe import observe
+from labd.records.chart import Chart, clock_axis, number_axis, stepped
+from labd.records.outcome import amount, counted, symbol, volume
+from labd.records.rendering import clock
+from labd.records.setting import DURING, during, file_data
+from labd.store.readings import Outline, Series
+from labd.store.rows import Run, Trial
+from labd.store.store import Store
+
+COLUMNS = 600
+COLOURS = 6  # in the style sheet, and so the most lines in one plot
+MARKS = 120  # of one sort across a plot; nearer ones are joined
+OBSERVED_TRIALS = 30  # in view, beyond which only faults are looked for
+WANTED = ("setpoint", "target")
+COMMANDED = (*WANTED, "speed", "power", "position")  # these change because labd says so
+FAULTS = ("spike", "dropout", "stuck", "gap")
+KEY = {"dose": "dose", "event": "observed event", "fault": "spike or sensor fault", "bad": "no valid reading"}
+KEY |= {"held": "held", "trip": "trip"}
+
+
+@dataclass(frozen=True)
+class _Trace:
+    series: Series
+    outline: Outline
+
+    @property
+    def name(self) -> str:
+        return self.series.channel.partition(".")[2]
+
+    @property
+    def values(self) -> list[float]:
+        return [reading.value for reading in self.outline.extremes if reading.value is not None]
+
+
+class Timeline:
+    def __init__(self, store: Store, run: Run, trials: list[Trial], start: float, end: float) -> None:
+        self._store, self._run, self._start, self._end = store, run, start, max(end, start + 1)
+        self._trials = [trial for trial in trials if trial.started < self._end and (trial.ended or self._end) > start]
+        self._axis = clock_axis(start, self._end)
+
+    def charts(self) -> list[Chart]:
+        doses, holds, charts = self._doses(), list(self._holds()), []
+        trips = self._store.events.all(
+            f"{DURING} AND kind = 'trip' AND at >= ? AND at <= ?", *during(self._run), self._start, self._end + 60
+        )
+        for title, traces in self._panels():
+            values = [value for trace in traces for value in trace.values]
+            minor = title == "Delivered" or len(set(values)) < 3 or all(each.name in COMMANDED for each in traces)
+            unit = symbol(traces[0].series.unit)
+            chart = Chart(
+                title, self._axis, number_axis(values, most=4 if minor else 7), "time low" if minor else "time", unit
+            )
+            for trial in self._trials if len(self._trials) <= MARKS else ():
+                xs, kind = (trial.started, trial.ended or self._end), "trial odd" if trial.number % 2 else "trial"
+                chart.box(kind, xs, f"Trial {trial.number}", text=str(trial.number))
+            for since, until, reason in holds:
+                chart.box("held", (since, until), f"Held for {span(until - since)}: {reason}")
+            for trip in trips:
+                chart.box("trip", (trip.at, trip.at), f"Trip at {clock(trip.at)}: {trip.message}")
+            for colour, trace in enumerate(traces):
+                self._draw(chart, trace, colour)
+            for at, text in () if minor else doses:
+                chart.mark("dose", at, None, text)
+            used = {mark.kind for mark in chart.marks + chart.boxes}
+            chart.key = [(kind, meaning) for kind, meaning in KEY.items() if kind in used]
+            charts.append(chart)
+        return sorted(charts, key=lambda chart: (chart.kind, chart.unit != "°C"))
+
+    def _panels(self) -> Iterator[tuple[str, list[_Trace]]]:
+        """One for each unit. A heater that steers another channel runs far hotter than that, and has its own."""
+        run, readings = self._run, self._store.readings
+        containers = file_data(run.lab).get("containers") or {}
+        heats = "SELECT DISTINCT json_extract(arguments, '$.heater') FROM actions WHERE run = ? AND kind = 'heat'"
+        rows = self._store.database.execute(f"{heats} AND json_extract(arguments, '$.control') NOT NULL", (run.id,))
+        steering, groups = {heater for (heater,) in rows}, defaultdict(list)
+        for series in readings.series(run.bench):
+            owner, _, name = series.channel.partition(".")
+            theirs = name in ("delivered", "target") and owner not in run.details["claims"]
+            if owner in containers or theirs or (name == "target" and not steering):
+                continue
+            trace = _Trace(series, readings.outline(series, self._start, self._end, COLUMNS))
+            if name == "delivered":
+                if (before := readings.at(series, self._start)) and self._start > (run.started or 0):
+                    trace.outline.extremes.insert(0, before._replace(at=self._start))
+                if any(trace.values):
+                    groups["Delivered", series.unit].append(trace)
+            elif trace.outline.extremes:
+                apart = owner in steering and name != "target" and series.unit == "degC"
+                groups[f"Heater {owner}" if apart else "", series.unit].append(trace)
+        for (title, unit), traces in sorted(groups.items()):
+            traces.sort(key=lambda trace: trace.name in WANTED)
+            names = ", ".join(dict.fromkeys(trace.name.replace("_", " ") for trace in traces[:COLOURS]))
+            usual = {"degC": "Temperature", "pH": "pH"}.get(unit) or names[0].upper() + names[1:]
+            for first in range(0, len(traces), COLOURS):
+                yield title or usual, traces[first : first + COLOURS]
+
+    def _draw(self, chart: Chart, trace: _Trace, colour: int) -> None:
+        channel, extremes = trace.series.channel, trace.outline.extremes
+        kind = f"c{colour} wanted" if trace.name in WANTED else f"c{colour}"
+        if trace.name == "delivered":
+            chart.line(channel, kind, [stepped(_points(extremes), self._end)])
+            return
+        stretches = list(self._stretches(trace.outline))
+        chart.line(channel, kind, map(_points, stretches))
+        for bad in (stretch for stretch in stretches if stretch[0].value is None):
+            foot = (chart.y.low, chart.y.low + (chart.y.high - chart.y.low) * 0.06)
+            chart.box("bad", (bad[0].at, bad[-1].at), f"{channel} at {clock(bad[0].at)}: {bad[0].reason}", foot)
+        if trace.name not in COMMANDED and (good := _points(extremes)):
+            for at, what, text in self._observed(trace):
+                level = good[min(bisect_left(good, (at - 0.001,)), len(good) - 1)][1]
+                chart.mark("fault" if what in FAULTS else "event", at, level, f"{channel} at {clock(at)}: {text}")
+
+    def _stretches(self, outline: Outline) -> Iterator[list[Reading]]:
+        """Runs of good readings and of bad ones. A line is never drawn across a time with no readings."""
+        usual = statistics.median([b - a for a, b in pairwise(outline.times)] or [0])
+        longest = 5 * max(usual, (self._end - self._start) / COLUMNS)
+        for _, alike in groupby(outline.extremes, lambda reading: reading.value is None):
+            stretch: list[Reading] = []
+            for reading in alike:
+                if stretch and reading.at - stretch[-1].at > longest:
+                    yield stretch
+                    stretch = []
+                stretch.append(reading)
+            yield stretch
+
+    def _observed(self, trace: _Trace) -> Iterator[tuple[float, str, str]]:
+        """Trial by trial: over several, the observer would take the trials themselves for an oscillation."""
+        times, levels, unit = trace.outline.times, trace.outline.levels, trace.series.unit
+        many = len(self._trials) > OBSERVED_TRIALS
+        cuts = [0, *(bisect_left(times, trial.started) for trial in self._trials[1:] if not many), len(times)]
+        for first, last in pairwise(cuts):
+            for event in observe(times[first:last], levels[first:last], unit=unit).events:
+                at = times[first] + event.at
+                cut_off = event.kind == "spike" and at >= times[last - 1]  # by the trial's end, so it cannot be told
+                if not cut_off and (event.kind in FAULTS or not many):
+                    facts = (
+                        event.size and f"{event.size:+.3g} {'K' if unit == 'degC' else unit}",
+                        event.level is not None and f"at {amount(event.level, unit)}",
+                        event.period and f"period {span(event.period)}",
+                        event.duration and f"for {span(event.duration)}",
+                    )
+                    yield at, event.kind, ", ".join([event.kind, *(str(fact) for fact in facts if fact)])
+
+    def _doses(self) -> list[tuple[float, str]]:
+        rows = self._store.database.execute(
+            "SELECT min(at), pump, count(*), total(moved), total(doubt) FROM"
+            " (SELECT min(started) AS at, pump, total(confirmed) AS moved, total(uncertain) AS doubt FROM transfers"
+            "  WHERE bench = ?1 AND owner = ?2 GROUP BY dose, pump HAVING at BETWEEN ?3 AND ?4)"
+            " GROUP BY pump, CAST((at - ?3) / ?5 AS INTEGER)",
+            (self._run.bench, self._run.id, self._start, self._end, (self._end - self._start) / MARKS),
+        )
+        return [
+            (at, f"{pump} at {clock(at)}: {volume(moved, moved + doubt)} in {counted(count, 'dose')}")
+            for at, pump, count, moved, doubt in rows
+        ]
+
+    def _holds(self) -> Iterator[tuple[float, float, str]]:
+        begun = {}
+        for event in self._store.events.each(
+            "run = ? AND kind IN ('hold', 'lifted') AND at < ?", self._run.id, self._end
+        ):
+            if event.kind == "hold":
+                begun[event.data["key"]] = event
+            elif (hold := begun.pop(event.data["key"], None)) and event.at > self._start:
+                yield hold.at, event.at, hold.message
+        yield from ((hold.at, self._end, hold.message) for hold in begun.values())
+
+
+def _points(readings: list[Reading]) -> list[tuple[float, float]]:
+    return [(reading.at, reading.value) for reading in readings if reading.value is not None]

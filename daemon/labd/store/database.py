@@ -84,9 +84,10 @@ class Database:
         with self._connection() as connection:
             return connection.execute(sql, values).fetchall()
 
-    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> None:
+    def execute_many(self, sql: str, rows: Sequence[Sequence[Any]]) -> int:
+        """Returns how many rows were changed."""
         with self._connection() as connection:
-            connection.executemany(sql, rows)
+            return connection.executemany(sql, rows).rowcount
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Any]:
         """Rows one at a time, in flat memory."""

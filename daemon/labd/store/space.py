@@ -4,6 +4,9 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from labd.core.text import figure
+from labd.store.file import NAME
+
 
 @dataclass(frozen=True)
 class Space:
@@ -15,4 +18,9 @@ class Space:
 
 def space(folder: Path) -> Space:
     """It blocks for as long as the disk does, and raises OSError."""
-    return Space(sum(file.stat().st_size for file in folder.glob("*.db*")), shutil.disk_usage(folder).free)
+    return Space(sum(file.stat().st_size for file in folder.glob(f"{NAME}*")), shutil.disk_usage(folder).free)
+
+
+def size(count: int) -> str:
+    """Bytes, for a person."""
+    return f"{figure(round(count / 1e9, 1))} GB" if count >= 1e9 else f"{figure(round(count / 1e6, 1))} MB"

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from labd.core.errors import NotFound, StoreError
 from labd.store.database import Database
+from labd.store.file import NAME
 from labd.store.other_trials import OtherTrial
 from labd.store.readings import Readings
 from labd.store.rows import Entry, Event, Question, Run, Transfer, Trial
@@ -16,9 +17,9 @@ from labd.store.table import Table
 class Store:
     """Usable from any thread. Reading needs no lock on the folder."""
 
-    def __init__(self, folder: Path, *, durable: bool = True) -> None:
+    def __init__(self, folder: Path, *, durable: bool = True, name: str = NAME) -> None:
         self.folder = make_private(folder)
-        self.database = database = Database(folder / "labd.db", durable=durable)
+        self.database = database = Database(folder / name, durable=durable)
         self.runs = Table(database, "runs", Run, ("number",))
         self.trials = Table(database, "trials", Trial, ("run", "number"))
         self.other_trials = Table(database, "other_trials", OtherTrial, ("run", "id"))
@@ -71,8 +72,9 @@ def make_private(folder: Path) -> Path:
     """The state folder, made if need be, for its owner alone."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if folder.stat().st_mode & 0o077:
-            folder.chmod(0o700)
+        for path in [folder, *folder.glob(NAME)]:  # SQLite gives the files beside a store the store's own mode
+            if (mode := path.stat().st_mode) & 0o077:
+                path.chmod(mode & 0o700)
     except OSError as error:
         raise StoreError(f"cannot use {folder} as the state folder: {error.strerror}") from None
     return folder

@@ -131,7 +131,8 @@ class Dispatcher:
             for alert, count in zip(due, counts, strict=True):
                 alert.told[contact] = (self._now(), count)
             causes = [alert.cause for alert in due]
-            await self._record("alerted", f"{name} was told: {message.title}", contact=contact + 1, causes=causes)
+            kinds = ", ".join(dict.fromkeys(alert.event.kind.replace("_", " ") for alert in due))
+            await self._record("alerted", f"{name} was told of: {kinds}", contact=contact + 1, causes=causes)
             return True
 
     async def _due(self, contact: int, *, at_once: bool = False) -> list[Alert]:

@@ -1,0 +1,70 @@
+"""Whole copies of a store: a backup, and an encrypted one in place of a plain one. Each is checked before it counts."""
+
+import os
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from labd.core.errors import InputError
+from labd.store.database import migrations
+from labd.store.file import KEY, NAME, StoreFile, drafted, store_key
+
+
+def sound(path: Path, key: str | None) -> StoreFile:
+    """Raises Unusable unless this release can read all of it."""
+    file = StoreFile(path, key)
+    file.version(max(migrations()))
+    file.check()
+    return file
+
+
+def copy(source: StoreFile, draft: StoreFile) -> None:
+    """One instant of the source, under the same key. A daemon can go on writing to it meanwhile."""
+    with source.reading() as connection, draft.errors():
+        connection.execute("VACUUM INTO ?", (str(draft.path.absolute()),))
+    sound(draft.path, draft.key)
+
+
+def put_in_place(draft: StoreFile, path: Path) -> None:
+    """On the disk when this returns. Nothing may have the draft open."""
+    with draft.path.open("r+b") as file:
+        os.fsync(file.fileno())
+    draft.path.replace(path)
+    if sys.platform != "win32":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def back_up(folder: Path, to: Path) -> None:
+    if os.path.lexists(to):
+        raise InputError(f"{to} is there already, and a backup replaces nothing; choose another name")
+    source = sound(folder / NAME, store_key())
+    with drafted(to, source.key) as draft:
+        copy(source, draft)
+        put_in_place(draft, to)
+
+
+def encrypt(folder: Path) -> None:
+    """The caller has the state folder's lock."""
+    if not (key := store_key()):
+        raise InputError(f"set {KEY} to a long passphrase first, and keep a copy of it: without it the record is lost")
+    keyed = StoreFile(folder / NAME, key)
+    if keyed.opens(keyed=True):
+        raise InputError(f"{keyed.path} is encrypted with this key already")
+    if not keyed.opens(keyed=False):
+        raise InputError(f"{keyed.path} is encrypted with another key, or is damaged. It has not been changed")
+    plain = sound(keyed.path, None)
+    with drafted(plain.path, key) as draft:
+        with closing(keyed.connect(keyed=False)) as connection:
+            version = connection.execute("PRAGMA user_version").fetchone()[0]
+            connection.execute("ATTACH ? AS sealed KEY ?", (str(draft.path.absolute()), draft.raw_key))
+            connection.execute("PRAGMA sealed.auto_vacuum = INCREMENTAL")
+            connection.execute("SELECT sqlcipher_export('sealed')")
+            connection.execute(f"PRAGMA sealed.user_version = {version}")
+        sound(draft.path, key)
+        if plain.log.exists():
+            raise InputError(f"another program has {plain.path} open; close it, and try again")
+        put_in_place(draft, plain.path)

@@ -8,6 +8,7 @@ from functools import partial
 
 import structlog
 
+from labd.bench.calibration import Calibrations
 from labd.bench.channels import Channels
 from labd.bench.custody import Custody
 from labd.bench.dosing import Dosing
@@ -67,6 +68,7 @@ class Bench:
         }
         self.lines = make_lines(lab, open_transport)
         self.instruments = make_instruments(lab, self.lines, self.recorder)
+        self.calibrations = Calibrations(lab, self.instruments, self.recorder, remembered)
         self.channels = Channels(lab, self.recorder)
         self.inventory = Inventory(lab, self.recorder, self.channels, remembered.get("levels", {}))
         self.questions = Questions(self.recorder)

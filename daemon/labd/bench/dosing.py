@@ -71,7 +71,8 @@ class Dosing:
             moved = self._inventory.moved(owner, dose)
             if self._next_part(pump, volume - moved.high, None) <= 0:
                 return moved
-            rate = self._bench.gate.admit(act.session, pump).rate(pump, rate)
+            driven = self._bench.instruments.get(pump)
+            rate = self._bench.gate.admit(act.session, pump).rate(pump, rate, driven.factor if driven else 1.0)
             with self._bench.gate.reserve(act.session, pump, dose, volume, rate, emptying=emptying):
                 if rate is None:
                     return await self._by_hand(act, pump, dose, volume, timeout or BY_HAND_TIMEOUT)

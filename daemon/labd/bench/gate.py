@@ -33,16 +33,17 @@ class Rules:
     def stir(self, stirrer: str, rpm: float) -> None:
         self.limits(stirrer).enforce(stirrer, "speed", rpm)
 
-    def rate(self, pump: str, asked: float | None) -> float | None:
-        """The rate in mL/min: as asked, or else the fastest allowed. A person with a pipette has none."""
+    def rate(self, pump: str, asked: float | None, factor: float = 1.0) -> float | None:
+        """The rate in mL/min: as asked, or else the fastest allowed. A person has none. `factor` is the calibration."""
         able = self.lab.instruments[pump].pump_range
         if able is None:
             return None
+        slowest, fastest = able.min_rate * factor, able.max_rate * factor
         if asked is None:
-            return min(able.max_rate, self.limits(pump).rate or able.max_rate)
+            return min(fastest, self.limits(pump).rate or fastest)
         self.limits(pump).enforce(pump, "rate", asked)
-        if asked < able.min_rate - DUST or asked > able.max_rate + DUST:
-            span = f"{figure(able.min_rate)} to {figure(able.max_rate)} mL/min"
+        if asked < slowest - DUST or asked > fastest + DUST:
+            span = f"{figure(slowest)} to {figure(fastest)} mL/min"
             raise Refused("range", f"{pump} pumps at {span}, not at {figure(asked)} mL/min")
         return asked
 

@@ -89,7 +89,7 @@ class Inventory:
 
     def update(self, transfer: Transfer, confirmed: float, uncertain: float) -> None:
         """Book what is now known of a transfer. Once it is closed, what is still uncertain stays in the levels."""
-        gain, before = confirmed - transfer.confirmed, self.levels()
+        gain, before = confirmed - transfer.confirmed, dict(self._levels)
         self._tally(transfer, gain, confirmed + uncertain - transfer.most)
         transfer.confirmed, transfer.uncertain = confirmed, uncertain
         closed = transfer.status in ("done", "settled")
@@ -133,7 +133,7 @@ class Inventory:
 
     def _warn(self, before: Levels) -> None:
         """A stock is what pumps only draw from; waste is what they only fill, and is no instrument's vessel."""
-        after, configs = self.levels(), self._lab.instruments.values()
+        after, configs = self._levels, self._lab.instruments.values()
         for name, container in self._lab.containers.items():
             if after[name] == before[name] or any(each.vessel == name for each in configs):
                 continue

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import structlog
 
 from labd.core.errors import StoreError
+from labd.core.secrets import scrub
 from labd.store.readings import Row
 from labd.store.rows import Event
 from labd.store.store import Store
@@ -56,7 +57,7 @@ class Recorder:
 
     def emit(self, kind: str, message: str, *, run: str | None = None, actor: str = "labd", **data: Any) -> None:
         """Put an event on the record, soon, and tell the listeners."""
-        event = Event(self.bench, run, self.now(), kind, message, actor, data)
+        event = Event(self.bench, run, self.now(), kind, scrub(message), actor, data)
         self.save(self.store.events, object(), event)
         self._due.set()
         self.announce(event)

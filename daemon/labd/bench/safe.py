@@ -65,10 +65,10 @@ class SafeState:
     async def confirm(self, names: list[str]) -> list[str]:
         """Wait a little for the read-backs. Returns, and reports, the instruments that have not confirmed."""
         deadline = self._recorder.now() + PATIENCE
-        while (
-            tasks := [self.pending[name] for name in names if name in self.pending]
-        ) and self._recorder.now() < deadline:
-            await asyncio.wait(tasks, timeout=deadline - self._recorder.now() + 1e-3)
+        while (left := deadline - self._recorder.now()) > 0:
+            if not (tasks := [task for name in names if (task := self.pending.get(name)) and not task.done()]):
+                break
+            await asyncio.wait(tasks, timeout=left + 1e-3)
         unconfirmed = [name for name in names if name in self.pending]
         for name in unconfirmed:
             if name not in self._reported:
@@ -103,8 +103,10 @@ class SafeState:
                 with urgent():
                     await commands[0]()
                 commands.pop(0)
-            except DriverError as error:
-                instrument.failed(error)
+            except Exception as error:  # not even a bug in a plug-in's driver may end the tries
+                instrument.failed(
+                    error if isinstance(error, DriverError) else DriverError(f"its driver failed: {error!r}")
+                )
                 await asyncio.sleep(RETRY_GAPS[min(tries, len(RETRY_GAPS) - 1)])
                 tries += 1
         del self.pending[instrument.name]

@@ -20,7 +20,7 @@ class Thermostat:
 
     def __init__(self, config: InstrumentConfig, limits: Limits) -> None:
         self._config, self._limits = config, limits
-        self._gain, self._lag = config.tuning.gain, 120.0
+        self._gain, self._lag = config.tuning.gain, config.tuning.lag
         self._integral = self._slope = 0.0
         self._last: float | None = None
 

@@ -9,6 +9,7 @@ import typer
 
 from labd.cli.common import printable
 from labd.core.errors import LabdError
+from labd.core.secrets import scrub
 
 # Heading in the help -> module of this package -> its commands, each a function of the same name.
 COMMANDS = {
@@ -61,5 +62,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         build(*arguments[:1])(list(arguments), prog_name="labd")
     except LabdError as error:
-        typer.echo(printable(str(error)), err=True)
+        typer.echo(printable(scrub(str(error))), err=True)
         sys.exit(error.exit_code)

@@ -1,56 +1,87 @@
 """`labd check`: all that can be known before anything is switched on."""
 
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, show_result
+from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, TraceOption, show_result
 from labd.core.errors import FileError
 
 if TYPE_CHECKING:
     from labd.config.lab import Lab
     from labd.experiment.experiment import Experiment
+    from labd.store.store import Store
+
+
+@dataclass
+class _Findings:
+    document: dict[str, Any] = field(default_factory=lambda: {"ok": True})
+    lines: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def check(
     experiment: Annotated[Path | None, typer.Argument(metavar="[EXPERIMENT]", show_default=False)] = None,
     lab: LabOption = LAB,
     connect: Annotated[bool, typer.Option("--connect", help="Identify and read each instrument.")] = False,
+    trace: TraceOption = None,
     state: StateOption = STATE,
     as_json: JsonOption = False,
 ) -> None:
     """Check the lab file and an experiment, and forecast the run. Nothing is actuated."""
+    from labd.cli import commission
+    from labd.config.lab import load_lab
+    from labd.experiment.loading import load_experiment
+    from labd.store.store import Store
+
+    found = _Findings()
     try:
-        loaded, planned = _load(lab, experiment)
+        loaded = load_lab(lab)
+        planned = load_experiment(experiment, loaded) if experiment else None
+        _check_lab(loaded, state, found)
+        if planned:
+            with Store(state) if (state / "labd.db").exists() else nullcontext() as store:
+                _check_experiment(planned, store, found)
     except FileError as error:
         if as_json:
             show_result(True, {"ok": False, "problems": [vars(each) for each in error.problems]}, "")
         raise
-    warnings = _unwatched(loaded)
-    document: dict[str, Any] = {"ok": True, "lab": loaded.name, "warnings": warnings}
-    lines = [f"{lab} is valid: {', '.join(loaded.instruments) or 'no instruments'}."]
-    if planned:
-        document |= {"experiment": planned.name, "kind": planned.kind, "decider": planned.decider}
-        lines.append(f"{experiment} is a valid {planned.kind}; decider: {planned.decider}.")
-    show_result(as_json, document, "\n".join([*lines, *(f"Warning: {each}" for each in warnings)]))
+    if connect:
+        ok, document, lines = commission.connect(loaded, state, trace)
+        found.document |= document | {"ok": ok}
+        found.lines += lines
+    text = "\n".join([*found.lines, *(f"Warning: {each}" for each in found.warnings)])
+    show_result(as_json, found.document | {"warnings": found.warnings}, text)
+    raise typer.Exit(0 if found.document["ok"] else 1)
 
 
-def _load(lab: Path, experiment: Path | None) -> tuple["Lab", "Experiment | None"]:
-    from labd.config.lab import load_lab
-    from labd.experiment.loading import load_experiment
+def _check_lab(lab: "Lab", state: Path, found: _Findings) -> None:
+    from labd.cli.calibrate import calibration_warnings
     from labd.service.simulation import simulate
 
-    loaded = load_lab(lab)
-    planned = load_experiment(experiment, loaded) if experiment else None
-    if loaded.simulation:
-        simulate(loaded)
-    return loaded, planned
-
-
-def _unwatched(lab: "Lab") -> list[str]:
-    return [
+    if lab.simulation:
+        simulate(lab)
+    found.document["lab"] = lab.name
+    found.lines.append(f"{lab.document.file} is valid: {', '.join(lab.instruments) or 'no instruments'}.")
+    found.warnings += [
         f"{name} has no watchdog: if this PC dies while it heats, it goes on heating at its last set-point"
         for name in lab.having("heater")
         if not lab.instruments[name].watchdog
     ]
+    found.warnings += [*calibration_warnings(lab, state), *lab.alerts.unset()]
+
+
+def _check_experiment(experiment: "Experiment", store: "Store | None", found: _Findings) -> None:
+    from labd.agent import sharing, warm_start
+
+    simulated = experiment.lab.simulated is not None
+    found.document |= {"experiment": experiment.name, "kind": experiment.kind, "decider": experiment.decider}
+    found.lines.append(f"{experiment.path} is a valid {experiment.kind}; decider: {experiment.decider}.")
+    if experiment.file.warm_start:
+        earlier = warm_start.earlier_trials(experiment, store, simulated=simulated)
+        found.lines.append(f"It has a {warm_start.describe(experiment, earlier)}.")
+    if experiment.file.shared:
+        found.warnings += sharing.check(experiment, simulated=simulated)

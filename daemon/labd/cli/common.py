@@ -23,6 +23,10 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as on
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or `last`.", show_default=False)]
 SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="For the optimiser and simulation.")]
 SimulateOption = Annotated[bool, typer.Option("--simulate", help="Use a simulated bench, in virtual time.")]
+TraceOption = Annotated[
+    Path | None,
+    typer.Option("--trace", envvar="LABD_TRACE", metavar="FILE", help="Record every byte to and from the instruments."),
+]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 

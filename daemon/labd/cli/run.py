@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from labd.cli.common import LAB, STATE, JsonOption, LabOption, SeedOption, SimulateOption, StateOption, actor
+from labd.cli.common import (
+    LAB,
+    STATE,
+    JsonOption,
+    LabOption,
+    SeedOption,
+    SimulateOption,
+    StateOption,
+    TraceOption,
+    actor,
+)
 from labd.core.status import Status
 
 if TYPE_CHECKING:
@@ -25,6 +35,7 @@ def run(
     simulate: SimulateOption = False,
     seed: SeedOption = 0,
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="For the page, the API and /metrics.")] = ANY_PORT,
+    trace: TraceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run an experiment, or continue its unfinished run. Ctrl-C aborts it and makes the bench safe."""
@@ -32,11 +43,18 @@ def run(
     from labd.experiment.loading import load_experiment
 
     loaded = load_experiment(experiment, load_lab(lab))
-    foreground(loaded, state, simulate=simulate, seed=seed, listen=listen, as_json=as_json)
+    foreground(loaded, state, simulate=simulate, seed=seed, listen=listen, trace=trace, as_json=as_json)
 
 
 def foreground(
-    experiment: "Experiment", state: Path, *, simulate: bool, seed: int, listen: str = ANY_PORT, as_json: bool
+    experiment: "Experiment",
+    state: Path,
+    *,
+    simulate: bool,
+    seed: int,
+    listen: str = ANY_PORT,
+    trace: Path | None = None,
+    as_json: bool,
 ) -> None:
     """Carry out the run, print what it came to, and exit with its code."""
     import asyncio
@@ -56,7 +74,7 @@ def foreground(
     async def host() -> int:
         listener = progress.notice if progress else logs.log_event
         with ending_signals() as signalled:
-            async with hosted(experiment.lab, state, "one_run", listen, world, [listener]) as service:
+            async with hosted(experiment.lab, state, "one_run", listen, world, [listener], trace) as service:
                 if signalled.done():
                     return 1
                 run = await service.queue.continue_or_submit(experiment, actor(), seed)

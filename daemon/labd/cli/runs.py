@@ -81,7 +81,7 @@ def print_summary(
     from labd.records.outcome import three_lines
     from labd.records.summary import summarise
 
-    summary = summarise(store, run) | {"remedies": list(remedies)}
+    summary: dict[str, Any] = summarise(store, run) | {"remedies": list(remedies)}
     if as_json:
         return show_result(True, summary, "")
     out = console()
@@ -89,6 +89,13 @@ def print_summary(
         out.print(_trials(summary), "")
     elif steps := store.steps.all("run = ?", run.id, order="number DESC", limit=MOST_ROWS)[::-1]:
         out.print(_table(("step", "observed"), [(each.number, "\n".join(each.observations)) for each in steps]), "")
+    if (shared := summary.get("shared")) and (best := shared["best"]):
+        values = ", ".join(
+            f"{name} = {value if isinstance(value, str) else figure(value)} {summary['units'][name]}".strip()
+            for name, value in (best["parameters"] | best["results"]).items()
+        )
+        where = f"Best of {len(shared['trials'])} trials on all benches: {best['sample']} on {best['bench']}"
+        typer.echo(printable(f"{where}, with {values}.\n"))
     kinds = NOTABLE if with_events else ("verdict",)
     notable = f"run = ? AND kind IN ({', '.join('?' * len(kinds))})"
     if events := store.events.all(notable, run.id, *kinds, order="number DESC", limit=MOST_ROWS)[::-1]:

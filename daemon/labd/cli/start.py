@@ -28,8 +28,8 @@ def demo(
     from labd.config.lab import parse_lab
     from labd.experiment.loading import load_experiment
 
-    if base_url and not model:
-        raise InputError("--base-url needs --model, with the name under which that server knows the model")
+    if bool(base_url) != bool(model):
+        raise InputError("--model and --base-url go together, as in --model local --base-url http://127.0.0.1:8080/v1")
     text = read_text(EXAMPLES / "demo" / "lab.yaml")
     if section := {"name": model, "base_url": base_url} if model else _model_in(lab):
         text += f"\nmodel: {json.dumps(section)}\n"

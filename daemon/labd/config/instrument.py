@@ -84,7 +84,7 @@ class Tuning(Section):
     """The PI loop behind `heat` with `control`. The defaults suit a flask on a hotplate."""
 
     gain: float = Field(4, gt=0)  # K of set-point for each K of error
-    integral: Seconds = 420
+    lag: Seconds = 120  # for which the vessel goes on warming after the heater eases off
 
 
 class InstrumentConfig(Section):
@@ -140,7 +140,7 @@ class InstrumentConfig(Section):
 
     @cached_property
     def line_settings(self) -> SerialSettings:
-        default = self.kind.serial if self.kind else SerialSettings()
+        default = self.kind.serial_for(self.settings) if self.kind else SerialSettings()
         return default.model_copy(update=self.serial.model_dump(exclude_unset=True)) if self.serial else default
 
     @cached_property

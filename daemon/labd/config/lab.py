@@ -164,8 +164,10 @@ def _check_instrument(lab: Lab, name: str, instrument: InstrumentConfig) -> None
         if other_name == name:
             break
         if instrument.port and other.port == instrument.port:
-            addresses = {getattr(each.settings, "address", None) for each in (instrument, other)}
-            if None in addresses or (len(addresses) == 1 and (instrument.roles or other.roles)):
+            addresses, coils = (
+                {getattr(each.settings, key, None) for each in (instrument, other)} for key in ("address", "coil")
+            )
+            if None in addresses or (len(addresses) == len(coils) == 1 and (instrument.roles or other.roles)):
                 complain(
                     f"{other_name} has this port too; instruments that share one each need their own `address`", "port"
                 )

@@ -1,7 +1,9 @@
 """A run as the agent sees it from the main loop. Each method is one call to the bench, and is safe to replay."""
 
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from labd.actions.base import Action
@@ -93,12 +95,17 @@ class Execution:
 
         return await self._attended(work)
 
-    async def results(self, pending: int = 0) -> None:
-        """Return once at most `pending` trials await a late result."""
+    async def teardown(self) -> None:
+        """Raises Failed. Called again, it gives the same outcome and does nothing twice."""
+        await self._thread.call(self.runner.teardown)
+
+    async def results(self, pending: int = 0, until: float = math.inf) -> None:
+        """Return once at most `pending` trials await a late result, or at the time `until`."""
 
         async def work() -> None:
             recorder, trials = self._bench.recorder, self.store.trials
-            while await recorder.read(lambda: trials.count("run = ? AND status = 'pending'", self.run.id)) > pending:
+            awaited = partial(trials.count, "run = ? AND status = 'pending'", self.run.id)
+            while self.now() < until and await recorder.read(awaited) > pending:
                 await self._bench.supervisor.beat()
 
         await self._attended(work)

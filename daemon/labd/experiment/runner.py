@@ -14,9 +14,9 @@ from labd.bench.session import STOCK, Session
 from labd.bench.tasks import Interruptible
 from labd.core.errors import Failed, StoreError
 from labd.core.text import span
-from labd.experiment.conclusion import conclude, trial_variables
+from labd.experiment.conclusion import conclude, record_of, trial_variables
 from labd.experiment.experiment import Experiment
-from labd.store.rows import Entry, Parameters, Question, Run, Trial
+from labd.store.rows import Entry, Parameters, Run, Trial
 
 REFILL = "See to it, and tell labd with `labd refill`."
 BY_HAND = "Finish the cleanup by hand, correct the levels with `labd refill`, then run `labd resume`."
@@ -98,7 +98,7 @@ class Runner:
             trial = await self._find_or_begin(step, f"{step}.{call}", parameters, decider)
             if trial.ended is not None:
                 return trial
-            entries, _ = await self._record_of(trial)
+            entries, _ = await self.bench.recorder.read(lambda: record_of(self._store, trial))
             self._current = trial_variables(self.experiment, trial, entries)
             frame = replace(self._frame(decider, step), variables=self._current, trial=trial.number)
             try:
@@ -167,7 +167,7 @@ class Runner:
             await self.bench.recorder.sync()
             trial = await self.bench.recorder.read(lambda: self._store.trials.get(self.run.id, number))
             assert trial is not None
-            entries, questions = await self._record_of(trial)
+            entries, questions = await self.bench.recorder.read(lambda: record_of(self._store, trial))
             if trial.ended is not None:
                 if trial.finished:
                     conclude(self.experiment, trial, entries, questions)
@@ -184,18 +184,6 @@ class Runner:
                     status=trial.status,
                 )
             return trial
-
-    async def _record_of(self, trial: Trial) -> tuple[list[Entry], list[Question]]:
-        def read() -> tuple[list[Entry], list[Question]]:
-            entries = self._store.journal.all(
-                "run = ? AND (step = 0 OR (step = ? AND trial = ?))", trial.run, trial.step, trial.number
-            )
-            asked = [
-                self._store.questions.get(entry.id) for entry in entries if entry.trial and entry.kind == "await_result"
-            ]
-            return entries, [question for question in asked if question]
-
-        return await self.bench.recorder.read(read)
 
     async def _save(self, trial: Trial) -> None:
         self.bench.recorder.save(self._store.trials, (trial.run, trial.number), trial)

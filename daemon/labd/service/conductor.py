@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import asdict
+from importlib import import_module
 
 import structlog
 
@@ -11,6 +12,7 @@ from labd.bench.custody import LOOK
 from labd.bench.session import PAUSE
 from labd.bench.thread import BenchThread
 from labd.core.errors import Aborted, Closing, Failed, LabdError, StoreError, Tripped
+from labd.core.secrets import scrub
 from labd.core.status import Status
 from labd.experiment.execution import Ending, Execution
 from labd.experiment.experiment import Experiment
@@ -50,17 +52,18 @@ class Conductor:
         await asyncio.shield(self._thread.call(lambda: self._finish(ending)))
 
     async def _carry_out(self) -> Ending:
-        from labd.agent.conducting import conduct  # LangGraph takes seconds to import
+        # LangGraph takes seconds to import, and the main loop must go on reading requests, such as a stop.
+        agent = await asyncio.to_thread(import_module, "labd.agent.conducting")
 
         if decided := self.run.details.get("ending"):  # labd died while it was making the bench safe
             return Ending(Status(decided["status"]), decided["reason"])
         await self._thread.call(self._begin)
         await self._thread.call(self._runner.setup)
-        ending = await conduct(self._execution)
+        ending: Ending = await agent.conduct(self._execution)
         if ending.status == Status.COMPLETED:
             self._execution.report(Status.ACTING)
             try:
-                await self._thread.call(self._runner.teardown)
+                await self._execution.teardown()
             except Failed as error:
                 return Ending(Status.FAILED, f"{ending.reason}, but then the teardown failed: {error}")
         return ending
@@ -78,6 +81,7 @@ class Conductor:
             raise Failed(f"cannot reach {missing}. `labd check --connect` gives the likely cause")
         run.started = run.started or bench.now()
         run.details["instruments"] = {name: bench.instruments[name].identity for name in self.experiment.needs}
+        run.details["calibrations"] = bench.calibrations.listed()
         bench.recorder.listeners.append(self._notice)
         await self._runner.open()
         session = self._runner.session
@@ -134,6 +138,7 @@ class Conductor:
 
 
 def set_status(bench: Bench, run: Run, status: Status, reason: str) -> None:
+    reason = scrub(reason)
     changed, run.status, run.reason = (run.status, run.reason) != (status, reason), status, reason
     if changed:
         bench.recorder.save(bench.store.runs, run.id, run)

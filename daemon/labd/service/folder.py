@@ -14,11 +14,11 @@ class FolderInUse(InputError):
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, patience: float = 1.0) -> Iterator[None]:
     """Only one process at a time drives a bench. The system lets go of the lock when that process dies."""
     lock = filelock.FileLock(folder / "lock", mode=0o600, thread_local=False)
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(timeout=patience)  # a command that looks for the daemon takes the lock for an instant
     except filelock.Timeout:
         raise FolderInUse(
             f"another labd is using {folder}; give it the work with `labd submit`, or use another --state folder"

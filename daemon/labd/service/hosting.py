@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from labd.bench.commissioning import tracing
 from labd.config.lab import Lab
 from labd.service.alerts import alerting
 from labd.service.api import serving
@@ -28,10 +29,12 @@ async def hosted(
     listen: str,
     world: "SimulatedBench | None" = None,
     listeners: Sequence[Callable[[Event], None]] = (),
+    trace: Path | None = None,
 ) -> AsyncIterator[Service]:
     """`listen` is HOST:PORT; port 0 takes any that is free. Leaving the block makes the bench safe before all else."""
     async with AsyncExitStack() as stack:
         service = await stack.enter_async_context(prepare_service(lab, folder, mode, world, listeners))
+        stack.enter_context(tracing(lab, service.bench.lines, trace))
         metrics = Metrics(service)
         # These two come first and go last: a trip during the start, or a heater that does not confirm at the end,
         # has to be told, and a port that is taken has to be known before any instrument is touched.

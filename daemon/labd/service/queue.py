@@ -2,6 +2,7 @@
 
 import asyncio
 import platform
+from dataclasses import replace
 from importlib.metadata import version
 
 from labd.bench.bench import Bench
@@ -13,6 +14,7 @@ from labd.experiment.execution import Ending
 from labd.experiment.experiment import Experiment
 from labd.experiment.loading import parse_experiment
 from labd.service.conductor import Conductor, end_run, set_status
+from labd.store.other_trials import OtherTrial
 from labd.store.rows import Event, Run
 
 MAX_QUEUED = 200
@@ -39,6 +41,11 @@ class Queue:
             "claims": sorted(experiment.claims),
             "versions": {"labd": version("labd"), "python": platform.python_version()},
         }
+        earlier, said = await asyncio.to_thread(self._warm_start, experiment)
+        if experiment.file.shared:
+            from labd.agent.sharing import enrol
+
+            details["shared"] = await enrol(experiment, simulated=self._simulated)
         run = Run(
             bench=bench.name,
             simulated=self._simulated,
@@ -50,16 +57,31 @@ class Queue:
             created=bench.now(),
             file=experiment.path,
             experiment=experiment.text,
-            lab=bench.lab.document.text,
+            lab=bench.lab.alerts.conceal(bench.lab.document.text),
             details=details,
         )
-        await asyncio.to_thread(bench.store.add_run, run)
+        await asyncio.to_thread(self._add, run, earlier)
         self.runs[run.id] = run
         await self._thread.do(
-            lambda: bench.recorder.emit("submitted", f"{run.name} was queued", run=run.id, actor=actor)
+            lambda: bench.recorder.emit("submitted", f"{run.name} was queued{said}", run=run.id, actor=actor)
         )
         self.admit(run, experiment)
         return run
+
+    def _warm_start(self, experiment: Experiment) -> tuple[list[OtherTrial], str]:
+        if not experiment.file.warm_start:
+            return [], ""
+        from labd.agent.warm_start import describe, earlier_trials
+
+        earlier = earlier_trials(experiment, self._bench.store, simulated=self._simulated)
+        return earlier, f", with a {describe(experiment, earlier)}"
+
+    def _add(self, run: Run, earlier: list[OtherTrial]) -> None:
+        store = self._bench.store
+        with store.database.transaction():
+            store.add_run(run)
+            for trial in earlier:
+                store.other_trials.save(replace(trial, run=run.id))
 
     async def take_up(self) -> None:
         """Continue every run that an earlier process left, by the lab file as it is now."""
@@ -79,7 +101,9 @@ class Queue:
         for run in list(self.runs.values()):
             if (run.started and experiment.claims.intersection(run.details["claims"])) or run.file == experiment.path:
                 why = (
-                    "its file was edited or run anew" if run.file == experiment.path else f"{experiment.name} took its instruments"
+                    "its file was edited or run anew"
+                    if run.file == experiment.path
+                    else f"{experiment.name} took its instruments"
                 )
                 await self._end(run, Ending(Status.ABORTED, f"not continued: {why}"))
         return await self.submit(experiment, actor, seed)

@@ -18,6 +18,7 @@ from labd.core.quantity import convert
 from labd.service.folder import locked
 from labd.service.outside import Outside
 from labd.service.queue import Queue
+from labd.service.results import Results
 from labd.service.status import BenchStatus, bench_status
 from labd.store.rows import Entry, Event, Question, QuestionKind
 from labd.store.store import Store, make_private
@@ -45,6 +46,7 @@ class Service:
         self.unconfirmed: list[str] = []  # once it has closed: instruments that did not confirm the safe state
         self.ready = asyncio.Event()  # until then, only `status` and `stop` may be asked for
         self._closing: asyncio.Task[None] | None = None
+        self.results = Results(bench)
         self._outside = Outside(bench)
         self._main = asyncio.get_running_loop()
         bench.recorder.listeners.append(self._relay)
@@ -107,28 +109,24 @@ class Service:
 
     async def answer(self, actor: str, question: str | None, values: Mapping[str, str | float]) -> Question:
         """`question` is its id, its run or its sample; it can be left out if only one is open."""
-        return await self._reply(actor, question, ("ask", "dose", "result"), values)
+        return await self.thread.call(lambda: self.results.answer(actor, question, values))
 
     async def approve(self, actor: str, question: str | None) -> Question:
-        return await self._reply(actor, question, ("approval",), {})
+        return await self._reply(actor, question, ("approval",), yes=True)
 
     async def reject(self, actor: str, question: str | None) -> Question:
-        return await self._reply(actor, question, ("approval", "ask", "dose", "result"), None)
+        return await self._reply(actor, question, ("approval", "ask", "dose", "result"), yes=False)
 
     async def _reply(
-        self,
-        actor: str,
-        reference: str | None,
-        kinds: tuple[QuestionKind, ...],
-        values: Mapping[str, str | float] | None,
+        self, actor: str, reference: str | None, kinds: tuple[QuestionKind, ...], *, yes: bool
     ) -> Question:
         async def work() -> Question:
             questions = self.bench.questions
             question = questions.find(reference, kinds)
-            if values is None:
-                questions.decline(question, actor)
+            if yes:
+                questions.answer(question, {}, actor)
             else:
-                questions.answer(question, values, actor)
+                questions.decline(question, actor)
             await self.bench.recorder.sync()
             return question
 

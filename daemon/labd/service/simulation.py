@@ -84,6 +84,8 @@ class SimulatedBench:
             self._consider(bench, question)
 
     def waits_for_person(self, bench: Bench) -> bool:
+        if not (self.patient and (bench.questions.open or any(each.holds for each in bench.sessions.values()))):
+            return False
         unanswered = {each.run for each in bench.questions.open.values() if each.id not in self._promised}
         promised = {each.run for each in bench.questions.open.values() if each.id in self._promised}
         runs = [session for session in bench.sessions.values() if session.run and session.left is None]
@@ -91,7 +93,7 @@ class SimulatedBench:
             not each.over and (each.needs_person or (each.working <= 0 and each.run in unanswered - promised))
             for each in runs
         )
-        return self.patient and bool(runs) and not bench.closing and all(stuck)
+        return bool(runs) and not bench.closing and all(stuck)
 
     def _notice(self, bench: Bench, event: Event) -> None:
         if event.kind == "question":

@@ -76,7 +76,7 @@ def in_use(folder: Path) -> bool:
     """Whether a living process has the folder."""
     try:
         if (folder / "lock").exists():
-            with locked(folder):
+            with locked(folder, 0):
                 pass
     except FolderInUse:
         return True

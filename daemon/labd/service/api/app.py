@@ -5,16 +5,14 @@ from importlib import import_module
 from importlib.metadata import version
 
 from fastapi import Depends, FastAPI, Request, Response, Security
-from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
-from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from labd.core.errors import Closing
 from labd.service import page
 from labd.service.api.bench import bench_routes, urgent_routes
 from labd.service.api.calibration import calibration_routes
-from labd.service.api.errors import ErrorReply, invalid_request, no_such_route
+from labd.service.api.errors import HANDLERS, ErrorReply
 from labd.service.api.events import Broadcast
 from labd.service.api.models import Health
 from labd.service.api.runs import people_routes, queue_routes, record_routes
@@ -61,7 +59,7 @@ def make_app(service: Service, metrics: Metrics, events: Broadcast, token: str) 
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        exception_handlers={RequestValidationError: invalid_request, HTTPException: no_such_route},
+        exception_handlers=HANDLERS,
         responses={"default": {"model": ErrorReply, "description": "An error"}},
     )
 

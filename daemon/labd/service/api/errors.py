@@ -1,6 +1,7 @@
 """Every error as `{"error": {"code", "message"}}`."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
@@ -51,11 +52,28 @@ def reply_to(error: LabdError) -> JSONResponse:
     return _reply(status, error.code, str(error), {"WWW-Authenticate": "Bearer"} if status == 401 else None)
 
 
-async def invalid_request(request: Request, error: RequestValidationError) -> JSONResponse:
+async def _expected(request: Request, error: LabdError) -> JSONResponse:
+    return reply_to(error)
+
+
+async def _unexpected(request: Request, error: Exception) -> JSONResponse:
+    """The error goes on to the server, which logs it."""
+    return reply_to(Denied("internal", "labd failed internally; its log says how"))
+
+
+async def _invalid_request(request: Request, error: RequestValidationError) -> JSONResponse:
     faults = (f"{'.'.join(str(part)[:40] for part in each['loc'])}: {each['msg']}" for each in error.errors()[:4])
     return reply_to(InputError("; ".join(faults)))
 
 
-async def no_such_route(request: Request, error: HTTPException) -> JSONResponse:
+async def _no_such_route(request: Request, error: HTTPException) -> JSONResponse:
     code = "not_found" if error.status_code == 404 else "bad_input"
     return _reply(error.status_code, code, f"{error.detail}; /api/v1/openapi.json lists the routes", error.headers)
+
+
+HANDLERS: dict[Any, Any] = {
+    LabdError: _expected,
+    RequestValidationError: _invalid_request,
+    HTTPException: _no_such_route,
+    Exception: _unexpected,
+}

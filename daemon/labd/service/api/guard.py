@@ -12,7 +12,6 @@ from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import unquote
 
-import structlog
 from fastapi import Depends, Request
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
@@ -22,8 +21,6 @@ from labd.config.document import MAX_DEPTH, MAX_NODES
 from labd.core.errors import InputError, LabdError
 from labd.service.api.errors import Denied, reply_to
 from labd.service.client import ACTOR_HEADER
-
-log = structlog.get_logger()
 
 MAX_BODY = 512 * 1024  # bytes
 MAX_OPEN_BODY = 1024  # bytes, from a caller without the token
@@ -60,26 +57,20 @@ class Guard:
         self._app, self._token, self._loopback = app, token.encode(), loopback
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answered = False
-
         async def send_with_headers(message: Message) -> None:
-            nonlocal answered
             if message["type"] == "http.response.start":
-                answered, headers = True, MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
-                    headers.setdefault(name, value)
+                    MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
+        app = self._app
         try:
-            await self._app(scope, await self._admit(scope, receive), send_with_headers)
+            receive = await self._admit(scope, receive)
         except ClientDisconnect:
-            pass
-        except Exception as error:
-            if not isinstance(error, LabdError):
-                log.exception("request failed", method=scope["method"], path=scope["path"][:200])
-            if not answered:
-                known = error if isinstance(error, LabdError) else Denied("internal", "labd failed; its log says why")
-                await reply_to(known)(scope, receive, send_with_headers)
+            return
+        except LabdError as error:
+            app = reply_to(error)
+        await app(scope, receive, send_with_headers)
 
     async def _admit(self, scope: Scope, receive: Receive) -> Receive:
         """Returns a way to receive the body again."""

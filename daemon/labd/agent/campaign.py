@@ -2,10 +2,14 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING
 
+from labd.agent import sharing
+from labd.core.errors import InputError
 from labd.experiment.execution import Execution
+from labd.store.other_trials import OtherTrial
 from labd.store.rows import Parameters, Trial
 
 if TYPE_CHECKING:
@@ -19,55 +23,79 @@ class Campaign:
         self._execution = execution
         self.experiment = experiment = execution.experiment
         self.goal = experiment.file.goal
-        self.trials: list[Trial] = []  # as of the last `refresh`
-        self._late = any(each.kind == "await_result" for line in experiment.file.procedure for each in line.walk())
+        self.trials: list[Trial] = []
+        self.others: list[OtherTrial] = []  # of the warm start and of other benches, as of the last `turn`
+        self.late = any(each.kind == "await_result" for line in experiment.file.procedure for each in line.walk())
+        self._member: sharing.Member | None = None
 
-    async def refresh(self) -> None:
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        async with sharing.take_part(self._execution) if self.experiment.file.shared else nullcontext() as self._member:
+            await self._refresh()
+            yield
+
+    async def _refresh(self) -> None:
         """Read the trials that may have changed. A late result can be corrected, so with those it is all of them."""
         if self.experiment.kind != "task":
-            settled = [] if self._late else self.trials[:-1]
+            settled = [] if self.late else self.trials[:-1]
             trials, run = self._execution.store.trials, self._execution.run.id
             self.trials = settled + await asyncio.to_thread(
                 trials.all, "run = ? AND number > ?", run, len(settled), order="number"
             )
 
-    async def run(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial:
-        """Carry out one trial. Safe to repeat on replay."""
-        trial = await self._execution.trial(step, call, parameters, decider)
-        await self.refresh()
+    async def turn(self) -> str:
+        """Before a decision: hear of the others' trials. Returns why a shared campaign is over, if it is."""
+        reason = await self._member.turn() if self._member else ""
+        if self._member or (self.experiment.file.warm_start and not self.others):
+            table, run = self._execution.store.other_trials, self._execution.run.id
+            self.others = await asyncio.to_thread(table.all, "run = ?", run)
+        return reason
+
+    async def run(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial | str:
+        """Carry out one trial, or say why a shared campaign has no place for it. Safe to repeat on replay."""
+        trial = await (self._member or self._execution).trial(step, call, parameters, decider)
+        await self._refresh()
         return trial
 
     async def catch_up(self, pending: int, until: float = math.inf) -> None:
         """Wait until at most `pending` trials await a result, or until that time."""
-        if self._late:
+        if self.late:
             await self._execution.results(pending)
-            await self.refresh()
+            await self._refresh()
 
-    async def points(self) -> list["Point"]:
+    def trial(self, number: int) -> Trial:
+        if not 0 < number <= len(self.trials):
+            raise InputError(f"there is no trial {number} yet")
+        return self.trials[number - 1]
+
+    def points(self, *, warm_start: bool = True) -> list["Point"]:
         """All that is known about the space."""
         from labd.agent.optimizer import Point
 
+        known: list[Trial | OtherTrial] = [*(each for each in self.others if warm_start or each.shared), *self.trials]
         return [
-            Point(trial.parameters, self.value(trial), trial.status in ("running", "pending"), trial.margin)
-            for trial in self.trials
+            Point(each.parameters, self.value(each), each.status in ("running", "pending"), each.margin)
+            for each in known
         ]
 
     async def suggest(self, declined: Sequence[Parameters] = ()) -> Parameters:
         """The optimiser's next trial. To it, one that a person declined is one that failed."""
-        points = await self.points()
 
         def work() -> Parameters:
             from labd.agent.optimizer import Point, suggest
 
-            known = [*points, *(Point(parameters, None) for parameters in declined)]
+            known = [*self.points(), *(Point(parameters, None) for parameters in declined)]
             return suggest(self.space(), known, maximize=self.maximize, seed=self._execution.run.seed)
 
         return await asyncio.to_thread(work)
 
     async def verdict(self) -> "Verdict":
-        from labd.agent.optimizer import judge
+        def work() -> "Verdict":
+            from labd.agent.optimizer import judge
 
-        return await asyncio.to_thread(judge, self.space(), await self.points(), maximize=self.maximize)
+            return judge(self.space(), self.points(warm_start=False), maximize=self.maximize)
+
+        return await asyncio.to_thread(work)
 
     def space(self) -> "Space":
         from labd.agent.optimizer import Categorical, Continuous, Integer
@@ -85,11 +113,11 @@ class Campaign:
     def maximize(self) -> bool:
         return bool(self.goal and self.goal.maximize)
 
-    def value(self, trial: Trial) -> float | None:
+    def value(self, trial: Trial | OtherTrial) -> float | None:
         """The goal's result, if the trial has given it."""
         return trial.results.get(self.goal.result) if self.goal and trial.status == "done" else None
 
-    def merit(self, trial: Trial) -> float | None:
+    def merit(self, trial: Trial | OtherTrial) -> float | None:
         """More is better. None for a trial that cannot be the best: it has no result, or misses the requirement."""
         value = self.value(trial)
         if value is None or (trial.margin or 0) < 0:

@@ -1,6 +1,5 @@
 """LangGraph's checkpoints, in the same database as the rest of the record. A trigger there prunes them."""
 
-import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -8,7 +7,6 @@ import aiosqlite
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
-from labd.core.errors import StoreError
 from labd.store.database import Database
 
 
@@ -17,16 +15,14 @@ def _connect(database: Database) -> aiosqlite.Connection:
 
     It commits each statement by itself, so the journal never waits for a lock that is held across an await.
     """
-    return aiosqlite.Connection(database._connect, iter_chunk_size=64)
+    return aiosqlite.Connection(database.connect, iter_chunk_size=64)
 
 
 @asynccontextmanager
 async def checkpointer(database: Database) -> AsyncIterator[AsyncSqliteSaver]:
-    try:
+    with database.file.errors():
         async with _connect(database) as connection:
             # State is JSON, so no class named in a checkpoint is ever imported.
             saver = AsyncSqliteSaver(connection, serde=JsonPlusSerializer(allowed_msgpack_modules=None))
             saver.is_setup = True  # by labd's migrations
             yield saver
-    except sqlite3.Error as error:
-        raise StoreError(f"{database.path}: {error}") from error

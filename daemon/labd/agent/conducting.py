@@ -24,11 +24,11 @@ async def conduct(execution: Execution) -> Ending:
     # An inherited LANGSMITH_TRACING would send every prompt and result to a third party.
     with tracing_context(enabled=False):
         async with Agent.open(execution) as agent, checkpointer(execution.store.database) as saver:
-            graph = build().compile(saver)
+            graph = build(agent).compile(saver)
             given: Any = None if await saver.aget_tuple(config) else agent.beginning()
             while True:
                 # `sync` puts a decision on the disk before it is acted on.
-                state = await graph.ainvoke(given, config, context=agent, durability="sync")
+                state = await graph.ainvoke(given, config, durability="sync")
                 if "__interrupt__" not in state:
                     status, reason = state["ending"]
                     return Ending(Status(status), reason)

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 
 from labd.agent.campaign import Campaign
 from labd.agent.state import Digest, Region, TrialNote
-from labd.agent.wording import clip, shown
+from labd.agent.wording import clip, quoted, shown
 from labd.experiment.parameters import Parameter
+from labd.store.other_trials import OtherTrial
 from labd.store.rows import Trial
 
 BEST, LATEST, TRIED, FAILED = 3, 8, 9, 6
@@ -37,23 +38,41 @@ def digest(campaign: Campaign) -> Digest:
         latest=notes(trials[-LATEST:]),
         tried=[region for cell in busiest if (region := _tried(campaign, cell))],
         failed=[_failed(cell) for cell in failing],
+        elsewhere=_elsewhere(campaign),
     )
 
 
 def trial_line(campaign: Campaign, trial: Trial) -> str:
     """Values are in the units that the files declare."""
+    remarks = f", {clip(trial.reason, 160)}" * bool(trial.reason) + "; disturbed by an outage" * trial.disturbed
+    return f"trial {trial.number}{_given(trial)}: {_came_to(campaign, trial)}{remarks}"
+
+
+def _elsewhere(campaign: Campaign) -> list[str]:
+    def line(trial: OtherTrial) -> str:
+        source = clip(trial.source + f" on {trial.bench}" * trial.shared, 80)
+        return f"{quoted(source)}{_given(trial)}: {_came_to(campaign, trial)}"
+
+    others = campaign.others
+    best = heapq.nlargest(
+        BEST, (each for each in others if campaign.merit(each) is not None), key=lambda each: campaign.merit(each) or 0
+    )
+    under_way = [each for each in others if each.status in ("running", "pending")][-LATEST:]
+    return [f"{len(others)} in all", *map(line, best + under_way)] if others else []
+
+
+def _given(trial: Trial | OtherTrial) -> str:
     given = ", ".join(f"{name} {shown(value)}" for name, value in trial.parameters.items())
-    return f"trial {trial.number}{f' ({clip(given, 600)})' if given else ''}: {came_to(campaign, trial)}"
+    return f" ({clip(given, 600)})" if given else ""
 
 
-def came_to(campaign: Campaign, trial: Trial) -> str:
+def _came_to(campaign: Campaign, trial: Trial | OtherTrial) -> str:
     if trial.status != "done":
-        return f"failed, {clip(trial.reason, 160)}" if trial.status == "failed" else "result awaited"
+        return "failed" if trial.status == "failed" else "result awaited"
     names = sorted(trial.results, key=lambda name: not campaign.goal or name != campaign.goal.result)
     # A dose's `name.volume` and the like are by-products.
     results = ", ".join(f"{name} {shown(trial.results[name])}" for name in names if "." not in name or name == names[0])
-    remarks = ["misses the requirement"] * ((trial.margin or 0) < 0) + ["disturbed by an outage"] * trial.disturbed
-    return "; ".join([clip(results, 200) or "done", *remarks])
+    return (clip(results, 200) or "done") + "; misses the requirement" * ((trial.margin or 0) < 0)
 
 
 def _parts(parameter: Parameter, values: list[float | int | str]) -> Sequence[object]:

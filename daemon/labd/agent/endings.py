@@ -1,9 +1,11 @@
 """When a run is over, and what is said of it."""
 
 import math
+from collections.abc import Sequence
 
 from labd.agent.campaign import Campaign
-from labd.agent.state import Notebook
+from labd.agent.state import Decision, Notebook, Outcome
+from labd.agent.wording import clip
 from labd.core.status import Status
 from labd.core.text import span
 from labd.experiment.execution import Ending, Execution
@@ -12,8 +14,8 @@ TARGET = "target reached"
 ALL_DONE = "all trials done"
 
 
-class OutOfBudget(Exception):
-    """Its text is the run's reason for ending."""
+class Over(Exception):
+    """No decision can follow. Its text is the run's reason for ending."""
 
 
 def deadline(execution: Execution) -> float:
@@ -27,6 +29,14 @@ def out_of_time(execution: Execution) -> str:
     if execution.now() < deadline(execution) - 1e-3:
         return ""
     return f"the time budget of {span(execution.experiment.file.budget.time or 0)} is used up"
+
+
+def finished(decision: Decision, outcomes: Sequence[Outcome]) -> str:
+    """The model's summary, if it has ended the run."""
+    for call, outcome in zip(decision["calls"], outcomes, strict=True):
+        if (call["name"], outcome["status"]) == ("finish", "done"):
+            return f"finished by the model: {clip(call['arguments']['summary'], 2000)}"
+    return ""
 
 
 def reason_to_end(execution: Execution, campaign: Campaign, steps: int) -> str:

@@ -1,13 +1,11 @@
-"""The graph that every experiment runs through. Its nodes are the methods of `Agent`, which is the run's context."""
+"""The graph that every experiment runs through. Its nodes are the methods of `Agent` of the same names."""
 
-from collections.abc import Awaitable, Callable
 from typing import Any, Literal
 
 from langgraph.graph import END, START, StateGraph
-from langgraph.runtime import Runtime
 from langgraph.types import Command
 
-from labd.agent.nodes import Agent, Next
+from labd.agent.nodes import Agent
 from labd.agent.state import State
 
 # Node -> where it may lead.
@@ -23,25 +21,25 @@ EDGES = {
 }
 
 
-def build() -> StateGraph[State, Agent]:
-    graph = StateGraph(State, context_schema=Agent)
+def build(agent: Agent | None) -> StateGraph[State]:
+    """Without an agent it can only be drawn."""
+
+    def node(name: str) -> Any:
+        async def run(state: State) -> Command[Any]:
+            destination, changes = await getattr(agent, name)(state)
+            return Command(goto=destination, update=changes)
+
+        return run
+
+    graph = StateGraph(State)
     for name, destinations in EDGES.items():
-        graph.add_node(name, _node(getattr(Agent, name)), destinations=destinations)
+        graph.add_node(name, node(name), destinations=destinations)
     return graph.add_conditional_edges(START, _first, ["plan", "decide"])
 
 
 def mermaid() -> str:
-    drawing = build().compile().get_graph().draw_mermaid(with_styles=False)
-    return drawing.replace("\t", "    ").strip()
+    return build(None).compile().get_graph().draw_mermaid(with_styles=False).replace("\t", "    ").strip()
 
 
-def _first(state: State) -> Literal["plan", "decide"]:
+async def _first(state: State) -> Literal["plan", "decide"]:
     return "plan" if state["notebook"]["replan"] else "decide"
-
-
-def _node(method: Callable[[Agent, State], Awaitable[Next]]) -> Any:
-    async def node(state: State, runtime: Runtime[Agent]) -> Command[Any]:
-        destination, changes = await method(runtime.context, state)
-        return Command(goto=destination, update=changes)
-
-    return node

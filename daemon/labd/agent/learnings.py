@@ -74,6 +74,12 @@ def learn(learnings: Sequence[Learning], new: Learning, objective: str) -> list[
     return [*(each for each in learnings if each is not old), new]
 
 
+def contradict(learnings: Sequence[Learning], texts: Sequence[str]) -> list[Learning]:
+    """The learnings after those with about these words were said to be wrong."""
+    claims = [Learning(text=clip(text, LENGTH), confidence=0, evidence=[], source="reflection") for text in texts]
+    return doubt(learnings, [each for each in learnings if any(_same_subject(each, claim) for claim in claims)])
+
+
 def doubt(learnings: Sequence[Learning], doubted: Sequence[Learning], factor: float = 0.5) -> list[Learning]:
     """The learnings after evidence against some of them."""
     kept = []

@@ -2,28 +2,30 @@
 
 import asyncio
 import contextlib
-import json
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from langgraph.graph import END
 from langgraph.types import interrupt
 
 from labd.agent import approval, endings, loops
 from labd.agent.campaign import Campaign
-from labd.agent.digest import digest
+from labd.agent.model.decider import ModelDecider
+from labd.agent.model.errors import Unavailable
 from labd.agent.observing import Observer
+from labd.agent.record import record_step
 from labd.agent.state import WENT_WRONG, Call, Decider, Decision, Notebook, State, blank
 from labd.agent.tools import Turn, bench_tools, outcome
-from labd.agent.updating import kept_notes, line, update
-from labd.agent.wording import clip, spelt
+from labd.agent.updating import kept_notes, operator_notes, update
+from labd.agent.wording import clip
 from labd.core.errors import Failed
 from labd.core.status import Status
 from labd.experiment.execution import Execution
 from labd.store.rows import Parameters
-from labd.store.steps import Step
 
 Next = tuple[str, State]  # the node that follows, and the changes to the state
+
+_AFTER_A_FAILURE = ("heat_off", "note", "look_up", "recall", "suggest")  # calls that are still carried out
 
 
 class Agent:
@@ -32,37 +34,82 @@ class Agent:
         self._campaign = Campaign(execution)
         self._observer = Observer(execution)
         self._tools = {tool.name: tool for tool in bench_tools(execution, self._campaign)}
+        self._model: ModelDecider | None = None
 
     @classmethod
     @contextlib.asynccontextmanager
     async def open(cls, execution: Execution) -> AsyncIterator[Self]:
         agent = cls(execution)
-        await agent._campaign.refresh()
-        yield agent
+        async with contextlib.AsyncExitStack() as stack:
+            await stack.enter_async_context(agent._campaign.opened())
+            if execution.experiment.decider == "model":
+                opening = ModelDecider.open(execution, agent._campaign, agent._observer, [*agent._tools.values()])
+                agent._model = model = await stack.enter_async_context(opening)
+                agent._tools = {tool.name: tool for tool in model.tools}
+            yield agent
 
     def beginning(self) -> State:
-        return State(notebook=blank(self._experiment.file.objective))
+        notebook = blank(self._experiment.file.objective)
+        notebook["replan"] = self._experiment.kind == "task" and self._experiment.file.agent.plan
+        return State(notebook=notebook)
 
     async def plan(self, state: State) -> Next:
-        return "decide", State()
+        assert self._model
+        await self._execution.unheld()
+        return "decide", State(notebook=await self._model.plan(await self._begin_thinking(state["notebook"])))
 
     async def reflect(self, state: State) -> Next:
-        return "decide", State()
+        assert self._model
+        await self._execution.unheld()
+        notebook = await self._model.reflect(await self._begin_thinking(state["notebook"]))
+        return "plan" if notebook["replan"] else "decide", State(notebook=notebook)
 
     async def decide(self, state: State) -> Next:
-        execution, notebook = self._execution, state["notebook"]
+        execution, notebook = self._execution, state["notebook"].copy()
+        if notebook["stalled"] >= loops.HOLD_AT:
+            reason = (
+                f"the model is getting nowhere; its last step: {clip('; '.join(notebook['recent'][-1]['lines']), 300)}"
+            )
+            await execution.hold(f"loop/{notebook['step']}", reason, "Advise it with `labd tell`, then `labd resume`.")
+            notebook["stalled"] = loops.WARN_AT
         await self._campaign.catch_up(self._experiment.file.agent.pending, endings.deadline(execution))
-        await execution.unheld()
-        if reason := endings.reason_to_end(execution, self._campaign, notebook["step"]):
-            return "conclude", State(ending=[Status.COMPLETED.value, reason])
-        execution.report(Status.THINKING)
-        if notebook["step"] < len(self._experiment.trials):
-            decision = _trial("fixed", self._experiment.trials[notebook["step"]], "")
-        else:
-            decision = _trial("optimizer", await self._campaign.suggest(notebook["declined"]), "")
+        decision = None
+        while decision is None:
+            await execution.unheld()
+            if (
+                reason := endings.reason_to_end(execution, self._campaign, notebook["step"])
+                or await self._campaign.turn()
+            ):
+                return "conclude", _ending(reason)
+            try:
+                decision = await self._choose(notebook := await self._begin_thinking(notebook))
+            except endings.Over as over:
+                return "conclude", _ending(str(over))
         if question := await approval.question(execution, decision):
             decision["approval"] = question
-        return "approve" if question else "tools", State(decision=decision)
+        return "approve" if question else "tools", State(notebook=notebook, decision=decision)
+
+    async def _begin_thinking(self, notebook: Notebook) -> Notebook:
+        self._execution.report(Status.THINKING)
+        return await self._model.current(notebook) if self._model else notebook
+
+    async def _choose(self, notebook: Notebook) -> Decision | None:
+        """The file's own trials come first. None after a hold, when the model is to be asked again."""
+        execution, step, why = self._execution, notebook["step"] + 1, ""
+        if step <= len(self._experiment.trials):
+            return _trial("fixed", self._experiment.trials[step - 1], "")
+        if model := self._model:
+            try:
+                return await model.decide(notebook)
+            except Unavailable as error:
+                why = str(error)
+            if self._experiment.kind == "task":
+                remedy = f"`labd show {execution.run.id} --step {step}` has the exchange. `labd resume` asks again."
+                await execution.hold(f"model/{model.client.requests}", why, remedy)
+                model.client.down = False
+                return None
+            execution.emit("fallback", f"the optimizer decides step {step}, since {why}", step=step)
+        return _trial("optimizer", await self._campaign.suggest(notebook["declined"]), why)
 
     async def approve(self, state: State) -> Next:
         """It has no side effects, since LangGraph starts it again with the answer. `ask` gets that answer."""
@@ -83,19 +130,22 @@ class Agent:
         return {"yes": "yes", "no": f"rejected by {question.actor}"}.get(question.status, "nobody approved it in time")
 
     async def tools(self, state: State) -> Next:
-        """One call after another. What follows a failure was meant for another bench, so only `heat_off` still runs."""
+        """One call after another. What follows a failure was meant for a bench on which it had not happened."""
         notebook, decision = state["notebook"], state["decision"]
         self._execution.report(Status.ACTING)
-        outcomes, wrong = [], False
+        outcomes, skip = [], ""
         for number, call in enumerate(decision["calls"], 1):
             turn = Turn(notebook["step"] + 1, number, decision["decider"], notebook)
-            if wrong and call["name"] not in ("heat_off", "note"):
-                outcomes.append(outcome("skipped", "an earlier call did not succeed"))
-            else:
-                outcomes.append(
-                    await self._tools[call["name"]].ainvoke(call["arguments"], {"configurable": {"turn": turn}})
-                )
-            wrong = wrong or outcomes[-1]["status"] in WENT_WRONG
+            if skip and call["name"] not in _AFTER_A_FAILURE:
+                outcomes.append(outcome("skipped", skip))
+                continue
+            outcomes.append(
+                await self._tools[call["name"]].ainvoke(call["arguments"], {"configurable": {"turn": turn}})
+            )
+            if outcomes[-1]["status"] in WENT_WRONG:
+                skip = "an earlier call did not succeed"
+            elif call["name"] == "finish":
+                skip = "it came after `finish`"
         return "observer", State(outcomes=outcomes)
 
     async def observer(self, state: State) -> Next:
@@ -108,40 +158,38 @@ class Agent:
     async def updater(self, state: State) -> Next:
         execution, decision, outcomes = self._execution, state["decision"], state["outcomes"]
         notebook = update(state["notebook"], decision, outcomes, state["sight"], self._campaign)
-        results = list(zip(decision["calls"], outcomes, strict=True))
-        step = Step(
-            execution.run.id,
-            notebook["step"],
-            state["sight"]["at"],
-            decision["decider"],
-            [{**call, "status": each["status"]} for call, each in results],
-            decision["why"],
-            [text for call, each in results for text in (line(call, each), *each["facts"])],
-            state=dict(notebook),
+        notebook["notes"] = kept_notes(operator_notes(execution))
+        await asyncio.to_thread(record_step, execution, notebook["step"], decision, outcomes, notebook)
+        reason = endings.finished(decision, outcomes) or endings.reason_to_end(
+            execution, self._campaign, notebook["step"]
         )
-        await asyncio.to_thread(execution.store.steps.save, step)
-        execution.emit(
-            "step",
-            f"step {step.number}, {step.decider}: {', '.join(map(spelt, decision['calls']))}",
-            step=step.number,
-            decider=step.decider,
-            input_tokens=0,
-            output_tokens=0,
-            prompt_tokens=0,
-            state_bytes=len(json.dumps(notebook)),
-            model_seconds=[],
-        )
-        return "decide", State(notebook=notebook)
+        if reason:
+            return "conclude", State(notebook=notebook) | _ending(reason)
+        if self._model and notebook["step"] >= len(self._experiment.trials) and self._model.should_reflect(notebook):
+            return "reflect", State(notebook=notebook)
+        return "plan" if notebook["replan"] else "decide", State(notebook=notebook)
 
     async def conclude(self, state: State) -> Next:
-        execution, campaign = self._execution, self._campaign
+        execution, campaign, notebook, reason = self._execution, self._campaign, state["notebook"], state["ending"][1]
+        # Tokens may have been spent on a step that a budget then cut short.
+        unfinished = Decision(decider="model", calls=[], why=reason)
+        await asyncio.to_thread(record_step, execution, notebook["step"] + 1, unfinished, [], notebook)
+        if any(trial.status == "pending" for trial in campaign.trials):
+            execution.report(Status.ACTING)
+            with contextlib.suppress(Failed):  # reported once the results are in
+                await execution.teardown()  # which should not wait days for them
+            execution.report(Status.OBSERVING)
         await campaign.catch_up(0, endings.deadline(execution))
         if self._experiment.kind == "campaign" and campaign.trials:
             verdict = await campaign.verdict()
             execution.emit("verdict", verdict.text, noise=verdict.noise, beats_noise=verdict.beats_noise)
-        ending = endings.ending(state["ending"][1], campaign, state["notebook"])
+        ending = endings.ending(reason, campaign, notebook)
         return END, State(ending=[ending.status.value, ending.reason])
 
 
 def _trial(decider: Decider, parameters: Parameters, why: str) -> Decision:
     return Decision(decider=decider, calls=[Call(name="run_trial", arguments=dict(parameters))], why=why)
+
+
+def _ending(reason: str) -> State:
+    return State(ending=[Status.COMPLETED.value, reason])

@@ -50,7 +50,7 @@ class Observer:
 
     def step(self, outcomes: Sequence[Outcome], present: Present) -> tuple[list[Outcome], Sight]:
         """The outcomes with the observer's lines, and the bench as it is now."""
-        observed, faults, noise = [], [], {}
+        observed, faults, noise = [], [], dict[str, float]()
         for outcome in outcomes:
             seen = self._during(outcome, present)
             # What went wrong comes first, then what moved; a channel that did nothing shows in the bench's facts.
@@ -58,8 +58,8 @@ class Observer:
             lines = [
                 f"{name}: {clip(seen[name].text, 240)}" for name in notable if seen[name].text not in outcome["text"]
             ]
-            observed.append(Outcome(**{**outcome, "facts": outcome["facts"] + lines[:LINES]}))  # type: ignore[typeddict-item]
-            faults += [f"{name} {_FAULTS[e.kind]}" for name in seen for e in seen[name].events if e.kind in _FAULTS]
+            observed.append(Outcome(**{**outcome, "facts": outcome["facts"] + lines[:LINES]}))
+            faults += [fault for name in seen for fault in self._faults(name, seen[name])]
             noise |= {name: each.noise or 0.0 for name, each in seen.items()}
         levels = {}
         for name, info in self._lab.channels.items():
@@ -67,6 +67,12 @@ class Observer:
                 levels[name] = [value, 1e-9 if info.counted else max(5 * noise.get(name, 0.0), abs(value) / 100)]
         sight = Sight(at=present.at, bench=self.facts(present), levels=levels, faults=list(dict.fromkeys(faults))[:4])
         return observed, sight
+
+    def _faults(self, channel: str, seen: Observation) -> list[str]:
+        """A hotplate is meant to swing, so that its vessel does not."""
+        sensor = self._lab.instruments[channel.split(".")[0]].sensor
+        kinds = _FAULTS if sensor in (None, channel) else ("dropout", "stuck")
+        return [f"{channel} {_FAULTS[event.kind]}" for event in seen.events if event.kind in kinds]
 
     def _during(self, outcome: Outcome, present: Present) -> dict[str, Observation]:
         start, end = outcome.get("period") or (0.0, 0.0)

@@ -91,6 +91,7 @@ class Digest(TypedDict):
     latest: list[TrialNote]
     tried: list[Region]
     failed: list[Region]
+    elsewhere: list[str]  # of the warm start and of other benches: the best, and those under way
 
 
 class Notebook(TypedDict):
@@ -135,7 +136,7 @@ def blank(objective: str) -> Notebook:
         replan=False,
         recent=[],
         last_call=None,
-        trials=Digest(counts={}, best=[], latest=[], tried=[], failed=[]),
+        trials=Digest(counts={}, best=[], latest=[], tried=[], failed=[], elsewhere=[]),
         declined=[],
         learnings=[],
         notes=[],

@@ -31,11 +31,18 @@ class Turn(NamedTuple):
     notebook: Notebook
 
 
+Perform = Callable[[Turn, Arguments], Awaitable[Outcome]]
+
+
 class Tool(BaseTool):
     """`check` gives a call's arguments as they are kept, or raises InputError, and touches nothing."""
 
     check: Callable[[Arguments], Arguments]
-    perform: Callable[[Turn, Arguments], Awaitable[Outcome]]
+    perform: Perform
+
+    @property
+    def required(self) -> list[str]:
+        return list(self.args_schema.get("required", ())) if isinstance(self.args_schema, dict) else []
 
     async def _arun(self, /, **arguments: Any) -> Outcome:
         return await self.perform(ensure_config()["configurable"]["turn"], arguments)
@@ -74,9 +81,12 @@ def _names_fit(given: Arguments, known: Mapping[str, Any], required: Sequence[st
         raise InputError(f"give {' and '.join(missing)}")
 
 
-def simple(
-    name: str, description: str, shape: dict[str, Any], perform: Callable[[Turn, Arguments], Awaitable[Outcome]]
-) -> Tool:
+async def _accept(turn: Turn, arguments: Arguments) -> Outcome:
+    return outcome("done", "ok")
+
+
+def simple(name: str, description: str, shape: dict[str, Any], perform: Perform = _accept) -> Tool:
+    """A tool whose schema says all there is to check. Without `perform`, its effect is on the notebook alone."""
     return Tool(name=name, description=description, args_schema=shape, check=partial(checked, shape), perform=perform)
 
 
@@ -134,6 +144,8 @@ def _run_trial(execution: Execution, campaign: Campaign) -> Tool:
             if reason := reason_to_end(execution, campaign, turn.step - 1):
                 return outcome("skipped", reason)
         trial = await campaign.run(turn.step, turn.call, arguments, turn.decider)
+        if isinstance(trial, str):
+            return outcome("skipped", trial)
         procedure = (
             "SELECT max(ended) FROM actions WHERE run = ? AND step = ? AND trial = ? AND id NOT LIKE '%/cleanup/%'"
         )

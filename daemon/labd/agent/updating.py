@@ -1,4 +1,4 @@
-"""The updater: the notebook before a step, and what happened, give the notebook after it. It changes nothing in place."""
+"""The updater: the notebook before a step, and what happened, give a new notebook."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,7 @@ from labd.agent.learnings import learn
 from labd.agent.rules import apply_rules, unexpected
 from labd.agent.state import WENT_WRONG, Call, Decision, Learning, Notebook, Outcome, PlanItem, Recent, Sight
 from labd.agent.wording import clip, spelt
+from labd.experiment.execution import Execution
 
 RECENT = 8  # steps
 DECLINED = 20
@@ -55,10 +56,17 @@ def line(call: Call, outcome: Outcome) -> str:
     return f"{clip(spelt(call), 200)} -> {status}{outcome['text']}"
 
 
+def operator_notes(execution: Execution) -> list[str]:
+    query = "SELECT message FROM events WHERE run = ? AND kind = 'note' ORDER BY number"
+    return list(
+        dict.fromkeys(clip(text, NOTES) for (text,) in execution.store.database.execute(query, (execution.run.id,)))
+    )
+
+
 def kept_notes(notes: Sequence[str]) -> list[str]:
     """All of them if they fit. Otherwise the newest and the oldest in turn: standing orders tend to come first."""
     order = sorted(range(len(notes)), key=lambda index: min(index + 0.5, len(notes) - 1 - index))
-    kept, room = [], NOTES
+    kept, room = list[int](), NOTES
     for index in order:
         room -= len(notes[index])
         if room < 0 and kept:
@@ -101,7 +109,7 @@ def _surprise(before: Notebook, results: Sequence[tuple[Call, Outcome]], sight: 
     for call, outcome in results:
         if outcome["status"] == "failed":
             return line(call, outcome)
-        if "trial" in outcome and unexpected(campaign, campaign.trials[outcome["trial"] - 1]):
+        if "trial" in outcome and unexpected(campaign, campaign.trial(outcome["trial"])):
             return f"{outcome['text']}, far from an earlier trial with almost the same conditions"
     known = {learning.get("subject") for learning in before["learnings"]}
     return next((fault for fault in sight["faults"] if fault not in known and "overshoots" not in fault), "")

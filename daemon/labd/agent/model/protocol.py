@@ -1,0 +1,116 @@
+"""Requests and replies in the two forms that a server can be asked for: tool calls, or JSON that fits a schema."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from labd.agent.state import Call
+from labd.agent.tools import Tool
+from labd.agent.wording import clip
+from labd.core.errors import InputError, NotFound
+
+MOST_CALLS = 8  # in one reply
+LONGEST_CALL = 4000  # characters
+
+
+class Prompt(NamedTuple):
+    system: str  # the same at every step, so that a provider's cache hits
+    user: str
+    example: Call | None = None  # an earlier call, for a model that has to be shown what one looks like
+
+
+class Reply(NamedTuple):
+    calls: list[Call]
+    why: str
+
+
+def request(prompt: Prompt, tools: Sequence[Tool], *, as_json: bool) -> dict[str, Any]:
+    system, user = {"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.user}
+    if as_json:
+        return _json_request(system, user, tools)
+    shown: list[dict[str, Any]] = []
+    if prompt.example:
+        call = {
+            "name": prompt.example["name"],
+            "arguments": json.dumps(prompt.example["arguments"], ensure_ascii=False),
+        }
+        shown = [
+            {"role": "user", "content": "Choose the next step."},
+            {
+                "role": "assistant",
+                "content": "",
+                "tool_calls": [{"id": "earlier01", "type": "function", "function": call}],
+            },
+            {"role": "tool", "tool_call_id": "earlier01", "content": "See the notebook."},
+        ]
+    functions = [{"name": each.name, "description": each.description, "parameters": each.args_schema} for each in tools]
+    return {"messages": [system, *shown, user], "tools": [{"type": "function", "function": each} for each in functions]}
+
+
+def _json_request(system: dict[str, str], user: dict[str, str], tools: Sequence[Tool]) -> dict[str, Any]:
+    """A server holds the reply to the schema but does not show it to the model, so the prompt lists the tools."""
+    listed = (f"- {each.name} {json.dumps(each.args, ensure_ascii=False)}: {each.description}" for each in tools)
+    form = 'Reply with JSON only: {"call": {"name": TOOL, "arguments": {...}}}. Tools:'
+    options = [_object(name={"type": "string", "enum": [each.name]}, arguments=each.args_schema) for each in tools]
+    schema = {"name": "decision", "schema": _object(call={"anyOf": options})}
+    return {
+        "messages": [system | {"content": "\n".join([system["content"], form, *listed])}, user],
+        "response_format": {"type": "json_schema", "json_schema": schema},
+    }
+
+
+def _object(**properties: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def unpack(reply: Mapping[str, Any], *, as_json: bool) -> Reply:
+    """The calls in a reply, not yet checked. Raises InputError with a correction for the model."""
+    calls, content = reply["calls"], reply["content"]
+    if as_json and not calls:
+        call = _loads(content, "the reply")
+        call = call.get("call", call) if isinstance(call, dict) else None
+        if not (isinstance(call, dict) and isinstance(call.get("name"), str)):
+            raise InputError('the reply must have the form {"call": {"name": ..., "arguments": {...}}}')
+        calls, content = [{"arguments": {}} | call], ""
+    if not calls:
+        raise InputError("it was cut off before any tool call" if reply["cut_off"] else "it was prose, not a tool call")
+    if len(calls) > MOST_CALLS:
+        raise InputError(f"make at most {MOST_CALLS} calls at a time")
+    unpacked = []
+    for call in calls:
+        name, arguments = clip(call["name"], 60), call["arguments"]
+        arguments = _loads(arguments, f"{name}: the arguments") if isinstance(arguments, str) else arguments
+        if not isinstance(arguments, dict):
+            raise InputError(f"{name}: the arguments must be a JSON object")
+        unpacked.append(Call(name=name, arguments=arguments))
+    return Reply(unpacked, content.rpartition("</think>")[2])
+
+
+def check(reply: Reply, tools: Sequence[Tool]) -> Reply:
+    """Every call is checked before any is carried out. Raises InputError with a correction for the model."""
+    by_name, calls, why = {tool.name: tool for tool in tools}, [], []
+    for call in reply.calls:
+        if (tool := by_name.get(call["name"])) is None:
+            raise NotFound("tool", call["name"], by_name)
+        arguments = dict(call["arguments"])
+        if "hypothesis" not in tool.required and (hypothesis := arguments.pop("hypothesis", None)):
+            why.append(str(hypothesis))
+        try:
+            if len(json.dumps(arguments, ensure_ascii=False)) > LONGEST_CALL:
+                raise InputError(f"the arguments may have {LONGEST_CALL} characters at most")
+            calls.append(Call(name=tool.name, arguments=tool.check(arguments)))
+        except InputError as error:
+            raise InputError(f"{tool.name}: {error}") from None
+    return Reply(calls, clip(why[0] if why else reply.why, 240))
+
+
+def _loads(text: str, what: str) -> Any:
+    try:
+        return storable(json.loads(text))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{what} must be valid JSON ({clip(str(error), 80)})") from None
+
+
+def storable(data: Any) -> Any:
+    """JSON lets half a surrogate pair through, and neither SQLite nor a checkpoint can hold one."""
+    return json.loads(json.dumps(data, ensure_ascii=False).encode(errors="replace"))

@@ -1,0 +1,115 @@
+"""The wire to an OpenAI-compatible server. Importing this takes two seconds, so only a run with a model does."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+import openai
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_openai import ChatOpenAI
+from pydantic import SecretStr, ValidationError
+
+from labd.agent.model.errors import NoReply
+from labd.agent.model.protocol import storable
+from labd.agent.wording import clip
+from labd.config.model import ModelConfig
+from labd.core.errors import InputError
+from labd.core.secrets import scrub, secret
+from labd.core.text import span
+
+LONGEST_REPLY = 20_000  # characters that are kept of its prose, and of each call
+
+
+class Server:
+    def __init__(self, config: ModelConfig, chat: BaseChatModel, client: openai.AsyncOpenAI) -> None:
+        self._config, self._chat, self._client = config, chat, client
+
+    async def complete(self, request: Mapping[str, Any], timeout: float) -> tuple[dict[str, Any], tuple[int, int]]:
+        """The reply, and the tokens in and out, which are zero where the server gave none. It is never streamed,
+        since LangChain would mend a call that was cut short.
+        """
+        # As `extra_body` the rest is sent as it is, and the SDK does not try to parse the reply for us.
+        rest = {key: value for key, value in request.items() if key != "messages"}
+        with _failures(timeout):
+            try:
+                async with asyncio.timeout(timeout):
+                    message = await self._chat.ainvoke(request["messages"], extra_body=rest)
+            except ValidationError:
+                raise InputError("the arguments of a call must be a JSON object") from None
+            return _reply(message), _usage(message)
+
+    async def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        with _failures(self._config.timeout):
+            async with asyncio.timeout(self._config.timeout):
+                answer = await self._client.embeddings.create(
+                    input=list(texts), model=str(self._config.embeddings), encoding_format="float"
+                )
+            return [each.embedding for each in answer.data]
+
+
+@asynccontextmanager
+async def connected(config: ModelConfig) -> AsyncIterator[Server]:
+    async with await asyncio.to_thread(openai.DefaultAsyncHttpxClient) as http:  # loading certificates takes a while
+        chat = await asyncio.to_thread(
+            ChatOpenAI,
+            model=config.name,
+            base_url=config.base_url,
+            api_key=SecretStr(secret("OPENAI_API_KEY") or "none"),
+            temperature=config.temperature,
+            timeout=config.timeout,
+            max_retries=0,
+            use_responses_api=False,
+            disable_streaming=True,
+            openai_proxy=None,
+            http_async_client=http,
+        )
+        yield Server(config, chat, chat.root_async_client)
+
+
+@contextmanager
+def _failures(timeout: float) -> Iterator[None]:
+    try:
+        yield
+    except (TimeoutError, openai.APITimeoutError):
+        raise NoReply(f"no reply within {span(timeout)}") from None
+    except openai.APIConnectionError:
+        raise NoReply("the server cannot be reached") from None
+    except openai.APIStatusError as error:
+        status, after = error.status_code, error.response.headers.get("retry-after", "")
+        said = error.body.get("message", "") if isinstance(error.body, dict) else error.body or ""
+        hint = " (check OPENAI_API_KEY)" if status in (401, 403) else ""
+        raise NoReply(
+            f"HTTP {status}{hint}: {clip(storable(scrub(str(said))), 200)}".removesuffix(": "),
+            passing=status in (408, 409, 429) or status >= 500,
+            retry_after=float(after) if after.isdecimal() else None,
+        ) from None
+    except InputError:
+        raise
+    except (openai.OpenAIError, ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        # The libraries take the answer's shape on trust, so a proxy's web page fails anywhere inside them.
+        raise NoReply("the answer is not in OpenAI's format; check `base_url`") from None
+
+
+def _reply(message: AIMessage) -> dict[str, Any]:
+    """Arguments stay text here, since they may be no JSON, or hold a NaN."""
+    calls = [(each["name"], json.dumps(each["args"], ensure_ascii=False)) for each in message.tool_calls]
+    calls += [(each["name"] or "", each["args"] or "") for each in message.invalid_tool_calls]
+    reply: dict[str, Any] = storable(
+        {
+            "content": scrub(message.text)[:LONGEST_REPLY],
+            "calls": [
+                {"name": scrub(name)[:80], "arguments": scrub(text)[:LONGEST_REPLY]} for name, text in calls[:20]
+            ],
+            "cut_off": message.response_metadata.get("finish_reason") == "length",
+        }
+    )
+    return reply
+
+
+def _usage(message: AIMessage) -> tuple[int, int]:
+    usage = message.usage_metadata
+    sent, received = (usage["input_tokens"], usage["output_tokens"]) if usage else (0, 0)
+    return (sent, received) if 0 <= min(sent, received) <= max(sent, received) < 10**9 else (0, 0)

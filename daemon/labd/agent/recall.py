@@ -1,0 +1,143 @@
+"""Long-term memory: the learnings of earlier runs and the lab's own documents, each quoted with its source.
+
+The index is built in memory from those sources, so it is never stale and a run that is deleted leaves nothing in it.
+"""
+
+import asyncio
+import json
+import sqlite3
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import structlog
+
+from labd.agent.model.errors import NoReply
+from labd.agent.updating import operator_notes
+from labd.agent.wording import clip, quoted, words
+from labd.experiment.execution import Execution
+
+if TYPE_CHECKING:
+    from labd.agent.model.client import Client
+
+log = structlog.get_logger()
+
+FOUND = 3
+CANDIDATES = 10
+PASSAGE = 450  # characters
+SUFFIXES = (".md", ".txt", ".rst")
+MOST_TEXT = 10_000_000  # characters of all documents together
+RUNS = 500  # the newest
+BATCH = 64  # passages in one request for embeddings
+
+
+class Passage(NamedTuple):
+    source: str
+    text: str
+
+
+class Library:
+    def __init__(self, execution: Execution, client: "Client") -> None:
+        self._execution, self._client, config = execution, client, execution.lab.model
+        assert config
+        self._embedding = bool(config.embeddings)
+        self._vectors: dict[str, np.ndarray] = {}
+        self._folder = (
+            Path(execution.lab.document.file).parent / Path(config.documents).expanduser() if config.documents else None
+        )
+        if self._folder and not self._folder.is_dir():
+            execution.emit("documents", f"{self._folder} is not a folder, so `recall` has no documents")
+
+    async def search(self, query: str) -> list[str]:
+        """By words and, with an embedding model, by meaning too. A passage that both rank high comes first."""
+        passages = await asyncio.to_thread(self._passages)
+        rankings = [await asyncio.to_thread(_by_words, passages, query)]
+        if self._embedding and passages:
+            try:
+                rankings.append(await self._by_meaning(passages, query))
+            except (NoReply, ValueError) as error:
+                log.warning("no embeddings; recall goes by words alone", run=self._execution.run.id, error=str(error))
+        scores = Counter[int]()
+        for ranking in rankings:
+            scores.update({index: CANDIDATES - rank for rank, index in enumerate(ranking)})
+        found = [passages[index] for index, _ in scores.most_common(FOUND)]
+        return [f"[{clip(each.source, 120)}] {quoted(each.text)}" for each in found]
+
+    def _passages(self) -> list[Passage]:
+        notes = [Passage("operator's note", note) for note in operator_notes(self._execution)]
+        documents = _documents(self._folder, self._client.redactor.hide) if self._folder else ()
+        return [*notes, *self._learnings(), *documents]
+
+    def _learnings(self) -> Iterator[Passage]:
+        """As each earlier run left them. What was learnt on a simulated bench never reaches a real one."""
+        run, seen = self._execution.run, set()
+        query = """
+            SELECT id, name,
+                (SELECT json_extract(state, '$.learnings') FROM steps WHERE run = runs.id ORDER BY number DESC LIMIT 1)
+            FROM runs WHERE simulated = ? AND ended IS NOT NULL ORDER BY number DESC LIMIT ?
+        """
+        for earlier, name, learnings in self._execution.store.database.execute(query, (run.simulated, RUNS)):
+            for each in json.loads(learnings or "[]"):
+                if each["text"] not in seen:
+                    seen.add(each["text"])
+                    steps = ", ".join(map(str, each["evidence"]))
+                    yield Passage(
+                        f"run {earlier} {name}, step {steps}, confidence {each['confidence']:.1f}", each["text"]
+                    )
+
+    async def _by_meaning(self, passages: Sequence[Passage], query: str) -> list[int]:
+        texts = [each.text for each in passages]
+        missing = [text for text in dict.fromkeys([query, *texts]) if text not in self._vectors]
+        for start in range(0, len(missing), BATCH):
+            batch = missing[start : start + BATCH]
+            vectors = np.array(await self._client.server.embed([*map(self._client.redactor.hide, batch)]), np.float32)
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12
+            self._vectors |= zip(batch, vectors, strict=True)
+        likeness = np.array([self._vectors[text] for text in texts]) @ self._vectors[query]
+        return [int(index) for index in np.argsort(-likeness, kind="stable")[:CANDIDATES] if likeness[index] > 0]
+
+
+def _by_words(passages: Sequence[Passage], query: str) -> list[int]:
+    """Each word is quoted, so nothing in the query is taken for FTS5's own syntax."""
+    if not (match := " OR ".join(f'"{word}"' for word in words(query)[:32])):
+        return []
+    with closing(sqlite3.connect(":memory:")) as index:
+        index.execute("CREATE VIRTUAL TABLE passages USING fts5(source, text, tokenize = 'porter unicode61')")
+        index.executemany("INSERT INTO passages VALUES (?, ?)", passages)
+        ranked = "SELECT rowid - 1 FROM passages WHERE passages MATCH ? ORDER BY bm25(passages, 0.3, 1) LIMIT ?"
+        return [row[0] for row in index.execute(ranked, (match, CANDIDATES))]
+
+
+def _documents(folder: Path, hide: Callable[[str], str]) -> Iterator[Passage]:
+    room = MOST_TEXT
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder)
+        if path.suffix.lower() in SUFFIXES and path.is_file() and not any(part[0] == "." for part in name.parts):
+            try:
+                with path.open(encoding="utf-8-sig", errors="replace") as file:
+                    text = file.read(room)
+            except OSError as error:
+                log.warning("a document cannot be read", file=str(path), error=error.strerror)
+                continue
+            # Redacted before it is cut up, since half of a match no longer matches.
+            yield from _cut(name.as_posix(), hide(text))
+            if not (room := room - len(text)):
+                log.warning("the documents are too large; the rest are left out", file=str(path))
+                return
+
+
+def _cut(name: str, text: str) -> Iterator[Passage]:
+    """Whole lines up to a passage's length. A heading begins a new one."""
+    first, gathered = 0, ""
+    for number, line in enumerate(text.splitlines(), 1):
+        for piece in textwrap.wrap(line, PASSAGE) if len(line) > PASSAGE else [line] * bool(line.strip()):
+            if gathered and (piece.startswith("#") or len(gathered) + len(piece) > PASSAGE * 1.2):
+                yield Passage(f"{name}:{first}", clip(gathered, 2 * PASSAGE))
+                gathered = ""
+            first, gathered = first if gathered else number, f"{gathered} {piece}"
+    if gathered:
+        yield Passage(f"{name}:{first}", clip(gathered, 2 * PASSAGE))

@@ -52,6 +52,6 @@ class Ask(Action):
     def rehearse(self, rehearsal: Rehearsal) -> None:
         if self.unit is not None:
             rehearsal.result(unit(self.unit))
-        rehearsal.need_person(rehearsal.variables.fill_in(self.message))
+        rehearsal.need_person(self.message)
         with rehearsal.at("timeout"):
             rehearsal.spend(0, self.timeout.of(rehearsal))

@@ -31,6 +31,9 @@ class AwaitResult(Action):
         """In a trial this only puts the question: the cleanup and further trials go on meanwhile."""
         sample, seconds = context.frame.variables.fill_in(self.sample), self.timeout.of(context.scope)
         message, wants = f"Results for sample {sample}: {', '.join(self.names)}", dict.fromkeys(self.names, self.unit)
+        for other in context.bench.questions.open.values():
+            if other.id != context.id and other.subject == sample and other.wants.keys() & wants.keys():
+                raise Failed(f"another sample {sample} still awaits its results; put $trial into `sample`")
         if context.frame.trial is not None:
             await context.bench.questions.post(
                 context.id, context.session.run, "result", message, seconds, wants, sample
@@ -45,8 +48,8 @@ class AwaitResult(Action):
         )
 
     def rehearse(self, rehearsal: Rehearsal) -> None:
-        for name in self.names:
-            rehearsal.result(unit(self.unit), name=name)
-        rehearsal.need_person(f"Supply {', '.join(self.names)}")
+        timeout = 0.0
         with rehearsal.at("timeout"):
-            rehearsal.patience = max(rehearsal.patience, self.timeout.of(rehearsal))
+            timeout = self.timeout.of(rehearsal)
+        rehearsal.need_person(f"Supply {', '.join(self.names)}")
+        rehearsal.await_results(dict.fromkeys(self.names, unit(self.unit)), timeout)

@@ -5,7 +5,7 @@ import pkgutil
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import PlainSerializer, PlainValidator, ValidationError, ValidationInfo
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from labd.actions.rehearsal import Rehearsal
 
 _KINDS: dict[str, type["Action"]] = {}
+_BROKEN: list[str] = []
 
 
 class Action(Section):
@@ -103,8 +104,30 @@ def vocabulary() -> Mapping[str, type[Action]]:
     for module in pkgutil.iter_modules(package.__path__):
         importlib.import_module(f"labd.actions.{module.name}")
     for plugin in entry_points(group="labd.actions"):
-        plugin.load()
+        _load(plugin)
     return _KINDS
+
+
+def _load(plugin: EntryPoint) -> None:
+    """A broken plug-in breaks nothing that does not use it."""
+    known = dict(_KINDS)
+    try:
+        plugin.load()
+        for kind, action in _KINDS.items():
+            if known.get(kind, action) is not action:
+                raise TypeError(f"it would replace the action {kind}")
+            if action.__abstractmethods__:
+                raise TypeError(f"{kind} lacks {', '.join(sorted(action.__abstractmethods__))}")
+    except (Exception, SystemExit) as error:  # importing runs the package's own code
+        _KINDS.clear()
+        _KINDS.update(known)
+        package, why = plugin.dist.name if plugin.dist else plugin.module, f"{type(error).__name__}: {error}"
+        _BROKEN.append(f"the actions of the package {package} cannot be loaded ({why}); mend or reinstall that package")
+
+
+def broken_plugins() -> list[str]:
+    vocabulary()
+    return _BROKEN
 
 
 def _line(data: Any, info: ValidationInfo) -> Action:
@@ -116,7 +139,7 @@ def _line(data: Any, info: ValidationInfo) -> Action:
             f"one entry holds one action; indent `{others[0][0]}` under `{kind}`, or give it a `-` of its own"
         )
     if kind not in vocabulary():
-        raise InputError(unknown("action", kind, vocabulary()))
+        raise InputError("; ".join([unknown("action", kind, vocabulary()), *broken_plugins()]))
     try:
         return vocabulary()[kind].model_validate({} if arguments is None else arguments, context=info.context)
     except ValidationError as error:

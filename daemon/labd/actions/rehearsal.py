@@ -46,9 +46,7 @@ class Rehearsal(DryScope):
     def __init__(self, rules: Rules, variables: Variables, levels: Levels, *, generous: bool = False) -> None:
         super().__init__(rules.lab)
         self.rules, self.variables, self.levels, self.generous = rules, variables, dict(levels), generous
-        variables.missing = lambda name: NotFound(
-            "parameter or earlier result", name, [*variables.values, *variables.derived]
-        )
+        variables.missing = self._missing
         self.problems: list[tuple[Location, LabdError]] = []  # what is wrong whatever the levels
         self.shortages: list[Shortage] = []
         self.claims: set[str] = set()
@@ -63,6 +61,12 @@ class Rehearsal(DryScope):
         self._place: Location = ()
         self._name: str | None = None
         self._branch: Branch | None = None
+        self._late: dict[str, Unit] | None = None  # within a trial, the results that it does not wait for
+
+    def _missing(self, name: str) -> InputError:
+        if self._late and name in self._late:
+            return InputError(f"${name} may come after the trial is over, so only `results` and `goal` can use it")
+        return NotFound("parameter or earlier result", name, [*self.variables.values, *self.variables.derived])
 
     def variable(self, name: str) -> Quantity | str:
         return self.variables.variable(name)
@@ -133,6 +137,24 @@ class Rehearsal(DryScope):
             self.variables.values[name] = Quantity(math.nan, unit)
             self.results[name] = unit
 
+    def await_results(self, units: Mapping[str, Unit], timeout: float) -> None:
+        """A trial goes on meanwhile; a setup or a teardown waits."""
+        if self._late is None:
+            self.spend(0, timeout)
+            for name, unit in units.items():
+                self.result(unit, name=name)
+        else:
+            self._late |= units
+            self.patience = max(self.patience, _known(timeout))
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        self._late = late = dict[str, Unit]()
+        yield
+        self._late = None
+        for name, unit in late.items():
+            self.result(unit, name=name)
+
     def spend(self, shortest: float, longest: float | None = None) -> None:
         self.shortest += _known(shortest)
         self.longest += _known(shortest if longest is None else longest)
@@ -142,21 +164,28 @@ class Rehearsal(DryScope):
 
     def dose(self, pump: str, volume: float, *, emptying: bool = False) -> None:
         """Move liquid as the gate would allow it, noting where a stock or the room runs out."""
-        config = self.lab.instruments[pump]
         if math.isnan(volume):
-            return self.may_dose(pump, self.rules.limits(pump).dose or 0.0)
+            self.may_dose(pump, self.rules.limits(pump).dose or 0.0)
+        else:
+            self._check_room(pump, volume, emptying=emptying)
+            there = self.levels[str(self.lab.instruments[pump].source)].high
+            self.move(pump, min(volume, there) if emptying else volume)
+
+    def may_dose(self, pump: str, most: float) -> None:
+        """A pump gives what the chemistry asks for, up to `most` and its `total` limit."""
+        if self.generous:
+            total = self.rules.limits(pump).total
+            most = min(_known(most), math.inf if total is None else max(total - self.used[pump], 0))
+            self._check_room(pump, most, emptying=False)
+            self.move(pump, min(most, self.levels[str(self.lab.instruments[pump].source)].high))
+
+    def _check_room(self, pump: str, volume: float, *, emptying: bool) -> None:
         try:
             check_room(self.lab, self.levels, pump, volume, emptying=emptying)
         except Refused as refusal:
+            config = self.lab.instruments[pump]
             container = config.source if refusal.rule == "stock" else config.into
             self.shortages.append(Shortage(refusal, str(container), self._place))
-        return self.move(pump, min(volume, self.levels[str(config.source)].high) if emptying else volume)
-
-    def may_dose(self, pump: str, most: float) -> None:
-        """A pump gives what the chemistry asks for, up to `most`, its `total` limit and all that there is."""
-        if self.generous:
-            total, there = self.rules.limits(pump).total, self.levels[str(self.lab.instruments[pump].source)].high
-            self.move(pump, min(_known(most), there, math.inf if total is None else max(total - self.used[pump], 0)))
 
     def move(self, pump: str, volume: float) -> None:
         if self._branch:

@@ -39,7 +39,8 @@ class Variables(Constants):
         """Put values in for the `$names` in a message. Any other dollar sign stays."""
 
         def value(match: re.Match[str]) -> str:
-            known = match[1] in self.values or match[1] in self.derived
-            return str(self.variable(match[1])) if known else match[0]
+            name, dot, rest = match[1].partition(".")  # in `$trial.csv`, only `trial` is a name
+            name, rest = (match[1], "") if match[1] in self.values else (name, dot + rest)
+            return f"{self.variable(name)}{rest}" if name in self.values or name in self.derived else match[0]
 
         return re.sub(r"\$([^\W\d]\w*(?:\.\w+)?)", value, text)

@@ -75,7 +75,14 @@ class Experiment:
         at_first = {name: Bounds(each.volume, each.volume) for name, each in self.lab.containers.items()}
         return Rehearsal(self.rules, self.variables(), levels or at_first, generous=generous)
 
+    def best_levels(self) -> Levels:
+        """The most that refills can do: every stock full, and whatever a pump fills empty."""
+        filled = {each.into for each in self.lab.instruments.values()}
+        volumes = {name: 0.0 if name in filled else each.capacity for name, each in self.lab.containers.items()}
+        return {name: Bounds(volume, volume) for name, volume in volumes.items()}
+
     def rehearse_trial(self, rehearsal: Rehearsal, parameters: Parameters) -> None:
-        rehearsal.variables.values |= self.bind(parameters, "this trial")
-        rehearsal.run(self.file.procedure, "procedure")
-        rehearsal.run(self.file.cleanup, "cleanup")
+        rehearsal.variables.values |= self.bind(parameters, "of this trial")
+        with rehearsal.trial():
+            rehearsal.run(self.file.procedure, "procedure")
+            rehearsal.run(self.file.cleanup, "cleanup")

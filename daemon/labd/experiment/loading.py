@@ -16,6 +16,7 @@ from labd.experiment.parameters import expand, extremes
 from labd.store.rows import Parameters
 
 MAX_TRIALS = 2000
+MAX_EFFORT = 50_000  # actions, over all the trials that are rehearsed
 _COLLECTIONS = ("parameters", "setup", "procedure", "cleanup", "teardown", "results", "limits", "interlocks")
 
 
@@ -37,10 +38,19 @@ def parse_experiment(text: str, lab: Lab, path: str = "experiment.yaml") -> Expe
     _check_decider(experiment, document)
     _read_trials(experiment, document)
     _read_tools(experiment, document)
+    _check_procedures(experiment, document)
+    document.raise_problems()
+    return experiment
+
+
+def _check_procedures(experiment: Experiment, document: Document) -> None:
+    """Rehearse each fixed trial and, where a decider chooses, the extremes of the ranges."""
+    tried = [*experiment.trials]
+    if experiment.kind != "recipe" or not tried:
+        tried += extremes(experiment.file.parameters)
     reported: set[Location] = set()
-    for parameters in (
-        experiment.trials if experiment.kind == "recipe" and experiment.trials else extremes(file.parameters)
-    ):
+    effort = 0
+    for parameters in tried:
         rehearsal = _rehearse(experiment, parameters)
         experiment.claims |= rehearsal.claims
         experiment.reads |= rehearsal.read
@@ -49,8 +59,11 @@ def parse_experiment(text: str, lab: Lab, path: str = "experiment.yaml") -> Expe
                 reported.add(place)
                 with document.at(*place):
                     raise _for_these(error, experiment, parameters)
-    document.raise_problems()
-    return experiment
+        effort += rehearsal.count
+        if effort > MAX_EFFORT and not rehearsal.exhausted:
+            document.complain(("procedure",), f"comes to more than {MAX_EFFORT} actions over all trials; split the run")
+        if effort > MAX_EFFORT or rehearsal.exhausted:
+            break
 
 
 def _kind(document: Document) -> Kind:
@@ -104,8 +117,9 @@ def _read_tools(experiment: Experiment, document: Document) -> None:
 
 
 def _rehearse(experiment: Experiment, parameters: Parameters) -> Rehearsal:
-    file, rehearsal = experiment.file, experiment.rehearsal()
+    file, rehearsal = experiment.file, experiment.rehearsal(experiment.best_levels())
     rehearsal.run(file.setup, "setup")
+    rehearsal.levels = experiment.best_levels()
     of_setup = dict(rehearsal.variables.values)
     rehearsal.variables.values |= experiment.bind(parameters, "")
     with rehearsal.at("approval", "when"):
@@ -114,8 +128,14 @@ def _rehearse(experiment: Experiment, parameters: Parameters) -> Rehearsal:
     experiment.rehearse_trial(rehearsal, parameters)
     rehearsal.check_interlocks(file.interlocks)
     _check_results(experiment, rehearsal)
-    rehearsal.variables.values = of_setup
+    rehearsal.variables.values, rehearsal.levels = of_setup, experiment.best_levels()
     rehearsal.run(file.teardown, "teardown")
+    filled = {each.into for each in experiment.lab.instruments.values()}
+    for each in rehearsal.shortages:
+        if each.rule == "capacity" or each.container not in filled:
+            start = "empty" if each.rule == "capacity" else "full"
+            advice = f"{each}, even if it is {start} to begin with; use less, or a larger container"
+            rehearsal.problems.append((each.place, InputError(advice)))
     return rehearsal
 
 
@@ -158,7 +178,8 @@ def _for_these(error: Exception, experiment: Experiment, parameters: Parameters)
     bound = experiment.bind(parameters, "")
     values = ", ".join(f"{name} = {bound[name]}" for name in parameters)
     if isinstance(error, Refused):
+        remedy = "narrow the range" if experiment.kind == "campaign" else "change that trial"
         return InputError(
-            f"{error} (with {values}); narrow the range" if values else f"{error}; ask for less, or change the limit"
+            f"{error} (with {values}); {remedy}" if values else f"{error}; ask for less, or change the limit"
         )
     return InputError(f"{error} (with {values})" if values and "comes to" in str(error) else str(error))

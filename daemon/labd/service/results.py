@@ -56,8 +56,8 @@ class Results:
         """Values from a file, for the sample that these questions are about. They need not be all that is wanted."""
         await self._bench.recorder.sync()
         asked = await self._bench.recorder.read(lambda: [self._store.questions.get(each.id) or each for each in asked])
-        if not await self._is_old(asked, values):
-            question = self._meant(asked, values)
+        question = self._meant(asked, values)
+        if question.status != "no" and not await self._is_old(asked, values):  # a person's rejection stands
             await self._give(actor, question, {name: values[name] for name in question.wants if name in values})
 
     async def _is_old(self, asked: Sequence[Question], values: Mapping[str, float]) -> bool:

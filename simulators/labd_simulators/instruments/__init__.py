@@ -45,5 +45,14 @@ def simulator_for(spec: InstrumentSpec) -> type[Simulator]:
 
     plugins = {point.name: point for point in entry_points(group="labd.simulators")}
     named({**SHIPPED, **plugins}, driver, "simulator")
-    simulator: type[Simulator] = plugins[driver].load()
+    plugin = plugins[driver]
+    try:
+        simulator: type[Simulator] = plugin.load()
+        if not issubclass(simulator, Simulator):
+            raise TypeError("it is not a Simulator")
+    except (Exception, SystemExit) as error:  # importing runs the package's own code
+        raise ValueError(
+            f"the simulator {driver} of the package {plugin.dist.name if plugin.dist else plugin.module} cannot be"
+            f" loaded ({type(error).__name__}: {error}); mend or reinstall that package"
+        ) from None
     return simulator

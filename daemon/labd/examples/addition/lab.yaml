@@ -1,6 +1,6 @@
 # A flask on a hotplate, with one syringe for an exothermic feed and one for the quench.
 name: hood-addition
-poll: 1 s
+poll: 2 s
 
 containers:
   flask: {capacity: 200 mL, volume: 100 mL}

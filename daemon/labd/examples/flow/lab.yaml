@@ -1,11 +1,11 @@
 # Three syringes feed a 2 mL coil in a heated bath. What comes out is collected on a balance.
 name: hood-flow
-poll: 1 s
+poll: 2 s
 
 containers:
   bath: {capacity: 500 mL, volume: 400 mL}
-  stock_a: {capacity: 60 mL, volume: 60 mL}
-  stock_b: {capacity: 60 mL, volume: 60 mL}
+  stock_a: {capacity: 140 mL, volume: 140 mL}
+  stock_b: {capacity: 140 mL, volume: 140 mL}
   solvent: {capacity: 60 mL, volume: 60 mL}
   outlet: {capacity: 500 mL, volume: 0 mL} # the coil is always full, so as much comes out as goes in
 
@@ -22,7 +22,7 @@ instruments:
     driver: new-era
     port: socket://127.0.0.1:4002
     address: 0
-    diameter: 26.59 mm
+    diameter: 38.4 mm
     source: stock_a
     into: outlet
     limits: {dose: 10 mL, rate: 1 mL/min, per_hour: 35 mL}
@@ -30,7 +30,7 @@ instruments:
     driver: new-era
     port: socket://127.0.0.1:4002
     address: 1
-    diameter: 26.59 mm
+    diameter: 38.4 mm
     source: stock_b
     into: outlet
     limits: {dose: 10 mL, rate: 1 mL/min, per_hour: 40 mL}
@@ -49,6 +49,8 @@ instruments:
     address: 1
     channels:
       temperature: {register: 0, type: int16, scale: 0.1, unit: degC, invalid: [0x8000]}
+
+inbox: results # a CSV or xlsx file saved in this folder, with columns `sample` and `yield`, supplies the results
 
 interlocks:
   too_hot: {when: probe.temperature > 95 degC, then: trip}

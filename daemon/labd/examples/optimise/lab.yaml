@@ -1,11 +1,11 @@
 # One flask that is charged, sampled, drained and rinsed by pumps. The waste bottle stands on a balance.
 name: hood-campaign
-poll: 1 s
+poll: 5 s
 
 containers:
   flask: {capacity: 100 mL, volume: 0 mL}
   substrate_stock: {capacity: 1 L, volume: 700 mL}
-  catalyst_stock: {capacity: 60 mL, volume: 60 mL} # twenty trials may need 120 mL, so expect one refill
+  catalyst_stock: {capacity: 140 mL, volume: 120 mL}
   solvent_stock: {capacity: 2.5 L, volume: 2 L}
   waste: {capacity: 2.5 L, volume: 0 mL}
   vials: {capacity: 60 mL, volume: 0 mL}
@@ -16,14 +16,15 @@ instruments:
     port: socket://127.0.0.1:4001
     vessel: flask
     sensor: probe.temperature
-    watchdog: 20 s
+    watchdog: 30 s
     limits: {temperature: 140 degC}
     safe: {stir: keep}
   catalyst:
     driver: new-era
     port: socket://127.0.0.1:4002
     address: 0
-    diameter: 26.59 mm
+    diameter: 38.4 mm
+    watchdog: 30 s
     source: catalyst_stock
     into: flask
     limits: {dose: 6 mL, rate: 10 mL/min, per_hour: 6 mL}
@@ -38,6 +39,8 @@ instruments:
     address: 1
     channels:
       temperature: {register: 0, type: int16, scale: 0.1, unit: degC, invalid: [0x8000]}
+
+inbox: results # the HPLC's exports go into this folder: columns `sample`, `product`, `standard` and `byproduct`
 
 interlocks:
   too_hot: {when: probe.temperature > 95 degC, then: trip}

@@ -1,6 +1,6 @@
 # A warmed flask with a pH probe, syringes of base and acid, and an enzyme that is added by hand.
 name: hood-ph-stat
-poll: 1 s
+poll: 5 s
 
 containers:
   flask: {capacity: 200 mL, volume: 100 mL}
@@ -14,7 +14,7 @@ instruments:
     port: socket://127.0.0.1:4001
     vessel: flask
     sensor: probe.temperature
-    watchdog: 20 s
+    watchdog: 30 s
     limits: {temperature: 80 degC}
     safe: {stir: keep}
   base:
@@ -22,6 +22,7 @@ instruments:
     port: socket://127.0.0.1:4002
     address: 0
     diameter: 26.59 mm
+    watchdog: 30 s
     source: naoh
     into: flask
     limits: {dose: 0.2 mL, rate: 5 mL/min, per_hour: 15 mL}
@@ -30,6 +31,7 @@ instruments:
     port: socket://127.0.0.1:4002
     address: 1
     diameter: 14.43 mm
+    watchdog: 30 s
     source: acid_stock
     into: flask
     limits: {dose: 0.2 mL, rate: 5 mL/min, per_hour: 2 mL}

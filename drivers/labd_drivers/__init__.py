@@ -14,6 +14,7 @@ from labd_drivers.base import (
     Settings,
     Stirrer,
     Switch,
+    Timeout,
     Values,
     in_unit,
 )
@@ -40,6 +41,7 @@ __all__ = [
     "Settings",
     "Stirrer",
     "Switch",
+    "Timeout",
     "Values",
     "driver_class",
     "driver_names",

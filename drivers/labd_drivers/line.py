@@ -14,7 +14,8 @@ from typing import Self, TypeVar
 
 from labd_drivers.errors import DriverError, LinkError, NoReply, PortError
 from labd_drivers.exchange import MAX_BUFFER, Crossed, Dialect, Doubts, Exchange, GaveWay, ending, spell
-from labd_drivers.transport import PortTransport, SerialSettings, Transport
+from labd_drivers.network import SCHEMES, SocketTransport
+from labd_drivers.transport import SerialSettings, SerialTransport, Transport
 from labd_drivers.turns import EARLY, Turns
 
 __all__ = ["Dialect", "Guard", "Line", "SerialSettings", "Transport", "ending", "urgent"]
@@ -52,7 +53,9 @@ class Line:
         self.on_exchange: Callable[[float, DriverError | None], None] = lambda latency, error: None
         self.trace: Callable[[str, bytes], None] | None = None  # is told what is sent (">") and received ("<")
         self.sequence = itertools.count()  # for protocols that number their requests
-        self._transport = transport or PortTransport(port, self.serial)
+        self._transport = transport or (
+            SocketTransport(port) if port.startswith(SCHEMES) else SerialTransport(port, self.serial)
+        )
         self._turns = Turns()
         self._exchange: Exchange | None = None
         self._doubts = Doubts()
@@ -221,7 +224,7 @@ class Line:
     def _note_silence(self) -> None:
         # A serial server that lost power leaves a connection that looks open for many minutes.
         self._silences += 1
-        if self._silences >= DEAD_AFTER and self.port.startswith(("socket://", "tcp://", "rfc2217://")):
+        if self._silences >= DEAD_AFTER and self.port.startswith((*SCHEMES, "rfc2217://")):
             self._drop(PortError(f"{self.port} has gone silent"))
 
     # Opening and closing

@@ -28,7 +28,8 @@ def list_ports() -> list[Port]:
             if port.serial_number and serials[port.serial_number.casefold()] == 1
             else links.get(port.device, port.device),
             device=port.device,
-            description=" ".join(filter(None, [port.manufacturer, port.product])) or port.description,
+            description=" ".join(filter(None, [port.manufacturer, port.product]))
+            or port.description.replace("n/a", ""),
         )
         for port in found
     ]

@@ -3,12 +3,10 @@
 import asyncio
 import contextlib
 import queue
-import socket
 import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Protocol
-from urllib.parse import urlsplit
 
 import serial
 from pydantic import ConfigDict, Field
@@ -50,8 +48,8 @@ class Transport(Protocol):
     async def close(self) -> None: ...
 
 
-class PortTransport:
-    """A real port. Each opening has threads of its own, so a port that hangs delays nothing else."""
+class SerialTransport:
+    """A port that pyserial opens. Each opening has threads of its own, so a port that hangs delays nothing else."""
 
     def __init__(self, port: str, settings: SerialSettings) -> None:
         self._port = port
@@ -108,7 +106,7 @@ class _Session:
 
     def _run(self, port: str, settings: SerialSettings) -> None:
         try:
-            device = _Socket(port) if port.startswith(("socket://", "tcp://")) else _Serial(port, settings)
+            device = _Serial(port, settings)
         except Exception as error:
             self._post(self.opened.set_result, error)
         else:
@@ -123,14 +121,14 @@ class _Session:
                 device.close()
         self._post(self.closed.set_result, None)
 
-    def _write(self, device: "_Socket | _Serial") -> None:
+    def _write(self, device: "_Serial") -> None:
         try:
             while (data := self.outbox.get()) is not None and not self._broken:
                 device.write(data)
         except Exception as error:
             self._fail(error)
 
-    def _read(self, device: "_Socket | _Serial") -> None:
+    def _read(self, device: "_Serial") -> None:
         try:
             while not (self._ended or self._broken):
                 if data := device.read():
@@ -192,36 +190,3 @@ class _Serial:
 
     def close(self) -> None:
         self._serial.close()
-
-
-class _Socket:
-    """pyserial's own socket:// reads a byte at a time and leaves Nagle's delay on, which would hold back a stop."""
-
-    def __init__(self, port: str) -> None:
-        url = urlsplit(port)
-        number = url.port or (502 if url.scheme == "tcp" else None)
-        if not url.hostname or number is None:
-            raise ValueError(f"write it as {url.scheme}://HOST:PORT")
-        self._socket = socket.create_connection((url.hostname, number), timeout=OPEN_TIMEOUT)
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._socket.settimeout(IO_TIMEOUT)
-
-    def read(self) -> bytes:
-        try:
-            data = self._socket.recv(4096)
-        except TimeoutError:
-            return b""
-        if not data:
-            raise ConnectionResetError("the other end closed the connection")
-        return data
-
-    def write(self, data: bytes) -> None:
-        self._socket.sendall(data)
-
-    def interrupt(self, discard: bool) -> None:
-        if discard:  # a linger time of zero makes `close` drop what has not been sent
-            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, b"\x01" + bytes(7))
-        self._socket.shutdown(socket.SHUT_RD if discard else socket.SHUT_RDWR)
-
-    def close(self) -> None:
-        self._socket.close()

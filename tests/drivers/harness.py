@@ -4,6 +4,10 @@ import asyncio
 import contextlib
 import functools
 import os
+import sys
+from types import SimpleNamespace
+
+import pytest
 
 from labd.bench.virtual import VirtualLoop
 from labd_drivers import Line, driver_class
@@ -42,6 +46,14 @@ SENSORS = {
 WEIGHT = b"S S 12.5 g\r\n"
 ACID = {"flask": {"contents": {"HCl": 0.001}}}
 CASES = HEATERS | PUMPS | SENSORS | {"modbus-switch": ("modbus-switch", {"coil": 2})}
+
+needs_ptys = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux ptys")
+
+
+def adapter(device, serial_number):
+    return SimpleNamespace(
+        device=device, serial_number=serial_number, manufacturer="FTDI", product="FT232R", description=""
+    )
 
 
 def run(coroutine):

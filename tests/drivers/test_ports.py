@@ -3,25 +3,15 @@
 import asyncio
 import os
 import socket
-import sys
 import threading
 import time
-from types import SimpleNamespace
 
 import pytest
 
 from labd_drivers import Line, SerialSettings, instrument, ports, urgent
 from labd_drivers.diagnose import likely_cause
 from labd_drivers.errors import DriverError, PortError
-from tests.drivers.harness import WEIGHT, Wire, balance_on_a_pty, make, run
-
-needs_ptys = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux ptys")
-
-
-def adapter(device, serial_number):
-    return SimpleNamespace(
-        device=device, serial_number=serial_number, manufacturer="FTDI", product="FT232R", description=""
-    )
+from tests.drivers.harness import WEIGHT, Wire, adapter, balance_on_a_pty, make, needs_ptys, run
 
 
 async def failure(driver):

@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
+from labd_drivers import Line, instrument
 from labd_drivers.diagnose import likely_cause
 from labd_drivers.errors import InstrumentError
-from tests.drivers.harness import Bench, finish, virtual
+from tests.drivers.harness import Bench, Wire, finish, virtual
 
 
 @virtual
@@ -278,3 +279,15 @@ async def test_a_balance_reports_its_restart_and_not_its_own_serial_number():
     bench.fault("power_cut")
     await bench.driver.read()
     assert bench.driver.alarms == ["reset"]
+
+
+@virtual
+async def test_a_late_reply_for_one_coil_of_a_board_is_not_taken_for_another():
+    def board(request):  # coil 0 is on and slow; coil 1 is off
+        delay, state = (1.1, 1) if request[9] == 0 else (0.5, 0)
+        return [(delay, request[:4] + bytes([0, 4, 1, 1, 1, state]))]
+
+    line = Line("tcp://board", transport=Wire(board))
+    first, second = (instrument("modbus-switch", line, coil=coil) for coil in (0, 1))
+    _, position = await asyncio.gather(first.read(), second.read(), return_exceptions=True)
+    assert position == {"position": 0}

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -64,3 +66,27 @@ def test_a_difference_or_a_leftover_fails(transcript, message):
 def test_a_malformed_transcript_names_the_line(line):
     with pytest.raises(ValueError, match="line 2"):
         Replay(f"# a comment\n{line}")
+
+
+def test_a_trace_is_bounded_and_keeps_the_newest_traffic(tmp_path):
+    async def script():
+        line = Line("test", transport=Wire(lambda sent: []))
+        with Trace(tmp_path / "it.trace", limit=1000) as trace:
+            trace.note("a balance\non COM3")
+            trace.follow(line)
+            for number in range(500):
+                await line.send(b"N%d" % number, gap=0)
+
+    run(script())
+    newer, older = (tmp_path / "it.trace").read_text(), (tmp_path / "it.trace.1").read_text()
+    assert len(list(tmp_path.iterdir())) == 2
+    assert len(newer) <= 1000 >= len(older) > 950
+    assert newer.splitlines()[1] == older.splitlines()[1] == r"# a balance\non COM3"
+    numbers = [int(number) for number in re.findall(r'"N(\d+)"', older + newer)]
+    assert numbers == list(range(numbers[0], 500))
+
+
+def test_a_transcript_of_several_lines_needs_a_name():
+    for name in ("", "oven"):
+        with pytest.raises(ValueError, match=r"name one of .*: air\+mantle, plate"):
+            Replay('plate > "A"\nair+mantle > 01', name)

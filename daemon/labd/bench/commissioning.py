@@ -1,18 +1,20 @@
 """Looking at instruments without commanding them: which ports there are, what answers on each, and its bytes."""
 
 import asyncio
+import math
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
+from labd.bench.instrument import as_driver_error, make_driver
 from labd.config.instrument import InstrumentConfig
 from labd.config.lab import Lab
 from labd.core.errors import InputError
 from labd_drivers.diagnose import likely_cause
-from labd_drivers.errors import DriverError
 from labd_drivers.line import Line
+from labd_drivers.network import SCHEMES
 from labd_drivers.ports import list_ports
 from labd_drivers.trace import Trace
 
@@ -49,22 +51,24 @@ async def survey(lab: Lab, lines: Mapping[str, Line], but: Collection[str] = ())
 
 
 async def _examine(name: str, config: InstrumentConfig, line: Line) -> Finding:
-    assert config.kind
-    serial = None if line.port.startswith(("socket://", "tcp://")) else str(line.serial)
+    serial = None if line.port.startswith(SCHEMES) else str(line.serial)
     found = Finding(name, config.driver, line.port, serial)
     try:
-        driver = config.kind(line, config.settings)
+        driver = make_driver(config, line)
         driver.on_alarm = lambda alarm: found.alarms.append(alarm.text)
         found.identity = await driver.check()
-        found.readings = await driver.read()
-    except DriverError as error:
-        found.error, found.cause = str(error), likely_cause(error) or None
-    except Exception as error:  # a plug-in's bug must not hide what the others have to say
-        found.error, found.cause = repr(error), f"a bug in the driver {config.driver}: send its author a trace"
+        values = await driver.read()
+        found.readings = {key: _reading(values[key]) for key in config.channels}
+    except Exception as error:
+        found.error, found.cause = str(as_driver_error(config, error)), likely_cause(error) or None
     if missing := [f"{name}.{key} ({why})" for key, why in found.readings.items() if isinstance(why, str)]:
         found.error = f"it answers, but has no reading for {', '.join(missing)}"
         found.cause = "check the probe and its plug, or leave that channel out of the lab file"
     return found
+
+
+def _reading(value: float | str) -> float | str:
+    return value if isinstance(value, str) or math.isfinite(value) else "not a number"
 
 
 @contextmanager

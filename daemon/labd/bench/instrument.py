@@ -3,12 +3,12 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from labd.bench.recorder import Recorder
 from labd.config.instrument import InstrumentConfig
 from labd.config.lab import Lab
-from labd.core.errors import Failed, Refused
+from labd.core.errors import Failed, LabdError, Refused
 from labd.core.text import span
 from labd_drivers.base import Alarm, Driver
 from labd_drivers.errors import BadRequest, DriverError, LinkError
@@ -25,9 +25,8 @@ WORTH_TELLING = 5.0  # s of silence; anything shorter is a lost reply, which is 
 
 class Instrument:
     def __init__(self, name: str, config: InstrumentConfig, line: Line, recorder: Recorder) -> None:
-        assert config.kind is not None
         self.name, self.config, self.line = name, config, line
-        self.driver: Any = config.kind(line, config.settings)
+        self.driver: Any = make_driver(config, line)
         self.identity: str | None = None
         self.error: DriverError | None = None  # the last, for as long as the instrument has not answered since
         self.errors: Counter[str] = Counter()
@@ -73,8 +72,9 @@ class Instrument:
         self.error, self.down_since, self._told = None, None, False
         self.on_connect(self, outage)
 
-    def failed(self, error: DriverError) -> None:
+    def failed(self, error: Exception) -> DriverError:
         """Note an exchange that went wrong. Silence may be a power cut, so the instrument is identified again."""
+        error = as_driver_error(self.config, error)
         self.errors[error.code] += 1
         self.interruptions += 1
         self.error, self._generation = error, None
@@ -83,6 +83,7 @@ class Instrument:
         if not self._told and now - self.down_since >= WORTH_TELLING:
             self._told = True
             self._recorder.emit("link_lost", f"{self.name} does not answer: {error}", instrument=self.name)
+        return error
 
     def _alarm(self, alarm: Alarm) -> None:
         self.interruptions += 1
@@ -99,12 +100,40 @@ class Instrument:
                 return await command(await self.connect())
             except BadRequest as error:
                 raise Refused("range", f"{self.name}: {error}") from None
-            except DriverError as error:
-                self.failed(error)
+            except LabdError:  # the gate's guard
+                raise
+            except Exception as raised:
+                error = self.failed(raised)
                 refusals += not isinstance(error, LinkError)
                 if refusals >= REFUSALS or self._recorder.now() >= deadline:
                     raise Failed(f"{self.name}: {error}") from None
             await asyncio.sleep(RETRY_GAP)
+
+
+class _Unmade:
+    """Stands in for a plug-in's driver that could not be made, so that the other instruments can still be stopped."""
+
+    def __init__(self, fault: DriverError) -> None:
+        self._fault = str(fault)
+
+    def __getattr__(self, method: str) -> Callable[..., NoReturn]:
+        def fail(*arguments: object) -> NoReturn:
+            raise DriverError(self._fault)
+
+        return fail
+
+
+def make_driver(config: InstrumentConfig, line: Line) -> Any:
+    assert config.kind is not None
+    try:
+        return config.kind(line, config.settings)
+    except Exception as error:
+        return _Unmade(as_driver_error(config, error))
+
+
+def as_driver_error(config: InstrumentConfig, error: Exception) -> DriverError:
+    """A driver may be anyone's. One with a bug counts as an instrument that does not answer."""
+    return error if isinstance(error, DriverError) else DriverError(f"the driver {config.driver} has a bug: {error!r}")
 
 
 def make_lines(lab: Lab, open_transport: OpenTransport) -> dict[str, Line]:

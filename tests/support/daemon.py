@@ -5,7 +5,7 @@ import io
 import json
 import threading
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -107,7 +107,7 @@ def daemon_process(lab, state, *options, **env):
 
 @contextmanager
 def in_thread(manager):
-    """Enter an async context manager on a loop of its own. Gives its value, and a way to call a function on that loop."""
+    """Enter an async context manager on a loop of its own. Gives its value, and a way to call a function there."""
     entered, leave = Future(), Future()
 
     async def hold():
@@ -161,7 +161,6 @@ def daemon_thread(bench, state=None):
 @contextmanager
 def instruments(lab, out):
     """What `labd sim --out` serves, in real time, from this process. Gives `look(lambda truth: ...)`."""
-    with ExitStack() as stack:
-        (simulation, _, text), call = stack.enter_context(in_thread(served(load_lab(lab))))
+    with in_thread(served(load_lab(lab))) as ((simulation, _, text), call):
         out.write_text(text, "utf-8")
         yield lambda function: call(lambda: function(simulation.world))

@@ -15,6 +15,7 @@ from labd.cli.common import (
     SeedOption,
     SimulateOption,
     StateOption,
+    TraceOption,
     actor,
     printable,
     show_result,
@@ -37,6 +38,7 @@ def serve(
     listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Port 0 takes any that is free.")] = "127.0.0.1:9410",
     simulate: SimulateOption = False,
     seed: SeedOption = 0,
+    trace: TraceOption = None,
 ) -> None:
     """Run the daemon, which watches the bench and works through the queue. Unfinished runs go on at its next start."""
     import asyncio
@@ -53,7 +55,7 @@ def serve(
 
     async def host() -> int:
         with ending_signals() as signalled:
-            async with hosted(loaded, state, "daemon", listen, world, [logs.log_event]) as service:
+            async with hosted(loaded, state, "daemon", listen, world, [logs.log_event], trace) as service:
                 await signalled
         return 1 if service.unconfirmed else 0
 
@@ -75,7 +77,7 @@ def submit(
     except OSError as error:
         raise InputError(f"{experiment}: {error.strerror}") from None
     client = Client(state, actor())
-    run = client.post(f"runs?{urlencode({'file': experiment, 'seed': seed}, errors='replace')}", text)
+    run = client.post(f"runs?{urlencode({'file': experiment.resolve(), 'seed': seed}, errors='replace')}", text)
     queued = f"Queued {run['name']} as {run['run']}" + (f"; {run['reason']}" if run["reason"] else ".")
     if not wait:
         return show_result(as_json, run, queued)

@@ -65,7 +65,8 @@ async def perform(service: Service, actor: str, kind: str, arguments: dict[str, 
 async def recent(service: Service, channel: str, over: str) -> Recent:
     """What the observer makes of a channel's latest readings."""
     bench, info, seconds = service.bench, service.lab.channel(channel), convert(over, "s")
-    if not 0 < seconds <= (longest := min(LONGEST_WINDOW, MOST_READINGS * service.lab.poll)):
+    longest = min(LONGEST_WINDOW, MOST_READINGS * service.lab.poll)
+    if not 0 < seconds <= longest:
         raise InputError(f"an observation looks back over more than 0 s and at most {longest:g} s")
     await service.thread.call(bench.recorder.try_sync)
     now, latest = await service.thread.do(lambda: (bench.now(), bench.channels.reading(channel)))

@@ -60,7 +60,9 @@ def queue_routes(service: Service) -> APIRouter:
     async def submit(
         request: Request,
         actor: Actor,
-        file: Annotated[str, Query(max_length=1000, description="Its name, for messages.")] = "experiment.yaml",
+        file: Annotated[
+            str, Query(max_length=1000, description="Its path, for messages and `warm_start`.")
+        ] = "experiment.yaml",
         seed: Annotated[int, Query(ge=0, lt=2**32)] = 0,
     ) -> Any:
         """Queue a run. The body is the experiment file."""

@@ -7,6 +7,7 @@ from labd.config.limits import Limits
 HEADROOM = 15.0  # K
 HEADROOM_SHARE = 0.6  # of the target's distance from the room
 SMOOTHING = 20.0  # s over which the slope is taken, so that one step of a coarse sensor moves the set-point little
+FEARED_FALL = 0.5  # K: the most by which the vessel is expected to slip further back towards the room
 COLDEST_BATH = 5.0  # °C, without a `min_temperature`: it may be filled with water
 
 
@@ -34,7 +35,10 @@ class Thermostat:
             if self._last is not None:
                 self._slope += (measured - self._last - self._slope * seconds) / max(SMOOTHING, seconds)
             self._last = measured
-        error = target - measured - self._slope * self._lag
+        # A dash of cold reagent looks like a steep fall, which will not go on: answering it in full would overshoot.
+        side = 1 if target >= self._config.checks.room else -1
+        short = side * (target - measured)
+        error = side * min(short - side * self._slope * self._lag, max(short, 0) + FEARED_FALL)
         wanted = target + self._gain * error + self._integral
         if low < wanted < high or (error * self._integral < 0 and error * (target - measured) > 0):
             self._integral += self._gain * error * seconds / self._lag

@@ -27,10 +27,10 @@ instruments:
     watchdog: 30 s
     source: catalyst_stock
     into: flask
-    limits: {dose: 6 mL, rate: 10 mL/min, per_hour: 6 mL}
-  substrate: {driver: atlas-pump, port: "socket://127.0.0.1:4011", source: substrate_stock, into: flask, limits: {dose: 30 mL, rate: 40 mL/min, per_hour: 30 mL}}
-  solvent: {driver: atlas-pump, port: "socket://127.0.0.1:4012", source: solvent_stock, into: flask, limits: {dose: 40 mL, rate: 40 mL/min, per_hour: 130 mL}}
-  drain: {driver: atlas-pump, port: "socket://127.0.0.1:4013", source: flask, into: waste, limits: {dose: 60 mL, rate: 40 mL/min, per_hour: 200 mL}}
+    limits: {dose: 6 mL, rate: 10 mL/min, per_hour: 12 mL}
+  substrate: {driver: atlas-pump, port: "socket://127.0.0.1:4011", source: substrate_stock, into: flask, limits: {dose: 30 mL, rate: 40 mL/min, per_hour: 60 mL}}
+  solvent: {driver: atlas-pump, port: "socket://127.0.0.1:4012", source: solvent_stock, into: flask, limits: {dose: 40 mL, rate: 40 mL/min, per_hour: 200 mL}}
+  drain: {driver: atlas-pump, port: "socket://127.0.0.1:4013", source: flask, into: waste, limits: {dose: 60 mL, rate: 40 mL/min, per_hour: 350 mL}}
   sampler: {driver: atlas-pump, port: "socket://127.0.0.1:4014", source: flask, into: vials, limits: {dose: 2 mL, rate: 10 mL/min, per_hour: 4 mL}}
   balance: {driver: mettler, port: "socket://127.0.0.1:4006"}
   probe:

@@ -11,6 +11,7 @@ import numpy as np
 from labd.observe import observe
 
 SIZE = 5.0  # of every event, in standard deviations of the noise
+LEVEL = 200.0
 
 
 def correlated(rng, count, phi):
@@ -22,14 +23,14 @@ def correlated(rng, count, phi):
 
 def quantised(rng, noise, step):
     offset = rng.uniform(0, step)
-    return np.round((noise + offset) / step) * step
+    return np.round((noise + offset) / step) * step - offset
 
 
 NOISES = {
     "white": lambda rng, count: rng.normal(size=count),
     "AR(1) 0.5": lambda rng, count: correlated(rng, count, 0.5),
     "AR(1) 0.9": lambda rng, count: correlated(rng, count, 0.9),
-    "quantised, step 1": lambda rng, count: quantised(rng, rng.normal(size=count), 1),
+    "quantised, step 1": lambda rng, count: quantised(rng, rng.normal(size=count), 1) / np.sqrt(13 / 12),
     "quantised, step 4": lambda rng, count: quantised(rng, rng.normal(size=count), 4),
     "AR(1) 0.9, step 1": lambda rng, count: quantised(rng, correlated(rng, count, 0.9), 1),
 }
@@ -55,7 +56,7 @@ def step(rng, t, y):
 def spike(rng, t, y):
     """The reading lies five standard deviations from the level."""
     at = _somewhere(rng, y)
-    y[at] = _size(rng)
+    y[at] = LEVEL + _size(rng)
     return "spike", at, 1
 
 
@@ -91,7 +92,6 @@ def overshoot(rng, t, y):
 
 def dropout(rng, t, y):
     at = _somewhere(rng, y)
-    y += 50
     y[at : at + rng.integers(1, 9)] = rng.choice([0, -9999, np.nan])
     return "dropout", at, 1
 
@@ -114,7 +114,7 @@ EVENTS = [step, spike, added_spike, drift, oscillation, settling, overshoot, dro
 def false_events(noise, count, windows, seed=0):
     """The share of windows of plain noise in which there is any event, and the kinds of those events."""
     rng = np.random.default_rng([seed, count])
-    found = [observe(np.arange(count), 50 + NOISES[noise](rng, count)).events for _ in range(windows)]
+    found = [observe(np.arange(count), LEVEL + NOISES[noise](rng, count)).events for _ in range(windows)]
     return sum(map(bool, found)) / windows, Counter(event.kind for events in found for event in events)
 
 
@@ -123,7 +123,7 @@ def recall_and_precision(inject, noise, count, windows, seed=0):
     rng = np.random.default_rng([seed, count])
     hits, wrong = 0, Counter()
     for _ in range(windows):
-        t, y = np.arange(float(count)), NOISES[noise](rng, count)
+        t, y = np.arange(float(count)), LEVEL + NOISES[noise](rng, count)
         kind, at, slack = inject(rng, t, y)
         events = [e for e in observe(t, y).events if (kind, e.kind) != ("overshoot", "settled")]
         hit = next((event for event in events if event.kind == kind and abs(event.at - at) <= slack), None)

@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from labd.cli.common import JsonOption
 from labd.core.errors import InputError
 
 if TYPE_CHECKING:
     from labd.core.observation import Observation
     from labd.observe.log import Channel, Log
+
+Observed = list[tuple["Channel", "Observation"]]
 
 _OPEN = "When the file leaves it open"
 
@@ -40,9 +43,11 @@ def observe(
     file: Annotated[Path, typer.Argument(help="A log: delimited text or .xlsx.", show_default=False)],
     column: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this column; can be repeated.")] = None,
     interval: Annotated[str | None, typer.Option(metavar="1s", help="The time between rows.")] = None,
-    setpoint: Annotated[str | None, typer.Option(metavar="VALUE|NAME", help="A number, or a column.")] = None,
+    setpoint: Annotated[
+        str | None, typer.Option(metavar="VALUE|NAME", help="A number or a column to compare with.")
+    ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Draw the signals with their events.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print statistics and events as JSON.")] = False,
+    as_json: JsonOption = False,
     time: Annotated[str | None, typer.Option(metavar="NAME", help="The time column.", rich_help_panel=_OPEN)] = None,
     time_unit: Annotated[TimeUnit | None, typer.Option(help="Of elapsed times.", rich_help_panel=_OPEN)] = None,
     dates: Annotated[Dates | None, typer.Option(help="The order in dates.", rich_help_panel=_OPEN)] = None,
@@ -63,10 +68,10 @@ def observe(
         decimal=decimal and {Decimal.point: ".", Decimal.comma: ","}[decimal],
         sheet=sheet,
     )
-    observed = _observe_all(log, column or [], setpoint)
+    observed, setpoints = _observe_all(log, column or [], setpoint)
     if plot:
         _write_plot(plot, log, observed)
-    typer.echo(_as_json(log, observed) if as_json else _as_text(log, observed))
+    typer.echo((_as_json if as_json else _as_text)(log, observed, setpoints))
 
 
 def _seconds(interval: str) -> float:
@@ -81,28 +86,26 @@ def _seconds(interval: str) -> float:
     return seconds
 
 
-def _observe_all(log: "Log", names: list[str], setpoint: str | None) -> list[tuple["Channel", "Observation"]]:
-    import numpy as np
-
+def _observe_all(log: "Log", names: list[str], setpoint: str | None) -> tuple[Observed, dict[str, str]]:
+    """Each channel's observation, and the name of its set-point column if it has one."""
     import labd.observe
+    from labd.observe.log.setpoints import at_times_of, find_setpoints
 
     number, target = _setpoint(log, setpoint)
     channels = [log.channel(name) for name in names] or [channel for channel in log.channels if channel is not target]
     if setpoint is not None and not names and len(channels) != 1:
         raise InputError("--setpoint needs --column, to say which channel follows it")
-    observed = []
+    found = find_setpoints(log) if setpoint is None else {}
+    observed, setpoints = [], {}
     for channel in {channel.name: channel for channel in channels}.values():
-        wanted = None
-        if target is not None:
-            # In a long file the set-point has rows of its own, and each holds until the next.
-            latest = np.maximum(np.searchsorted(target.times, channel.times, "right") - 1, 0)
-            wanted = target.values if np.array_equal(target.times, channel.times) else target.values[latest]
-        goal = number if wanted is None else wanted
+        if column := found.get(channel.name, target):
+            setpoints[channel.name] = column.name
+        goal = at_times_of(channel, column) if column else number
         seen = labd.observe.observe(channel.times, channel.values, unit=channel.unit, setpoint=goal)
         for event in seen.events:
             event.at = round(event.at + float(channel.times[0]), 6)
         observed.append((channel, seen))
-    return observed
+    return observed, setpoints
 
 
 def _setpoint(log: "Log", text: str | None) -> tuple[float | None, "Channel | None"]:
@@ -121,7 +124,7 @@ def _setpoint(log: "Log", text: str | None) -> tuple[float | None, "Channel | No
         raise InputError(f"--setpoint takes a bare number in the channel's unit, or a column. {error}") from None
 
 
-def _write_plot(path: Path, log: "Log", observed: list[tuple["Channel", "Observation"]]) -> None:
+def _write_plot(path: Path, log: "Log", observed: Observed) -> None:
     from labd.observe.plot import plot
 
     if path.resolve() == log.path.resolve():
@@ -132,13 +135,14 @@ def _write_plot(path: Path, log: "Log", observed: list[tuple["Channel", "Observa
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 
 
-def _as_json(log: "Log", observed: list[tuple["Channel", "Observation"]]) -> str:
+def _as_json(log: "Log", observed: Observed, setpoints: dict[str, str]) -> str:
     channels = {
         channel.name: {"unit": channel.unit, **seen.model_dump(mode="json", exclude={"responses"})}
         for channel, seen in observed
     }
     about = {
         "time": log.time,
+        "setpoints": setpoints,
         "title_rows": log.above,
         "skipped_rows": len(log.skipped),
         "skipped_lines": log.skipped[:100],
@@ -147,7 +151,7 @@ def _as_json(log: "Log", observed: list[tuple["Channel", "Observation"]]) -> str
     return json.dumps({"channels": channels, **about}, indent=2)
 
 
-def _as_text(log: "Log", observed: list[tuple["Channel", "Observation"]]) -> str:
+def _as_text(log: "Log", observed: Observed, setpoints: dict[str, str]) -> str:
     from labd.observe.phrasing import duration, plain
 
     span = max(float(channel.times.max()) for channel, _ in observed)
@@ -156,6 +160,7 @@ def _as_text(log: "Log", observed: list[tuple["Channel", "Observation"]]) -> str
     width = min(max(map(len, names)), 30)
     lines = [f"{name:<{width}}  {seen.text}" for name, (_, seen) in zip(names, observed, strict=True)]
     notes = [f"Readings: {count:,} over {duration(span)}. Time: {log.time}."]
+    notes += [f"Set-point of {name!r}: {column!r}." for name, column in setpoints.items()]
     if log.above:
         notes.append(f"Rows above the table: {log.above}.")
     if log.skipped:

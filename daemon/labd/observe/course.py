@@ -3,20 +3,27 @@
 import math
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from labd.core.observation import Event
 from labd.observe.robust import Floats, mean, rms, runs
-from labd.observe.series import Series
+from labd.observe.series import FEW, Series
 from labd.observe.settling import Approach, follow
 from labd.observe.steps import Step
 from labd.observe.trend import Ramp, end_level, end_rate, find_trend
 
 _POINTS = 32768  # a longer record is averaged down to this many
-_MAJOR = 0.1  # of the range: a step this large starts a new leg
+MAJOR = 0.1  # of the range: a step this large starts a new leg
 _LEGS = 12  # the last so many are followed
 _FEWEST = 5  # readings, to tell rest from motion
+
+
+class _Leg(NamedTuple):
+    part: slice
+    target: float | None = None  # its set-point
+    step: float = 0.0  # the size of the step that began it
 
 
 @dataclass
@@ -39,18 +46,31 @@ def find_course(series: Series, steps: list[Step], oscillation: Event | None, se
     series = series.coarser(size)
     if oscillation and is_ongoing(oscillation, float(series.t[-1])):
         return _under_oscillation(series, course, oscillation)
-    cuts = sorted({step.index // size for step in steps} - {0, len(series)})
+    steps = [step._replace(index=step.index // size) for step in steps if 0 < step.index // size < len(series)]
+    cuts = sorted({step.index for step in steps})
     trend = find_trend(series, cuts)
-    course.moved = trend.moves
-    course.settled = not trend.moves
-    if setpoints is not None:
-        legs = _legs_by_setpoint(setpoints[::size][: len(series)])
-    else:
-        legs = _legs_by_step(series, [step._replace(index=step.index // size) for step in steps])
-    if trend.moves and (setpoints is not None or not trend.ramp):
+    course.moved, course.settled = trend.moves, not trend.moves
+    if not trend.moves:
+        return course if steps or len(series) >= FEW else _from_few(series, course)
+    legs = _legs_by_step(series, steps) if setpoints is None else _legs_by_setpoint(setpoints[::size][: len(series)])
+    # Small steps belong to a drift: without them, a sawtooth that sinks would seem to rise.
+    major = [leg.part.start for leg in legs[1:]] if setpoints is None else cuts
+    ramp = trend.ramp if major == cuts else find_trend(series, major).ramp
+    if setpoints is not None or not ramp or len(legs) > 1:
         _follow_legs(series, course, legs, cuts)
-    if trend.ramp and not course.settled:
-        _drift(course, trend.ramp, float(series.t[-1]))
+    if ramp and not course.settled:
+        _drift(course, ramp, series[legs[-1].part])
+    return course
+
+
+def _from_few(series: Series, course: Course) -> Course:
+    """A few readings without a proven trend show rest only if they lie within a few of the sensor's last digits."""
+    moves = np.sign(series.y[1:] - series.y[:-1])
+    course.moved = bool(abs(moves.sum()) == np.count_nonzero(moves) >= 4)
+    if course.moved or np.ptp(series.y) > 4.5 * series.resolution:
+        course.settled = None
+    if course.moved and abs(series.y[-1] - series.y[-2]) * len(moves) >= np.ptp(series.y):
+        course.rate = float((series.y[-1] - series.y[-2]) / (series.t[-1] - series.t[-2]))  # it is not slowing down
     return course
 
 
@@ -58,10 +78,12 @@ def is_ongoing(oscillation: Event, end: float) -> bool:
     return oscillation.at + (oscillation.duration or 0) + (oscillation.period or 0) >= end
 
 
-def _drift(course: Course, ramp: Ramp, end: float) -> None:
-    course.rate = ramp.rate
-    duration = end - ramp.at
+def _drift(course: Course, ramp: Ramp, series: Series) -> None:
+    """The event has the rate of the whole drift. The course has that of its end, where the two clearly differ."""
+    duration = float(series.t[-1]) - ramp.at
     course.events.append(Event(kind="drift", at=ramp.at, duration=duration, rate=ramp.rate, size=ramp.rate * duration))
+    latest = end_rate(series) or ramp.rate
+    course.rate = latest if 0.1 < abs(latest / ramp.rate - 1) < 1 else ramp.rate
 
 
 def _under_oscillation(series: Series, course: Course, oscillation: Event) -> Course:
@@ -74,50 +96,52 @@ def _under_oscillation(series: Series, course: Course, oscillation: Event) -> Co
     course.settled = False
     course.end = end_level(cycles)
     course.moved = abs(course.end - course.start) > 1.5 * amplitude + 3 * series.noise
-    ramp = find_trend(cycles, []).ramp
-    if ramp and abs(ramp.rate) * (series.t[-1] - ramp.at) > amplitude / 2:
-        _drift(course, ramp, float(series.t[-1]))
+    later = cycles[len(cycles) // 2 :] if len(cycles) >= 12 else cycles  # a warm-up is no drift
+    ramp = find_trend(cycles, []).ramp or find_trend(later, []).ramp
+    if ramp and abs(ramp.rate) * (series.t[-1] - ramp.at) > amplitude:
+        _drift(course, ramp, cycles)
     return course
 
 
-def _legs_by_step(series: Series, steps: list[Step]) -> list[tuple[slice, float | None]]:
-    least = _MAJOR * float(series.y.max() - series.y.min())
-    edges = sorted({0, len(series)} | {step.index for step in steps if abs(step.size) > least})
-    return [(slice(start, stop), None) for start, stop in pairwise(edges)]
+def _legs_by_step(series: Series, steps: list[Step]) -> list[_Leg]:
+    least = MAJOR * float(series.y.max() - series.y.min())
+    sizes = {0: 0.0} | {step.index: step.size for step in steps if abs(step.size) > least}
+    return [_Leg(slice(start, stop), step=sizes[start]) for start, stop in pairwise([*sizes, len(series)])]
 
 
-def _legs_by_setpoint(setpoints: Floats) -> list[tuple[slice, float | None]]:
+def _legs_by_setpoint(setpoints: Floats) -> list[_Leg]:
     """The stretches in which the set-point stood still. If it ends on a ramp, that is a leg without a target."""
     starts, stops = runs(setpoints[1:] == setpoints[:-1])
     held = stops - starts >= _FEWEST - 1
-    legs: list[tuple[slice, float | None]] = [
-        (slice(start, stop + 1), float(setpoints[start]))
+    legs = [
+        _Leg(slice(start, stop + 1), float(setpoints[start]))
         for start, stop in zip(starts[held][-_LEGS:].tolist(), stops[held][-_LEGS:].tolist(), strict=True)
     ]
-    done = legs[-1][0].stop if legs else 0
-    return legs if done == len(setpoints) else [*legs, (slice(done, len(setpoints)), None)]
+    done = legs[-1].part.stop if legs else 0
+    return legs if done == len(setpoints) else [*legs, _Leg(slice(done, len(setpoints)))]
 
 
-def _follow_legs(series: Series, course: Course, legs: list[tuple[slice, float | None]], cuts: list[int]) -> None:
+def _follow_legs(series: Series, course: Course, legs: list[_Leg], cuts: list[int]) -> None:
     """Gather the events of each leg. The last one gives the verdict."""
     approach: Approach | None = None
-    for part, target in legs[-_LEGS:]:
+    # Among many steps that nobody ordered, each pause would pass for settling.
+    for part, target, step in legs if len(legs) <= _LEGS // 2 or legs[0].target is not None else legs[-1:]:
         leg = series[part]
         inner = [cut - part.start for cut in cuts if part.start < cut < part.stop]
         approach = None
         if len(legs) == 1 or (len(leg) >= _FEWEST and find_trend(leg, inner).moves):
-            approach = follow(leg, _origin(series, part.start, course.start, target), target)
+            approach = follow(leg, _origin(series, part.start, course.start, target), target, step)
             course.events += approach.events
             # After a step, a signal that is there at once has not "settled" as well.
             if approach.settled and (target is not None or approach.settled.at > leg.t[0]):
                 course.events.append(approach.settled)
-    last = series[legs[-1][0]]
+    last = series[legs[-1].part]
     if approach is None:
         course.settled = True if len(last) >= _FEWEST else None
         if course.settled and rms(series.y - mean(series.y)) > 3 * rms(last.y - mean(last.y)):
             course.events.append(Event(kind="settled", at=last.t[0], level=mean(last.y)))
         return
-    course.settled, course.clean = approach.settled is not None, approach.clean
+    course.settled, course.clean = approach.settled is not None, approach.clean and len(legs) == 1
     if approach.settled is None:
         course.rate = end_rate(last)
 

@@ -77,7 +77,7 @@ def _interrupts(y: Floats, hits: Mask, value: float, unit: str) -> bool:
         return False
     others = y[~hits]
     repeats = np.count_nonzero(others[1:] == others[:-1]) / (len(others) - 1)
-    brief = 2 if _STOPS_AT_ZERO.fullmatch(unit) else max(3, len(y) / 10)
+    brief = 2 if _STOPS_AT_ZERO.fullmatch(unit) else max(10, len(y) / 10)
     if repeats > 0.95 or np.median(stops - starts) > brief:
         return False  # a set-point, a valve's state, or something that was really switched off
     if value:

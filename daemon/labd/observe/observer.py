@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,15 +11,16 @@ from labd.core.observation import Event, Observation
 from labd.observe.course import find_course
 from labd.observe.dropouts import OVERRANGE, find_dropouts, find_invalid
 from labd.observe.findings import Findings
+from labd.observe.notes import Notes
 from labd.observe.oscillation import find_oscillation
 from labd.observe.responses import find_responses
 from labd.observe.robust import Floats, mean, rms
-from labd.observe.series import Mark, Series, without_repeats
+from labd.observe.series import FEW, Mark, Series, without_repeats
 from labd.observe.spikes import find_spikes
 from labd.observe.steps import find_steps
 from labd.observe.stuck import find_stuck
 from labd.observe.timing import Timeline, find_gaps
-from labd.observe.wording import Notes, describe
+from labd.observe.wording import describe
 
 
 def observe(
@@ -114,7 +116,9 @@ def _without_spikes(seen: Observation, notes: Notes, series: Series) -> Series:
     y[spikes.index] = 0
     seen.value = float(y.sum()) / (len(y) - len(spikes.index))
     y[spikes.index] = series.y[spikes.index] - spikes.size
-    return Series(series.t, y, series.noise, series.resolution)
+    if len(y) < FEW:  # then the spikes have inflated the noise, and a stand-in would hide the resolution
+        return Series.of(np.delete(series.t, spikes.index), np.delete(y, spikes.index))
+    return replace(series, y=y)
 
 
 def _follow(seen: Observation, notes: Notes, series: Series, setpoints: Floats | None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from labd.core.observation import Event
-from labd.observe.robust import FALSE_ALARM, Floats, correlation, mean, median, running_mean, runs
+from labd.observe.robust import Floats, correlation, evidence, mean, median, powers, running_mean, runs, threshold
 from labd.observe.series import Series
 from labd.observe.steps import Step
 
@@ -50,20 +50,17 @@ def _evenly_spaced(t: Floats, y: Floats) -> tuple[Floats, Floats]:
 def _in_window(t: Floats, y: Floats, noise: float) -> Event | None:
     if len(y) < 16 or t[-1] <= t[0]:
         return None
-    x = np.linspace(-1, 1, len(y))
-    trend = np.array([np.ones(len(y)), x, x * x, x * x * x])
-    swing = _residuals(trend[:3], y - y[0])[1]
-    taper = np.minimum(2.5 * (1 - np.abs(x)), 1.0)
+    trend = powers(len(y), 2)
+    swing = _residuals(trend, y - y[0])
+    taper = np.minimum(2.5 * (1 - np.abs(trend[1])), 1.0)
     for frequency, sharpness in _peaks(swing * taper, correlation(swing)):
-        if _is_significant(swing, trend, taper, frequency, sharpness) and (found := _extent(t, y, frequency, noise)):
+        if _is_significant(swing, taper, frequency, sharpness, noise) and (found := _extent(t, y, frequency, noise)):
             return found
     return None
 
 
-def _residuals(terms: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Least squares: the weight of each term, and what is left."""
-    weights = np.linalg.solve(terms @ terms.T, terms @ y)
-    return weights, y - weights @ terms
+def _residuals(terms: Floats, y: Floats) -> Floats:
+    return np.asarray(y - np.linalg.solve(terms @ terms.T, terms @ y) @ terms)
 
 
 def _peaks(tapered: Floats, phi: float) -> Iterator[tuple[float, float]]:
@@ -90,21 +87,21 @@ def _peaks(tapered: Floats, phi: float) -> Iterator[tuple[float, float]]:
             yield (peak + shift) / lines, sharpness
 
 
-def _is_significant(swing: Floats, trend: Floats, taper: Floats, frequency: float, sharpness: float) -> bool:
-    """Fisher's test of one sinusoid, against the noise that is left at its frequency once it is taken out."""
+def _is_significant(swing: Floats, taper: Floats, frequency: float, sharpness: float, noise: float) -> bool:
+    """Whether a sinusoid beats correlated noise, and also what is left near its frequency once it is taken out."""
     count, cycles = len(swing), frequency * len(swing)
     if cycles >= 12 and sharpness > 100:
         return True  # even if its phase wanders, as a limit cycle's does
     angle = 2 * np.pi * frequency * np.arange(count)
-    weights, rest = _residuals(np.vstack((np.cos(angle), np.sin(angle), trend)), swing)
-    phi = correlation(rest)
-    phi = min(phi + (2 + 6 * phi) / count, 0.999)  # fitting takes correlation out of a short record
-    red = float(rest @ rest) / (count - 6) * (1 - phi * phi) / (1 + phi * phi - 2 * phi * math.cos(angle[1]))
+    wave, trend = np.array([np.cos(angle), np.sin(angle)]), powers(count, 3)
+    limit = threshold(150 * count, count - 5)  # frequency and phase are free, and the noise is only estimated
+    if evidence(swing, wave, noise, degree=min(count // 12, 4)) < limit:
+        return False
+    rest = _residuals(np.concatenate((wave, trend)), swing)
     spectrum = np.abs(np.fft.rfft(rest * taper)) ** 2 / float(taper @ taper)
     nearby = mean(spectrum[max(int(cycles / 2), int(cycles) - 8) : min(int(2 * cycles), int(cycles) + 8) + 1])
-    freedom = (count - 6) / 3
-    limit = freedom * math.expm1(math.log(2 * count / FALSE_ALARM) / freedom)
-    return count * float(weights[:2] @ weights[:2]) / 4 > limit * max(red, nearby)
+    explained = _residuals(trend, swing) - rest
+    return float(explained @ explained) > limit * limit * nearby
 
 
 def _extent(t: Floats, y: Floats, frequency: float, noise: float) -> Event | None:

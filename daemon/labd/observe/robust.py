@@ -14,10 +14,11 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 # The chance that one detector finds something in a window of pure noise. Together they stay under 1 %.
-FALSE_ALARM = 0.002
+FALSE_ALARM = 0.001
 
 MAD_TO_SD = 1.4826
 _BLOCK = 8192
+_PHI = np.array([0.0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9, 0.96, 0.995])[:, None, None]  # correlations that noise may have
 
 
 class Line(NamedTuple):
@@ -50,6 +51,7 @@ def robust_sd(deviations: Floats, least: float = 0.0) -> float:
     """
     sizes = np.sort(np.abs(deviations))
     limit = max(3.5 * MAD_TO_SD * float(sizes[len(sizes) // 2]), least)
+    limit = max(limit, 3.8 * rms(sizes[: sizes.searchsorted(limit, "right")]))  # a short record's MAD is often low
     return rms(sizes[: sizes.searchsorted(limit, "right")])
 
 
@@ -62,6 +64,36 @@ def threshold(tries: float, freedom: float) -> float:
     z = NormalDist().inv_cdf(FALSE_ALARM / (2 * max(tries, 1)))
     freedom = max(freedom, 2.5)
     return math.sqrt(freedom * math.expm1(z * z * (freedom - 1.5) / (freedom - 1) ** 2))
+
+
+def evidence(y: Floats, tested: Floats, noise: float, *, degree: int, known: Floats | None = None) -> float:
+    """How much the rows of `tested` explain beyond the rows of `known` and a smooth curve, as a t value.
+
+    This is a likelihood ratio between two Prais-Winsten regressions. Each takes the first-order autoregressive noise
+    and the polynomial, of up to this `degree`, that suit it best by Schwarz's criterion. So a pattern counts only if
+    neither a bend nor correlated noise would have made it.
+    """
+    count, curve = len(y), powers(len(y), degree)
+    rows = np.concatenate((tested, *([] if known is None else [known]), curve, [(y - y[0]) / noise]))
+    if count <= len(rows):
+        return 0.0
+    lagged = rows[:, 1:] @ rows[:, :-1].T
+    gram = rows @ rows.T - _PHI * (lagged + lagged.T) + _PHI**2 * (rows[:, 1:-1] @ rows[:, 1:-1].T)
+    gram += np.eye(len(rows)) * (1e-12 * gram + 1e-12)  # a noiseless signal is fitted exactly
+    price = (1 - _PHI[:, 0] ** 2) ** (-1 / count) * count ** (np.arange(degree, -1, -1) / count)
+
+    def misfit(gram: Floats) -> float:
+        parts = np.linalg.cholesky(gram)[:, -1] ** 2  # what each row explains in turn, and lastly what is left
+        return float((parts[:, : -degree - 2 : -1].cumsum(axis=1) * price).min())
+
+    left, without = misfit(gram), misfit(gram[:, len(tested) :, len(tested) :])
+    return math.sqrt(max(without - left, 0) / max(left / (count - len(rows) + degree), 0.7))
+
+
+@lru_cache(maxsize=64)
+def powers(count: int, degree: int) -> Floats:
+    """The terms of a polynomial over `count` readings, one to a row."""
+    return np.linspace(-1, 1, count) ** np.arange(degree + 1)[:, None]
 
 
 def correlation(residuals: Floats) -> float:

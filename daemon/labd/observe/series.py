@@ -8,6 +8,7 @@ import numpy as np
 
 from labd.observe.robust import Floats, Mask, block_means, excerpt, median, robust_sd
 
+FEW = 12  # readings; with fewer, a bend cannot be told from noise
 _LONGEST_HOLD = 12  # readings; a value that is held for longer is a level of its own
 
 
@@ -60,10 +61,11 @@ def find_resolution(y: Floats) -> float:
         return min(least, float(np.diff(np.unique(y)).min()))
     smallest = sizes < 1.5 * least
     undone = smallest[1:] & smallest[:-1] & (moves[1:] * moves[:-1] < 0) & (where[1:] - where[:-1] <= 3)
-    if undone.any():
-        # One or two blips on a flat line could be either flicker or spikes. Only their size can tell.
-        return least if len(where) > 4 or least <= max(1.0, 0.02 * abs(float(y[0]))) else 0.0
-    return least if smallest.sum() >= 8 and y.max() - y.min() > 3.5 * least else 0.0
+    if (undone.any() and len(where) > 4) or (smallest.sum() >= 8 and y.max() - y.min() > 3.5 * least):
+        return least
+    # A few moves on a flat line could be flicker, or else spikes and steps. Only their size and pace can tell.
+    brief = np.diff(where, prepend=-1, append=len(y) - 1).min() < _LONGEST_HOLD
+    return least if brief and least <= max(1.0, 0.1 * abs(float(y[0]))) and len(where) < len(y) - 1 else 0.0
 
 
 def find_noise(y: Floats, resolution: float) -> float:

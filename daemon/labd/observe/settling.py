@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from labd.core.observation import Event
-from labd.observe.robust import Floats, fit_line, mean, rms, running_mean, threshold
+from labd.observe.robust import Floats, correlation, fit_line, mean, rms, running_mean, threshold
 from labd.observe.series import Series
 
 BAND = 0.05  # settled means staying within this part of the whole move, as in control engineering
@@ -23,19 +23,22 @@ class Approach:
 
 def smoothed(series: Series, detail: float) -> tuple[Floats, float]:
     """The readings averaged just enough to show a change of `detail`, and the noise that is left in them."""
-    reach = int(min((4 * series.noise / max(detail, 1e-150)) ** 2 / 2, len(series) / 30))
+    reach = int(min((4 * series.noise / max(detail, 1e-150)) ** 2 / 2, len(series) / 25))
     return running_mean(series.y, reach), series.noise / math.sqrt(2 * reach + 1)
 
 
-def follow(leg: Series, origin: float, target: float | None) -> Approach:
-    """Follow a signal that is known to move, from the level `origin`. `target` is its set-point, if it has one."""
+def follow(leg: Series, origin: float, target: float | None, step: float) -> Approach:
+    """Follow a signal that is known to move, from the level `origin`, towards its set-point `target` if it has one.
+
+    `step` is the size of the step with which the leg began, or 0.
+    """
     final = mean(leg.y[-max(len(leg) // 10, 3) :])
     reach = max(abs(origin - final), float(leg.y.max()) - final, final - float(leg.y.min()))
     y, noise = smoothed(leg, BAND * reach)
     away = np.abs(y - final)
-    reach = max(abs(origin - final), float(away.max()))
+    reach = max(abs(origin - final), float(away.max()), abs(step))
     wobble = _wobble(leg, y, noise)
-    band = max(BAND * reach, 1.1 * leg.resolution, min(4 * wobble, reach / 4))
+    band = max(BAND * reach, 1.1 * leg.resolution, min(4 * wobble, reach / 3))
     rest = _rest(leg, away, reach, band)
     settled = None if rest is None else Event(kind="settled", at=leg.t[rest], level=final)
     goal = final if target is None else target
@@ -50,7 +53,7 @@ def follow(leg: Series, origin: float, target: float | None) -> Approach:
     )
     # Coming to rest beyond the set-point is an offset; only a peak beyond that is an overshoot.
     if size - (max((final - goal) * math.copysign(1, move), 0) if settled else 0) < least:
-        return Approach(settled, clean=size < least or settled is not None)
+        return Approach(settled, clean=least < abs(move) / 10 and (size < least or settled is not None))
     if target is None and size > abs(move):
         return Approach(settled)  # an excursion, which has little to do with where it ended
     overshoot = Event(kind="overshoot", at=leg.t[peak], size=math.copysign(size, move), level=y[peak])
@@ -60,25 +63,30 @@ def follow(leg: Series, origin: float, target: float | None) -> Approach:
 
 def _wobble(leg: Series, y: Floats, noise: float) -> float:
     """The scatter of the smoothed readings near the end, which holds slow noise as well as fast."""
-    tail = slice(-max(len(y) // 4, 3), None)
-    return max(fit_line(leg.t[tail], y[tail]).scatter, noise)
+    tail = slice(-max(len(y) // 3, 3), None)
+    fast = (leg.y - running_mean(leg.y, len(y) // 20 + 2))[tail]
+    phi = min(correlation(fast), 0.6)
+    # Averaging takes out less of correlated noise than of white.
+    left = min(rms(fast), 2 * leg.noise) * min(noise / leg.noise * math.sqrt((1 + phi) / (1 - phi)) * 1.2, 1)
+    return max(fit_line(leg.t[tail], y[tail]).scatter, noise, left)
 
 
 def _rest(leg: Series, away: Floats, reach: float, band: float) -> int | None:
     """The reading from which it stays in the band, provided that it has been seen to stop and not just to pass."""
-    t = leg.t
     outside, far = (away > band).nonzero()[0], (away >= reach / 2).nonzero()[0]
-    rest = int(outside[-1]) + 1 if len(outside) else 0
+    rest, halfway = int(outside[-1]) + 1 if len(outside) else 0, int(far[-1]) if len(far) else 0
     if len(leg) - rest < 4:
         return None
-    closing = float(t[rest] - t[far[-1] if len(far) else 0])  # the time taken over the second half of the way
-    resting = float(t[-1] - t[rest])
+    # It may die away. In the later half of the time since it was halfway, a ramp would cover a quarter of its move.
+    tail = leg[-max((len(leg) - halfway) // 2, 4) :]
+    line, span = fit_line(tail.t, tail.y), float(tail.t[-1] - tail.t[0])
+    if abs(line.slope) * span <= max(1.4 * BAND * reach, min(2.5 * line.error * span, reach / 4)):
+        return rest if 3 * (len(leg) - rest) >= rest - halfway else None
+    # Or it may stop dead, as a volume does when the pump stops.
     tail = leg[-max((len(leg) - rest) // 2, 4) :]
-    line = fit_line(tail.t, tail.y)
-    if (abs(line.slope) - 2 * line.error) * closing > 1.5 * band:
-        return None
-    flat = rms(tail.y - line.level) < 1.5 * leg.noise and abs(line.slope) < 3 * line.error + 1e-300
-    return rest if resting >= (0.2 if flat else 0.6) * closing else None
+    line, closing = fit_line(tail.t, tail.y), float(leg.t[rest] - leg.t[halfway])
+    flat = rms(tail.y - line.level) < 1.5 * leg.noise and (abs(line.slope) + 2 * line.error) * closing < reach / 8
+    return rest if flat and 5 * (len(leg) - rest) >= rest - halfway else None
 
 
 def _ringing(t: Floats, error: Floats, least: float) -> Event | None:

@@ -4,6 +4,7 @@ A Hampel filter names suspects. Each is then compared with the mean of its neigh
 this signal best: a long one in white noise, the nearest two where the noise is correlated or the signal bends.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,9 @@ from labd.observe.robust import (
     Floats,
     Indices,
     blocks,
+    fit_line,
+    mean,
+    median,
     mirrored,
     robust_sd,
     running_median,
@@ -19,12 +23,12 @@ from labd.observe.robust import (
     runs,
     threshold,
 )
-from labd.observe.series import Series
+from labd.observe.series import FEW, Series
 
 WIDEST = 3  # readings
 _SUSPECT = 3.0  # times the noise
 _REACHES = (1, 4, 12, 40)
-_NEAR = np.array([side * step for side in (-1, 1) for step in range(1, 11)])
+_NEAR = 10  # readings on each side that show how rough the signal is there
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ _NONE = Spikes(np.empty(0, np.intp), np.empty(0))
 def find_spikes(series: Series) -> Spikes:
     if len(series) < 5:
         return _NONE
+    if len(series) < FEW and len((found := _odd_one_out(series)).index):
+        return found
     index, size = [], []
     for block, own in blocks(len(series), 2 * _REACHES[-1]):
         found = _in_block(series[block], len(series))
@@ -57,9 +63,24 @@ def find_spikes(series: Series) -> Spikes:
     return Spikes(np.concatenate(index), np.concatenate(size))
 
 
+def _odd_one_out(series: Series) -> Spikes:
+    """Grubbs's test against a line through the others. Among few readings, a spike would inflate the noise itself."""
+    x, y, count = series.t - mean(series.t), series.y, len(series)
+    odd = int(np.abs(y - median(y)).argmax())
+    others = np.arange(count) != odd
+    line = fit_line(x[others], y[others])
+    lever = float(x[odd]) - mean(x[others])
+    size = float(y[odd]) - line.level - line.slope * lever
+    scatter = max(line.scatter, 0.4 * series.resolution, 1e-9 * abs(size), 1e-100)
+    doubt = math.sqrt(1 + 1 / (count - 1) + lever * lever / max(float(x[others] @ x[others]), 1e-100))
+    sure = abs(size) > max(threshold(count, count - 3) * scatter * doubt, 1.5 * series.resolution)
+    return Spikes(np.array([odd]), np.array([size])) if sure else _NONE
+
+
 def _in_block(series: Series, total: int) -> Spikes:
     y = series.y - series.y[0]
-    excess = _excess(y, series.noise)
+    level = _levelled(y, series.noise)
+    excess = level - running_median(level, min(WIDEST, (len(y) - 1) // 2))
     suspect = np.abs(excess) > max(_SUSPECT * series.noise, 1.5 * series.resolution)
     if not suspect.any():
         return _NONE
@@ -69,20 +90,32 @@ def _in_block(series: Series, total: int) -> Spikes:
     for start, stop in zip(starts[lasting], stops[lasting], strict=True):
         suspect[start:stop] = False
     index = suspect.nonzero()[0]
+    # Beside a step, a reading is far from one side only.
+    sides = _around(np.where(suspect, level - excess, level), index, 2 * WIDEST).mean(axis=2)
+    apart = ((level[index, None] - sides) * np.sign(excess[index, None])).min(axis=1)
+    suspect[index[apart <= _SUSPECT * series.noise]] = False
+    index = suspect.nonzero()[0]
     if not len(index):
         return _NONE
     size, error = _against_neighbours(series, y, np.where(suspect, y - excess, y), index)
-    sure = (np.abs(size) > threshold(total, 0.8 * len(y) - 1) * error) & (size * excess[index] > 0)
+    # One reading is the least evidence that any event has, so spikes get four shares of the false alarms.
+    sure = (np.abs(size) > threshold(total / 4, 0.8 * len(y) - 5) * error) & (size * excess[index] > 0)
     return Spikes(index[sure], size[sure])
 
 
-def _excess(y: Floats, noise: float) -> Floats:
-    """How far each reading lies from the running median. A steep slope would hide a spike, so it is taken out first."""
+def _around(y: Floats, index: Indices, reach: int) -> Floats:
+    """For each index, so many readings before it and as many after, mirrored at the ends."""
+    near = np.abs(index[:, None, None] + np.array([[-1], [1]]) * np.arange(1, reach + 1)) % (2 * len(y) - 2)
+    return np.asarray(y[np.minimum(near, 2 * len(y) - 2 - near)])
+
+
+def _levelled(y: Floats, noise: float) -> Floats:
+    """The readings without their steep slopes, which would hide a spike from the median."""
     moves = y[1:] - y[:-1]
     if np.count_nonzero(np.abs(y[4:] - y[:-4]) > 6 * noise) > min(2, len(y) - 5):
         slopes = running_median(moves, 4)
         y = y - running_sum(np.where(np.abs(slopes) > noise, slopes, 0.0))
-    return y - running_median(y, min(WIDEST, (len(y) - 1) // 2))
+    return y
 
 
 def _against_neighbours(series: Series, y: Floats, patched: Floats, index: Indices) -> tuple[Floats, Floats]:
@@ -91,19 +124,19 @@ def _against_neighbours(series: Series, y: Floats, patched: Floats, index: Indic
     reaches = [reach for reach in _REACHES if reach < count / 2]
     pad = reaches[-1]
     sums = running_sum(mirrored(patched, pad))
-    near = np.abs(index[:, None] + _NEAR) % (2 * count - 2)
-    near = np.minimum(near, 2 * count - 2 - near)
     at_end = (index == 0) | (index == count - 1)
+    paired = (np.diff(index, prepend=-2) == 1) | (np.diff(index, append=-2) == 1)
     sizes, errors = [], []
     for reach in reaches:
         around = sums[pad + reach + 1 : pad + reach + 1 + count] - sums[pad - reach : pad - reach + count]
         expected = (around - patched) / (2 * reach)
         usual = max(robust_sd(y - expected, 1.5 * series.resolution), 0.85 * series.noise)
         # Where the signal is rougher than elsewhere, its own neighbourhood sets the scale.
-        local = np.sqrt(np.square((patched - expected)[near]).sum(axis=1) / len(_NEAR))
-        error = np.hypot(np.where(local > 1.4 * usual, 1.3 * local, usual), 0.25 * series.resolution)
+        local = np.sqrt(np.square(_around(patched - expected, index, _NEAR)).mean(axis=(1, 2)))
+        error = np.where(local > 1.4 * usual, 1.3 * local, usual)
         sizes.append((y - expected)[index])
-        errors.append(np.where(at_end, error * (2.5 if reach == 1 else 1.3), error))
+        # A reading at an end, or beside another suspect, lacks its best neighbour.
+        errors.append(np.where(at_end | paired, error * (2.5 if reach == 1 else 1.3), error))
     # A longer reach wins a near tie, since its prediction holds less of the neighbours' noise.
     best = (np.array(errors) * np.array([[1 + 0.1 / reach] for reach in reaches])).argmin(axis=0)
     return np.choose(best, sizes), np.choose(best, errors)

@@ -1,7 +1,7 @@
 """Steps: abrupt changes of level that last.
 
-Moving sums (MOSUM) of several widths propose change points. Each sum is judged against its own spread along the record,
-which allows for correlated noise. Proposals that are not abrupt are then pruned, the least convincing first. The search
+Moving sums (MOSUM) of several widths propose change points. A proposal stands if a jump there explains the readings
+around it better than a curve in correlated noise does; the others are pruned, the least convincing first. The search
 is repeated on coarser copies, because in a long record a change that takes fifty readings is a step too.
 """
 
@@ -13,14 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labd.observe.robust import Floats, blocks, mean, median, robust_sd, running_sum, runs, threshold
+from labd.observe.robust import MAD_TO_SD, Floats, blocks, evidence, mean, median, running_sum, runs, threshold
 from labd.observe.series import Series
 
 _WIDTHS = (1, 2, 4, 8, 16)
-_SIDE = 12  # readings on each side that show a step's shape
+_AROUND = 60  # readings on each side that show the noise around a step
+_SIDE = 12  # readings on each side that show its levels
 _SHORTEST = 3  # readings at one level
-_COARSEST = 150  # points; so a step takes at most about 3 % of the record
-_MOST = 1500  # proposals are examined, the strongest
+_COARSEST = 120  # points; so a step takes at most about 3 % of the record
+_TRIES = 4  # for each reading, as there are several scales and the noise is only estimated
+_MOST = 1000  # proposals are examined, the strongest
 
 
 class Step(NamedTuple):
@@ -41,12 +43,13 @@ def find_steps(series: Series) -> list[Step]:
         return []
     found = _at_one_scale(series)
     size = 1
-    while len(series) >= 4 * _COARSEST:
-        series, size = series.coarser(4), size * 4
+    while (factor := min(len(series) // _COARSEST, 4)) > 1:
+        series, size = series.coarser(factor), size * factor
         known = [step.index for step in found]
         for step in _at_one_scale(series):
             index, margin = step.index * size, 4 * size
-            if bisect.bisect(known, index - margin) == bisect.bisect(known, index + margin):
+            inside = _SIDE <= step.index <= len(series) - _SIDE  # near an end, a curve cannot be told from a step
+            if inside and bisect.bisect(known, index - margin) == bisect.bisect(known, index + margin):
                 found.append(step._replace(index=index))
         found.sort()
     return found
@@ -71,14 +74,14 @@ def _at_one_scale(series: Series) -> list[Step]:
 
 
 def _propose(series: Series, total: int) -> Iterator[_Proposal]:
-    """The peak of each stretch in which a moving sum stands out."""
+    """The peak of each stretch in which a moving sum stands out from its own spread along the record."""
+    bar = threshold(total / 100, 1000)  # low, since proposals are judged afterwards
     for width, first, contrast, gain in _contrasts(series.y):
-        limit = threshold(2 * total, 1.5 * len(contrast) / (width + 0.5))
-        least = max(0.85 * series.noise * gain, 1.5 * series.resolution / limit)
-        if contrast.max() - contrast.min() < limit * least:
+        least = max(0.85 * series.noise * gain * bar, 1.2 * series.resolution)
+        if contrast.max() - contrast.min() < least:
             continue
         contrast = np.abs(contrast - median(contrast))
-        limit *= max(robust_sd(contrast, series.resolution), least)
+        limit = max(bar * MAD_TO_SD * median(contrast), least)
         if contrast.max() > limit:
             for start, stop in zip(*runs(contrast > limit), strict=True):
                 peak = int(start + contrast[start:stop].argmax())
@@ -94,7 +97,7 @@ def _contrasts(y: Floats) -> Iterator[tuple[int, int, Floats, float]]:
         means = (sums[width:] - sums[:-width]) / width
         change = means[width:] - means[:-width]
         yield width, width, change, math.sqrt(2 / width)
-        if width in (2, 8, 16) and 16 * width <= len(y):
+        if width in (2, 8) and 16 * width <= len(y):
             # The same less the slope on both sides, for a step on a curve.
             bent = change[width:-width] - (change[: -2 * width] + change[2 * width :]) / 2
             yield width, 2 * width, bent, math.sqrt(5 / width)
@@ -114,32 +117,57 @@ def _place(y: Floats, proposal: _Proposal, low: int, high: int) -> int:
 def _prune(series: Series, places: list[int]) -> list[Step]:
     """Drop the worst proposal and judge its neighbours afresh, until all that remain are steps."""
     edges = [0, *places, len(series)]
-    judged = [_judge(series, *edges[slot : slot + 3]) for slot in range(len(places))]
-    while judged and (worst := min(judged))[0] < 1:
+    judged = [_judge(series, edges, slot + 1) for slot in range(len(places))]
+    tries = _TRIES * len(series)
+    # Where there are many steps, one more is less of a surprise (Benjamini and Hochberg's rule).
+    while judged and (worst := min(judged))[0] < threshold(tries / len(judged), 100) / threshold(tries, 100):
         slot = judged.index(worst)
         del judged[slot], edges[slot + 1]
         for near in (slot - 1, slot):
             if 0 <= near < len(judged):
-                judged[near] = _judge(series, *edges[near : near + 3])
-    return [step for _, step in judged]
+                judged[near] = _judge(series, edges, near + 1)
+    return [_whole(series, edges, slot, step) for slot, (_, step) in enumerate(judged, 1)]
 
 
-def _judge(series: Series, low: int, index: int, high: int) -> tuple[float, Step]:
-    """How much the change at `index` looks like a step, where 1 is just enough, by fitting a line with a jump in it."""
-    y = series.y
-    before, after = y[max(index - _SIDE, low) : index], y[index : min(index + _SIDE, high)]
-    # The reading on each side of the change may be part of it.
-    skip = int(min(len(before), len(after)) > 4)
-    left, right = before[: len(before) - skip], after[skip:]
-    x = np.concatenate([np.arange(len(side)) - (len(side) - 1) / 2 for side in (left, right)])
-    residuals = np.concatenate((left - mean(left), right - mean(right)))
-    slope = float(x @ residuals) / float(x @ x)
-    residuals -= slope * x
-    scatter = max(math.sqrt(float(residuals @ residuals) / (len(x) - 3)), 0.8 * series.noise)
-    if abs(slope) < 2 * scatter / math.sqrt(float(x @ x)):
-        slope = 0.0
-    size = mean(right) - mean(left) - slope * (len(x) / 2 + 2 * skip)
-    sudden = (float(after[0] + after[1] - before[-1] - before[-2]) / 2 - 2 * slope) * math.copysign(1, size)
-    least = max(2.8 * scatter, 1.5 * series.resolution, 2 * abs(slope))
-    score = min(abs(size) / least, sudden / max(0.45 * abs(size), 2 * scatter))
-    return score, Step(index, size, mean(right) - slope * (len(right) - 1) / 2)
+def _judge(series: Series, edges: list[int], slot: int) -> tuple[float, Step]:
+    """How much the change at `edges[slot]` looks like a step, where 1 is just enough."""
+    y, index = series.y, edges[slot]
+    step, onward = _measure(series, edges, slot, 1)
+    # A curve that sets off sharply is no step: it goes on as fast as it began.
+    score = abs(step.size) / max(1.5 * series.noise, 2.2 * series.resolution, 5 * onward)
+    if score < 1:
+        return score / 2, step
+    start, stop = max(index - _AROUND, 0), min(index + _AROUND, len(y))
+    others = [edge for edge in edges[bisect.bisect(edges, start) : bisect.bisect_left(edges, stop)] if edge != index]
+    jumps = (np.arange(start, stop) >= np.array([*others, index])[:, None]).astype(np.float64)
+    found = evidence(y[start:stop], jumps[-1:], series.noise, degree=min((stop - start) // 10, 6), known=jumps[:-1])
+    return found / threshold(_TRIES * len(y), stop - start - len(jumps) - 3), step
+
+
+def _whole(series: Series, edges: list[int], slot: int, step: Step) -> Step:
+    """The step with its shoulders, where it takes several readings."""
+    wider, _ = _measure(series, edges, slot, 4)
+    return wider if (wider.size - step.size) * math.copysign(1, step.size) > 8 * series.noise else step
+
+
+def _measure(series: Series, edges: list[int], slot: int, skip: int) -> tuple[Step, float]:
+    """The step without `skip` readings on each side, which may be part of it, and how fast the signal goes on."""
+    low, index, high = edges[slot - 1 : slot + 2]
+    before, after = series.y[max(index - _SIDE, low) : index][::-1], series.y[index : min(index + _SIDE, high)]
+    skip = min(skip, max(min(len(before), len(after)) - 4, 0))
+    (old, old_pace), (new, new_pace) = _edge(before[skip:], series.noise), _edge(after[skip:], series.noise)
+    shared = sorted((new_pace, -old_pace, 0.0))[1]  # the slope that both sides have
+    size = new - old - shared * (2 * skip + 1)
+    return Step(index, size, new), max(new_pace * math.copysign(1, size), -old_pace * math.copysign(1, size))
+
+
+def _edge(side: Floats, noise: float) -> tuple[float, float]:
+    """The level at the first of these readings and the change per reading there, from as many as lie on a line."""
+    while True:
+        x, level = np.arange(len(side)) - (len(side) - 1) / 2, mean(side)
+        rest, spread = side - level, float(x @ x)
+        pace = float(x @ rest) / spread
+        if len(side) < 6 or float(rest @ rest) - pace * pace * spread < 4 * len(side) * noise * noise:
+            break
+        side = side[: len(side) // 2]
+    return (level + pace * float(x[0]), pace) if abs(pace) * math.sqrt(spread) > 3 * noise else (level, 0.0)

@@ -1,11 +1,11 @@
 """Whether a signal goes anywhere, or only wanders as correlated noise does; and if it does, whether in a straight line."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from labd.observe.robust import Floats, correlation, fit_line, mean, robust_sd, threshold
+from labd.observe.robust import Floats, evidence, fit_line, mean, robust_sd, threshold
 from labd.observe.series import Series
 
 # Shapes that are tried, on a time axis from 0 to 1: ramps that begin at these times, and approaches with these lags.
@@ -46,8 +46,8 @@ def find_trend(series: Series, steps: list[int]) -> Trend:
     residuals = y - weights[best] * shapes[best]
     explained = abs(float(weights[best])) * math.sqrt(norms[best])
     size = abs(float(weights[best]))
-    fits = size > max(1.5 * series.noise, 1.2 * series.resolution) and _beats_noise(series, explained, residuals)
-    if not fits and not _beats_random_walk(series, y, steps):
+    fits = size > max(1.5 * series.noise, 1.2 * series.resolution) and _beats_noise(series, y, shapes[best])
+    if not fits and not _beats_random_walk(series, steps):
         return Trend(False)
     if best >= len(_ONSETS) or float(residuals @ residuals) > (2 if fits else 0.15) * explained**2:
         return Trend(True)
@@ -55,32 +55,30 @@ def find_trend(series: Series, steps: list[int]) -> Trend:
     return Trend(True, ramp if _keeps_going(series[steps[-1] if steps else 0 :], ramp) else None)
 
 
-def _beats_noise(series: Series, explained: float, residuals: Floats) -> bool:
-    """A t-test of the best shape, with the noise taken to be first-order autoregressive."""
-    count = len(residuals)
-    phi = correlation(residuals)
-    # A short record understates the correlation, the more so once a trend is taken out of it.
-    phi += (2 + 5 * phi) / count + 1.2 * math.sqrt((1 - phi * phi) / count)
-    if phi >= 1:
-        return False
-    scatter = max(math.sqrt(float(residuals @ residuals) / (count - 2)), 0.8 * series.noise)
-    inflation = (1 + phi) / (1 - phi)
-    return explained > threshold(6, round(count / inflation) + 4) * scatter * math.sqrt(inflation)
+def _beats_noise(series: Series, y: Floats, shape: Floats) -> bool:
+    # Noise that is correlated over much of the window mimics a trend far more often than Student's t allows for.
+    return evidence(y, shape[None], series.noise, degree=0) > threshold(5 * min(len(y), 100), len(y) - 1)
 
 
-def _beats_random_walk(series: Series, y: Floats, steps: list[int]) -> bool:
+def _beats_random_walk(series: Series, steps: list[int]) -> bool:
     """Whether it ever covers more ground than a random walk of its own moves could, which outruns any other noise."""
-    moves = y[1:] - y[:-1]
     if steps:
-        moves[np.array(steps) - 1] = 0
-        y = np.concatenate(([0.0], moves.cumsum()))
-    extent = float(y.max() - y.min())
-    limit = threshold(len(y), 0.6 * len(y) + 1)
-    if extent < max(limit * series.noise * 2, 2.5 * series.resolution):
-        return False
-    stride = max(robust_sd(moves[1:] - moves[:-1], 2.5 * series.resolution) / math.sqrt(2), 1.4 * series.noise)
-    lags = [2**power for power in range(1, (len(y) - 1).bit_length())] + [len(y) - 1]
-    return any(float(np.abs(y[lag:] - y[:-lag]).max()) > limit * stride * math.sqrt(lag) for lag in lags)
+        moves = np.diff(series.y, prepend=series.y[0])
+        moves[steps] = 0
+        series = replace(series, y=moves.cumsum())
+    while True:
+        y = series.y
+        limit = threshold(len(y), 0.6 * len(y) + 1)
+        if y.max() - y.min() < max(limit * series.noise * 2, 2.5 * series.resolution):
+            return False
+        bends = y[2:] - 2 * y[1:-1] + y[:-2]
+        stride = max(robust_sd(bends, 2.5 * series.resolution) / math.sqrt(2), 1.4 * series.noise)
+        lags = [2**power for power in range(1, (len(y) - 1).bit_length())] + [len(y) - 1]
+        if any(float(np.abs(y[lag:] - y[:-lag]).max()) > limit * stride * math.sqrt(lag) for lag in lags):
+            return True
+        if len(y) < 80:
+            return False
+        series = series.coarser(4)  # fast noise lengthens the stride, and averaging takes it out
 
 
 def _keeps_going(series: Series, ramp: Ramp) -> bool:
@@ -93,7 +91,13 @@ def _keeps_going(series: Series, ramp: Ramp) -> bool:
         pace = line.slope * math.copysign(1, ramp.rate)
         if not abs(ramp.rate) / 2 - doubt <= pace <= 2 * abs(ramp.rate) + doubt:
             return False
-    return True
+    return not _has_stopped(series, ramp.rate)
+
+
+def _has_stopped(series: Series, rate: float) -> bool:
+    """Whether the very last move falls far short of this rate, which a fit to several readings is slow to show."""
+    expected = rate * float(series.t[-1] - series.t[-2]) if len(series) > 1 else 0.0
+    return abs(expected) > 12 * series.noise and float(series.y[-1] - series.y[-2]) / expected < 0.1
 
 
 def end_level(series: Series, *, first: bool = False) -> float:
@@ -106,20 +110,21 @@ def end_level(series: Series, *, first: bool = False) -> float:
         if abs(line.slope) > 2 * line.error:
             level += line.slope * (float(t[0]) - mean(t[:count]))
         if line.scatter < 1.5 * series.noise and abs(level - y[0]) < 2.5 * series.noise:
-            return min(max(level, float(y[:count].min())), float(y[:count].max()))
+            level = min(max(level, float(y[:count].min())), float(y[:count].max()))
+            return level if abs(level - y[0]) > 1e-3 * series.noise else float(y[0])  # no rounding error in a zero
         count //= 2
     return float(y[0])
 
 
 def end_rate(series: Series) -> float | None:
     """The rate at the end, per s, from the fewest last readings that show one clearly."""
-    count = min(max(len(series) // 10, 4), len(series))
-    while count <= max(len(series) // 2, 4):
-        t, y = series.t[-count:], series.y[-count:]
-        line = fit_line(t, y)
-        change = abs(line.slope * float(t[-1] - t[0]))
-        clear = abs(line.slope) > 4 * line.error or change > 8 * line.scatter
-        if clear and change > max(3 * series.noise, 1.5 * series.resolution):
-            return line.slope
+    count = max(len(series) // 10, 4)
+    while True:
+        tail = series[-count:]
+        line = fit_line(tail.t, tail.y)
+        change = abs(line.slope * float(tail.t[-1] - tail.t[0]))
+        if change > max(3 * series.noise, 1.5 * series.resolution, 4 * line.scatter):
+            return None if _has_stopped(series, line.slope) else line.slope
         count *= 2
-    return None
+        if count > len(series):
+            return None

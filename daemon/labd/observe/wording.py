@@ -1,14 +1,13 @@
 """The line of text. Every finding offers a clause with a rank, and the best that fit are put in reading order."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import IntEnum
 
 from labd.core.observation import Event, EventKind, Observation
-from labd.observe.course import Course, is_ongoing
+from labd.observe.course import MAJOR, is_ongoing
+from labd.observe.notes import Notes
 from labd.observe.phrasing import Scale, duration, figures, plain, tokens
-from labd.observe.robust import mean, rms
-from labd.observe.series import Series
+from labd.observe.series import FEW
 
 MAX_TOKENS = 60
 
@@ -23,32 +22,6 @@ class Rank(IntEnum):
 
 
 Clause = tuple[Rank, str]
-
-
-@dataclass
-class Notes:
-    """What the text needs beyond the observation's own fields."""
-
-    unit: str
-    span: float  # s
-    counts: dict[EventKind, int] = field(default_factory=dict)  # of all events, listed or not
-    lost: bool = False  # the last reading is invalid
-    first: float | None = None  # the first reading, if it is out of line
-    last: float | None = None
-    moved: bool = False
-    clean: bool = False
-    low: float = 0.0  # this and the rest are of the signal without its spikes
-    high: float = 0.0
-    low_at: float = 0.0
-    high_at: float = 0.0
-    scatter: float = 0.0
-
-    def take(self, series: Series, course: Course) -> None:
-        low, high = series.y.argmin(), series.y.argmax()
-        self.low, self.low_at = float(series.y[low]), float(series.t[low])
-        self.high, self.high_at = float(series.y[high]), float(series.t[high])
-        self.scatter = rms(series.y - mean(series.y))
-        self.moved, self.clean = course.moved, course.clean
 
 
 def describe(seen: Observation, notes: Notes) -> str:
@@ -74,6 +47,11 @@ class _Account:
         for event in seen.events:
             self.events.setdefault(event.kind, []).append(event)
         self.swing = next((e for e in self.of("oscillation") if is_ongoing(e, notes.span)), None)
+        self.steps = [event for event in self.of("step") if abs(event.size or 0) > MAJOR * self.extent]
+        if len(self.steps) == 1 and seen.responses:
+            self.steps = []  # the response tells it
+        # A few levels with nothing between them, as a set-point has, are best told one by one.
+        self.staircase = not notes.moved and not self.swing and 0 < len(self.steps) == len(self.of("step")) <= 3
 
     def of(self, kind: EventKind) -> list[Event]:
         return self.events.get(kind, [])
@@ -87,8 +65,8 @@ class _Account:
             return
         yield Rank.HEADLINE, self.headline(seen.start, seen.end)
         yield from self.responses()
-        yield from self.excursions(seen.start, seen.end)
-        yield from self.steps()
+        if not self.staircase:
+            yield from self.shape()
         yield from self.state()
         yield from self.setpoint()
         yield from self.faults()
@@ -106,10 +84,20 @@ class _Account:
             return f"{valid} readings: first {scale.number(start)}, last {scale.level(end)}"
         if self.swing and not notes.moved:
             return f"mean {scale.level(value)}"
+        if self.staircase:
+            levels = ", ".join(f"{scale.number(step.level or 0)} at {duration(step.at)}" for step in self.steps)
+            return f"stepped from {scale.level(start)} to {levels}"
         if not notes.moved and not self.of("step"):
-            word = "steady at" if notes.scatter < 2 * self.noise else "wandering about"
-            return f"{word} {scale.level(value)} (sd {figures(notes.scatter, 2)})"
+            if valid < FEW and seen.settled is None and notes.last is None:
+                spread = f"sd {figures(notes.scatter, 2)}, last {scale.number(end)}"
+                return f"{valid} readings: mean {scale.level(value)} ({spread})"
+            if notes.scatter < 2 * self.noise:
+                return f"steady at {scale.level(value)} (sd {figures(notes.scatter, 2)})"
+            between = f"{scale.number(notes.low)} and {scale.level(notes.high)}"
+            return f"wandering between {between}, now {scale.number(end)}"
         if abs(end - start) < max(3 * self.noise, self.extent / 10) and not self.of("drift"):
+            if abs(end - start) < 2 * self.noise:
+                return f"began and ended at {scale.level(end)}"
             return f"began at {scale.number(start)} and ended at {scale.level(end)}"
         verb = "rose" if end > start else "fell"
         return f"{verb} from {scale.number(start)} to {scale.level(end)}"
@@ -122,29 +110,23 @@ class _Account:
             back = "" if response.recovered is None else f", recovered in {duration(response.recovered)}"
             yield Rank.STATE, text + back
 
-    def excursions(self, start: float, end: float) -> Iterator[Clause]:
-        """Highs and lows that the start and the end do not show, and that no other clause does."""
-        notes = self.notes
-        if self.seen.responses or not (notes.moved or len(self.of("step")) > 1):
-            return
-        least = max(self.extent / 8, 6 * self.noise, 2 * (self.swing.amplitude or 0) if self.swing else 0)
-        told = [event.level or 0.0 for event in self.of("overshoot")[-1:]]
-        found = []
-        if notes.high - max(start, end, *told) > least:
-            found.append((notes.high_at, "peak", notes.high))
-        if min(start, end, *told) - notes.low > least:
-            found.append((notes.low_at, "low", notes.low))
-        for at, word, level in sorted(found):
-            yield Rank.MAJOR, f"{word} {self.scale.number(level)} at {duration(at)}"
-
-    def steps(self) -> Iterator[Clause]:
-        if steps := self.of("step"):
+    def shape(self) -> Iterator[Clause]:
+        """What happened between the start and the end, where no other clause tells it."""
+        notes, steps = self.notes, self.steps
+        rank = Rank.MAJOR if self.seen.offset is None else Rank.MINOR  # with a set-point, they were ordered
+        if 0 < len(steps) <= 2:
+            yield rank, ("step " if len(steps) == 1 else "steps ") + " and ".join(map(self.sized, steps))
+        elif steps:
             largest = max(steps, key=lambda event: abs(event.size or 0))
-            rank = Rank.MAJOR if abs(largest.size or 0) > self.extent / 5 else Rank.ASIDE
-            if len(steps) == 2 and rank == Rank.MAJOR:
-                yield rank, "steps " + " and ".join(map(self.sized, steps))
-            else:
-                yield rank, self.counted("step", self.sized(largest))
+            yield rank, f"{len(steps)} steps (largest {self.sized(largest)})"
+        elif notes.flat_until and not self.swing and not self.seen.responses:
+            yield Rank.MINOR, f"flat until {duration(notes.flat_until)}"
+        if self.seen.responses or not (notes.moved or steps):
+            return
+        for turn in notes.turns:
+            told = any(abs(turn.level - (event.level or 0)) < self.extent / 8 for event in self.of("overshoot")[-1:])
+            if not told and not (self.swing and self.extent < 6 * (self.swing.amplitude or 0)):
+                yield Rank.MAJOR, f"{turn.word} {self.scale.number(turn.level)} at {duration(turn.at)}"
 
     def state(self) -> Iterator[Clause]:
         seen, scale = self.seen, self.scale
@@ -160,16 +142,16 @@ class _Account:
         if seen.rate is not None:
             rate = scale.rate(seen.rate, self.notes.span)
             verb = "rising" if seen.rate > 0 else "falling"
-            yield Rank.STATE, f"drifting, still {verb} {rate}" if self.swing else f"still {verb} {rate}"
+            yield Rank.STATE, f"mean {verb} {rate}" if self.swing else f"still {verb} {rate}"
         elif seen.settled is False and not self.swing:
             yield Rank.STATE, "not settled"
         elif seen.settled and self.of("settled") and all(r.recovered is None for r in seen.responses):
             yield Rank.STATE, f"settled after {duration(self.of('settled')[-1].at)}"
-        elif seen.settled and self.of("step"):
-            yield Rank.MINOR, "steady since"
+        elif seen.settled and self.steps:
+            yield Rank.MINOR, "then steady"
         if overshoots := self.of("overshoot"):
             yield Rank.MAJOR, f"overshoot {scale.size(overshoots[-1].size or 0)} at {duration(overshoots[-1].at)}"
-        elif self.notes.clean and seen.settled:
+        elif self.notes.clean and seen.settled and not self.notes.turns:
             yield Rank.ASIDE, "no overshoot"
 
     def setpoint(self) -> Iterator[Clause]:
@@ -208,9 +190,13 @@ class _Account:
             yield Rank.MAJOR, f"first reading was {self.scale.number(notes.first)}"
         elif len(spikes) > (notes.last is not None):
             largest = max(spikes, key=lambda event: abs(event.size or 0))
-            share = abs(largest.size or 0) / max(self.extent, 1e-300)
-            if share > 0.02:  # against a large move, a smaller one is not worth the reader's time
-                yield Rank.MAJOR if share > 0.15 else Rank.MINOR, self.counted("spike", self.sized(largest))
+            size = abs(largest.size or 0)
+            large = sum(abs(event.size or 0) > size / 2 for event in spikes)
+            text = self.counted("spike", self.sized(largest))
+            if 1 < large < len(spikes) / 2:
+                text = text.replace("(largest", f"({large} large, up to")
+            if size > self.extent / 50:  # against a large move, a smaller one is not worth the reader's time
+                yield Rank.MAJOR if size > MAJOR * self.extent else Rank.MINOR, text
 
     def gaps(self) -> Iterator[Clause]:
         if gaps := self.of("gap"):
@@ -218,7 +204,7 @@ class _Account:
             length = longest.duration or 0
             where = f"{duration(abs(length))} at {duration(longest.at)}"
             if length < 0:
-                yield Rank.MAJOR, f"clock went back {where}"
+                yield Rank.STATE, f"clock went back {where}"
             else:
                 rank = Rank.MAJOR if length > self.notes.span / 20 else Rank.ASIDE
                 yield rank, self.counted("gap", f"of {where}" if len(gaps) == 1 else where)

@@ -121,10 +121,12 @@ def _commonest(table: Table, column: str) -> str:
 def _read_elapsed(table: Table, column: str, unit: str | None) -> tuple[Floats, str]:
     values = table.numbers(column)
     values[~np.isfinite(values)] = np.nan
+    in_cells = (cells.quantity(_commonest(table, column), ".") or (0, ""))[1]
+    if not in_cells:  # then "30 mg/L" is a note, and no time
+        values[np.strings.strip(table.text(column), "0123456789.,+-eE '") != ""] = np.nan
     known = values[~np.isnan(values)]
     if not len(known):
         raise table.error(0, f"{table.text(column)[0][:40]!r} under {column!r} is not a time; check --time")
-    in_cells = (cells.quantity(_commonest(table, column), ".") or (0, ""))[1]
     unit = unit or _unit_in(column) or _unit_in(in_cells) or _unit_by_size(table, column, known)
     seconds = values * _UNITS[unit or "s"][0]
     if unit == "d" and known.max() <= 1:

@@ -68,6 +68,7 @@ class Custody:
     def _claim(self, owner: str, run: str | None, claims: frozenset[str]) -> Session:
         self.extend(session := Session(owner, run, frozenset(), self._bench.recorder), claims)
         self._bench.sessions[owner] = session
+        session.save()
         return session
 
     def extend(self, session: Session, claims: frozenset[str]) -> None:

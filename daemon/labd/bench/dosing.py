@@ -162,6 +162,8 @@ class Dosing:
             raise delivery.refusal
         if delivery.refusal and not transfer.reason:
             raise Failed(f"{transfer.pump} refused to start: {delivery.refusal}")
+        if transfer.status == "uncertain" and act.manual:  # a run is held for it
+            raise Failed(f"{self.describe(transfer)}. {SETTLE}")
         if transfer.status == "done" and (delivery.stalled or delivery.stopped_by_hand):
             # Neither is tried again unseen: it may be a clog, or a person who had a reason.
             what = "stalled" if delivery.stalled else "was stopped at the instrument"

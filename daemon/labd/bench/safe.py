@@ -8,7 +8,6 @@ from functools import partial
 from labd.bench.instrument import Instrument
 from labd.bench.recorder import Recorder
 from labd.bench.tasks import Background
-from labd_drivers.errors import DriverError
 from labd_drivers.line import urgent
 
 PATIENCE = 6.0  # s after which an instrument is reported as unconfirmed; the tries go on
@@ -104,9 +103,7 @@ class SafeState:
                     await commands[0]()
                 commands.pop(0)
             except Exception as error:  # not even a bug in a plug-in's driver may end the tries
-                instrument.failed(
-                    error if isinstance(error, DriverError) else DriverError(f"its driver failed: {error!r}")
-                )
+                instrument.failed(error)
                 await asyncio.sleep(RETRY_GAPS[min(tries, len(RETRY_GAPS) - 1)])
                 tries += 1
         del self.pending[instrument.name]

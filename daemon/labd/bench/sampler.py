@@ -8,7 +8,6 @@ from labd.bench.channels import Channels
 from labd.bench.instrument import Instrument
 from labd.core.units import Quantity
 from labd_drivers.base import Compensated
-from labd_drivers.errors import DriverError
 
 # On a shared line each try at a dead instrument costs its neighbours a time-out.
 DEAD_RETRY = 5.0  # s
@@ -40,8 +39,8 @@ class Sampler:
             if instrument.config.sensor and isinstance(driver, Compensated):
                 await self._compensate(instrument, instrument.config.sensor)
             return await driver.read()
-        except DriverError as error:
-            instrument.failed(error)
+        except Exception as raised:  # a plug-in's bug makes one instrument unreadable, and no more
+            error = instrument.failed(raised)
             if was_down and len(self._instruments) > 1:
                 self._next_try[instrument] = asyncio.get_running_loop().time() + DEAD_RETRY
             return dict.fromkeys(instrument.config.channels, error.code.replace("_", " "))

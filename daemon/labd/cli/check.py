@@ -76,10 +76,18 @@ def _check_lab(lab: "Lab", state: Path, found: _Findings) -> None:
 
 def _check_experiment(experiment: "Experiment", store: "Store | None", found: _Findings) -> None:
     from labd.agent import sharing, warm_start
+    from labd.bench.stock import Bounds
+    from labd.experiment.forecast import forecast
+    from labd.service.service import bench_name
 
     simulated = experiment.lab.simulated is not None
     found.document |= {"experiment": experiment.name, "kind": experiment.kind, "decider": experiment.decider}
     found.lines.append(f"{experiment.path} is a valid {experiment.kind}; decider: {experiment.decider}.")
+    levels = store.recall(bench_name(experiment.lab)).get("levels", {}) if store else {}
+    known = {name: Bounds(*levels.get(name, (each.volume,) * 2)) for name, each in experiment.lab.containers.items()}
+    expected = forecast(experiment, known)
+    found.document["forecast"] = expected.as_json()
+    found.lines += expected.lines()
     if experiment.file.warm_start:
         earlier = warm_start.earlier_trials(experiment, store, simulated=simulated)
         found.lines.append(f"It has a {warm_start.describe(experiment, earlier)}.")

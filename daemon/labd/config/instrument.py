@@ -83,7 +83,7 @@ class Checks(Section):
 class Tuning(Section):
     """The PI loop behind `heat` with `control`. The defaults suit a flask on a hotplate."""
 
-    gain: float = Field(4, gt=0)  # K of set-point for each K of error
+    gain: float = Field(3, gt=0)  # K of set-point for each K of error
     lag: Seconds = 120  # for which the vessel goes on warming after the heater eases off
 
 

@@ -83,11 +83,14 @@ class Conductor:
         run.details["instruments"] = {name: bench.instruments[name].identity for name in self.experiment.needs}
         run.details["calibrations"] = bench.calibrations.listed()
         bench.recorder.listeners.append(self._notice)
+        bench.recorder.save(bench.store.runs, run.id, run)  # reaches the disk with the session, or not at all
         await self._runner.open()
         session = self._runner.session
         session.on_over = lambda: self._main.call_soon_threadsafe(self._work.cancel)
         if session.over:
             raise session.over
+        if not continuing and run.status == Status.PAUSED:  # while it was starting
+            session.hold(PAUSE, run.reason, "`labd resume` lets it go on.")
         if silent:
             session.hold("unreachable", f"cannot reach {missing}", LOOK, cold=True)
         bench.recorder.emit(

@@ -182,8 +182,8 @@ class Queue:
         def work() -> None:
             if session := self._bench.sessions.get(run.id):
                 session.hold(PAUSE, f"paused by {actor}", "`labd resume` lets it go on.", actor=actor)
-            elif run.id in self.active:
-                raise InputError(f"{run.id} is just starting; try again in a moment")
+            elif run.status.ended:
+                raise InputError(f"{run.id} has ended")
             else:
                 set_status(self._bench, run, Status.PAUSED, f"paused by {actor}")
                 self._bench.recorder.emit(

@@ -14,7 +14,7 @@ PORT_CAUSES = (
     ),
     (
         ("no such file", "no such device", "cannot find the file", "no usb serial adapter"),
-        "there is no such port: check that the adapter is plugged in, and its name in the list of ports",
+        "there is no such port: check that the adapter is plugged in, and its name in `labd ports`",
     ),
     (("share the serial number",), "two ports have this USB serial number: name the port by its path"),
     (("refused",), "nothing is listening there: check the host, the port number and that the server is running"),
@@ -64,7 +64,8 @@ def _by_bytes(request: bytes, received: bytes) -> str:
         return "the request came straight back: the cable is in the wrong socket, or the adapter echoes"
     if _is_text(received):
         return "something answered in another protocol: check `driver`, `address` and that this is the right port"
-    if _is_text(bytes(byte & 0x7F for byte in received)):  # a parity bit read as an eighth data bit
+    one_parity = len({byte.bit_count() % 2 for byte in received}) == 1
+    if one_parity and _is_text(bytes(byte & 0x7F for byte in received)):  # a parity bit read as an eighth data bit
         return "the parity or the number of data bits is wrong: the instrument seems to send 7 bits with parity"
     return "the reply is garbled: the baud rate is probably wrong, or two instruments share an address"
 

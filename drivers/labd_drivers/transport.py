@@ -163,7 +163,7 @@ class _Serial:
         if port.startswith("usb://"):
             port = find_usb(port.removeprefix("usb://"))
         if "://" not in port and str(Path(port).resolve()).startswith("/dev/pts/"):
-            settings = SerialSettings(baud=settings.baud)  # a pty refuses parity the second time that it is opened
+            settings = settings.model_copy(update={"bits": 8, "parity": "N"})  # a pty refuses others when reopened
         self._serial = serial.serial_for_url(
             port,
             baudrate=settings.baud,

@@ -1,4 +1,4 @@
-"""The examples in docs/instruments.md do what they say."""
+"""The examples in docs/instruments.md, and the trace in docs/commissioning.md, do what they say."""
 
 import ast
 import asyncio
@@ -11,17 +11,18 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from labd_drivers import Line, instrument
+from labd_drivers import instrument
 from labd_drivers.registry import BUILT_IN, driver_class
-from labd_drivers.trace import Replay
 from labd_simulators import ContainerSpec, InstrumentSpec, Simulation
 from tests.drivers.harness import run
 
-PAGE = (Path(__file__).parents[2] / "docs/instruments.md").read_text(encoding="utf-8")
+PAGE, COMMISSIONING = (
+    (Path(__file__).parents[2] / f"docs/{name}.md").read_text("utf-8") for name in ("instruments", "commissioning")
+)
 
 
-def examples(language):
-    return [text for found, text in re.findall(r"```(\w*)\n(.*?)```", PAGE, re.DOTALL) if found == language]
+def examples(language, page=PAGE):
+    return [text for found, text in re.findall(r"```(\w*)\n(.*?)```", page, re.DOTALL) if found == language]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux ptys")
@@ -53,9 +54,9 @@ def test_the_script_doses_over_a_real_port():
 
 def test_the_trace_replays(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("balance.trace").write_text(examples("")[0])
-    names = {"Replay": Replay, "Line": Line, "instrument": instrument}
-    run(eval(compile(examples("python")[1], "instruments.md", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names))
+    Path("bench.trace").write_text(examples("text", COMMISSIONING)[-1])
+    names = {}
+    run(eval(compile(examples("python", COMMISSIONING)[0], "page", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names))
     assert names["balance"].line.generation == 1
 
 

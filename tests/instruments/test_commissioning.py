@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import re
 import socket
 from contextlib import ExitStack
@@ -61,10 +62,10 @@ def test_every_driver_is_identified_and_read_and_its_trace_replays(tmp_path):
         before = look(outputs)
         found = check(lab, "--json", "--trace", trace)
         assert look(outputs) == before
-        with Path(found["balance"]["port"]).open("rb") as pty:
-            import termios
-
-            _, _, flags, _, speed, *_ = termios.tcgetattr(pty)
+        termios = pytest.importorskip("termios")
+        pty = os.open(found["balance"]["port"], os.O_RDONLY | os.O_NOCTTY)
+        _, _, flags, _, speed, *_ = termios.tcgetattr(pty)
+        os.close(pty)
         assert (speed, flags & termios.CSTOPB) == (termios.B2400, termios.CSTOPB)
     assert {each["driver"] for each in found.values()} == set(BUILT_IN)
     assert found["plate"]["identity"] == "IKA RCT digital"

@@ -19,6 +19,7 @@ BROKEN = {
 name = "labd-flawed"
 version = "1"
 entry-points."labd.actions" = {flawed = "missing_actions"}
+entry-points."labd.simulators" = {buggy = "missing_simulator:Relay"}
 [project.entry-points."labd.drivers"]
 unloadable = "missing_driver:Pump"
 unfinished = "labd_drivers:Heater"
@@ -90,6 +91,11 @@ def test_broken_actions_spoil_only_an_experiment_that_needs_them(tmp_path):
     assert any("labd-flawed" in warning for warning in labd_json("check", **there)["warnings"])
     said = command("check", "it.yaml", code=2, **there).stderr
     assert re.search("it.yaml:2: .*unknown action 'dilute'.*labd-flawed.*missing_actions", said)
+
+
+def test_a_simulator_that_cannot_be_loaded_is_named_with_its_package(tmp_path):
+    there = install(tmp_path, BROKEN | {"lab.yaml": "instruments: {relay: {driver: buggy, port: a}}"})
+    assert re.search("labd-flawed.*missing_simulator", command("sim", "--out", "out.yaml", code=2, **there).stderr)
 
 
 def test_stop_reaches_the_other_instruments_and_check_names_the_bugs(tmp_path):

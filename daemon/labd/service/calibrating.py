@@ -27,6 +27,13 @@ BALANCE_FLICKER = 0.002  # g
 
 async def calibrate(service: Service, actor: str, step: Step) -> Progress:
     """Raises InputError before anything is done, Refused, or Failed; the earlier calibration then stays."""
+    done = await _step(service, actor, step)
+    if service.simulated:  # the command line finds a daemon by its folder, whichever lab file was meant
+        done.message += " This bench is simulated."
+    return done
+
+
+async def _step(service: Service, actor: str, step: Step) -> Progress:
     bench, call = service.bench, service.thread.call
     if step.forget:
         return await call(lambda: _forget(bench, actor, step))

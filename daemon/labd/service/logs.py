@@ -18,6 +18,7 @@ LEVELS = {
     **dict.fromkeys(["status", "released"], logging.DEBUG),
     **dict.fromkeys(["hold", "uncertain", "refused", "alarm", "link_lost", "disturbed", "parked"], logging.WARNING),
     **dict.fromkeys(["low_stock", "disk_low", "fallback", "alert_failed"], logging.WARNING),
+    **dict.fromkeys(["result_refused", "calibration_void", "shared_lost"], logging.WARNING),
     **dict.fromkeys(["trip", "unconfirmed", "disk_failing"], logging.ERROR),
 }
 NEVER_DROPPED = ("trip", "cleared", "submitted", "run_started", "run_continued", "run_ended", "step", "trial", "action")
@@ -75,6 +76,7 @@ def configure(*, quiet: bool = False) -> None:
     asked = logging.getLevelNamesMapping().get(os.environ.get("LABD_LOG", "").upper())
     level = asked or (logging.ERROR if quiet else logging.INFO)
     handler = _StandardError()
+    handler.setLevel(level)
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             foreign_pre_chain=[structlog.stdlib.add_logger_name],
@@ -91,7 +93,7 @@ def configure(*, quiet: bool = False) -> None:
     if level > logging.DEBUG:
         handler.addFilter(_Throttle())
     # Below `warning`, libraries tell of every request, with its URL and sometimes its headers.
-    logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("labd").setLevel(level)
     logging.captureWarnings(True)
     structlog.configure(

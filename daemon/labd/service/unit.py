@@ -20,14 +20,12 @@ def unit_file(lab: Lab, user: str, listen: str, credentials: list[str]) -> str:
     path = Path(lab.document.file).absolute()
     text = (resources.files("labd.service") / "labd.service").read_text("utf-8").split("\n\n", 1)[1]
     names = [name for name in dict.fromkeys([*lab.alerts.variables, *credentials]) if f"Credential={name}:" not in text]
-    inbox = f"ReadWritePaths={_quoted(f'-{path.parent / Path(lab.inbox).expanduser()}')}\n" if lab.inbox else ""
     changes = {
         "User=labd": f"User={user}",
         "LABD_LAB=/etc/labd/lab.yaml": _quoted(f"LABD_LAB={path}"),
         "/opt/labd/bin/labd": f"{_quoted(sys.executable)} -P -m labd",
         "127.0.0.1:9410": listen,
         "\n# Serial ports": "".join(map(_CREDENTIAL.format, names)) + "\n# Serial ports",
-        "PrivateTmp=": f"{inbox}PrivateTmp=",
     }
     return re.sub("|".join(map(re.escape, changes)), lambda found: changes[found[0]], text)
 

@@ -15,6 +15,8 @@ _SUBJECTS = {
     "disk_failing": "",
     "disk_low": "",
     "lease_over": "",
+    "result_refused": "file",
+    "calibration_void": "instrument",
 }
 _ONE_FOR_EACH_RUN = ("run_ended", "run_continued", "parked", "fallback")
 OUTLAST_A_RESTART = ("trip", "hold", "uncertain", "question")  # a start finds the others anew

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from labd.config.lab import Lab
 from labd.core.secrets import scrub
 from labd.core.text import figure, span
+from labd.records.outcome import amount
 from labd.service.alerts.causes import hold_of, stands
 from labd.service.alerts.contacts import Message, Severity
 from labd.service.status import BenchStatus, InstrumentStatus
@@ -31,6 +32,8 @@ _WORDS = {
     "lease_over": ("Lease over", "It put those instruments into their safe state."),
     "link_lost": ("Link lost", "It keeps trying. An interlock that cannot see fires after the lab's `grace`."),
     "low_stock": ("Low stock", "It goes on, and holds a run before a trial that the stock does not cover."),
+    "result_refused": ("Result refused", "It did not take the value, and goes on waiting for one."),
+    "calibration_void": ("Calibration void", "It goes on, with that instrument uncorrected."),
     "disk_low": ("Disk nearly full", "It goes on, and deletes nothing. Once the disk is full nothing new starts."),
     "fallback": ("Model failed", "It goes on without the model where it can."),
     "run_continued": ("Run continued", "After a restart it took the run up where it had stopped."),
@@ -96,6 +99,8 @@ def _block(part: Part, status: BenchStatus, lab: Lab) -> str:
         f"Confirmed: {_confirmation(instruments, doubtful)}",
         f"Time: {_GO if doubtful else _time_left(event, status, lab)}",
     ]
+    if event.kind in ("trip", "unconfirmed", "hold") and (temperatures := _temperatures(status, lab)):
+        lines.append(f"Now: {temperatures}.")
     if (remedy := event.data.get("remedy")) and stands(event, status):
         lines.append(f"What to do: {_line(remedy)}")
     return "\n".join(lines)
@@ -125,8 +130,18 @@ def _confirmation(instruments: dict[str, InstrumentStatus], doubtful: list[str])
     elif silent:
         verdict = f"not by {', '.join(silent)}, which does not answer now"
     else:
-        verdict = "yes" if going else "yes, by reading back: labd is neither heating nor pumping"
+        verdict = "yes" if going else "yes, by reading back from the instruments"
     return "; ".join([verdict, *going]) + "."
+
+
+def _temperatures(status: BenchStatus, lab: Lab) -> str:
+    """Those by which the heaters are judged: an instrument can say that it is off, and go on heating."""
+    said = []
+    for sensor in dict.fromkeys(filter(None, (lab.instruments[name].sensor for name in lab.having("heater")))):
+        instrument, key = sensor.split(".")
+        reading = status.instruments[instrument].channels[key]
+        said.append(f"{sensor} is {'unreadable' if reading.value is None else amount(reading.value, reading.unit)}")
+    return ", ".join(said)
 
 
 def _time_left(event: Event, status: BenchStatus, lab: Lab) -> str:
@@ -142,6 +157,8 @@ def _time_left(event: Event, status: BenchStatus, lab: Lab) -> str:
     if limits:
         return "; ".join(f"{what} in {span(max(at - status.at, 0))}" for at, what in sorted(limits)) + "."
     match event.kind:
+        case "trip" if event.data["cause"] == "heater":
+            return f"{_GO} A heater with a stuck relay confirms that it is off, and goes on heating."
         case "trip" | "uncertain":
             return "No deadline: it stays so until someone clears it."
         case "disk_failing" | "link_lost":

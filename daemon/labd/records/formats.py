@@ -13,7 +13,7 @@ from labd.records.tables import Kind, Table
 
 ROW_GROUP = 50_000
 # Where a spreadsheet may start a cell: one that expects semicolons or tabs splits there, and ignores our quotes.
-_FORMULA = re.compile(r"(^|[;\t\r\n])(?=\"?[=+\-@＝＋－＠])|^(?=[\t\r\n]|\s+[=+\-@])")
+_FORMULA = re.compile(r"^(?=[\t\r\n]|\s+[=+\-@])|(?<![^;\t\r\n])(?=\"?[=+\-@＝＋－＠])")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 
 
@@ -24,7 +24,7 @@ def iso(utc: float) -> str:
 @lru_cache(maxsize=256)
 def _inert(text: str) -> str:
     """An apostrophe goes before whatever a spreadsheet would take for a formula."""
-    return text if _NUMBER.fullmatch(text) else _FORMULA.sub(lambda found: f"{found[0]}'", text)
+    return text if _NUMBER.fullmatch(text) else _FORMULA.sub("'", text)
 
 
 def write_csv(table: Table, path: Path) -> int:

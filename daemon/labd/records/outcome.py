@@ -79,7 +79,9 @@ def _bench(store: Store, run: Run) -> str:
     elif not run.started:
         return "It has not touched the bench"
     else:
-        state = "Its instruments were left in the safe state" if run.status.ended else "It still has its instruments"
+        state = (
+            "Its instruments were left in the safe state" if run.status.ended else "Its instruments are still in use"
+        )
     doubtful = store.transfers.count("bench = ? AND owner = ? AND status = 'uncertain'", run.bench, run.id)
     if doubtful:
         state += f"; {counted(doubtful, 'uncertain dose')} to settle with `labd clear`"

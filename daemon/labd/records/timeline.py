@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
+from labd.core.observation import Event
 from labd.core.reading import Reading
 from labd.core.text import span
 from labd.observe import observe
@@ -47,7 +48,7 @@ class Timeline:
     def __init__(self, store: Store, run: Run, trials: list[Trial], start: float, end: float) -> None:
         self._store, self._run, self._start, self._end = store, run, start, max(end, start + 1)
         self._trials = [trial for trial in trials if trial.started < self._end and (trial.ended or self._end) > start]
-        self._axis = clock_axis(start, self._end)
+        self._axis, self._column = clock_axis(start, self._end), (self._end - start) / COLUMNS
 
     def charts(self) -> list[Chart]:
         doses, holds, charts = self._doses(), list(self._holds()), []
@@ -117,14 +118,15 @@ class Timeline:
             foot = (chart.y.low, chart.y.low + (chart.y.high - chart.y.low) * 0.06)
             chart.box("bad", (bad[0].at, bad[-1].at), f"{channel} at {clock(bad[0].at)}: {bad[0].reason}", foot)
         if trace.name not in COMMANDED and (good := _points(extremes)):
-            for at, what, text in self._observed(trace):
-                level = good[min(bisect_left(good, (at - 0.001,)), len(good) - 1)][1]
-                chart.mark("fault" if what in FAULTS else "event", at, level, f"{channel} at {clock(at)}: {text}")
+            for at, event in self._observed(trace):
+                at, level = _on_line(good, at, event, self._column)
+                text = f"{channel} at {clock(at)}: {_worded(event, level, trace.series.unit)}"
+                chart.mark("fault" if event.kind in FAULTS else "event", at, level, text)
 
     def _stretches(self, outline: Outline) -> Iterator[list[Reading]]:
         """Runs of good readings and of bad ones. A line is never drawn across a time with no readings."""
         usual = statistics.median([b - a for a, b in pairwise(outline.times)] or [0])
-        longest = 5 * max(usual, (self._end - self._start) / COLUMNS)
+        longest = 5 * max(usual, self._column)
         for _, alike in groupby(outline.extremes, lambda reading: reading.value is None):
             stretch: list[Reading] = []
             for reading in alike:
@@ -134,7 +136,7 @@ class Timeline:
                 stretch.append(reading)
             yield stretch
 
-    def _observed(self, trace: _Trace) -> Iterator[tuple[float, str, str]]:
+    def _observed(self, trace: _Trace) -> Iterator[tuple[float, Event]]:
         """Trial by trial: over several, the observer would take the trials themselves for an oscillation."""
         times, levels, unit = trace.outline.times, trace.outline.levels, trace.series.unit
         many = len(self._trials) > OBSERVED_TRIALS
@@ -144,13 +146,7 @@ class Timeline:
                 at = times[first] + event.at
                 cut_off = event.kind == "spike" and at >= times[last - 1]  # by the trial's end, so it cannot be told
                 if not cut_off and (event.kind in FAULTS or not many):
-                    facts = (
-                        event.size and f"{event.size:+.3g} {'K' if unit == 'degC' else unit}",
-                        event.level is not None and f"at {amount(event.level, unit)}",
-                        event.period and f"period {span(event.period)}",
-                        event.duration and f"for {span(event.duration)}",
-                    )
-                    yield at, event.kind, ", ".join([event.kind, *(str(fact) for fact in facts if fact)])
+                    yield at, event
 
     def _doses(self) -> list[tuple[float, str]]:
         rows = self._store.database.execute(
@@ -175,6 +171,26 @@ class Timeline:
             elif (hold := begun.pop(event.data["key"], None)) and event.at > self._start:
                 yield hold.at, event.at, hold.message
         yield from ((hold.at, self._end, hold.message) for hold in begun.values())
+
+
+def _on_line(points: list[tuple[float, float]], at: float, event: Event, column: float) -> tuple[float, float]:
+    """In the means of a long run the observer knows a spike only roughly, so that is put on its own reading."""
+    first, after, last = (bisect_left(points, (time,)) for time in (at - 2 * column, at - 0.001, at + 2 * column))
+    if event.kind == "spike" and first < last:
+        return max(points[first:last], key=lambda point: point[1] * (event.size or 1))
+    return at, points[min(after, len(points) - 1)][1]
+
+
+def _worded(event: Event, level: float, unit: str) -> str:
+    if event.kind == "spike":
+        return f"spike to {amount(level, unit)}"
+    facts = (
+        event.size and f"{event.size:+.3g} {'K' if unit == 'degC' else unit}",
+        event.level is not None and f"at {amount(event.level, unit)}",
+        event.period and f"period {span(event.period)}",
+        event.duration and f"for {span(event.duration)}",
+    )
+    return ", ".join([event.kind, *(str(fact) for fact in facts if fact)])
 
 
 def _points(readings: list[Reading]) -> list[tuple[float, float]]:

@@ -99,7 +99,7 @@ element("sign-in").addEventListener("submit", (event) => {
 });
 element("sign-out").addEventListener("click", signOut);
 addEventListener("hashchange", () => {
-  reveal = address().has("trial") ? "readings" : address().size === 1 && address().has("run") ? "run" : null;
+  reveal = address().has("trial") ? "readings" : address().size === 1 && address().has("run") ? "outcome" : null;
   followAddress();
 });
 // A phone that wakes up shows old values until its first answer comes.

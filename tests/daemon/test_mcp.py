@@ -59,7 +59,7 @@ def test_actions_pass_the_same_gate_and_journal(daemon, call):
     assert "0.1 mL" in first.content[0].text
     assert call("dose", **DOSE).structured_content == first.structured_content == daemon.post("actions/dose", **DOSE)
     assert "key" in refusal(call("dose", pump="feed", volume="1 mL"))
-    assert "key" in refusal(call("together", actions=[{"dose": {"pump": "feed", "volume": "1 mL"}}]))
+    assert "needs a `key`" in refusal(call("together", background=[{"dose": {"pump": "feed", "volume": "1 mL"}}]))
     assert "5 mL" in refusal(call("dose", pump="feed", volume="6 mL", key="b"))
     assert "unit" in refusal(call("heat", heater="plate", to=60))
     assert (daemon.look(dosed), daemon.look(heating)) == (0.1, set())

@@ -1,0 +1,234 @@
+"""Measures the daemon from outside: how soon a stop is on the wire, cold starts, and what it uses when idle.
+
+    python -m benchmarks.daemon [stop] [start] [idle] [--stops 40] [--seconds 30] [--json]
+
+The daemon is a process of its own, and its instruments are simulated in this one, on ptys, in real time. A stop is timed
+from just before `POST /api/v1/stop` connects until the last of ten heaters and pumps has received its stop command, at a
+random moment in a run. An eleventh, a Julabo, is reported apart: its protocol asks for 250 ms between two commands.
+"""
+
+import argparse
+import json
+import math
+import random
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from labd.config.lab import parse_lab
+from labd.service.client import Client
+from labd.service.simulation import served
+from tests.support.command import LABD, environment, eventually
+from tests.support.daemon import daemon_process, in_thread
+from tests.support.model import Fault, ModelServer
+
+STOP_MS, START_S, IDLE_PERCENT, MEMORY_MB = 100, 0.5, 2, 200
+STOP_COMMANDS = {
+    "ika": rb"STOP_1",
+    "eurotherm": rb"[\x06\x10]\x00\xc7",
+    "julabo": rb"(?i)out_mode_05 0",
+    "new-era": rb"STP",
+    "atlas-pump": rb"X\r",
+    "harvard": rb"stop",
+}
+HEATERS = {"h1": "ika", "h2": "ika", "h3": "ika", "h4": "eurotherm", "bath": "julabo"}
+PUMPS = {"p1": "new-era", "p2": "new-era", "p3": "new-era", "p4": "atlas-pump", "p5": "atlas-pump", "p6": "harvard"}
+HEAT = [{"together": {"background": [{"heat": {"heater": name, "to": "30 degC"}} for name in HEATERS]}}]
+DOSES = [{"dose": {"pump": name, "volume": "2 mL", "rate": "1 mL/min"}} for name in PUMPS]
+CAMPAIGN = {
+    "parameters": {name: {"min": 0, "max": 1} for name in "abcdef"},
+    "setup": HEAT,
+    "procedure": [{"measure": {"channel": "h1.temperature", "duration": "1 min", "name": "warmth"}}],
+    "goal": {"maximize": "warmth"},
+}
+LOADS = {  # what the daemon is doing: the experiment, and the run's status meanwhile
+    "six doses": ({"setup": HEAT, "procedure": [{"together": {"background": DOSES}}]}, "acting"),
+    "a model call": (CAMPAIGN | {"agent": {"decider": "model"}}, "thinking"),
+    "an optimiser fit": (CAMPAIGN | {"agent": {"decider": "optimizer"}, "warm_start": ["earlier.csv"]}, "thinking"),
+}
+
+
+def ten_instruments() -> str:
+    containers = {name: {"capacity": "2 L", "volume": "500 mL"} for name in ("stock", *(f"{h}_flask" for h in HEATERS))}
+    instruments: dict[str, dict[str, Any]] = {
+        name: {"driver": driver, "vessel": f"{name}_flask", "limits": {"temperature": "100 degC"}}
+        for name, driver in HEATERS.items()
+    }
+    for name, driver in PUMPS.items():
+        syringe = {} if driver == "atlas-pump" else {"diameter": "26.59 mm"}
+        instruments[name] = {
+            "driver": driver,
+            "source": "stock",
+            "into": "h1_flask",
+            "limits": {"dose": "5 mL"},
+        } | syringe
+    instruments = {name: each | {"port": f"/dev/{name}"} for name, each in instruments.items()}
+    return f"containers: {json.dumps(containers)}\ninstruments: {json.dumps(instruments)}\n"
+
+
+def ten_channels() -> str:
+    sensor = "driver: modbus-sensor, channels: {temperature: {register: 0, scale: 0.1, unit: degC}}"
+    return "poll: 1 s\ninstruments:\n" + "".join(f"  s{n}: {{port: /dev/s{n}, {sensor}}}\n" for n in range(10))
+
+
+@contextmanager
+def daemon_on(lab: str) -> Iterator[tuple[Any, Any]]:
+    """A daemon, and the simulation at the other end of its ports."""
+    with tempfile.TemporaryDirectory() as folder, in_thread(served(parse_lab(lab))) as ((simulation, _, text), _):
+        Path(folder, "lab.yaml").write_text(text)
+        with daemon_process(Path(folder, "lab.yaml"), Path(folder, "state")) as daemon:
+            yield daemon, simulation
+
+
+def listen_for_stops(simulation: Any) -> dict[str, float]:
+    """When each instrument first received its stop command, since the result was last emptied."""
+    heard: dict[str, float] = {}
+
+    def tapped(name: str, command: bytes, receive: Callable[[bytes, float], Any]) -> Callable[[bytes, float], Any]:
+        def tap(data: bytes, now: float) -> Any:
+            if re.search(command, data):
+                heard.setdefault(name, time.perf_counter())
+            return receive(data, now)
+
+        return tap
+
+    for name, driver in (HEATERS | PUMPS).items():
+        port = simulation.ports[f"/dev/{name}"]
+        port.receive = tapped(name, STOP_COMMANDS[driver], port.receive)
+    return heard
+
+
+def write_earlier_trials(path: Path, chance: random.Random) -> None:
+    points = [[chance.random() for _ in range(6)] for _ in range(400)]
+    rows = [[*point, 30 + sum(math.sin(5 * x) for x in point) + chance.gauss(0, 0.1)] for point in points]
+    path.write_text("\n".join(["a,b,c,d,e,f,warmth (degC)", *(",".join(map(str, row)) for row in rows)]))
+
+
+def stops(count: int) -> dict[str, Any]:
+    chance, found = random.Random(0), {}
+    with (
+        ModelServer(lambda request: Fault("hang")) as model,
+        daemon_on(ten_instruments() + model.section()) as (daemon, simulation),
+    ):
+        client, heard = Client(daemon.state, "benchmark"), listen_for_stops(simulation)
+        write_earlier_trials(daemon.state.with_name("earlier.csv"), chance)
+
+        def one(experiment: dict[str, Any], status: str) -> dict[str, float] | None:
+            """Milliseconds for each instrument; None if the load had ended before the stop."""
+            asked = len(model.requests)
+            run = client.post(f"runs?file={daemon.state.with_name('x.yaml')}", json.dumps(experiment).encode())["run"]
+            daemon.until(run, status)
+            if status == "acting":
+                eventually(lambda: len(simulation.world.running) == len(PUMPS))
+            elif experiment["agent"]["decider"] == "model":
+                eventually(lambda: len(model.requests) > asked)
+            time.sleep(chance.uniform(0, 1 if status == "acting" else 0.5))
+            loaded = client.get("status")["runs"][0]["status"] == status
+            time.sleep(chance.uniform(0, 0.02))  # the daemon must not be fresh from answering
+            heard.clear()
+            began = time.perf_counter()
+            if unconfirmed := client.post("stop")["unconfirmed"]:
+                raise SystemExit(f"not confirmed: {unconfirmed}")
+            took = {name: 1000 * (heard[name] - began) for name in HEATERS | PUMPS}
+            daemon.until(run)
+            client.post("clear")
+            return took if loaded else None
+
+        for load, (experiment, status) in LOADS.items():
+            timed: list[dict[str, float]] = []
+            for _ in range(3 * count):
+                if len(timed) < count and (took := one(experiment, status)):
+                    timed.append(took)
+            baths, last = [each.pop("bath") for each in timed], sorted(max(each.values()) for each in timed)
+            found[load] = {
+                "stops": len(timed),
+                "first_ms": statistics.median(min(each.values()) for each in timed),
+                "median_ms": statistics.median(last),
+                "p99_ms": last[math.ceil(0.99 * len(last)) - 1],
+                "slowest": max(((ms, name) for each in timed for name, ms in each.items()))[1],
+                "julabo_ms": max(baths),
+                "memory_mb": psutil.Process(daemon.process.pid).memory_info().rss / 1e6,
+            }
+    return found
+
+
+def cold_starts(count: int = 15) -> dict[str, float]:
+    """Median seconds from a new process to its exit. `labd stop` waits for every read-back."""
+
+    def median(*command: Any) -> float:
+        def once() -> float:
+            began = time.perf_counter()
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=environment())
+            return time.perf_counter() - began
+
+        return statistics.median(once() for _ in range(count))
+
+    lab = (Path(__file__).parents[1] / "daemon/labd/examples/lab.yaml").read_text("utf-8")
+    with daemon_on(lab) as (daemon, _):
+        found = {name: median(*LABD, name, "--state", daemon.state) for name in ("status", "stop")}
+        daemon.process.terminate()
+        daemon.process.wait()
+        found |= {f"{name}, no daemon": median(*LABD, name, "--state", daemon.state) for name in ("status", "stop")}
+    return found | {"import typer": median(sys.executable, "-c", "import typer")}
+
+
+def idle(seconds: float) -> dict[str, float]:
+    with daemon_on(ten_channels()) as (daemon, _):
+        process = psutil.Process(daemon.process.pid)
+        time.sleep(3)
+        process.cpu_percent()
+        time.sleep(seconds)
+        found = {"percent": process.cpu_percent(), "memory_mb": process.memory_info().rss / 1e6}
+        if (read := daemon.get("channels/s9.temperature", over=f"{seconds} s")["count"]) < seconds - 1:
+            raise SystemExit(f"only {read} readings in {seconds} s")
+    return found
+
+
+def lines(results: dict[str, Any]) -> Iterator[tuple[str, bool]]:
+    """Each figure, and whether it meets its target."""
+    for load, each in results.get("stop", {}).items():
+        spread = f"median {each['median_ms']:.0f} ms, p99 {each['p99_ms']:.0f} ms of {each['stops']}"
+        others = f"the first after {each['first_ms']:.0f} ms, the Julabo within {each['julabo_ms']:.0f} ms"
+        yield f"stop during {load}: {spread} ({others}); target {STOP_MS} ms", each["p99_ms"] <= STOP_MS
+        yield f"memory after that: {each['memory_mb']:.0f} MB; target {MEMORY_MB} MB", each["memory_mb"] <= MEMORY_MB
+    starts = dict(results.get("start", {}))
+    peer = starts.pop("import typer", None)
+    for name, seconds in starts.items():
+        yield (
+            f"labd {name}: {seconds:.2f} s, {seconds / peer:.1f} × importing typer; target {START_S} s",
+            seconds <= START_S,
+        )
+    if each := results.get("idle"):
+        said = f"idle, ten channels at 1 Hz: {each['percent']:.1f} % of a core, in {each['memory_mb']:.0f} MB"
+        yield f"{said}; target {IDLE_PERCENT} %", each["percent"] < IDLE_PERCENT
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", help="stop, start or idle; by default all")
+    parser.add_argument("--stops", type=int, default=40, help="for each load")
+    parser.add_argument("--seconds", type=float, default=30, help="of idling")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    parts = {"stop": lambda: stops(options.stops), "start": cold_starts, "idle": lambda: idle(options.seconds)}
+    if set(options.parts) - parts.keys():
+        parser.error(f"the parts are {', '.join(parts)}")
+    results = {name: parts[name]() for name in options.parts or parts}
+    judged = list(lines(results))
+    print(
+        json.dumps(results) if options.json else "\n".join(text + ("" if met else "  MISSED") for text, met in judged)
+    )
+    raise SystemExit(not all(met for _, met in judged))
+
+
+if __name__ == "__main__":
+    main()

@@ -96,9 +96,8 @@ def main() -> None:
             (few, _), (all_, cpu) = (
                 command("export", "r1", "--state", state, "--out", f"{state}-out", *options) for state in (short, long)
             )
-            print(
-                f"export {' '.join(options)}: {all_:.0f} MB, {all_ / few:.2f} of a run 20 times shorter (target: flat); {cpu:.0f} CPU s"
-            )
+            name = " ".join(("export", *options))
+            print(f"{name}: {cpu:.0f} CPU s, {all_:.0f} MB; a run 20 times shorter takes {few:.0f} MB (target: flat)")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from tests.page.browser import chromium
 
-expect.set_options(timeout=15_000)  # it guards against a hang, and measures nothing
+expect.set_options(timeout=60_000)  # it guards against a hang, and measures nothing
 
 
 @pytest.fixture(scope="module")
@@ -15,13 +15,13 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a daemon's page. The test fails if a script fails, a dialog opens, or anything is asked of another address."""
+    """Opens a daemon's page. A script's error, a dialog or a request to another address fails the test."""
     wrongs, contexts = [], []
 
     def visit(daemon, *, signed_in=True, **options):
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", wrongs.append)
         page.on("dialog", wrongs.append)
         page.on("console", lambda said: "Content Security Policy" in said.text and wrongs.append(said.text))

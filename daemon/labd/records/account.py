@@ -94,18 +94,8 @@ class Account:
 
     def decisions(self) -> list[Decision]:
         found = [Decision(event.at, event=event) for event in reversed(self._events(_BY_PEOPLE))]
-        found += [Decision(self._taken(step), step=step) for step in reversed(self._steps)]
+        found += [Decision(step.at, step=step) for step in reversed(self._steps)]
         return sorted(found, key=lambda each: each.at)[-self.latest if self.latest > 0 else 0 :]
-
-    def _taken(self, step: Step) -> float:
-        """A step's own time is when it was over. It was decided before its approval and its first action."""
-        first = "SELECT min(started) FROM actions WHERE run = ? AND step = ?"
-        approval = self._store.questions.get(f"{step.run}/{step.number}/approval")
-        return (
-            approval.asked
-            if approval
-            else self._store.database.execute(first, (step.run, step.number))[0][0] or step.at
-        )
 
     def incidents(self) -> list[Event]:
         return self._events(f"kind IN {INCIDENTS}")[::-1]

@@ -52,8 +52,8 @@ def write_csv(table: Table, path: Path) -> int:
 
 def write_parquet(table: Table, path: Path) -> int:
     """Columns have types here, so text is written as it is."""
-    import pyarrow  # type: ignore[import-untyped]
-    import pyarrow.parquet  # type: ignore[import-untyped]
+    import pyarrow
+    import pyarrow.parquet
 
     types = {
         "number": pyarrow.float64(),

@@ -1,9 +1,7 @@
 """The live page: a shell with no data in it, and the views that it fetches with the token."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from functools import cache
 from importlib import resources
 from typing import Annotated, Literal

@@ -4,6 +4,7 @@ They are read once, when the run is queued, and kept with it.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -116,6 +117,8 @@ def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherT
     trials: list[OtherTrial] = []
     errors, whole = [], path.resolve()
     for row in table:
+        if all(cells.is_missing(row.text(column)) for name, column in columns.items() if name in experiment.units):
+            continue  # a trial that failed or is still to be done, or a remark
         try:
             if marked and not simulated and row.text(marked).casefold() in ("true", "yes", "1"):
                 raise table.error(row.index, "this trial was simulated, so it can warm only a run with --simulate")
@@ -125,7 +128,7 @@ def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherT
             except InputError as error:
                 raise table.error(row.index, str(error)) from None
         except InputError as error:
-            errors.append(str(error))
+            errors.append(str(error).partition(", or give --")[0])  # an option that only `labd observe` has
     if errors:
         more = [f"and {len(errors) - MAX_ERRORS} more rows"] * (len(errors) > MAX_ERRORS)
         raise InputError("\n  ".join(errors[:MAX_ERRORS] + more))
@@ -137,6 +140,10 @@ def _columns(experiment: Experiment, table: Table) -> dict[str, str]:
     parameters, derived = experiment.file.parameters, experiment.variables().derived
     columns = {name: column for name in (*parameters, *experiment.units) if (column := table.find(name))}
     place = f"{table.path}:{table.header_line or 1}"
+    headings = Counter(cells.fold(cells.name_and_unit(column.partition(" #")[0])[0]) for column in table.columns)
+    for name in (*parameters, *experiment.units):
+        if headings[cells.fold(name)] > 1:
+            raise InputError(f"{place}: several columns are headed {name}; keep one")
     for name in (*parameters, *_wanted(experiment)):
         if name not in columns and not (name in derived and derived[name].variables <= {*columns, *derived}):
             spare = [column for column in table.columns if column not in columns.values()]
@@ -174,8 +181,8 @@ def _values(experiment: Experiment, row: Row, columns: Mapping[str, str]) -> Val
 def _quantity(value: float, written: str, own: Unit) -> Quantity:
     given = unit(written) if written else own
     if (given.dimensions, own.dimensions) == (DIFFERENCE, TEMPERATURE):  # in a table, K is also a temperature
-        return Quantity(value * given.scale - 273.15, unit("degC"))
-    return Quantity(value, given)
+        return Quantity(round(value * given.scale - 273.15, 9), unit("degC"))
+    return Quantity(Quantity(value, given).to(own), own)
 
 
 def _choice(parameter: Parameter, text: str, *spellings: str) -> str:
@@ -198,8 +205,6 @@ def _choice(parameter: Parameter, text: str, *spellings: str) -> str:
 def _trial(experiment: Experiment, key: str, source: str, values: Values) -> Iterator[OtherTrial]:
     """The trial with these values, judged by today's goal; nothing if its result is missing, which is not a zero."""
     file, variables = experiment.file, experiment.variables()
-    if not values.keys() & experiment.units.keys():
-        return
     parameters: Parameters = {name: _setting(name, each, values) for name, each in file.parameters.items()}
     variables.values |= {name: value for name, value in values.items() if name in experiment.units}
     variables.values |= experiment.bind(parameters, source)
@@ -208,7 +213,8 @@ def _trial(experiment: Experiment, key: str, source: str, values: Values) -> Ite
         variables.variable(file.goal.result)
         truth = file.goal.require.truth(variables) if file.goal.require else None
         margin = None if truth is None else truth.margin if truth.holds else min(truth.margin, -1e-12)
-        yield OtherTrial("", key, False, "", source, parameters, "done", results(experiment, variables), margin)
+        found = results(experiment, variables, experiment.units)
+        yield OtherTrial("", key, False, "", source, parameters, "done", found, margin)
 
 
 def _setting(name: str, parameter: Parameter, values: Values) -> float | str:

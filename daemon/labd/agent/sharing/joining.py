@@ -29,7 +29,8 @@ async def enrol(experiment: Experiment, *, simulated: bool) -> dict[str, str]:
         identity = await _join(experiment, simulated, create=True)
     except InputError as error:
         raise _located(experiment, error) from None
-    return {"campaign": experiment.file.shared.campaign, "study": identity, "member": uuid.uuid4().hex}
+    names = {"campaign": experiment.file.shared.campaign, "bench": experiment.lab.name}
+    return names | {"study": identity, "member": uuid.uuid4().hex}
 
 
 def check(experiment: Experiment, *, simulated: bool) -> list[str]:

@@ -5,7 +5,6 @@ The record is the outbox: a result is safe once its trial is saved, and each exc
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
 
 from labd.agent.sharing.database import cause
 from labd.agent.sharing.joining import aside, study_of
@@ -28,6 +27,7 @@ class Link:
         shared = execution.experiment.file.shared
         assert shared
         self.member: str = self._run.details["shared"]["member"]
+        self.bench: str = self._run.details["shared"]["bench"]
         self.interval = min(LONGEST_INTERVAL, shared.release_after / BEATS)
         self.upcoming: Report | None = None  # the next trial, until the record has it
         self.trouble = ""  # why the last exchange failed
@@ -113,8 +113,8 @@ class Link:
         return earlier + ours, int(spent[0][0])
 
     def _report(self, member: str, trial: Trial) -> Report:
-        report = Report(member, trial.number, self._execution.lab.name, trial.sample, trial.status, trial.parameters)
-        return replace(report, results=trial.results, margin=trial.margin, reason=trial.reason)
+        outcome = (trial.status, trial.parameters, trial.results, trial.margin, trial.reason)
+        return Report(member, trial.number, self.bench, trial.sample, *outcome)
 
     def _copy(self, view: View) -> list[OtherTrial]:
         """Bring the record's copy of the others' trials up to date. Returns those that have changed."""

@@ -1,6 +1,7 @@
 """One run's part in a shared campaign: when it may choose and begin a trial, and when the campaign is over."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,8 +10,8 @@ from dataclasses import replace
 from labd.agent.sharing.link import Link
 from labd.agent.sharing.report import Report, View
 from labd.core.errors import Closing
-from labd.core.status import Status
-from labd.experiment.execution import Ending, Execution
+from labd.core.text import span
+from labd.experiment.execution import Execution
 from labd.store.rows import Parameters, Trial
 
 HOLD = "shared"
@@ -46,7 +47,7 @@ class Member:
         self._execution, self._experiment, self._link = execution, execution.experiment, link
         self._choosing_since: dict[str, float] = {}
 
-    async def turn(self) -> Ending | None:
+    async def turn(self) -> str:
         """Wait until this bench has a place, and its record has the others' trials. Or say why the campaign is over."""
         link, told = self._link, False
         await self._execution.unheld()
@@ -56,7 +57,7 @@ class Member:
             full = len(counted) >= self._experiment.steps
             if reason := self._over(view, full and all(report.finished for report in counted)):
                 link.upcoming = None
-                return Ending(Status.COMPLETED, reason)
+                return reason
             if full and link.upcoming:
                 link.upcoming = None  # another bench was quicker to the last place
             elif full:
@@ -64,24 +65,25 @@ class Member:
                 if not told:
                     self._execution.emit("shared_full", "the budget is taken; waiting for the campaign's last trials")
                     told = True
-                await self._execution.results(0)
+                left = (self._experiment.file.budget.time or math.inf) - view.age
+                await self._execution.results(0, self._execution.now() + left)
                 await asyncio.sleep(min(POLL, link.interval))
             elif not link.upcoming:
                 number = 1 + sum(report.member == link.member for report in counted)
                 sample = f"{self._execution.run.id}-{number}"
-                link.upcoming = Report(link.member, number, self._execution.lab.name, sample, "reserved")
+                link.upcoming = Report(link.member, number, link.bench, sample, "reserved")
             elif self._others_are_choosing(counted):
                 await asyncio.sleep(POLL / 10)
             else:
-                return None
+                return ""
 
-    async def trial(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial | Ending:
-        """`Execution.trial`, unless the campaign is over. Once a trial has begun, it never waits for the database."""
+    async def trial(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial | str:
+        """`Execution.trial`, or why the campaign is over. Once a trial has begun, it never waits for the database."""
         execution, link = self._execution, self._link
         place = (execution.run.id, f"{step}.{call}")
         if not await asyncio.to_thread(execution.store.trials.count, "run = ? AND place = ?", *place):
-            if ending := await self.turn():
-                return ending
+            if reason := await self.turn():
+                return reason
             assert link.upcoming
             link.upcoming = replace(link.upcoming, status="running", parameters=parameters)
             link.due.set()
@@ -122,7 +124,7 @@ class Member:
         self._choosing_since = {each.id: since.get(each.id, now) for each in counted if each.status == "reserved"}
         return any(now - began < CHOOSING for began in self._choosing_since.values())
 
-    def _over(self, view: View, all_done: bool) -> str | None:
+    def _over(self, view: View, all_done: bool) -> str:
         file, target = self._experiment.file, self._experiment.target
         assert file.goal
         sign = 1 if file.goal.maximize else -1
@@ -130,9 +132,9 @@ class Member:
         if target is not None and any(sign * each.results[file.goal.result] >= sign * target for each in valid):
             return "target reached"
         if all_done:
-            return "budget used up"
+            return f"the campaign's budget of {self._experiment.steps} trials is used up"
         if file.budget.tokens and view.tokens >= file.budget.tokens:
-            return "token budget used up"
+            return f"the campaign's budget of {file.budget.tokens} tokens is used up"
         if file.budget.time and view.age >= file.budget.time:
-            return "time budget used up"
-        return None
+            return f"the campaign's time budget of {span(file.budget.time)} is used up"
+        return ""

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, actor, local_time, show_result
+from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, actor, local_time, printable, show_result
 from labd.core.errors import Aborted, InputError
 
 if TYPE_CHECKING:
     from labd.bench.calibration import Calibration
     from labd.config.lab import Lab
+    from labd.store.rows import Event
 
 
 def _flag(panel: str, metavar: str, text: str) -> Any:
@@ -89,9 +90,12 @@ class Desk:
         step |= {"target": target} | ({"key": f"calibrate-{secrets.token_hex(8)}"} if "volume" in step else {})
         if sys.stderr.isatty() and step.keys() & {"volume", "buffer", "reference"}:
             typer.echo("Dosing…" if "volume" in step else "Waiting for a steady reading…", err=True)
-        if isinstance(self._bench, Client):
+        if not isinstance(self._bench, Client):
+            return asyncio.run(_alone(self._bench, self._state, step))
+        try:
             return self._bench.post("calibrations", step, timeout=None)
-        return asyncio.run(_alone(self._bench, self._state, step))
+        except KeyboardInterrupt:
+            raise Aborted("\nthe daemon goes on with this step; `labd stop` stops a dose") from None
 
 
 async def _alone(lab: "Lab", state: Path, asked: dict[str, Any]) -> dict[str, Any]:
@@ -110,7 +114,7 @@ async def _alone(lab: "Lab", state: Path, asked: dict[str, Any]) -> dict[str, An
             return (await calibrating.calibrate(service, actor(), step)).model_dump()
     checked(step, lab)
     with ending_signals() as signalled:
-        async with hosted(lab, state, "one_run", "127.0.0.1:0") as service:  # served, so that `labd stop` reaches it
+        async with hosted(lab, state, "one_run", "127.0.0.1:0", None, [_warn]) as service:  # for `labd stop` to reach
             if not signalled.done():
                 work = asyncio.create_task(calibrating.calibrate(service, actor(), step))
                 endings: list[asyncio.Future[Any]] = [signalled, work]
@@ -119,8 +123,13 @@ async def _alone(lab: "Lab", state: Path, asked: dict[str, Any]) -> dict[str, An
                     return work.result().model_dump()
                 work.cancel()
                 await asyncio.wait([work])
-    unsafe = f"; NOT confirmed safe: {', '.join(service.unconfirmed)}" if service.unconfirmed else ""
-    raise Aborted(f"interrupted, and nothing was calibrated{unsafe}")
+    raise Aborted("interrupted, and nothing was calibrated")
+
+
+def _warn(event: "Event") -> None:
+    """With no daemon, nobody else would say these."""
+    if event.kind in ("unconfirmed", "uncertain", "trip"):
+        typer.echo(printable(f"{event.message}. {event.data['remedy']}"), err=True)
 
 
 def _records(lab: "Lab", state: Path) -> dict[str, "Calibration"]:

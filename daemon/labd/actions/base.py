@@ -64,6 +64,9 @@ class Action(Section):
         """Seconds after which the action fails, holds and downtime included."""
         return self.timeout.of(scope) if self.timeout else None
 
+    def report(self, context: "Context") -> None:
+        """Give the results that stand even if it is stopped early, as `together` does to its background."""
+
     def guards(self, lab: Lab) -> Mapping[str, Interlock]:
         """The interlocks that are watched while it lasts."""
         return self.interlocks

@@ -1,11 +1,13 @@
 """A titration curve: the next step along it, and where it ends. Readings are in decades, and rise with the volume."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
 Point = Sequence[float]  # mL, reading
 
 PROMINENCE = 3.0  # times steeper than on both sides of it
+FLANK = 0.1  # decades
 JUMP = 0.3  # decades that the steep part has to span, so that noise is not taken for it
 
 
@@ -30,18 +32,25 @@ def crossing(points: Sequence[Point], level: float) -> float:
     return volume_before + (volume - volume_before) * (level - before) / (reading - before)
 
 
+def _flank(points: Sequence[Point], end: int) -> float:
+    """The slope up to this point, over enough of the curve to outweigh noise and lag. Infinite without so much."""
+    volume, reading = points[end]
+    earlier = next((points[index] for index in range(end, -1, -1) if reading - points[index][1] >= FLANK), None)
+    return (reading - earlier[1]) / (volume - earlier[0]) if earlier else math.inf
+
+
 def inflection(points: Sequence[Point]) -> float | None:
     """The volume at the steepest part of the first jump, once the curve has flattened behind it."""
     steps = list(pairwise(points))
     slopes = [(after[1] - before[1]) / (after[0] - before[0]) for before, after in steps]
     middles = [(before[0] + after[0]) / 2 for before, after in steps]
-    if len(slopes) < 3:
+    if len(slopes) < 3 or slopes[-1] * PROMINENCE > max(slopes[:-1]):
         return None
     # Only a jump that the very last step has left counts: earlier ones were judged when they ended.
     peak = len(slopes) - 2
     for index in range(peak, -1, -1):
         peak = index if slopes[index] > slopes[peak] else peak
-        if slopes[index] * PROMINENCE < slopes[peak]:
+        if _flank(points, index + 1) * PROMINENCE < slopes[peak]:
             break
     else:
         return None

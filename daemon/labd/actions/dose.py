@@ -84,20 +84,23 @@ class Dose(Action):
                     context.act, self.pump, volume, progress["rate"], emptying=self.volume == "all", timeout=timeout
                 )
                 if self.verify:
-                    await self._verify(context, self.verify, self._moved(context, liquid))
+                    await self._verify(context, self.verify, self._moved(context))
             if self.verify and not context.act.manual:
                 await context.act.ready()
-        finally:  # one that `together` stops has a volume too
-            moved = self._moved(context, liquid)
-            context.result(Quantity(sum(moved) / 2, unit("mL")), "volume")
+        finally:
+            self.report(context)
+        moved = self._moved(context)
         short = liquid.high - moved.high
         shortfall = f"; {figure(short)} mL was too little to deliver" if short > 5e-7 and not self.verify else ""
         return f"{self.pump} moved {moved} into {config.into}{shortfall}"
 
-    def _moved(self, context: Context, liquid: Bounds) -> Bounds:
+    def report(self, context: Context) -> None:
+        context.result(Quantity(sum(self._moved(context)) / 2, unit("mL")), "volume")
+
+    def _moved(self, context: Context) -> Bounds:
         """Without the air that `all` draws at its end."""
         moved = context.bench.inventory.moved(context.session.owner, context.id)
-        return Bounds(*map(min, moved, liquid)) if self.volume == "all" else moved
+        return Bounds(*map(min, moved, context.progress.get("liquid", moved))) if self.volume == "all" else moved
 
     @staticmethod
     async def _weigh(context: Context, verify: Verify) -> float:
@@ -131,6 +134,8 @@ class Dose(Action):
                 self.verify.density.of(rehearsal), self.verify.within.of(rehearsal)
         with rehearsal.at("volume"):
             volume, _ = self._volumes(rehearsal, rehearsal.levels[str(config.source)])
+            if self.volume != "all":
+                rehearsal.result(unit("mL"), "volume", value=volume)
             used = rehearsal.used[self.pump]
             rehearsal.dose(self.pump, volume, emptying=self.volume == "all")
             if config.driver == MANUAL:

@@ -51,7 +51,7 @@ class PhStat(Feedback):
         for key in ("elapsed", "in_band"):
             progress.setdefault(key, 0.0)
         step, before, dosing = least, None, 0.0  # `before` is the gap at which the last dose was given
-        self._report(context)
+        self.report(context)
         while progress["elapsed"] < duration - 1e-6:
             # The liquid always gets half of the interval to mix, however long the dose took.
             value, waited = await self.read(
@@ -60,7 +60,7 @@ class PhStat(Feedback):
             gap = sign * (to - value)
             progress["elapsed"] += dosing + waited
             progress["in_band"] += (dosing + waited) * (abs(gap) <= band)
-            self._report(context)
+            self.report(context)
             if self.until and context.holds(self.until):
                 return self._summary(context, f"until {self.until}", to, band)
             if before is not None:
@@ -70,16 +70,18 @@ class PhStat(Feedback):
                 step = least
             elif gap > 0 and progress["elapsed"] < duration - 1e-6:
                 began, before = context.bench.now(), gap
-                await self.give(context, step)
+                try:
+                    await self.give(context, step)
+                finally:
+                    self.report(context)
                 dosing = min(context.bench.now() - began, self._pumping_time(context, step) + STALL)
-                self._report(context)
         return self._summary(context, "for the whole `duration`", to, band)
 
     def _pumping_time(self, context: Context, volume: float) -> float:
         rate = context.rules.rate(self.pump, self.rate.of(context.scope) if self.rate else None)
         return volume / rate * 60 if rate else 0.0
 
-    def _report(self, context: Context) -> None:
+    def report(self, context: Context) -> None:
         """The results are kept up to date, so that `until`, an interlock or another branch can use them."""
         context.result(Quantity(sum(self.added(context)) / 2, unit("mL")), "volume")
         context.result(Quantity(context.bench.now() - context.act.entry.started, unit("s")), "duration")

@@ -130,11 +130,11 @@ class Rehearsal(DryScope):
             with self.at("interlocks", name):
                 interlock.check(self)
 
-    def result(self, unit: Unit, part: str = "", name: str | None = None) -> None:
-        """The action gives `$name`, or `$name.part`, in this unit."""
+    def result(self, unit: Unit, part: str = "", name: str | None = None, value: float = math.nan) -> None:
+        """The action gives `$name`, or `$name.part`, in this unit. A branch may be stopped short of its `value`."""
         if name := name or self._name:
             name = f"{name}.{part}" if part else name
-            self.variables.values[name] = Quantity(math.nan, unit)
+            self.variables.values[name] = Quantity(math.nan if self._branch else value, unit)
             self.results[name] = unit
 
     def await_results(self, units: Mapping[str, Unit], timeout: float) -> None:

@@ -7,9 +7,12 @@ from pydantic import Field, model_validator
 from labd.actions.base import Action, Procedure
 from labd.actions.context import Context, failure
 from labd.actions.rehearsal import Rehearsal
+from labd.bench.act import Act
 from labd.core.errors import Failed, InputError
 from labd.core.text import span
 from labd.store.rows import Entry
+
+NEEDLESS = "no longer needed"
 
 
 class Together(Action):
@@ -36,13 +39,28 @@ class Together(Action):
 
     async def perform(self, context: Context) -> str:
         """The journal says whether it is over, so a restart never starts a branch that was about to be stopped."""
-        if not await self._over(context):
+        if await self._over(context):
+            await self._account_for_cut_off(context)
+        else:
             with context.act.working(-1):
                 await self._run(context)
             await context.bench.recorder.sync()
             await self._over(context)
         said = [f"{each.kind}: {each.message}" for each in await self._entries(context, "background")]
         return "; ".join(said)
+
+    async def _account_for_cut_off(self, context: Context) -> None:
+        """Branches that a crash caught just before they were stopped."""
+        await context.bench.dosing.finish()
+        for entry in await self._entries(context, "background"):
+            if entry.status == "open":
+                action = self.background[int(entry.id.rpartition("/")[2]) - 1]
+                act = Act(context.bench, context.session, entry, manual=context.act.manual)
+                part = Context(context.frame, act, action.name)
+                action.report(part)
+                act.finish("stopped", f"{NEEDLESS}{part.so_far()}")
+                context.adopt(entry.results)
+        await context.bench.recorder.sync()
 
     async def _entries(self, context: Context, branch: str) -> list[Entry]:
         keys = [f"{context.id}/{branch}/{number + 1}" for number in range(len(getattr(self, branch)))]
@@ -73,7 +91,7 @@ class Together(Action):
 
         work: list[Coroutine[Any, Any, None]] = [branch(each, number) for number, each in enumerate(self.background, 1)]
         work += [context.perform_all(self.do, "do")] if self.do else []
-        tasks, why = [asyncio.create_task(each) for each in work], "no longer needed"
+        tasks, why = [asyncio.create_task(each) for each in work], NEEDLESS
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED if self.do else asyncio.FIRST_EXCEPTION)
         except asyncio.CancelledError as error:

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from labd.actions.dose import Dose
 from labd.actions.rehearsal import Rehearsal
 from labd.actions.variables import Variables
 from labd.bench.gate import Rules
@@ -76,10 +78,22 @@ class Experiment:
         return Rehearsal(self.rules, self.variables(), levels or at_first, generous=generous)
 
     def best_levels(self) -> Levels:
-        """The most that refills can do: every stock full, and whatever a pump fills empty."""
-        filled = {each.into for each in self.lab.instruments.values()}
-        volumes = {name: 0.0 if name in filled else each.capacity for name, each in self.lab.containers.items()}
+        """The most that refills can do: every stock full, and whatever else a pump fills empty."""
+        filled, stocks = {each.into for each in self.lab.instruments.values()}, self.stocks
+        volumes = {
+            name: each.capacity if name in stocks else 0.0 if name in filled else each.volume
+            for name, each in self.lab.containers.items()
+        }
         return {name: Bounds(volume, volume) for name, volume in volumes.items()}
+
+    @cached_property
+    def stocks(self) -> set[str]:
+        """The containers that no pump fills, and that are drawn from by measure and never with `volume: all`."""
+        file, pumps = self.file, self.lab.instruments
+        actions = (each for top in (*file.setup, *file.procedure, *file.cleanup, *file.teardown) for each in top.walk())
+        emptying = {each.pump for each in actions if isinstance(each, Dose) and each.volume == "all"}
+        others = {each.into for each in pumps.values()} | {pumps[name].source for name in emptying & pumps.keys()}
+        return self.lab.containers.keys() - others
 
     def rehearse_trial(self, rehearsal: Rehearsal, parameters: Parameters) -> None:
         rehearsal.variables.values |= self.bind(parameters, "of this trial")

@@ -6,7 +6,7 @@ from functools import partial
 from operator import itemgetter
 
 from labd.actions.rehearsal import Rehearsal
-from labd.bench.stock import Levels
+from labd.bench.stock import Bounds, Levels
 from labd.config.document import describe
 from labd.core.errors import InputError
 from labd.core.expression import NoValue
@@ -134,7 +134,8 @@ class _Course:
             for each in rehearsal.shortages:
                 refill = Refill(each.container, each.rule == "capacity", stage, Range(self.shortest, self.longest))
                 self.refills.setdefault(each.container, (number, refill))
-                levels[each.container] = self._experiment.best_levels()[each.container]
+                volume = 0.0 if refill.full else self._experiment.lab.containers[each.container].capacity
+                levels[each.container] = Bounds(volume, volume)
             rehearsal = self._rehearse(levels, rehearse)
         for place, error in rehearsal.problems:
             self.warnings.setdefault(place, f"in {stage}, {describe(place, str(error))}")

@@ -130,9 +130,8 @@ def _rehearse(experiment: Experiment, parameters: Parameters) -> Rehearsal:
     _check_results(experiment, rehearsal)
     rehearsal.variables.values, rehearsal.levels = of_setup, experiment.best_levels()
     rehearsal.run(file.teardown, "teardown")
-    filled = {each.into for each in experiment.lab.instruments.values()}
     for each in rehearsal.shortages:
-        if each.rule == "capacity" or each.container not in filled:
+        if each.rule == "capacity" or each.container in experiment.stocks:
             start = "empty" if each.rule == "capacity" else "full"
             advice = f"{each}, even if it is {start} to begin with; use less, or a larger container"
             rehearsal.problems.append((each.place, InputError(advice)))
@@ -155,6 +154,8 @@ def _check_results(experiment: Experiment, rehearsal: Rehearsal) -> None:
             units[name] = unit(result.unit) if result.unit is not None else stated[0] if stated else value.unit
             for each in filter(None, (value, result.min, result.max)):
                 each.to(units[name])
+            if result.min and result.max and result.min.to(units[name]) >= result.max.to(units[name]):
+                raise InputError("`min` must be below `max`")
     if goal := file.goal:
         with rehearsal.at("goal", "maximize" if goal.maximize else "minimize"):
             if goal.result not in units.keys() | file.results.keys():

@@ -1,0 +1,74 @@
+"""Runs the five shipped jobs at full length on the simulated bench, and judges them by the world's true state.
+
+    python benchmarks/jobs.py [NAME ...] [--seed N] [--json]
+
+It exits with 1 if a target is missed. docs/jobs.md has the figures.
+"""
+
+import argparse
+import json
+import logging
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import structlog
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # the tests measure shortened jobs in the same way
+
+from tests.jobs.examples import JOBS, example
+
+# The least and the most that a figure may be.
+TARGETS = {
+    "addition": {
+        "fed_mL": (19.99, 20.01),
+        "coldest_degC": (42, 45),
+        "warmest_while_pumping_degC": (45, 48.5),
+        "fastest_mL_per_min": (0, 0.671),
+        "hours_at_60_degC": (6, 9),
+    },
+    "ph-stat": {"within_0.05_percent": (95, 100)},
+    "titration": {"worst_error_percent": (0, 0.5)},
+    "optimise": {"trials_done": (20, 20), "worst_volume_error_mL": (0, 0.1)},
+    "flow": {"trials_done": (28, 28), "worst_composition_error_percent": (0, 1)},
+}
+
+
+def measure(name: str, seed: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        bench, run = example(name, Path(folder), seed=seed)
+        began = time.process_time()
+        figures: dict[str, float] = JOBS[name](bench, run)
+        return figures | {"simulated_hours": bench.bench.now() / 3600, "cpu_seconds": time.process_time() - began}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(JOBS))
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    if unknown := set(options.names) - JOBS.keys():
+        parser.error(f"there is no job {unknown.pop()!r}")
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    found, missed = {}, False
+    for name in options.names or JOBS:
+        found[name] = measure(name, options.seed)
+        for key, value in found[name].items():
+            verdict = ""
+            if target := TARGETS[name].get(key):
+                met = target[0] <= value <= target[1]
+                verdict, missed = (
+                    f"target {target[0]:g} to {target[1]:g}: {'met' if met else 'MISSED'}",
+                    missed or not met,
+                )
+            if not options.json:
+                print(f"{name:<10} {key:<33} {value:>9.4g}  {verdict}".rstrip(), flush=True)
+    if options.json:
+        print(json.dumps(found))
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

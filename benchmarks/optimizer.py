@@ -31,7 +31,7 @@ class Surface:
     def __init__(self, folder: Path, entry: Mapping[str, Any]) -> None:
         self.maximize = {"maximize": True, "minimize": False}[entry["goal"]]
         self.space: dict[str, Dimension] = {
-            name: Continuous(*levels) if _is_range(levels) else Categorical([str(level) for level in levels])
+            name: Continuous(*levels) if _is_range(levels) else Categorical(levels)
             for name, levels in entry["factors"].items()
         }
         means = self._read(folder / entry["file"], entry["response"])
@@ -54,11 +54,15 @@ class Surface:
         return bool(abs(response - self._best) <= abs(self._best) * (TOLERANCE + 1e-12))
 
     def _read(self, path: Path, response: str) -> dict[tuple[Value, ...], float]:
-        kinds = {name: str if isinstance(each, Categorical) else float for name, each in self.space.items()}
+        kinds = {
+            name: str if isinstance(each, Categorical) and isinstance(each.choices[0], str) else float
+            for name, each in self.space.items()
+        }
         repeats = defaultdict(list)
         with path.open(newline="", encoding="utf-8-sig") as file:
             for row in csv.DictReader(file):
-                repeats[tuple(kind(row[name]) for name, kind in kinds.items())].append(float(row[response]))
+                if math.isfinite(value := float(row[response] or "nan")):  # or else it was not measured
+                    repeats[tuple(kind(row[name]) for name, kind in kinds.items())].append(value)
         if not repeats:
             raise ValueError(f"{path} has no rows")
         return {conditions: statistics.fmean(responses) for conditions, responses in repeats.items()}

@@ -20,7 +20,7 @@ def surface(folder, rows, goal="maximize"):
 
 
 def test_scattered_data_answer_with_the_mean_of_the_nearest_conditions_with_the_same_choices(tmp_path):
-    table = surface(tmp_path, ["KOH,20,1", "KOH,90,10", "KOH,90,20", "TEA,60,99"])
+    table = surface(tmp_path, ["KOH,20,1", "KOH,90,10", "KOH,90,20", "KOH,60,", "TEA,60,99"])
     assert table.space["heat"] == Continuous(20, 100)
     assert table.measure({"base": "KOH", "heat": 60}) == 15
 

@@ -1,0 +1,63 @@
+"""Counts the optimiser's trials on made-up reactions, and times one suggestion.
+
+    python -m benchmarks.landscapes [--seeds 50] [--json]
+
+Each seed draws another reaction from each family in tests/optimizer/landscapes.py. A run is on target once the true,
+noise-free response is in the best share of the space that the family names.
+"""
+
+import argparse
+import json
+import math
+import statistics
+import time
+
+import numpy as np
+
+from labd.agent.optimizer import Categorical, Continuous, Integer, Point, suggest
+from tests.optimizer.landscapes import FAMILIES
+
+FIRST_SEED = 5000  # lower ones had a part in choosing the defaults
+BUDGET = 100
+TARGET = 2.0  # s, with 200 trials
+
+
+def seconds_to_suggest(count: int) -> float:
+    """CPU time with eight parameters, a requirement and failed trials, each of which needs a model of its own."""
+    space = {**dict.fromkeys("abcdef", Continuous(0, 1)), "g": Integer(1, 9), "h": Categorical(range(6))}
+    points = []
+    for index, row in enumerate(np.random.default_rng(0).random((count, 6))):
+        parameters = {**dict(zip("abcdef", row, strict=True)), "g": 1 + index % 9, "h": index // 9 % 6}
+        value = np.sin(4 * row).sum() if index % 10 else None
+        points.append(Point(parameters, value, pending=index % 20 == 0, margin=row[0] - 0.3))
+    start = time.process_time()
+    suggest(space, points, maximize=True, seed=0)
+    return time.process_time() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seeds", type=int, default=50, choices=range(1, 1001), metavar="N")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    seeds = range(FIRST_SEED, FIRST_SEED + options.seeds)
+    trials = {
+        family.__name__: {
+            "optimizer": statistics.median(family(seed).trials_to_target(seed, BUDGET) for seed in seeds),
+            "random": math.ceil(math.log(0.5) / math.log(1 - family(0).share)),
+        }
+        for family in FAMILIES
+    }
+    seconds = {count: seconds_to_suggest(count) for count in (20, 200, 5000)}
+    if options.json:
+        print(json.dumps({"trials": trials, "seconds": seconds}))
+    else:
+        for name, medians in trials.items():
+            print(f"{name}: median {medians['optimizer']:g} trials; random search {medians['random']}")
+        for count, taken in seconds.items():
+            print(f"a suggestion from {count} trials: {taken:.2f} s" + f"; target {TARGET:g}" * (count == 200))
+    raise SystemExit(seconds[200] >= TARGET)
+
+
+if __name__ == "__main__":
+    main()

@@ -60,7 +60,7 @@ class Campaign:
     async def catch_up(self, pending: int, until: float = math.inf) -> None:
         """Wait until at most `pending` trials await a result, or until that time."""
         if self.late:
-            await self._execution.results(pending)
+            await self._execution.results(pending, until)
             await self._refresh()
 
     def trial(self, number: int) -> Trial:

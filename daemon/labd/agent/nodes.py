@@ -13,7 +13,7 @@ from labd.agent.campaign import Campaign
 from labd.agent.model.decider import ModelDecider
 from labd.agent.model.errors import Unavailable
 from labd.agent.observing import Observer
-from labd.agent.record import record_step
+from labd.agent.record import record_decision, record_outcomes
 from labd.agent.state import WENT_WRONG, Call, Decider, Decision, Notebook, State, blank
 from labd.agent.tools import Turn, bench_tools, outcome
 from labd.agent.updating import kept_notes, operator_notes, update
@@ -87,6 +87,7 @@ class Agent:
                 return "conclude", _ending(str(over))
         if question := await approval.question(execution, decision):
             decision["approval"] = question
+        await asyncio.to_thread(record_decision, execution, notebook, decision)
         return "approve" if question else "tools", State(notebook=notebook, decision=decision)
 
     async def _begin_thinking(self, notebook: Notebook) -> Notebook:
@@ -159,7 +160,7 @@ class Agent:
         execution, decision, outcomes = self._execution, state["decision"], state["outcomes"]
         notebook = update(state["notebook"], decision, outcomes, state["sight"], self._campaign)
         notebook["notes"] = kept_notes(operator_notes(execution))
-        await asyncio.to_thread(record_step, execution, notebook["step"], decision, outcomes, notebook)
+        await asyncio.to_thread(record_outcomes, execution, notebook, decision, outcomes)
         reason = endings.finished(decision, outcomes) or endings.reason_to_end(
             execution, self._campaign, notebook["step"]
         )
@@ -171,9 +172,7 @@ class Agent:
 
     async def conclude(self, state: State) -> Next:
         execution, campaign, notebook, reason = self._execution, self._campaign, state["notebook"], state["ending"][1]
-        # Tokens may have been spent on a step that a budget then cut short.
-        unfinished = Decision(decider="model", calls=[], why=reason)
-        await asyncio.to_thread(record_step, execution, notebook["step"] + 1, unfinished, [], notebook)
+        await asyncio.to_thread(record_decision, execution, notebook, Decision(decider="model", calls=[], why=reason))
         if any(trial.status == "pending" for trial in campaign.trials):
             execution.report(Status.ACTING)
             with contextlib.suppress(Failed):  # reported once the results are in

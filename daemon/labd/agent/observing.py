@@ -54,7 +54,9 @@ class Observer:
         for outcome in outcomes:
             seen = self._during(outcome, present)
             # What went wrong comes first, then what moved; a channel that did nothing shows in the bench's facts.
-            notable = sorted((name for name in seen if _notable(seen[name])), key=lambda name: not seen[name].invalid)
+            notable = sorted(
+                (name for name in seen if self._notable(name, seen[name])), key=lambda name: not seen[name].invalid
+            )
             lines = [
                 f"{name}: {clip(seen[name].text, 240)}" for name in notable if seen[name].text not in outcome["text"]
             ]
@@ -68,10 +70,18 @@ class Observer:
         sight = Sight(at=present.at, bench=self.facts(present), levels=levels, faults=list(dict.fromkeys(faults))[:4])
         return observed, sight
 
+    def _is_a_means(self, channel: str) -> bool:
+        """A hotplate's own temperature is meant to swing, so that its vessel's does not. Only its faults are news."""
+        return self._lab.instruments[channel.split(".")[0]].sensor not in (None, channel)
+
+    def _notable(self, channel: str, seen: Observation) -> bool:
+        if seen.invalid or seen.start is None or seen.end is None:
+            return True
+        moved = seen.events or seen.responses or abs(seen.end - seen.start) > 4 * (seen.noise or 0.0)
+        return bool(moved) and not self._is_a_means(channel)
+
     def _faults(self, channel: str, seen: Observation) -> list[str]:
-        """A hotplate is meant to swing, so that its vessel does not."""
-        sensor = self._lab.instruments[channel.split(".")[0]].sensor
-        kinds = _FAULTS if sensor in (None, channel) else ("dropout", "stuck")
+        kinds = ("dropout", "stuck") if self._is_a_means(channel) else _FAULTS
         return [f"{channel} {_FAULTS[event.kind]}" for event in seen.events if event.kind in kinds]
 
     def _during(self, outcome: Outcome, present: Present) -> dict[str, Observation]:
@@ -112,15 +122,10 @@ class Observer:
                         else f"{figure(reading.value)} {info.unit.text}"
                     )
                     parts.append(f"{channel.removeprefix(f'{name}.')} {value}")
-            if parts:
+            # Between two trials every instrument is as the cleanup left it, which is no news unless it has a fault.
+            if parts and (self._execution.experiment.kind == "task" or any("unreadable" in each for each in parts)):
                 found[name] = clip(", ".join(parts), 240)
         for name, container in lab.containers.items():
             if (volume := present.readings[f"{name}.volume"].value) is not None:
                 found[name] = f"{figure(volume)} of {container.capacity:g} mL"
         return found
-
-
-def _notable(seen: Observation) -> bool:
-    if seen.invalid or seen.responses or seen.start is None or seen.end is None:
-        return True
-    return bool(seen.events) or abs(seen.end - seen.start) > 4 * (seen.noise or 0.0)

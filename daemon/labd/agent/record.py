@@ -1,4 +1,4 @@
-"""Puts a finished step on the record."""
+"""Puts steps on the record. Both functions write to the disk, so they belong off the event loop."""
 
 import json
 from collections.abc import Sequence
@@ -9,35 +9,39 @@ from labd.agent.wording import clip, spelt
 from labd.experiment.execution import Execution
 from labd.store.steps import Step
 
+_REQUESTS = (
+    "SELECT input_tokens, output_tokens, seconds, purpose FROM exchanges WHERE run = ? AND step = ? ORDER BY rowid"
+)
 
-def record_step(
-    execution: Execution, number: int, decision: Decision, outcomes: Sequence[Outcome], notebook: Notebook
-) -> None:
-    """It writes to the disk, so it belongs off the event loop. A step that is there already is left as it is."""
-    store, run = execution.store, execution.run.id
-    if store.steps.count("run = ? AND number = ?", run, number):
-        return
-    query = (
-        "SELECT input_tokens, output_tokens, seconds, purpose FROM exchanges WHERE run = ? AND step = ? ORDER BY rowid"
-    )
-    requests = store.database.execute(query, (run, number))
-    if not (requests or outcomes):
+
+def record_decision(execution: Execution, notebook: Notebook, decision: Decision) -> None:
+    """At once, so that the record has the step in which a run was tripped or aborted.
+
+    One with no calls is kept only for the tokens that were spent before a budget cut it short.
+    """
+    store, run, number = execution.store, execution.run.id, notebook["step"] + 1
+    requests = store.database.execute(_REQUESTS, (run, number))
+    if requests or decision["calls"]:
+        step = Step(run, number, execution.now(), decision["decider"], [], decision["why"], state=dict(notebook))
+        step.calls = [{**call, "status": "open"} for call in decision["calls"]]
+        step.input_tokens, step.output_tokens = (sum(row[column] for row in requests) for column in (0, 1))
+        store.steps.save(step)
+
+
+def record_outcomes(execution: Execution, notebook: Notebook, decision: Decision, outcomes: Sequence[Outcome]) -> None:
+    """Completes the notebook's latest step and announces it, unless that was done before a restart."""
+    store, run, number = execution.store, execution.run.id, notebook["step"]
+    step = store.steps.get(run, number)
+    assert step
+    if step.observations:
         return
     results = list(zip(decision["calls"], outcomes, strict=True))
-    step = Step(
-        run=run,
-        number=number,
-        at=execution.now(),
-        decider=decision["decider"],
-        calls=[{**call, "status": outcome["status"]} for call, outcome in results],
-        why=decision["why"],
-        observations=[text for call, outcome in results for text in (line(call, outcome), *outcome["facts"])],
-        input_tokens=sum(row[0] for row in requests),
-        output_tokens=sum(row[1] for row in requests),
-        state=dict(notebook),
-    )
+    step.calls = [{**call, "status": outcome["status"]} for call, outcome in results]
+    step.observations = [text for call, outcome in results for text in (line(call, outcome), *outcome["facts"])]
+    step.state = dict(notebook)
     store.steps.save(step)
-    calls = clip(", ".join(map(spelt, decision["calls"])), 300) or "nothing"
+    requests = store.database.execute(_REQUESTS, (run, number))
+    calls = clip(", ".join(map(spelt, decision["calls"])), 300)
     execution.emit(
         "step",
         f"step {number}, {step.decider}: {calls}{f' — {step.why}' if step.why else ''}",

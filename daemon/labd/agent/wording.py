@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 
 from labd.agent.state import Call
 from labd.core.text import figure
@@ -46,6 +47,7 @@ def stem(word: str) -> str:
     return re.sub(r"(?<=\D{3})(ing|ed|es|e|s)$", "", word)
 
 
+@lru_cache(maxsize=256)
 def tokens(text: str) -> int:
     """An estimate that needs no vocabulary, and errs on the high side."""
     return len(_PIECE.findall(text))

@@ -22,7 +22,7 @@ def graph(as_json: JsonOption = False) -> None:
 
 
 def show_step(store: "Store", run: "Run", number: int, as_json: bool) -> None:
-    """The state after a step, and each request to the model with its reply. A step still under way has only those."""
+    """The state after a step, and each request to the model with its reply. A step not yet decided has only those."""
     from labd.store.steps import exchanges
 
     last = store.steps.count("run = ?", run.id)
@@ -32,14 +32,14 @@ def show_step(store: "Store", run: "Run", number: int, as_json: bool) -> None:
     if not (step or requests):
         raise InputError(f"{run.id} has no step {number}; " + (f"choose from 1 to {last}" if last else "it has none"))
     document = (asdict(step) if step else {"run": run.id, "number": number}) | {"exchanges": [*map(asdict, requests)]}
-    parts = [_outline(step) if step else f"{run.id}, step {number}: not finished", *map(_exchange, requests)]
+    parts = [_outline(step) if step else f"{run.id}, step {number}: not decided", *map(_exchange, requests)]
     if step:
-        parts.append(f"== State after the step\n{_by_key(step.state)}")
+        parts.append(f"== State {'after the step' if step.observations else 'at the decision'}\n{_by_key(step.state)}")
     show_result(as_json, document, "\n\n".join(parts))
 
 
 def _outline(step: "Step") -> str:
-    heading = f"{step.run}, step {step.number}, decided by: {step.decider}; ended {local_time(step.at)}"
+    heading = f"{step.run}, step {step.number}, decided by: {step.decider}, at {local_time(step.at)}"
     return "\n".join([heading, *([f"Why: {step.why}"] if step.why else []), *(f"  {x}" for x in step.observations)])
 
 

@@ -11,14 +11,14 @@ from labd.store.table import Table
 class Step:
     run: str
     number: int
-    at: float
+    at: float  # of the decision
     decider: str
-    calls: list[dict[str, Any]]  # each with `name`, `arguments` and `status`
+    calls: list[dict[str, Any]]  # each with `name`, `arguments` and `status`, which is `open` until the update
     why: str = ""  # the decider's hypothesis or reason
     observations: list[str] = field(default_factory=list)
     input_tokens: int = 0  # of every model call in this step
     output_tokens: int = 0
-    state: dict[str, Any] = field(default_factory=dict)  # after the update
+    state: dict[str, Any] = field(default_factory=dict)  # after the update; until then, at the decision
 
 
 @dataclass

@@ -125,7 +125,7 @@ class Client:
 
 
 def _estimate(data: Any) -> int:
-    return tokens(json.dumps(data, ensure_ascii=False, separators=(",", ":")))
+    return tokens.__wrapped__(json.dumps(data, ensure_ascii=False, separators=(",", ":")))
 
 
 def _correction(reply: dict[str, Any], problem: str) -> str:

@@ -109,9 +109,7 @@ def _now(notebook: Notebook, goal: str) -> Iterator[Item]:
     for recent in notebook["recent"][-1:]:
         yield from _step("Last step", recent, recent["lines"], ALWAYS, 8.8)
     for name, text in notebook["bench"].items():
-        # Between a campaign's trials the bench is always much the same.
-        importance = (2 if notebook["trials"]["counts"] else 8) + relevance(f"{name} {text}", notebook["objective"])
-        yield Item("Bench now", f"{name}: {text}", importance)
+        yield Item("Bench now", f"{name}: {text}", 7.5 + relevance(f"{name} {text}", notebook["objective"]))
     if notebook["stalled"] >= loops.WARN_AT:
         warning = "You are repeating yourself or getting nothing done. Try something else, or finish; otherwise the run"
         yield Item("Warning", f"{warning} will be held for a person. Remember the goal: {goal}", ALWAYS)

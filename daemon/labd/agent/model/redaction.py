@@ -29,8 +29,11 @@ class Redactor:
                 end = stop
         return "".join(parts) + text[end:]
 
-    def outgoing(self, request: Any) -> Any:
-        return _walk(request, self.hide, keys=False)
+    def outgoing(self, request: dict[str, Any]) -> Any:
+        """Schemas come from the lab's files, which hold no key, so only a pattern can find anything in them."""
+        if self._patterns:
+            return _walk(request, self.hide, keys=False)
+        return request | {"messages": _walk(request["messages"], scrub, keys=False)}
 
     def incoming(self, reply: Any) -> Any:
         """With the real words back in."""

@@ -4,6 +4,7 @@ The tests take a small sample of this study; benchmarks/observer.py runs it in f
 deviation of 1, and readings come once a second.
 """
 
+import json
 from collections import Counter
 
 import numpy as np
@@ -148,3 +149,10 @@ def change_point_f1(found, annotations, margin=5):
     precision = matched(set().union(*truths)) / len({0, *found})
     recall = np.mean([matched(truth) / len(truth) for truth in truths])
     return 2 * precision * recall / (precision + recall)
+
+
+def well_log(folder):
+    """The readings of the Turing Change Point Dataset's well log, and each annotator's change points."""
+    values = json.loads((folder / "tcpd_well_log.json").read_text())["series"][0]["raw"]
+    labels = json.loads((folder / "published_labels.json").read_text())["tcpd_well_log.json"]
+    return np.array(values, float), list(labels["change_points_by_annotator"].values())

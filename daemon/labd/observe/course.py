@@ -1,4 +1,4 @@
-"""The signal's course as a whole: where it started and ended, and whether it is at rest, drifting or still on its way."""
+"""The signal's course: where it started and ended, and whether it is at rest, drifting or still on its way."""
 
 import math
 from dataclasses import dataclass, field
@@ -46,8 +46,8 @@ def find_course(series: Series, steps: list[Step], oscillation: Event | None, se
     series = series.coarser(size)
     if oscillation and is_ongoing(oscillation, float(series.t[-1])):
         return _under_oscillation(series, course, oscillation)
-    steps = [step._replace(index=step.index // size) for step in steps if 0 < step.index // size < len(series)]
-    cuts = sorted({step.index for step in steps})
+    steps = [step._replace(at=step.at // size) for step in steps if 0 < step.at // size < len(series)]
+    cuts = sorted({step.at for step in steps})
     trend = find_trend(series, cuts)
     course.moved, course.settled = trend.moves, not trend.moves
     if not trend.moves:
@@ -105,7 +105,7 @@ def _under_oscillation(series: Series, course: Course, oscillation: Event) -> Co
 
 def _legs_by_step(series: Series, steps: list[Step]) -> list[_Leg]:
     least = MAJOR * float(series.y.max() - series.y.min())
-    sizes = {0: 0.0} | {step.index: step.size for step in steps if abs(step.size) > least}
+    sizes = {0: 0.0} | {step.at: step.size for step in steps if abs(step.size) > least}
     return [_Leg(slice(start, stop), step=sizes[start]) for start, stop in pairwise([*sizes, len(series)])]
 
 

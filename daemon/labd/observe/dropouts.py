@@ -55,7 +55,7 @@ def _is_fault(y: Floats, value: float, unit: str) -> bool:
         return False
     if value == 0 and _NEVER_JUMPS.fullmatch(unit):
         return _leaps_to_zero(y, hits)
-    return 4 * count <= len(y) and _interrupts(y, hits, value, unit)
+    return bool(4 * count <= len(y)) and _interrupts(y, hits, value, unit)
 
 
 def _leaps_to_zero(y: Floats, hits: Mask) -> bool:

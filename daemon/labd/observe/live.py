@@ -14,7 +14,7 @@ def slope(times: ArrayLike, values: ArrayLike) -> float | None:
     t, y = _valid(times, values)
     half = len(y) // 2
     spans = t[half:] - t[: len(y) - half]
-    apart = spans > 0
+    apart = spans > 1e-9
     if not apart.any():
         return None
     rough = median((y[half:] - y[: len(y) - half])[apart] / spans[apart])
@@ -48,5 +48,5 @@ def is_stable(times: ArrayLike, values: ArrayLike, within: float) -> bool:
 
 def _valid(times: ArrayLike, values: ArrayLike) -> tuple[Floats, Floats]:
     t, y = np.asarray(times, np.float64), np.asarray(values, np.float64)
-    valid = (np.abs(y) < OVERRANGE) & np.isfinite(t)
+    valid = (np.abs(y) < OVERRANGE) & (np.abs(t) < OVERRANGE)
     return t[valid], y[valid]

@@ -26,7 +26,7 @@ def find_oscillation(series: Series, steps: list[Step]) -> Event | None:
         coarse = part.coarser(size)
         y = coarse.y.copy()
         for step in steps if len(steps) < _TRAIN else []:
-            y[max(step.index - offset, 0) // size :] -= step.size
+            y[max(step.at - offset, 0) // size :] -= step.size
         found = _in_window(*_evenly_spaced(coarse.t, y), coarse.noise)
         if found or size == 1:
             return found

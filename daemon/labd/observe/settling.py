@@ -23,7 +23,7 @@ class Approach:
 
 def smoothed(series: Series, detail: float) -> tuple[Floats, float]:
     """The readings averaged just enough to show a change of `detail`, and the noise that is left in them."""
-    reach = int(min((4 * series.noise / max(detail, 1e-150)) ** 2 / 2, len(series) / 25))
+    reach = int(min((4 * series.noise / max(detail, 1e-3 * series.noise)) ** 2 / 2, len(series) / 25))
     return running_mean(series.y, reach), series.noise / math.sqrt(2 * reach + 1)
 
 

@@ -51,8 +51,21 @@ _NONE = Spikes(np.empty(0, np.intp), np.empty(0))
 def find_spikes(series: Series) -> Spikes:
     if len(series) < 5:
         return _NONE
-    if len(series) < FEW and len((found := _odd_one_out(series)).index):
+    found = _odd_one_out(series) if len(series) < FEW else _NONE
+    found = found if len(found.index) else _in_blocks(series)
+    if not len(found.index):
         return found
+    curves = [index for index, end in ((0, series.y), (len(series) - 1, series.y[::-1])) if _runs_off(*end[:3])]
+    kept = ~np.isin(found.index, curves)
+    return Spikes(found.index[kept], found.size[kept])
+
+
+def _runs_off(last: float, second: float, third: float) -> bool:
+    """Whether a reading at an end only carries on a steepening curve, as in a runaway."""
+    return 0 < (last - second) * math.copysign(1, second - third) < 3 * abs(second - third)
+
+
+def _in_blocks(series: Series) -> Spikes:
     index, size = [], []
     for block, own in blocks(len(series), 2 * _REACHES[-1]):
         found = _in_block(series[block], len(series))

@@ -26,14 +26,14 @@ _MOST = 1000  # proposals are examined, the strongest
 
 
 class Step(NamedTuple):
-    index: int  # of the first reading at the new level
+    at: int  # index of the first reading at the new level
     size: float
     level: float
 
 
 class _Proposal(NamedTuple):
     strength: float  # above 1 is significant
-    index: int
+    at: int
     width: int
 
 
@@ -45,30 +45,30 @@ def find_steps(series: Series) -> list[Step]:
     size = 1
     while (factor := min(len(series) // _COARSEST, 4)) > 1:
         series, size = series.coarser(factor), size * factor
-        known = [step.index for step in found]
+        known = [step.at for step in found]
         for step in _at_one_scale(series):
-            index, margin = step.index * size, 4 * size
-            inside = _SIDE <= step.index <= len(series) - _SIDE  # near an end, a curve cannot be told from a step
+            index, margin = step.at * size, 4 * size
+            inside = _SIDE <= step.at <= len(series) - _SIDE  # near an end, a curve cannot be told from a step
             if inside and bisect.bisect(known, index - margin) == bisect.bisect(known, index + margin):
-                found.append(step._replace(index=index))
+                found.append(step._replace(at=index))
         found.sort()
     return found
 
 
 def _at_one_scale(series: Series) -> list[Step]:
     proposals = [
-        proposal._replace(index=proposal.index + block.start)
+        proposal._replace(at=proposal.at + block.start)
         for block, own in blocks(len(series), 4 * _WIDTHS[-1])
         for proposal in _propose(series[block], len(series))
-        if proposal.index + block.start in own
+        if proposal.at + block.start in own
     ]
     places: list[int] = []
     # Narrow sums place a step best, so they go first and keep wider ones from straddling two steps.
     for proposal in sorted(heapq.nlargest(_MOST, proposals), key=lambda found: (found.width, -found.strength)):
-        slot = bisect.bisect(places, proposal.index)
+        slot = bisect.bisect(places, proposal.at)
         low, high = places[slot - 1] if slot else 0, places[slot] if slot < len(places) else len(series)
         clear = max(_SHORTEST, proposal.width // 2)
-        if proposal.index - low >= clear and high - proposal.index >= clear:
+        if proposal.at - low >= clear and high - proposal.at >= clear:
             places.insert(slot, _place(series.y, proposal, low, high))
     return _prune(series, places)
 
@@ -80,12 +80,17 @@ def _propose(series: Series, total: int) -> Iterator[_Proposal]:
         least = max(0.85 * series.noise * gain * bar, 1.2 * series.resolution)
         if contrast.max() - contrast.min() < least:
             continue
-        contrast = np.abs(contrast - median(contrast))
-        limit = max(bar * MAD_TO_SD * median(contrast), least)
-        if contrast.max() > limit:
-            for start, stop in zip(*runs(contrast > limit), strict=True):
-                peak = int(start + contrast[start:stop].argmax())
-                yield _Proposal(float(contrast[peak]) / limit, first + peak, width)
+        contrast = contrast - median(contrast)
+        sizes = np.abs(contrast)
+        limit = max(bar * MAD_TO_SD * median(sizes), least)
+        if sizes.max() <= limit:
+            continue
+        for start, stop in zip(*runs(sizes > limit), strict=True):
+            peak = int(start + sizes[start:stop].argmax())
+            # Past a step the sum falls away at once. On a slope it does not.
+            flanks = [float(contrast[at]) for at in (peak - 2 * width, peak + 2 * width) if 0 <= at < len(sizes)]
+            if flanks and abs(contrast[peak] - sum(flanks) / len(flanks)) > 0.8 * least:
+                yield _Proposal(float(sizes[peak]) / limit, first + peak, width)
 
 
 def _contrasts(y: Floats) -> Iterator[tuple[int, int, Floats, float]]:
@@ -106,8 +111,8 @@ def _contrasts(y: Floats) -> Iterator[tuple[int, int, Floats, float]]:
 def _place(y: Floats, proposal: _Proposal, low: int, high: int) -> int:
     """The least-squares split near a proposal."""
     if proposal.width == 1:
-        return proposal.index
-    start, stop = max(proposal.index - proposal.width, low), min(proposal.index + proposal.width, high)
+        return proposal.at
+    start, stop = max(proposal.at - proposal.width, low), min(proposal.at + proposal.width, high)
     sums = (y[start:stop] - mean(y[start:stop])).cumsum()[:-1]
     left = np.arange(1, stop - start)
     best = start + 1 + int((sums * sums / (left * left[::-1])).argmax())

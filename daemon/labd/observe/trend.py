@@ -1,4 +1,4 @@
-"""Whether a signal goes anywhere, or only wanders as correlated noise does; and if it does, whether in a straight line."""
+"""Whether a signal goes anywhere or only wanders as correlated noise does, and whether it goes in a straight line."""
 
 import math
 from dataclasses import dataclass, replace

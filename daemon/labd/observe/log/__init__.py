@@ -94,12 +94,12 @@ def read_log(
         log.time = f"one row every {interval:g} s"
     elif times is not None:
         log.time += ", newest first" if _is_reversed(times) else ""
-        times = times - times[-1 if _is_reversed(times) else 0]
+        times -= times[-1 if _is_reversed(times) else 0]
     for label, unit, group in split_by(table, rows, keys):
         for column in readings:
             name = label if label and len(readings) == 1 else f"{label} {column}".strip()
             values, texts = numbers[column][rows][group], table.text(column)[rows][group]
-            t = np.arange(len(values)) * (interval or 0.0) if times is None else times[group]
+            t = np.arange(len(values), dtype=np.float64) * (interval or 0.0) if times is None else times[group]
             log.channels.append(_channel(name, unit or cells.name_and_unit(column)[1], t, values, texts))
     return log
 
@@ -112,7 +112,7 @@ def _holds_readings(table: Table, column: str, values: Floats) -> bool:
     words = [text for text in set(texts[:1000].tolist()) if not cells.is_missing(text)]
     if absent.all():
         return bool(len(texts)) and not words
-    return len(words) <= 3 or len(texts) <= np.count_nonzero(~absent)
+    return len(words) <= 3 or len(texts) <= int(np.count_nonzero(~absent))
 
 
 def _notes(table: Table, clock: Clock, numbers: dict[str, Floats]) -> Mask:
@@ -120,10 +120,17 @@ def _notes(table: Table, clock: Clock, numbers: dict[str, Floats]) -> Mask:
     notes = np.isnan(clock.seconds) if len(clock.seconds) else np.zeros(len(table), np.bool_)
     blank = np.logical_and.reduce([np.isnan(values) for values in numbers.values()])
     first = next(iter(numbers))
+    for column in table.columns if blank.any() else []:
+        # A logger's own events ("Host connected") have rows to themselves, in columns that are otherwise empty.
+        filled = table.text(column) != ""
+        if column not in numbers and 10 * np.count_nonzero(filled[~blank]) < np.count_nonzero(~blank):
+            notes |= filled & blank
     for index in (blank & ~notes).nonzero()[0]:
         words = [text for column in numbers if not cells.is_missing(text := table.text(column)[index])]
         remark = len(words) == 1 and not _FAULT_WORD.search(words[0]) and (len(numbers) > 1 or not clock.columns)
-        notes[index] = remark or table.text(first)[index] == first
+        stamps = [text for column in clock.columns if (text := table.text(column)[index])]
+        untimed = bool(stamps) and not any(map(cells.is_value, stamps))
+        notes[index] = remark or untimed or table.text(first)[index] == first
     return notes
 
 

@@ -20,6 +20,7 @@ _UNITS = {
     "d": (DAY, r"d|days?"),
 }
 _TIME_WORD = re.compile(r"\w*time(stamp)?|ts|elapsed|epoch|unix|date|zeit|temps|tempo|tiempo|tijd|tid|x value")
+_NUMERALS = "0123456789.,+-−eE \xa0\u202f'’"
 _CLOCK = re.compile(r"\d+:\d\d.*")
 
 
@@ -123,14 +124,15 @@ def _read_elapsed(table: Table, column: str, unit: str | None) -> tuple[Floats, 
     values[~np.isfinite(values)] = np.nan
     in_cells = (cells.quantity(_commonest(table, column), ".") or (0, ""))[1]
     if not in_cells:  # then "30 mg/L" is a note, and no time
-        values[np.strings.strip(table.text(column), "0123456789.,+-eE '") != ""] = np.nan
-    known = values[~np.isnan(values)]
+        for texts, part in zip(np.array_split(table.text(column), 64), np.array_split(values, 64), strict=True):
+            part[np.strings.strip(texts, _NUMERALS) != ""] = np.nan
+    known = values[~np.isnan(values)] if np.isnan(values).any() else values
     if not len(known):
         raise table.error(0, f"{table.text(column)[0][:40]!r} under {column!r} is not a time; check --time")
     unit = unit or _unit_in(column) or _unit_in(in_cells) or _unit_by_size(table, column, known)
-    seconds = values * _UNITS[unit or "s"][0]
-    if unit == "d" and known.max() <= 1:
-        seconds = past_midnight(seconds)
+    within_a_day = unit == "d" and known.max() <= 1
+    values *= _UNITS[unit or "s"][0]
+    seconds = past_midnight(values) if within_a_day else values
     return seconds, f"{column!r}, in {unit}" if unit else f"{column!r}, taken as seconds (see --time-unit)"
 
 

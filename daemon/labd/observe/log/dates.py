@@ -62,7 +62,7 @@ def past_midnight(seconds: Floats) -> Floats:
     steps = np.diff(seconds[known], prepend=seconds[known][:1])
     if np.nanmax(seconds) <= DAY:
         newest_first = np.count_nonzero(steps < 0) > 2 * np.count_nonzero(steps > 0)
-        seconds[known] += DAY * (-np.cumsum(steps > DAY / 2) if newest_first else np.cumsum(steps < -DAY / 2))
+        seconds[known] += DAY * (-1 * np.cumsum(steps > DAY / 2) if newest_first else np.cumsum(steps < -DAY / 2))
     return seconds
 
 

@@ -48,11 +48,19 @@ def split_by(table: Table, rows: Mask | slice, keys: list[str]) -> Iterator[tupl
     labels = table.text(keys[0])[rows]
     for key in keys[1:]:
         labels = np.strings.add(np.strings.add(labels, "."), table.text(key)[rows])
-    numbers: dict[str, int] = {}
-    groups = np.fromiter((numbers.setdefault(label, len(numbers)) for label in labels), np.intp, len(labels))
-    if len(numbers) > _MOST:
-        raise InputError(f"{table.path}: {keys[0]!r} names {len(numbers)} channels, and the limit is {_MOST}")
+    spellings: dict[str, int] = {}
+    spelt = np.fromiter((spellings.setdefault(label, len(spellings)) for label in labels), np.intp, len(labels))
+    if len(spellings) > _MOST:
+        raise InputError(f"{table.path}: {keys[0]!r} names {len(spellings)} channels, and the limit is {_MOST}")
+    channels: dict[str, list[str]] = {}
+    for label in spellings:
+        channels.setdefault(cells.fold(label).rstrip("."), []).append(label)
     units = next((table.text(column)[rows] for column in table.columns if _UNIT.fullmatch(cells.fold(column))), None)
-    for label, number in numbers.items():
-        group = groups == number
-        yield label, cells.name_and_unit(label)[1] if units is None else units[int(group.argmax())], group
+    counts = np.bincount(spelt)
+    for alike in channels.values():
+        # Two spellings that are both in common use, such as T and t, are two channels.
+        label = max(alike, key=lambda label: counts[spellings[label]])
+        slips = [other for other in alike if 10 * counts[spellings[other]] < counts[spellings[label]]]
+        for name in (name for name in alike if name not in slips):
+            group = np.isin(spelt, [spellings[each] for each in [name, *(slips if name == label else [])]])
+            yield name, cells.name_and_unit(name)[1] if units is None else units[int(group.argmax())], group

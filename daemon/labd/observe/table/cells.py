@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,7 @@ _MOMENT = re.compile(
 )
 _BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
 _TRAILING_UNIT = re.compile(r"(.+?)(?:, | / | in )([^\s,]{1,8})|(.+?)\s*(%|°\w)")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # as East Asian keyboards type ASCII
 _BATCH = 4096
 
 
@@ -64,7 +66,7 @@ def is_value(text: str) -> bool:
 
 def fold(name: str) -> str:
     """A name reduced to what survives retyping."""
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def name_and_unit(heading: str) -> tuple[str, str]:
@@ -85,7 +87,7 @@ def spell(number: float) -> str:
 
 def quantity(text: str, decimal: str | None) -> tuple[float, str] | None:
     """The number and the unit after it, or None. `decimal` matters only for spellings such as 1,234."""
-    match = _QUANTITY.fullmatch(text)
+    match = _QUANTITY.fullmatch(text if text.isascii() else text.translate(_FULL_WIDTH))
     if match is None:
         return None
     digits = re.sub(r"[^\d.,]", "", match["digits"])

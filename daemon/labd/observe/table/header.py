@@ -115,7 +115,9 @@ def _likeliest(rows: list[list[str]], patterns: list[str], data: str) -> int | N
         elif _is_heading(pattern, data) and not (data[0] == _WORD and _shape(row[0]) in labels):
             if under[heading] >= _RUN and heading is not None:
                 return heading
-            if not (heading == index - 1 and _is_units(row) and len(pattern) <= len(patterns[index - 1])):
+            # Right under a heading come its units; or a note or a spoilt row of data, which have fewer words.
+            belongs = _is_units(row) or pattern.count(_WORD) < patterns[index - 1].count(_WORD)
+            if not (heading == index - 1 and belongs and len(pattern) <= len(patterns[index - 1])):
                 heading = index
     return max(reversed(under), key=lambda heading: (heading is not None, under[heading]))
 

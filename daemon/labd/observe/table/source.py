@@ -23,7 +23,8 @@ SAMPLE_ROWS = 500  # the layout is worked out from this many rows, so a header m
 MAX_BYTES = 500_000_000  # of text, or of a workbook once unpacked
 MAX_COLUMNS = 1000
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "latin_1"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1", "utf_16_le"]  # in order of preference
+_HEAD = 4_000_000  # bytes from which the encoding is judged
 _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+")
@@ -45,7 +46,7 @@ def open_rows(path: Path, decimal: str | None, sheet: str | None) -> Iterator[tu
             return
         # Only "\n" ends a line where there is one, so that the CR CR LF of some loggers counts once.
         encoding, newline = _text_format(path)
-        with path.open(encoding=encoding, newline=newline) as text:
+        with path.open(encoding=encoding, errors="replace", newline=newline) as text:
             head = list(islice(text, SAMPLE_ROWS))
             head[:1] = [line.removeprefix("\ufeff") for line in head[:1]]
             delimiter = _delimiter(path, head, decimal)
@@ -69,8 +70,15 @@ def _filled(path: Path, rows: Iterable[RawRow]) -> Iterator[RawRow]:
 
 def _text_format(path: Path) -> tuple[str, str]:
     """The file's encoding and the character that ends its lines."""
-    found = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if found is None or "\0" in str(found)[:1000]:
+    with path.open("rb") as file:
+        head = file.read(_HEAD)
+    if len(head) == _HEAD and b"\0" not in head:
+        head = head.rpartition(b"\n")[0] or head  # not in the middle of a character
+    fitting = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0)
+    # The library ranks by language, of which a table has too little. Zero bytes at the start mean that it is no text.
+    texts = (match for match in fitting if str(match)[:1000].count("\0") <= 2)
+    found = min(texts, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if found is None or (found.encoding.startswith("utf_16") and not re.search("[\r\n]", str(found))):
         raise InputError(f"{path}: this is neither text nor an .xlsx workbook; export it as CSV")
     return found.encoding, "\n" if "\n" in str(found).rstrip() else "\r"
 

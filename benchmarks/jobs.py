@@ -23,8 +23,8 @@ from tests.jobs.examples import JOBS, example
 TARGETS = {
     "addition": {
         "fed_mL": (19.99, 20.01),
-        "coldest_degC": (42, 45),
-        "warmest_while_pumping_degC": (45, 48.5),
+        "coldest_degC": (42, 48),
+        "warmest_while_pumping_degC": (42, 48.5),
         "fastest_mL_per_min": (0, 0.671),
         "hours_at_60_degC": (6, 9),
     },

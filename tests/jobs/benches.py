@@ -7,7 +7,8 @@ from labd.store.store import Store
 from tests.support.simulated import Simulated
 
 PARTS = {
-    "plate": "{driver: ika, port: COM1, vessel: flask, watchdog: 30 s, limits: {temperature: 150 degC, speed: 900 rpm}}",
+    "plate": "{driver: ika, port: COM1, vessel: flask, watchdog: 30 s, "
+    "limits: {temperature: 150 degC, speed: 900 rpm}}",
     "probe": "{driver: modbus-sensor, port: COM2, vessel: flask, "
     "channels: {temperature: {register: 0, type: int16, scale: 0.1, unit: degC, invalid: [0x8000]}}}",
     "feed": "{driver: new-era, port: COM3, diameter: 26.59 mm, watchdog: 30 s, source: stock, into: flask, "

@@ -82,7 +82,7 @@ def test_the_titration_finds_the_true_amount(tmp_path):
 
 def test_a_sample_that_is_too_large_has_no_endpoint_and_spoils_no_other(tmp_path):
     heavy = "    - {match: next sample, times: 1, weigh: {species: KHP, mass: 400 mg, into: beaker}}\n"
-    bench, run = example("titration", tmp_path, {"[{}, {}, {}]": "[{}, {}]"}, {"operator:\n": f"operator:\n{heavy}"})
+    _, run = example("titration", tmp_path, {"[{}, {}, {}]": "[{}, {}]"}, {"operator:\n": f"operator:\n{heavy}"})
     first, second = run()
     assert (first.status, first.results) == ("failed", {})
     assert "no endpoint within 8 mL" in first.reason

@@ -85,6 +85,7 @@ goal: {maximize: reachd}
         (f"repeat: {{times: 6, do: [{DOSE}, {DOSE.replace('feed', 'second')}]}}", "even if it is empty"),
         (f"together: {{background: [{DOSE}], do: [{DOSE}]}}", "two things at once"),
         (f"together: {{background: [{DOSE}], do: [wait: {{duration: 1 h}}]}}", "comes to an end after 27 s"),
+        ("together: {background: [heat_off: {heater: plate}], do: [wait: {duration: 1 s}]}", "before `together`"),
         ("repeat: {times: 9999, do: [repeat: {times: 9999, do: [wait: {duration: 1 s}]}]}", "more than 20000 actions"),
     ],
 )

@@ -136,7 +136,6 @@ class Feedback(Action):
     def rehearse_feedback(self, rehearsal: Rehearsal) -> tuple[float, float]:
         """Check the shared arguments, and return the smallest and the largest dose."""
         rehearsal.result(unit("mL"), "volume")
-        rehearsal.result(unit("s"), "duration")
         rehearsal.channel(self.channel)
         with rehearsal.at("channel"):
             self._electrode(rehearsal.lab)

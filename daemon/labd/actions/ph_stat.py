@@ -97,6 +97,7 @@ class PhStat(Feedback):
 
     def rehearse(self, rehearsal: Rehearsal) -> None:
         _, most = self.rehearse_feedback(rehearsal)
+        rehearsal.result(unit("s"), "duration")
         for key, level in (("to", self.to), ("within", self.within)):
             with rehearsal.at(key):
                 if level:

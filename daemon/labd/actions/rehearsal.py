@@ -34,6 +34,7 @@ class Branch:
 
     shortest: float = 0.0
     longest: float = 0.0
+    known: bool = True  # no time in it depends on a measurement
     moves: list[tuple[str, float]] = field(default_factory=list)
 
 
@@ -156,6 +157,8 @@ class Rehearsal(DryScope):
             self.result(unit, name=name)
 
     def spend(self, shortest: float, longest: float | None = None) -> None:
+        if self._branch and math.isnan(shortest + (longest or 0)):
+            self._branch.known = False
         self.shortest += _known(shortest)
         self.longest += _known(shortest if longest is None else longest)
 

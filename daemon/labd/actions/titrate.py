@@ -117,7 +117,6 @@ class Titrate(Feedback):
 
     def _found(self, context: Context, endpoint: float) -> str:
         context.result(Quantity(endpoint, unit("mL")), "volume")
-        context.result(Quantity(context.bench.now() - context.act.entry.started, unit("s")), "duration")
         steps = len(context.progress["points"]) - 1
         return f"endpoint ({self.to}) at {endpoint:.4f} mL; {self.pump} gave {self.added(context)} in {steps} steps"
 

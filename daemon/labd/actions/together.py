@@ -106,7 +106,7 @@ class Together(Action):
                 raise outcome
 
     def rehearse(self, rehearsal: Rehearsal) -> None:
-        branches = []
+        branches, problems = [], len(rehearsal.problems)
         for index, action in enumerate(self.background):
             with rehearsal.beside() as branch:
                 rehearsal.one(action, "background", index, action.kind)
@@ -116,10 +116,14 @@ class Together(Action):
         if not self.do:
             rehearsal.spend(max(each.shortest for each in branches), max(each.longest for each in branches))
         shortest, longest = rehearsal.shortest - shortest, rehearsal.longest - longest
+        sound = len(rehearsal.problems) == problems  # else the times mean nothing
         for index, branch in enumerate(branches):
-            if self.do and 0 < branch.longest < shortest:
+            if branch.known and branch.longest < shortest and self.do and sound:
                 with rehearsal.at("background", index):
-                    raise InputError(f"comes to an end after {span(branch.longest)}, but `do` takes {span(shortest)}")
+                    raise InputError(
+                        f"comes to an end after {span(branch.longest)}, but `do` takes {span(shortest)};"
+                        " make it last longer, or put it before `together`"
+                    )
             lasts = longest if rehearsal.generous else shortest
             share = min(lasts / branch.shortest, 1.0) if self.do and branch.shortest else 1.0
             for pump, volume in branch.moves:

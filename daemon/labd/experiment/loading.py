@@ -39,6 +39,8 @@ def parse_experiment(text: str, lab: Lab, path: str = "experiment.yaml") -> Expe
     _read_trials(experiment, document)
     _read_tools(experiment, document)
     _check_procedures(experiment, document)
+    first = [*([file.goal.result] if file.goal else []), *file.results]  # what the file is after is shown first
+    experiment.units = {name: experiment.units[name] for name in first if name in experiment.units} | experiment.units
     document.raise_problems()
     return experiment
 

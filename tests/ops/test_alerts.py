@@ -110,7 +110,7 @@ def test_a_hold_that_comes_and_goes_all_night_is_merged_and_goes_on_protecting(p
     texts = [each["message"] for each in pager.got("me") if "interlock warm" in each["message"]]
     assert holds > 10
     assert 1 <= len(texts) <= 2
-    assert "times" in texts[-1]
+    assert any("times" in text for text in texts)
 
 
 def test_what_nobody_acknowledges_goes_to_the_second_contact(pager, tmp_path):

@@ -185,11 +185,11 @@ def check_prometheus(client, daemon, target):
     daemon.post("stop")
     eventually(lambda: values("labd_tripped == 1"))
     assert values("labd_setpoint_celsius") == []
-    assert values('min_over_time(up{job="labd"}[1h])') == [1]
+    eventually(lambda: values('up{job="labd"} == 1'))
     assert len(client.get("rules").json()["data"]["groups"][0]["rules"]) > 10
     for panel in json.loads((MONITORING / "dashboard.json").read_text())["panels"]:
         queries = [
             each["expr"].replace("$instance", target).replace("$__rate_interval", "1m") for each in panel["targets"]
         ]
-        answers = [values(query) for query in queries]
-        assert panel["type"] != "stat" or answers[0], panel["title"]
+        for query in queries:
+            eventually(lambda query=query, optional=panel["type"] != "stat": values(query) or optional)

@@ -83,6 +83,15 @@ def test_a_mistake_in_the_section_gets_its_line_and_is_not_quoted(section):
     assert TOKEN not in str(caught.value)
 
 
+def test_a_host_or_name_that_an_alert_url_shares_with_the_bench_is_not_hidden(monkeypatch):
+    monkeypatch.setenv("PAGE_ME", f"json://labserver01/reactor22/{TOKEN}")
+    text = LAB.replace("127.0.0.1", "labserver01").replace("hood-3", "reactor22") + "alerts: {to: $PAGE_ME}\n"
+    load_contacts(lab := parse_lab(text))
+    assert scrub(f"reactor22 on labserver01 with {TOKEN}") == "reactor22 on labserver01 with <secret>"
+    register("labserver01")
+    assert lab.alerts.conceal(f"{text}# {TOKEN}") == f"{text}# <secret>"
+
+
 def test_libraries_log_through_the_same_scrubbing(capsys):
     key = register('sk-"quoted"-\\-ключ')
     logs.configure()

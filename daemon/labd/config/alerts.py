@@ -12,6 +12,7 @@ from labd.core.secrets import scrub, secret
 
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
 _URL = re.compile(r"(base_url\W{1,20})?\b([A-Za-z][A-Za-z0-9+-]{0,30})://[^\s,\]}'\"]+")
+_FREE_TEXT = re.compile(r"(?<!\S)#.*|base_url\W{1,20}\S+")
 _PORTS = ("socket", "rfc2217", "tcp", "loop")
 _CONCEALED = "$HIDDEN"  # with which the text is still a valid lab file
 
@@ -71,4 +72,6 @@ class AlertsConfig(Section):
         """The lab file's text, fit for the record. Even a URL in a comment may be last month's pager."""
         for address in sorted(self.addresses, key=len, reverse=True):
             text = text if variable(address) else text.replace(address, _CONCEALED)
-        return scrub(_URL.sub(lambda url: url[0] if url[1] or url[2].lower() in _PORTS else _CONCEALED, text))
+        text = _URL.sub(lambda url: url[0] if url[1] or url[2].lower() in _PORTS else _CONCEALED, text)
+        # `labd stop` goes by this text, so no port or name may change for looking like a secret.
+        return _FREE_TEXT.sub(lambda found: scrub(found[0]), text)

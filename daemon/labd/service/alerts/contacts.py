@@ -27,8 +27,7 @@ class Message:
 class Contact:
     """One entry of `to`, which may hold several URLs. `name` is safe to show."""
 
-    def __init__(self, number: int, address: str) -> None:
-        urls = resolve(address)
+    def __init__(self, number: int, address: str, urls: str) -> None:
         import apprise  # its plug-ins take a second to load
 
         self._apprise = apprise.Apprise(asset=apprise.AppriseAsset(app_id="labd", app_desc="labd"))
@@ -47,13 +46,13 @@ class Contact:
         return None if result else scrub(" ".join(each.message for each in result.logs()))[:300] or "no answer"
 
 
-def resolve(address: str) -> str:
-    """The URL that an address stands for. From here on it is scrubbed from every log."""
+def _resolve(address: str, public: str) -> str:
+    """The URL that an address stands for, scrubbed from here on. A word of the `public` text is a name, not a token."""
     url = secret(name) if (name := variable(address)) else register(address)
     if not url:
         raise InputError(f"{address} is not set; set that environment variable, or take it out of the lab file")
     for part in re.split(r"[\s/:@?&=,#]+", url):
-        if _TOKEN.fullmatch(part):
+        if _TOKEN.fullmatch(part) and part not in public:
             register(part)
             register(unquote(part))
     return url
@@ -61,13 +60,13 @@ def resolve(address: str) -> str:
 
 def load_contacts(lab: Lab) -> tuple[list[Contact], str | None]:
     """The contacts in their order, and the heartbeat's URL. Raises FileError with all that is wrong."""
-    contacts, heartbeat = [], None
+    contacts, heartbeat, public = [], None, lab.alerts.conceal(lab.document.text)
     for index, address in enumerate(lab.alerts.to):
         with lab.document.at("alerts", "to", index):
-            contacts.append(Contact(index + 1, address))
+            contacts.append(Contact(index + 1, address, _resolve(address, public)))
     if lab.alerts.heartbeat:
         with lab.document.at("alerts", "heartbeat"):
-            heartbeat = resolve(lab.alerts.heartbeat)
+            heartbeat = _resolve(lab.alerts.heartbeat, public)
             if not heartbeat.lower().startswith(("http://", "https://")):
                 raise InputError("must begin with http:// or https://")
     lab.document.raise_problems()

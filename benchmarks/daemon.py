@@ -2,9 +2,9 @@
 
     python -m benchmarks.daemon [stop] [start] [idle] [--stops 40] [--seconds 30] [--json]
 
-The daemon is a process of its own, and its instruments are simulated in this one, on ptys, in real time. A stop is timed
-from just before `POST /api/v1/stop` connects until the last of ten heaters and pumps has received its stop command, at a
-random moment in a run. An eleventh, a Julabo, is reported apart: its protocol asks for 250 ms between two commands.
+The daemon is a process of its own, and its instruments are simulated in this one, on ptys, in real time. A stop comes
+at a random moment in a run. It is timed from just before `POST /api/v1/stop` connects until the last of ten heaters and
+pumps has received its stop command. An eleventh, a Julabo, is reported apart: it needs 250 ms between two commands.
 """
 
 import argparse
@@ -167,7 +167,7 @@ def cold_starts(count: int = 15) -> dict[str, float]:
     def median(*command: Any) -> float:
         def once() -> float:
             began = time.perf_counter()
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=environment())
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=environment(PYTHONDONTWRITEBYTECODE=""))
             return time.perf_counter() - began
 
         return statistics.median(once() for _ in range(count))

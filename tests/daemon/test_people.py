@@ -8,6 +8,7 @@ from tests.support.daemon import daemon_thread
 from tests.support.model import ModelServer, call
 
 WEIGHING = "procedure: [{ask: {message: Weigh it, timeout: 1 h, unit: g, name: mass}}]"
+LATE = "procedure: [{await_result: {sample: $trial, names: [purity], unit: '%', timeout: 1 h}}]"
 APPROVED = """
 parameters: {amount: {min: 0.1 mL, max: 5 mL}}
 trials: [{amount: 1 mL}, {amount: 1 mL}]
@@ -34,6 +35,22 @@ def test_a_paused_run_doses_nothing_and_lends_its_instruments_to_a_person(daemon
     assert daemon.look(dosed) == 1.1
     assert {("submitted", "tester"), ("hold", "ada"), ("answered", "ada"), ("lifted", "ada")} <= set(deeds(daemon, run))
     assert [each.kind for each in daemon.service.store.journal.all("actor = 'ada' AND status = 'done'")] == ["dose"]
+
+
+def test_a_paused_run_does_not_hand_the_bench_to_the_next(daemon):
+    first, second = (
+        daemon.submit(WEIGHING + "\nsetup: [{stir: {stirrer: plate, speed: 200 rpm}}]"),
+        daemon.submit(DOSING),
+    )
+    asked(daemon, first)
+    daemon.labd("pause")
+    daemon.labd("answer", "2 g")
+    eventually(lambda: daemon.get(f"runs/{first}")["best"])
+    for _ in range(10):
+        pass_time(daemon, 3)
+        assert statuses(daemon) == {first: "paused", second: "queued"}
+    daemon.labd("resume")
+    asked(daemon, second)
 
 
 def test_abort_leaves_the_bench_safe_and_runs_no_cleanup(daemon):
@@ -76,6 +93,14 @@ def test_a_value_is_taken_as_people_type_it_and_a_wrong_one_leaves_the_question_
         daemon.labd("answer", *(word.replace("RUN", run) for word in words))
         assert daemon.until(run)["best"]["results"] == {"mass": pytest.approx(1.5)}
         run = daemon.submit(WEIGHING)
+
+
+def test_a_late_result_is_given_and_corrected_by_its_sample(daemon):
+    question = asked(daemon, run := daemon.submit(LATE))
+    daemon.labd("answer", question["subject"], "purity=70", "%")
+    assert daemon.until(run)["best"]["results"] == {"purity": 70}
+    daemon.labd("answer", question["subject"], "purity=80 %")
+    assert daemon.get(f"runs/{run}")["best"]["results"] == {"purity": 80}
 
 
 def test_a_note_stays_with_the_agent_over_steps_and_a_restart(tmp_path):

@@ -13,6 +13,7 @@ import pytest
 
 from labd.config.lab import load_lab
 from labd.service.hosting import hosted
+from labd.store.store import Store
 from tests.daemon.stations import DOSING, LAB, heating
 from tests.support.command import LABD, environment, eventually, labd
 from tests.support.daemon import Daemon, command, daemon_process, in_thread, instruments
@@ -55,8 +56,10 @@ def bench(tmp_path):
 
         @contextmanager
         def serving(mode="daemon"):
-            with in_thread(hosted(load_lab(lab), state, mode, "127.0.0.1:0")), (daemon := Daemon(state)).http:
-                yield daemon
+            with in_thread(hosted(load_lab(lab), state, mode, "127.0.0.1:0")) as (service, call):
+                daemon = Daemon(state, service=service, call=call)
+                with daemon.http:
+                    yield daemon
 
         yield SimpleNamespace(
             lab=lab, state=state, look=look, heat=heat, unplug=unplug, offline=offline, serving=serving
@@ -204,6 +207,21 @@ def test_a_daemon_that_waits_for_a_silent_instrument_is_not_taken_for_hung(bench
         monkeypatch.setattr("labd.bench.safe.PATIENCE", 0.1)
     assert (report["daemon"], report["ended"]) == (True, None)
     assert "other" in report["unconfirmed"]
+
+
+def test_a_stop_during_a_shutdown_still_trips_the_next_daemon(bench):
+    with bench.serving() as daemon:
+        daemon.call(daemon.service.close)
+        assert daemon.post("clear", 503)["error"]["code"] == "closing"
+        assert daemon.labd_json("stop")["daemon"]
+    with bench.serving() as daemon:
+        assert daemon.get("status")["trip"]["cause"] == "stop"
+
+
+def test_a_pump_that_was_reset_tells_labd_stop_and_the_record_learns_of_it(bench):
+    bench.offline("stop", "--no-trip")  # a simulated NE-1000 starts with its power-up alarm
+    with Store(bench.state) as store:
+        assert [(each.kind, each.data["alarm"]) for each in store.events.all()] == [("alarm", "reset")]
 
 
 def test_with_no_lab_file_at_all_stop_says_that_it_did_nothing(tmp_path):

@@ -77,10 +77,14 @@ def answer(
     client, words = Client(state, actor()), list(words or ())
     waiting = [each for each in client.get("questions") if each["kind"] != "approval"]
     names = [name for each in waiting for name in (each["id"], each["run"], each["subject"]) if name]
-    which = words.pop(0) if words and words[0] in names else None
+    # A sample that has its result is in no list of open questions, and the daemon takes a correction for it.
+    named = len(words) > 1 and "=" not in words[0] and "=" in words[1]
+    which = words.pop(0) if words and (named or words[0] in names) else None
     meant = [each for each in waiting if which in (None, each["id"], each["run"], each["subject"])]
     body: dict[str, Any] = {"question": which}
-    if len(meant) == 1:  # else the daemon says what is wrong
+    if named or (len(meant) != 1 and words and "=" in words[0]):
+        body["values"] = assignments(words)
+    elif len(meant) == 1:  # else the daemon says what is wrong
         # By its id, so that the answer cannot land on a question that has come since.
         body = {"question": meant[0]["id"], "values": _values(words, meant[0]["wants"], names)}
     question = client.post("questions/answer", body)

@@ -72,15 +72,27 @@ def published(folder: Path, contact: Contact) -> Iterator[None]:
             (folder / CONTACT).unlink()
 
 
-def in_use(folder: Path) -> bool:
-    """Whether a living process has the folder."""
+def in_use(folder: Path, *, unknown: bool = True) -> bool:
+    """Whether a living process has the folder. A failing disk is remounted read-only, and then that is `unknown`."""
     try:
         if (folder / "lock").exists():
             with locked(folder, 0):
                 pass
     except FolderInUse:
         return True
+    except (InputError, OSError):
+        return unknown
     return False
+
+
+def mark_stop(folder: Path) -> bool:
+    """Leave word of an emergency stop for the next labd. Returns whether that worked."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / STOP_MARK).touch()
+    except OSError:
+        return False
+    return True
 
 
 def read_token(folder: Path) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from labd.core.errors import InputError, LabdError
 from labd.service.client import Client, NoAnswer, NoDaemon
-from labd.service.contact import STOP_MARK, LabCopy, in_use, lab_sources, read_contact
+from labd.service.contact import LabCopy, in_use, lab_sources, mark_stop, read_contact
 from labd.service.folder import FolderInUse, locked
 
 if TYPE_CHECKING:
@@ -31,28 +31,26 @@ class Report:
 
 def emergency_stop(folder: Path, lab: Path | None, actor: str) -> Report:
     """`lab` is the file that the user named, if any."""
+    if os.access(folder, os.F_OK) and not os.access(folder, os.X_OK):
+        raise InputError(f"NOTHING WAS STOPPED: {folder} belongs to another user; run this command as that user")
     try:
         return Report(_ask_daemon(folder, actor), daemon=True)
-    except PermissionError:
-        raise InputError(f"NOTHING WAS STOPPED: {folder} belongs to another user; run this as that user") from None
     except LabdError:
         held, contact = in_use(folder), read_contact(folder)
     if held and contact and contact.virtual:
         return Report(tripped=False, ended=_end_holder(folder), notes=["Its simulated bench ended with it."])
     loaded, report = _lab_to_stop(lab_sources(folder, lab, under_way=held))
     # The mark comes first: systemd may start a new daemon the moment that the old one is gone.
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (folder / STOP_MARK).touch()
-    except OSError:
-        report.tripped = False
+    report.tripped = mark_stop(folder)
     report.ended = _end_holder(folder) if held else None
+    if held and not report.ended and in_use(folder, unknown=False):
+        report.notes.append(f"The process that has {folder} could NOT be ended, and may drive the bench again.")
     return _drive(loaded, folder, report, actor)
 
 
 def stop_without_trip(folder: Path, lab: Path | None) -> Report:
     """For after a daemon has exited: its runs stay as they are, to be continued."""
-    if not _wait_for(lambda: not in_use(folder)):
+    if not _wait_for(lambda: not in_use(folder, unknown=False)):
         raise LabdError(f"another labd has {folder}, and with it the bench; `labd stop` alone overrules it")
     loaded, report = _lab_to_stop(lab_sources(folder, lab, under_way=False))
     report.tripped = False
@@ -67,8 +65,6 @@ def _wait_for(condition: Callable[[], object], within: float = SHORT_WAIT) -> bo
 
 
 def _ask_daemon(folder: Path, actor: str) -> list[str]:
-    if folder.exists() and not os.access(folder, os.X_OK):
-        raise PermissionError
     _wait_for(lambda: read_contact(folder) or not in_use(folder))  # one that is just starting
     client = Client(folder, actor)
     with suppress(NoAnswer):

@@ -10,6 +10,7 @@ from labd.service import manual
 from labd.service.api.events import Broadcast
 from labd.service.api.guard import Actor
 from labd.service.api.models import Cleared, Clearing, Refill, Refilled, Stopped
+from labd.service.contact import mark_stop
 from labd.service.service import Service
 from labd.service.status import BenchStatus
 
@@ -25,6 +26,10 @@ def urgent_routes(service: Service, broadcast: Broadcast) -> APIRouter:
     @router.post("/stop")
     async def stop(actor: Actor) -> Stopped:
         """The emergency stop. The bench stays tripped until a person clears it."""
+        if service.bench.closing:  # the instruments have been told, and the record may be closed already
+            if service.world is None:
+                mark_stop(service.store.folder)
+            return Stopped(unconfirmed=list(service.bench.safe.pending))
         return Stopped(unconfirmed=await service.stop(actor))
 
     @router.get("/status")

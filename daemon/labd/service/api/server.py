@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import os
 import socket
+import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
@@ -21,6 +22,8 @@ from labd.service.service import Service
 
 log = structlog.get_logger()
 
+# A stop changes threads at every system call, and each time waits this long for one that computes. Python's is 5 ms.
+SWITCH_INTERVAL = 0.0005  # s
 LAST_REQUESTS = 2  # s for which a shutdown waits for them; the bench is safe by then
 
 
@@ -61,9 +64,8 @@ def _url(host: ipaddress.IPv4Address | ipaddress.IPv6Address, port: int) -> str:
 
 
 def _keep_lab(service: Service) -> None:
-    if service.world is None:
-        lab = service.lab
-        LabCopy(os.path.realpath(lab.document.file), lab.alerts.conceal(lab.document.text)).keep(service.store.folder)
+    lab = service.lab
+    LabCopy(os.path.realpath(lab.document.file), lab.alerts.conceal(lab.document.text)).keep(service.store.folder)
 
 
 @asynccontextmanager
@@ -74,7 +76,10 @@ async def serving(service: Service, listen: str, metrics: Metrics) -> AsyncItera
         listener = stack.enter_context(_listener(listen))
         host, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
         token, events = make_token(folder), Broadcast(service)
-        _keep_lab(service)
+        if service.world is None:
+            _keep_lab(service)
+            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(SWITCH_INTERVAL)
         await heed_stop_mark(service)
         server = _Server(
             uvicorn.Config(

@@ -158,7 +158,7 @@ def demo() -> Meter:
 
 
 def retention(steps: int) -> tuple[Meter, dict[str, bool]]:
-    """A campaign whose best trial, only failures, first learning and operator's note all come in its first ten steps."""
+    """A campaign whose best trial, failures, first learning and operator's note all come in its first ten steps."""
     rng = random.Random(0)
     early: dict[int, Call] = {
         2: ("run_trial", {"speed": 640, "dwell": 7}),

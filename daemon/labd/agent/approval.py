@@ -3,7 +3,7 @@
 from labd.actions.tools import parse_call
 from labd.actions.variables import Variables
 from labd.agent.state import Call, Decision
-from labd.agent.wording import spelt
+from labd.agent.wording import exact, spelt
 from labd.core.errors import InputError
 from labd.core.expression import NoValue
 from labd.core.units import Quantity
@@ -18,7 +18,7 @@ async def question(execution: Execution, decision: Decision) -> str:
         present = await execution.present()
         if not any(_applies(execution, present, call) for call in calls):
             return ""
-    return f"{decision['decider']}: {', then '.join(_exactly(execution, call) for call in calls)}" if calls else ""
+    return f"Run {', then '.join(_exactly(execution, call) for call in calls)}?" if calls else ""
 
 
 def _starts_something(execution: Execution, call: Call) -> bool:
@@ -32,9 +32,9 @@ def _starts_something(execution: Execution, call: Call) -> bool:
 
 def _exactly(execution: Execution, call: Call) -> str:
     if call["name"] != "run_trial":
-        return spelt(call)
+        return " ".join(spelt(call).split())
     parameters = execution.experiment.file.parameters
-    given = [f"{name} {value} {parameters[name].unit.text}".strip() for name, value in call["arguments"].items()]
+    given = [f"{name} {exact(value)} {parameters[name].unit.text}".strip() for name, value in call["arguments"].items()]
     return f"a trial with {', '.join(given)}" if given else "the procedure"
 
 

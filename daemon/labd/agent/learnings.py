@@ -1,7 +1,7 @@
 """Rules drawn from observations. Support raises a confidence and counter-evidence halves it; the weak drop out.
 
-Two learnings are about the same thing if they share their numbers and most of their words. They then agree or
-contradict each other according to their negations and their words of direction.
+Two learnings are about the same thing if one only adds a few words to the other: a single word that differs may be
+the solvent. They then agree or contradict each other according to their negations and their words of direction.
 """
 
 from collections.abc import Iterable, Sequence
@@ -45,7 +45,8 @@ def _same_subject(one: Learning, other: Learning) -> bool:
     if "subject" in one and "subject" in other:
         return one["subject"] == other["subject"]
     first, second = _claim(one["text"]), _claim(other["text"])
-    alike = len(first.topic & second.topic) >= ALIKE * len(first.topic | second.topic)
+    shorter, longer = sorted((first.topic, second.topic), key=len)
+    alike = shorter <= longer and len(shorter) >= ALIKE * len(longer)
     return alike and (first.numbers, first.bounds) == (second.numbers, second.bounds)
 
 

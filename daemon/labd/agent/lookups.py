@@ -42,7 +42,11 @@ def notebook_tools(execution: Execution, campaign: Campaign, observer: Observer,
         simple("note", "Keep a learning.", schema({"text": TEXT}, ["text"])),
         simple("look_up", f"Get a past step{', trial' * is_campaign} or channel.", schema(past | window), look_up),
         simple("recall", "Search lab documents and earlier runs.", schema({"query": TEXT}, ["query"]), recall),
-        simple("finish", "End the run.", schema({"summary": TEXT}, ["summary"])),
+        simple(
+            "finish",
+            "Give up the search early." if is_campaign else "End the run.",
+            schema({"summary": TEXT}, ["summary"]),
+        ),
     ]
 
 

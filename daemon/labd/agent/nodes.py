@@ -151,9 +151,7 @@ class Agent:
 
     async def observer(self, state: State) -> Next:
         self._execution.report(Status.OBSERVING)
-        outcomes, sight = await asyncio.to_thread(
-            self._observer.step, state["outcomes"], await self._execution.present()
-        )
+        outcomes, sight = await self._observer.step(state["outcomes"])
         return "updater", State(outcomes=outcomes, sight=sight)
 
     async def updater(self, state: State) -> Next:

@@ -1,5 +1,6 @@
 """From the raw readings of a step's actions to a few lines of text."""
 
+import asyncio
 import itertools
 import math
 from collections.abc import Sequence
@@ -26,8 +27,6 @@ _FAULTS = {
 
 
 class Observer:
-    """Its methods read the store and compute, so they belong off the event loop."""
-
     def __init__(self, execution: Execution) -> None:
         self._execution, self._lab = execution, execution.lab
         experiment = execution.experiment
@@ -39,6 +38,7 @@ class Observer:
     def channel(
         self, name: str, start: float, end: float, setpoint: float | None = None, marks: Sequence[Mark] = ()
     ) -> Observation:
+        """It reads the store and computes, so it belongs off the event loop."""
         readings, unit = self._execution.store.readings, self._lab.channels[name].unit.text
         series = [
             each for each in readings.series(self._execution.run.bench) if (each.channel, each.unit) == (name, unit)
@@ -48,18 +48,24 @@ class Observer:
         rows = np.array([each[:2] for each in found], dtype=float).reshape(-1, 2)  # None becomes NaN
         return observe(rows[:, 0], rows[:, 1], unit=unit, setpoint=setpoint, marks=marks)
 
-    def step(self, outcomes: Sequence[Outcome], present: Present) -> tuple[list[Outcome], Sight]:
+    async def step(self, outcomes: Sequence[Outcome]) -> tuple[list[Outcome], Sight]:
         """The outcomes with the observer's lines, and the bench as it is now."""
+        present = await self._execution.present()
+        if any(map(self._has_a_course, outcomes)):
+            return await asyncio.to_thread(self._step, outcomes, present)
+        return self._step(outcomes, present)
+
+    def _has_a_course(self, outcome: Outcome) -> bool:
+        start, end = outcome.get("period") or (0.0, 0.0)
+        return end - start >= FEWEST_POLLS * self._lab.poll
+
+    def _step(self, outcomes: Sequence[Outcome], present: Present) -> tuple[list[Outcome], Sight]:
         observed, faults, noise = [], [], dict[str, float]()
         for outcome in outcomes:
             seen = self._during(outcome, present)
-            # What went wrong comes first, then what moved; a channel that did nothing shows in the bench's facts.
-            notable = sorted(
-                (name for name in seen if self._notable(name, seen[name])), key=lambda name: not seen[name].invalid
-            )
-            lines = [
-                f"{name}: {clip(seen[name].text, 240)}" for name in notable if seen[name].text not in outcome["text"]
-            ]
+            told = [name for name in seen if seen[name].invalid or not self._is_a_means(name)]
+            told.sort(key=lambda name: (not seen[name].invalid, not _moved(seen[name])))
+            lines = [f"{name}: {clip(seen[name].text, 240)}" for name in told if seen[name].text not in outcome["text"]]
             observed.append(Outcome(**{**outcome, "facts": outcome["facts"] + lines[:LINES]}))
             faults += [fault for name in seen for fault in self._faults(name, seen[name])]
             noise |= {name: each.noise or 0.0 for name, each in seen.items()}
@@ -74,20 +80,14 @@ class Observer:
         """A hotplate's own temperature is meant to swing, so that its vessel's does not. Only its faults are news."""
         return self._lab.instruments[channel.split(".")[0]].sensor not in (None, channel)
 
-    def _notable(self, channel: str, seen: Observation) -> bool:
-        if seen.invalid or seen.start is None or seen.end is None:
-            return True
-        moved = seen.events or seen.responses or abs(seen.end - seen.start) > 4 * (seen.noise or 0.0)
-        return bool(moved) and not self._is_a_means(channel)
-
     def _faults(self, channel: str, seen: Observation) -> list[str]:
         kinds = ("dropout", "stuck") if self._is_a_means(channel) else _FAULTS
         return [f"{channel} {_FAULTS[event.kind]}" for event in seen.events if event.kind in kinds]
 
     def _during(self, outcome: Outcome, present: Present) -> dict[str, Observation]:
-        start, end = outcome.get("period") or (0.0, 0.0)
-        if end - start < FEWEST_POLLS * self._lab.poll:
+        if not self._has_a_course(outcome):
             return {}
+        start, end = outcome["period"]
         if "trial" in outcome:
             return {name: self.channel(name, start, end) for name in self._watched}
         # What follows a dose is told together with it, so that the dip and the recovery show.
@@ -99,7 +99,11 @@ class Observer:
         ]
         start = marks[0].at - BEFORE_A_DOSE if marks else start
         steered = {output["control"]: output["to"] for output in present.outputs.values()}
-        return {name: self.channel(name, start, end, steered.get(name), marks) for name in self._watched}
+        seen = {name: self.channel(name, start, end, steered.get(name), marks) for name in self._watched}
+        for each in seen.values():
+            if marks and each.end is not None and not each.responses:
+                each.text += ", no clear change after the dose"
+        return seen
 
     def facts(self, present: Present) -> dict[str, str]:
         """A line for each instrument and container. A bad reading is shown as one."""
@@ -129,3 +133,8 @@ class Observer:
             if (volume := present.readings[f"{name}.volume"].value) is not None:
                 found[name] = f"{figure(volume)} of {container.capacity:g} mL"
         return found
+
+
+def _moved(seen: Observation) -> bool:
+    change = abs((seen.end or 0.0) - (seen.start or 0.0))
+    return bool(seen.events or seen.responses) or change > 4 * (seen.noise or 0.0)

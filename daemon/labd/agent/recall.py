@@ -8,7 +8,7 @@ import json
 import sqlite3
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +17,7 @@ import numpy as np
 import structlog
 
 from labd.agent.model.errors import NoReply
+from labd.agent.model.redaction import Redactor
 from labd.agent.updating import operator_notes
 from labd.agent.wording import clip, quoted, words
 from labd.experiment.execution import Execution
@@ -69,7 +70,7 @@ class Library:
 
     def _passages(self) -> list[Passage]:
         notes = [Passage("operator's note", note) for note in operator_notes(self._execution)]
-        documents = _documents(self._folder, self._client.redactor.hide) if self._folder else ()
+        documents = _documents(self._folder, self._client.redactor) if self._folder else ()
         return [*notes, *self._learnings(), *documents]
 
     def _learnings(self) -> Iterator[Passage]:
@@ -112,7 +113,7 @@ def _by_words(passages: Sequence[Passage], query: str) -> list[int]:
         return [row[0] for row in index.execute(ranked, (match, CANDIDATES))]
 
 
-def _documents(folder: Path, hide: Callable[[str], str]) -> Iterator[Passage]:
+def _documents(folder: Path, redactor: Redactor) -> Iterator[Passage]:
     room = MOST_TEXT
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
@@ -123,8 +124,9 @@ def _documents(folder: Path, hide: Callable[[str], str]) -> Iterator[Passage]:
             except OSError as error:
                 log.warning("a document cannot be read", file=str(path), error=error.strerror)
                 continue
-            # Redacted before it is cut up, since half of a match no longer matches.
-            yield from _cut(name.as_posix(), hide(text))
+            # Cut up with the stand-ins in place, since half of a match would no longer be redacted.
+            for source, part in _cut(name.as_posix(), redactor.hide(text)):
+                yield Passage(source, redactor.incoming(part))
             if not (room := room - len(text)):
                 log.warning("the documents are too large; the rest are left out", file=str(path))
                 return

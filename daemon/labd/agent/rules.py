@@ -84,4 +84,5 @@ def unexpected(campaign: Campaign, trial: Trial) -> bool:
             for name, each in parameters.items()
         )
 
-    return any(abs(result - value) > extent / 2 and close(each) for each, result in earlier)
+    near = [result for each, result in earlier if close(each)]
+    return len(near) < len(earlier) and any(abs(result - value) > extent / 2 for result in near)

@@ -30,17 +30,20 @@ def shown(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def exact(value: object) -> str:
+    """With every digit."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else shown(value)
+
+
 def spelt(call: Call) -> str:
     """A call with its exact arguments: `dose(pump=feed, volume=1 mL)`."""
-    arguments = (
-        f"{key}={value if isinstance(value, float) else shown(value)}" for key, value in call["arguments"].items()
-    )
-    return f"{call['name']}({', '.join(arguments)})"
+    return f"{call['name']}({', '.join(f'{key}={exact(value)}' for key, value in call['arguments'].items())})"
 
 
 def words(text: str) -> list[str]:
-    """In lower case, without those that say nothing."""
-    return [word for word in _WORD.findall(text.lower()) if word not in _FILLER]
+    """In lower case, without those that say nothing. The A of "ligand A" says something."""
+    found = enumerate(_WORD.findall(text))
+    return [word.lower() for place, word in found if word.lower() not in _FILLER or (place and word == "A")]
 
 
 def stem(word: str) -> str:

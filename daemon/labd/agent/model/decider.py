@@ -30,6 +30,7 @@ from labd.experiment.execution import Execution
 PLAN_ITEMS = 8
 NEW_LEARNINGS = 3  # from one reflection
 SURPRISE_GAP = 3  # steps between two reflections, at least, so that a run of failures does not double the cost
+_NEXT = {"task": "Choose the next step.", "campaign": "Call `run_trial` with the parameters to try next."}
 
 
 class ModelDecider:
@@ -64,7 +65,7 @@ class ModelDecider:
 
     async def decide(self, notebook: Notebook) -> Decision:
         """Raises Unavailable or Over."""
-        prompt = self._prompt(notebook, "Choose the next step.")
+        prompt = self._prompt(notebook, _NEXT[self._experiment.kind])
         reply = await self.client.ask(
             notebook["step"] + 1, "decide", prompt._replace(example=notebook["last_call"]), self.tools
         )

@@ -106,11 +106,11 @@ def check(reply: Reply, tools: Sequence[Tool]) -> Reply:
 
 def _loads(text: str, what: str) -> Any:
     try:
-        return storable(json.loads(text))
+        return storable(json.loads(text, parse_int=lambda digits: int(digits) if len(digits) < 18 else float(digits)))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{what} must be valid JSON ({clip(str(error), 80)})") from None
 
 
 def storable(data: Any) -> Any:
-    """JSON lets half a surrogate pair through, and neither SQLite nor a checkpoint can hold one."""
-    return json.loads(json.dumps(data, ensure_ascii=False).encode(errors="replace"))
+    """Python's JSON lets NaN and half a surrogate pair through, and the record can hold neither."""
+    return json.loads(json.dumps(data, ensure_ascii=False, allow_nan=False).encode(errors="replace"))

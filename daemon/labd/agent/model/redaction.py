@@ -16,6 +16,7 @@ class Redactor:
     def __init__(self, patterns: Sequence[str]) -> None:
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self._stand_ins: dict[str, str] = {}
+        self._originals: dict[str, str] = {}
 
     def hide(self, text: str) -> str:
         text = scrub(text)
@@ -25,7 +26,9 @@ class Redactor:
         for start, stop in sorted(spans, key=lambda span: (span[0], -span[1])):
             if stop > end:
                 hidden = text[max(start, end) : stop]
-                parts += [text[end:start], self._stand_ins.setdefault(hidden, f"REDACTED_{len(self._stand_ins) + 1}")]
+                stand_in = self._stand_ins.setdefault(hidden, f"REDACTED_{len(self._stand_ins) + 1}")
+                self._originals[stand_in] = hidden
+                parts += [text[end:start], stand_in]
                 end = stop
         return "".join(parts) + text[end:]
 
@@ -37,7 +40,7 @@ class Redactor:
 
     def incoming(self, reply: Any) -> Any:
         """With the real words back in."""
-        originals = {stand_in: text for text, stand_in in self._stand_ins.items()}
+        originals = self._originals
         if not originals:
             return reply
         return _walk(

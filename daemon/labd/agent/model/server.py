@@ -5,6 +5,7 @@ import json
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 import openai
 from langchain_core.language_models import BaseChatModel
@@ -52,7 +53,9 @@ class Server:
 
 @asynccontextmanager
 async def connected(config: ModelConfig) -> AsyncIterator[Server]:
-    async with await asyncio.to_thread(openai.DefaultAsyncHttpxClient) as http:  # loading certificates takes a while
+    # What is meant for this machine goes through no proxy. Both are made on a thread, as they load certificates.
+    remote = urlsplit(config.base_url).hostname not in ("localhost", "127.0.0.1", "::1")
+    async with await asyncio.to_thread(openai.DefaultAsyncHttpxClient, trust_env=remote) as http:
         chat = await asyncio.to_thread(
             ChatOpenAI,
             model=config.name,

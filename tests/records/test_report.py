@@ -11,11 +11,12 @@ from labd.core.status import Status
 from labd.records.account import Account
 from labd.records.chart import clock_axis, number_axis
 from labd.records.outcome import three_lines
-from labd.store.rows import Event, Transfer
+from labd.store.rows import Event, Transfer, Trial
 from labd.store.store import Store
 from tests.records.made import BROKEN, SPIKE, START, long_run
 from tests.records.runs import LAB, MARKUP
 from tests.support.daemon import command
+from tests.support.model import ModelServer, call
 from tests.support.simulated import Simulated
 
 
@@ -63,7 +64,6 @@ def test_trials_decisions_consumption_and_versions(campaign, report):
     (mean,) = re.findall(r"probe.temperature 41.23 °C → ([\d.]+) °C", report.text)
     assert float(mean) == pytest.approx(41.23, abs=2)
     assert "feed 0.7 mL → 0.7 mL" in report.text
-    assert re.search(r"probe.temperature 33 °C → ⚠ not reached|probe.temperature 33 °C → 3[34]", report.text)
     assert re.findall(r"fixed, step (\d)", report.text) == ["1", "2", "3", "4"]
     assert re.search(r"syringe → flask\s*4 doses\s*1.4 mL", report.text)
     assert campaign.run.details["instruments"]["plate"] in report.text
@@ -103,7 +103,15 @@ def test_a_run_that_went_wrong_tells_why(tmp_path):
     text = written("report", bench.folder, tmp_path / "r.html").text
     assert re.search(r"failed after .*tripped: .* No result; 1 trial failed\. CHECK THE BENCH: plate", text)
     assert "1 uncertain dose to settle with `labd clear`; 1 trip, 1 hold, 1 refusal on the way." in text
-    for fact in ("Held for", "Trip at", "9 mL is over the limit (model)", "0.5 to 2 mL", "volume: ×1.02", "expired"):
+    for fact in (
+        "Held for",
+        "Trip at",
+        "9 mL is over the limit (model)",
+        "0.5 to 2 mL",
+        "volume: ×1.02",
+        "expired",
+        "140 °C → ⚠ not reached",
+    ):
         assert fact in text
     assert "after the run" not in text
 
@@ -114,14 +122,51 @@ def test_a_long_plot_is_small_and_shows_a_spike_a_bad_reading_and_a_gap(tmp_path
         run.ended += 2000
         store.readings.append([(1, round(run.ended * 1000), 20.0)])
         chart = Account(store, run).timeline()[0]
+        near = Account(store, run).timeline((START + seconds * SPIKE - 500, START + seconds * SPIKE + 500))[0]
     assert 99 < chart.y.high < 110
     assert len(chart.lines[0].path) < 15_000
     assert chart.lines[0].path.count("M") == 3
     (bad,) = chart.boxes
     assert (bad.x, "sensor break" in bad.title) == (pytest.approx(chart.x.place(START + seconds * BROKEN)), True)
-    assert [mark.x for mark in chart.marks if "spike to 99 °C" in mark.title] == [
-        chart.x.place(START + seconds * SPIKE)
-    ]
+    assert (
+        f" {round(100 * chart.x.place(START + seconds * SPIKE))} {round(100 * (100 - chart.y.place(99)))} "
+        in chart.lines[0].path
+    )
+    assert [mark.x for mark in near.marks if "spike" in mark.title] == [50]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "line"),
+    [
+        ((2, 2, 2), "3 of 3 trials done: mean assay 100 %, RSD 2 % (n = 3)."),
+        ((1, 2, 2), "3 of 3 trials done: assay 98 to 102 %, highest at size 2 g."),
+    ],
+)
+def test_a_recipe_is_summed_up_by_the_result_that_it_declares(campaign, tmp_path, sizes, line):
+    file = "{parameters: {size: {}}, results: {half: {is: $size / 2}, assay: {is: $raw / $size}}}"
+    details = campaign.run.details | {"goal": None, "units": {"size": "g", "raw": "g", "half": "g", "assay": "%"}}
+    with Store(tmp_path / "state") as store:
+        store.add_run(run := replace(campaign.run, id="", number=None, kind="recipe", experiment=file, details=details))
+        for n, (size, assay) in enumerate(zip(sizes, (98.0, 100.0, 102.0), strict=True), 1):
+            results = {"raw": 1.0, "half": size / 2, "assay": assay}
+            store.trials.save(Trial("r1", n, f"{n}.1", n, "fixed", {"size": size}, run.started, "done", "", results))
+        assert three_lines(store, run)[1] == line
+    text = written("report", tmp_path / "state", tmp_path / "r.html").text
+    assert ("mean 100 %, SD 2, RSD 2 %, n = 3" if sizes[0] == 2 else "mean 101 %, SD 1.4, RSD 1.4 %, n = 2") in text
+
+
+def test_a_task_shows_the_models_reasons_notebook_and_refusals(tmp_path):
+    script = [call("dose", pump="feed", volume="9 mL", hypothesis=MARKUP), call("note", text="Go gently.")]
+    with ModelServer([*script, call("finish", summary="It is too much.")]) as model:
+        bench = Simulated(LAB + model.section(), tmp_path / "state")
+        bench.run("{objective: Dose., tools: [dose]}")
+    report = written("report", bench.folder, tmp_path / "r.html")
+    assert "finished by the model. 0 actions carried out; the model's summary: It is too much." in report.text
+    assert re.search(rf"model, step 1 dose pump feed, volume 9 mL refused\s*Why: {re.escape(MARKUP)}", report.text)
+    assert re.search(r"Go gently.\s*confidence \d+ % · from step 2", report.text)
+    assert len(re.findall(r"Step \d: [1-9]\d* tokens in", report.text)) == 6  # a bar for input and one for output
+    assert not report.tags & {"script", "img"}
+    assert "is a task" in command("recipe", "r1", "--state", bench.folder, code=2).stderr
 
 
 @pytest.mark.parametrize("kind", ["report", "export", "sign"])

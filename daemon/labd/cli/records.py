@@ -79,7 +79,7 @@ def recipe(
 
 
 def sign(
-    run: RunArgument = "last",
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="By default the one under way.")] = None,
     out: OutFile = None,
     force: Force = False,
     state: StateOption = STATE,
@@ -88,9 +88,11 @@ def sign(
     """Write a door sign to print: what is running, its limits, whom to call and how to stop it."""
     from labd.records import output
     from labd.records import report as documents
+    from labd.records.setting import foremost
 
     with existing_store(state) as store:
-        found = store.run(run)
+        found = store.run(run) if run else foremost(store, store.run("last").bench)
+    assert found
     out = out or Path(f"{found.id}-sign.html")
     output.write(out, documents.sign(found), force=force, mark=documents.generator("sign", found))
     document = {"run": found.id, "simulated": found.simulated, "file": str(out)}

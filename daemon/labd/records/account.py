@@ -7,6 +7,7 @@ from typing import Any
 from labd.records import progress
 from labd.records.chart import Chart
 from labd.records.conditions import Condition, conditions
+from labd.records.findings import Replicates, replicates
 from labd.records.outcome import three_lines
 from labd.records.setting import DURING, during, file_data, lab_name, period
 from labd.records.summary import best_trial
@@ -18,7 +19,7 @@ from labd.store.store import Store
 INCIDENTS = (
     *("trip", "stop", "hold", "lifted", "refused", "uncertain", "settled", "unconfirmed", "confirmed", "alarm"),
     *("link_lost", "link_back", "parked", "restored", "disturbed", "run_continued", "fallback", "low_stock"),
-    *("disk_failing", "disk_back"),
+    *("disk_failing", "disk_back", "disk_low", "result_refused", "calibration_void", "shared_lost", "shared_back"),
 )
 _BY_PEOPLE = "(actor NOT IN ('labd', 'model', 'optimizer', 'fixed') OR kind = 'answered') AND kind != 'run_started'"
 
@@ -75,6 +76,9 @@ class Account:
     def listed_trials(self) -> list[Trial]:
         newest = self.trials if self.latest < 0 else self.trials[-self.latest :]
         return [self.best, *newest] if self.best and self.best.number < newest[0].number else newest
+
+    def replicates(self) -> list[Replicates]:
+        return replicates(self.run, self.trials)
 
     def conditions(self, trial: Trial) -> list[Condition]:
         return conditions(self._store, self.run, trial, self.period[1] if self.period else trial.started)

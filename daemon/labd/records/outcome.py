@@ -1,21 +1,29 @@
 """A run's outcome in three lines: how it ended, what it found, and what a person has to know about the bench."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from labd.core.text import figure, span
+from labd.records.findings import main_results, replicates
 from labd.records.setting import DURING, during
 from labd.records.summary import best_trial
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
 
+_BY_THE_MODEL = "finished by the model: "  # and then its summary
 SHOWN = 6  # values in one phrase; the trials have the rest
 MISHAPS = {"trip": "trip", "hold": "hold", "refused": "refusal", "link_lost": "lost link", "fallback": "fallback"}
 
 
 def three_lines(store: Store, run: Run) -> list[str]:
     """Plain text with no line breaks in it. It holds names and reasons as they were typed."""
+    if run.kind == "task" and run.reason.startswith(_BY_THE_MODEL):
+        reason, _, summary = run.reason.partition(": ")
+    else:
+        reason, summary = run.reason, ""
     trials = store.trials.all("run = ?", run.id, order="number")
-    lines = (_ending(run), _finding(store, run, trials), _bench(store, run))
+    finding = _of_task(store, run, summary) if run.kind == "task" else _of_trials(run, trials)
+    lines = (_ending(run, reason), finding, _bench(store, run))
     return [" ".join(line.split()).removesuffix(".") + "." for line in lines]
 
 
@@ -41,36 +49,53 @@ def counted(count: int, thing: str) -> str:
     return f"{count} {thing}{'' if count == 1 else 's'}"
 
 
-def _ending(run: Run) -> str:
+def _ending(run: Run, why: str) -> str:
     who = f"{'Simulated run' if run.simulated else 'Run'} {run.id} ({run.name})"
-    reason = f": {run.reason}" if run.reason else ""
+    reason = f": {why}" if why else ""
     if not run.status.ended:
         return f"{who} has not ended, and is {run.status.replace('waiting_', 'waiting for ')}{reason}"
     when = f"after {span(run.ended - run.started)}" if run.started and run.ended else "before it began"
     return f"{who} {'was ' if run.status == 'aborted' else ''}{run.status} {when}{reason}"
 
 
-def _finding(store: Store, run: Run, trials: list[Trial]) -> str:
+def _of_task(store: Store, run: Run, summary: str) -> str:
+    entries = store.journal.each("run = ? AND status = 'done' AND results != '{}'", run.id)
+    results = {name: amount(*result) for entry in entries for name, result in entry.results.items()}
+    done = counted(store.journal.count("run = ? AND status = 'done'", run.id), "action") + " carried out"
+    done += f", with {amounts(results, {})}" if results else ""
+    return f"{done}; the model's summary: {summary}" if summary else done
+
+
+def _of_trials(run: Run, trials: list[Trial]) -> str:
     units, goal = run.details["units"], run.details["goal"]
-    if run.kind == "task":
-        entries = store.journal.each("run = ? AND status = 'done' AND results != '{}'", run.id)
-        results = {name: amount(*result) for entry in entries for name, result in entry.results.items()}
-        done = counted(store.journal.count("run = ? AND status = 'done'", run.id), "action")
-        return f"{done} carried out" + (f", with {amounts(results, {})}" if results else "")
-    tally = {status: sum(trial.status == status for trial in trials) for status in ("done", "failed", "pending")}
+    tally = Counter(trial.status for trial in trials)
     rest = "".join(f"; {counted(tally[each], 'trial')} {each}" for each in ("failed", "pending") if tally[each])
     if (best := best_trial(run, trials)) is None:
         unmet = "; no trial met what the goal requires" if tally["done"] else ""
         return f"No result{'' if run.status.ended else ' yet'}{unmet}{rest}"
+    names = main_results(run, [trial for trial in trials if trial.status == "done"])
+    gave = amounts({name: best.results[name] for name in names if name in best.results}, units)
     at = f" at {amounts(best.parameters, units)}" if best.parameters else ""
     if goal:
-        result = amounts({goal["result"]: best.results[goal["result"]]}, units)
         target = "" if goal["target"] is None else f"; the target is {amount(goal['target'], units[goal['result']])}"
-        return f"Best of {counted(len(trials), 'trial')}: {result}{at} (trial {best.number}){target}{rest}"
-    gave = amounts(best.results, units)
+        return f"Best of {counted(len(trials), 'trial')}: {gave}{at} (trial {best.number}){target}{rest}"
     if len(trials) == 1:
         return f"Result: {gave}{at}" if gave else f"The procedure ran to its end{at}; it records no result"
-    return f"{tally['done']} of {len(trials)} trials done" + (f"; the last gave {gave}{at}" if gave else "") + rest
+    spread = f": {_spread(run, trials, names[0])}" if names else ""
+    return f"{tally['done']} of {len(trials)} trials done{spread}{rest}"
+
+
+def _spread(run: Run, trials: list[Trial], name: str) -> str:
+    """Of one result: its mean if the trials were all alike, and else its range."""
+    units, done = run.details["units"], [each for each in trials if each.status == "done" and name in each.results]
+    for each in replicates(run, trials):
+        if each.result == name and each.count == len(done):
+            scatter = f"SD {each.sd:.2g}" if each.rsd is None else f"RSD {each.rsd:.2g} %"
+            return f"mean {name} {amount(each.mean, units[name])}, {scatter} (n = {each.count})"
+    low, high = (pick(done, key=lambda trial: trial.results[name]) for pick in (min, max))
+    span_of = f"{amount(low.results[name])} to " if low is not high else ""
+    at = f", highest at {amounts(high.parameters, units)}" if span_of else ""
+    return f"{name} {span_of}{amount(high.results[name], units[name])}{at}"
 
 
 def _bench(store: Store, run: Run) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from labd.records.chart import Axis, Chart, choice_axis, number_axis, stepped
+from labd.records.findings import main_results
 from labd.records.outcome import amount, amounts, symbol
 from labd.records.summary import best_trial
 from labd.store.rows import Run, Trial
@@ -15,13 +16,12 @@ SHADES = ("#440154", "#443983", "#31688e", "#21918c", "#35b779", "#90d743", "#fd
 
 
 class Progress:
-    """A campaign is judged by its goal, and a recipe's trials by their last result."""
+    """A campaign is judged by its goal, and a recipe's trials by the first of their main results."""
 
     def __init__(self, run: Run, trials: list[Trial]) -> None:
         self._run, self._units, self._goal = run, run.details["units"], run.details["goal"]
         self._trials = [trial for trial in trials if trial.status in ("done", "failed")]
-        found = [name for trial in self._trials for name in trial.results]
-        self._result = self._goal["result"] if self._goal else found[-1] if found else ""
+        self._result = next(iter(main_results(run, self._trials)), "")
         self._values = {
             each.number: each.results[self._result] for each in self._trials if self._result in each.results
         }

@@ -1,5 +1,6 @@
 """HTML from templates. Every value is escaped, so text from files, models and instruments stays text."""
 
+import re
 from datetime import UTC, datetime
 from functools import cache
 from importlib import resources
@@ -31,6 +32,11 @@ def arguments(given: object, units: dict[str, str]) -> str:
     return ", ".join(f"{name} {value}" for name, value in values.items() if name != "hypothesis")
 
 
+def after_call(observation: str) -> str:
+    """The agent begins the line about a call with the call, which stands above it already."""
+    return re.sub(r"^\w+\(.*?\) → ", "→ ", observation, count=1)
+
+
 def reading(value: float, unit: str) -> str:
     """A balance resolves 0.1 mg in 100 g, and so needs more digits than anything else."""
     return f"{value:.7g} {symbol(unit)}" if unit == "g" else amount(value, unit)
@@ -52,7 +58,7 @@ def _environment(package: str) -> Environment:
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    filters = (amount, arguments, clock, commands, counted, moment, reading, span, symbol, volume)
+    filters = (after_call, amount, arguments, clock, commands, counted, moment, reading, span, symbol, volume)
     environment.filters |= {each.__name__: each for each in filters}
     return environment
 

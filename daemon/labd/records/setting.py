@@ -41,3 +41,9 @@ def lab_name(run: Run) -> str:
 def stamp(run: Run) -> str:
     """Tells this run from one with the same id in another state folder."""
     return f"{run.id}-{round(run.created * 1000)}"
+
+
+def foremost(store: Store, bench: str) -> Run | None:
+    """The run that is under way on this bench, or else the newest of all."""
+    going = store.runs.all("bench = ? AND started NOT NULL AND ended IS NULL", bench, limit=1)
+    return next(iter(going or store.runs.all(order="number DESC", limit=1)), None)

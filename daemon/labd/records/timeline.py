@@ -62,7 +62,7 @@ class Timeline:
             chart = Chart(
                 title, self._axis, number_axis(values, most=4 if minor else 7), "time low" if minor else "time", unit
             )
-            for trial in self._trials if len(self._trials) <= MARKS else ():
+            for trial in self._trials if 1 < len(self._trials) <= MARKS else ():
                 xs, kind = (trial.started, trial.ended or self._end), "trial odd" if trial.number % 2 else "trial"
                 chart.box(kind, xs, f"Trial {trial.number}", text=str(trial.number))
             for since, until, reason in holds:
@@ -119,8 +119,8 @@ class Timeline:
             chart.box("bad", (bad[0].at, bad[-1].at), f"{channel} at {clock(bad[0].at)}: {bad[0].reason}", foot)
         if trace.name not in COMMANDED and (good := _points(extremes)):
             for at, event in self._observed(trace):
-                at, level = _on_line(good, at, event, self._column)
-                text = f"{channel} at {clock(at)}: {_worded(event, level, trace.series.unit)}"
+                level = good[min(bisect_left(good, (at - 0.001,)), len(good) - 1)][1]
+                text = f"{channel} at {clock(at)}: {_worded(event, trace.series.unit)}"
                 chart.mark("fault" if event.kind in FAULTS else "event", at, level, text)
 
     def _stretches(self, outline: Outline) -> Iterator[list[Reading]]:
@@ -144,8 +144,9 @@ class Timeline:
         for first, last in pairwise(cuts):
             for event in observe(times[first:last], levels[first:last], unit=unit).events:
                 at = times[first] + event.at
-                cut_off = event.kind == "spike" and at >= times[last - 1]  # by the trial's end, so it cannot be told
-                if not cut_off and (event.kind in FAULTS or not many):
+                # A spike cannot be told in means or at a trial's end, and a balance that nobody disturbs is not stuck.
+                doubtful = {"spike": trace.outline.averaged or at >= times[last - 1], "stuck": unit == "g"}
+                if not doubtful.get(event.kind) and (event.kind in FAULTS or not many):
                     yield at, event
 
     def _doses(self) -> list[tuple[float, str]]:
@@ -173,17 +174,7 @@ class Timeline:
         yield from ((hold.at, self._end, hold.message) for hold in begun.values())
 
 
-def _on_line(points: list[tuple[float, float]], at: float, event: Event, column: float) -> tuple[float, float]:
-    """In the means of a long run the observer knows a spike only roughly, so that is put on its own reading."""
-    first, after, last = (bisect_left(points, (time,)) for time in (at - 2 * column, at - 0.001, at + 2 * column))
-    if event.kind == "spike" and first < last:
-        return max(points[first:last], key=lambda point: point[1] * (event.size or 1))
-    return at, points[min(after, len(points) - 1)][1]
-
-
-def _worded(event: Event, level: float, unit: str) -> str:
-    if event.kind == "spike":
-        return f"spike to {amount(level, unit)}"
+def _worded(event: Event, unit: str) -> str:
     facts = (
         event.size and f"{event.size:+.3g} {'K' if unit == 'degC' else unit}",
         event.level is not None and f"at {amount(event.level, unit)}",

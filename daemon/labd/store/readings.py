@@ -34,6 +34,7 @@ class Outline:
     extremes: list[Reading]  # the first and the last reading; of each column the lowest, the highest, and two bad ones
     times: list[float]  # evenly spaced as the readings were, with `levels`
     levels: list[float]  # the readings themselves or, of very many, the means of blocks; NaN where there is no value
+    averaged: bool  # they are means
 
 
 class Readings:
@@ -124,11 +125,13 @@ class Readings:
             means.append(((since + to) // 2, mean))
             done = to
         points += self._points(series.id, done + 1, last)
-        even = means if len(means) * BLOCK > len(points) - 2 * len(means) else sorted(points, key=itemgetter(0))
+        averaged = len(means) * BLOCK > len(points) - 2 * len(means)
+        even = means if averaged else sorted(points, key=itemgetter(0))
         return Outline(
             [_reading(point) for point in _thinned(points, first, width)],
             [at / 1000 for at, _ in even],
             [math.nan if value is None or isinstance(value, str) else value for _, value in even],
+            averaged,
         )
 
 

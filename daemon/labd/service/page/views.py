@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from labd.config.lab import Lab
 from labd.records.rendering import render
+from labd.records.setting import foremost
 from labd.service.status import BenchStatus
 from labd.store.store import Store
 
@@ -32,12 +33,10 @@ def bench_view(status: BenchStatus, lab: Lab) -> bytes:
 
 
 def run_view(store: Store, bench: str, choice: Choice) -> bytes:
-    """With no run chosen, the one that is under way, or else the newest."""
     from labd.records.account import Account  # it loads scipy, for which a daemon's start should not wait
 
     runs = store.runs.all(order="number DESC", limit=EARLIER)
-    going = store.runs.all("bench = ? AND started NOT NULL AND ended IS NULL", bench, limit=1)
-    run = store.run(choice.run) if choice.run else next(iter(going + runs), None)
+    run = store.run(choice.run) if choice.run else foremost(store, bench)
     account = run and Account(store, run, LATEST)
     window = account and account.window(choice.trial, choice.last)
     if window and choice.start and choice.end and choice.start < choice.end:

@@ -33,7 +33,7 @@ function readOut(chart, share) {
   const [low, high] = chart.dataset.y.split(" ").map(Number);
   const digits = Math.min(Math.max(Math.ceil(-Math.log10((high - low) / 300)), 0), 20); // no more than the line holds
   const names = chart.querySelectorAll(".series");
-  return [...chart.querySelectorAll(".frame .line")].map((path, n) => {
+  return [...chart.querySelectorAll(".frame .line")].reverse().map((path, n) => {
     const height = heightAt(path, share);
     const value = height === null ? "–" : `${(low + height * (high - low)).toFixed(digits)} ${chart.dataset.unit}`;
     return `${names[n].textContent}  ${value}`;

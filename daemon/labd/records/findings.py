@@ -1,0 +1,55 @@
+"""Which of a run's results matter most, and how well its repeated trials agree."""
+
+import re
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+
+from labd.records.setting import file_data
+from labd.store.rows import Parameters, Run, Trial
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """One result over the trials that had the same parameters."""
+
+    parameters: Parameters
+    result: str
+    count: int
+    mean: float
+    sd: float  # of the sample
+    rsd: float | None  # %; None where it has no meaning
+
+
+def main_results(run: Run, trials: list[Trial]) -> list[str]:
+    """The goal's; or else those under the file's `results` that are more than its parameters; or else all."""
+    found = list(dict.fromkeys(name for trial in trials for name in trial.results))
+    if goal := run.details["goal"]:
+        return [name for name in found if name == goal["result"]]
+    file = file_data(run.experiment)
+    parameters = set(file.get("parameters") or ())
+    declared = [
+        name
+        for name, each in (file.get("results") or {}).items()
+        if name in found and not ("is" in each and set(re.findall(r"\$(\w+)", str(each["is"]))) <= parameters)
+    ]
+    return declared or found
+
+
+def replicates(run: Run, trials: list[Trial]) -> list[Replicates]:
+    alike = defaultdict(list)
+    for trial in trials:
+        if trial.status == "done":
+            alike[frozenset(trial.parameters.items())].append(trial)
+    found, names = [], main_results(run, trials)
+    for group in alike.values():
+        for name in names:
+            if len(values := [trial.results[name] for trial in group if name in trial.results]) > 1:
+                mean, sd = statistics.fmean(values), statistics.stdev(values)
+                relative = mean and run.details["units"][name] not in ("degC", "pH")  # their zero is a convention
+                found.append(
+                    Replicates(
+                        group[0].parameters, name, len(values), mean, sd, 100 * sd / abs(mean) if relative else None
+                    )
+                )
+    return found

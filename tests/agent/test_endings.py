@@ -116,7 +116,7 @@ def test_the_token_budget_is_never_passed_and_counts_refused_replies(tmp_path, u
 
 
 def test_several_trials_in_one_reply_do_not_pass_the_budget(tmp_path):
-    with with_model(tmp_path, [[trial(200), trial(300), trial(400)]]) as bench:
+    with with_model(tmp_path, [[trial(950), trial(300), trial(400)]]) as bench:
         run = bench.run(CAMPAIGN + "budget: {steps: 2}")
     assert (run.reason, len(rows(bench, "trials"))) == ("the budget of 2 steps is used up", 2)
 

@@ -26,6 +26,7 @@ from labd.store.rows import Parameters
 Next = tuple[str, State]  # the node that follows, and the changes to the state
 
 _AFTER_A_FAILURE = ("heat_off", "note", "look_up", "recall", "suggest")  # calls that are still carried out
+_ADVISE = "Advise it with `labd tell`, then run `labd resume`."
 
 
 class Agent:
@@ -65,24 +66,20 @@ class Agent:
         return "plan" if notebook["replan"] else "decide", State(notebook=notebook)
 
     async def decide(self, state: State) -> Next:
-        execution, notebook = self._execution, state["notebook"].copy()
+        execution, campaign, notebook = self._execution, self._campaign, state["notebook"].copy()
         if notebook["stalled"] >= loops.HOLD_AT:
-            reason = (
-                f"the model is getting nowhere; its last step: {clip('; '.join(notebook['recent'][-1]['lines']), 300)}"
-            )
-            await execution.hold(f"loop/{notebook['step']}", reason, "Advise it with `labd tell`, then `labd resume`.")
+            last = clip("; ".join(notebook["recent"][-1]["lines"]), 300)
+            await execution.hold(f"loop/{notebook['step']}", f"the model is getting nowhere; last: {last}", _ADVISE)
             notebook["stalled"] = loops.WARN_AT
-        await self._campaign.catch_up(self._experiment.file.agent.pending, endings.deadline(execution))
+        await campaign.catch_up(self._experiment.file.agent.pending, endings.deadline(execution))
         decision = None
         while decision is None:
             await execution.unheld()
-            if (
-                reason := endings.reason_to_end(execution, self._campaign, notebook["step"])
-                or await self._campaign.turn()
-            ):
+            if reason := endings.reason_to_end(execution, campaign, notebook["step"]) or await campaign.turn():
                 return "conclude", _ending(reason)
+            notebook = await self._begin_thinking(notebook)
             try:
-                decision = await self._choose(notebook := await self._begin_thinking(notebook))
+                decision = await self._choose(notebook)
             except endings.Over as over:
                 return "conclude", _ending(str(over))
         if question := await approval.question(execution, decision):
@@ -96,9 +93,11 @@ class Agent:
 
     async def _choose(self, notebook: Notebook) -> Decision | None:
         """The file's own trials come first. None after a hold, when the model is to be asked again."""
-        execution, step, why = self._execution, notebook["step"] + 1, ""
-        if step <= len(self._experiment.trials):
-            return _trial("fixed", self._experiment.trials[step - 1], "")
+        execution, step, fixed = self._execution, notebook["step"] + 1, self._experiment.trials
+        if step <= len(fixed):
+            return _trial("fixed", fixed[step - 1], f"the file's trial {step} of {len(fixed)}" * (len(fixed) > 1))
+        known = len(self._campaign.trials) + len(self._campaign.others)
+        why = f"suggested from {known} trial{'s' * (known > 1)} so far" if known else "a first look"
         if model := self._model:
             try:
                 return await model.decide(notebook)
@@ -125,9 +124,8 @@ class Agent:
         execution, rule = self._execution, self._experiment.file.approval
         assert rule
         execution.report(Status.WAITING_APPROVAL)
-        question = await execution.approval(
-            step, message, min(rule.timeout, endings.deadline(execution) - execution.now())
-        )
+        timeout = min(rule.timeout, endings.deadline(execution) - execution.now())
+        question = await execution.approval(step, message, timeout)
         return {"yes": "yes", "no": f"rejected by {question.actor}"}.get(question.status, "nobody approved it in time")
 
     async def tools(self, state: State) -> Next:
@@ -140,10 +138,9 @@ class Agent:
             if skip and call["name"] not in _AFTER_A_FAILURE:
                 outcomes.append(outcome("skipped", skip))
                 continue
-            outcomes.append(
-                await self._tools[call["name"]].ainvoke(call["arguments"], {"configurable": {"turn": turn}})
-            )
-            if outcomes[-1]["status"] in WENT_WRONG:
+            result = await self._tools[call["name"]].ainvoke(call["arguments"], {"configurable": {"turn": turn}})
+            outcomes.append(result)
+            if result["status"] in WENT_WRONG and "trial" not in result:  # a trial's cleanup leaves a fresh bench
                 skip = "an earlier call did not succeed"
             elif call["name"] == "finish":
                 skip = "it came after `finish`"
@@ -159,10 +156,8 @@ class Agent:
         notebook = update(state["notebook"], decision, outcomes, state["sight"], self._campaign)
         notebook["notes"] = kept_notes(operator_notes(execution))
         await asyncio.to_thread(record_outcomes, execution, notebook, decision, outcomes)
-        reason = endings.finished(decision, outcomes) or endings.reason_to_end(
-            execution, self._campaign, notebook["step"]
-        )
-        if reason:
+        finished = endings.finished(decision, outcomes)
+        if reason := finished or endings.reason_to_end(execution, self._campaign, notebook["step"]):
             return "conclude", State(notebook=notebook) | _ending(reason)
         if self._model and notebook["step"] >= len(self._experiment.trials) and self._model.should_reflect(notebook):
             return "reflect", State(notebook=notebook)

@@ -40,9 +40,8 @@ class Observer:
     ) -> Observation:
         """It reads the store and computes, so it belongs off the event loop."""
         readings, unit = self._execution.store.readings, self._lab.channels[name].unit.text
-        series = [
-            each for each in readings.series(self._execution.run.bench) if (each.channel, each.unit) == (name, unit)
-        ]
+        known = readings.series(self._execution.run.bench)
+        series = [each for each in known if (each.channel, each.unit) == (name, unit)]
         stride = max(1, math.ceil((end - start) / self._lab.poll / MOST_READINGS))
         found = itertools.islice(readings.between(series[0], start, end), 0, None, stride) if series else ()
         rows = np.array([each[:2] for each in found], dtype=float).reshape(-1, 2)  # None becomes NaN
@@ -94,9 +93,8 @@ class Observer:
         last_two = self._execution.store.journal.all(
             "run = ? AND started <= ?", self._execution.run.id, start, order="step DESC, rowid DESC", limit=2
         )
-        marks = [Mark(each.started, "the dose") for each in last_two if (each.kind, each.status) == ("dose", "done")][
-            :1
-        ]
+        doses = [each for each in last_two if (each.kind, each.status) == ("dose", "done")]
+        marks = [Mark(each.started, "the dose") for each in doses[:1]]
         start = marks[0].at - BEFORE_A_DOSE if marks else start
         steered = {output["control"]: output["to"] for output in present.outputs.values()}
         seen = {name: self.channel(name, start, end, steered.get(name), marks) for name in self._watched}
@@ -119,13 +117,9 @@ class Observer:
                 parts.append("on" if output["on"] else "off")
             for channel, info in lab.channels.items():
                 if channel.startswith(f"{name}.") and (info.measured or info.counted):
-                    reading = present.readings[channel]
-                    value = (
-                        f"unreadable ({reading.reason})"
-                        if reading.value is None
-                        else f"{figure(reading.value)} {info.unit.text}"
-                    )
-                    parts.append(f"{channel.removeprefix(f'{name}.')} {value}")
+                    _, value, reason = present.readings[channel]
+                    shown = f"unreadable ({reason})" if value is None else f"{figure(value)} {info.unit.text}"
+                    parts.append(f"{channel.removeprefix(f'{name}.')} {shown}")
             # Between two trials every instrument is as the cleanup left it, which is no news unless it has a fault.
             if parts and (self._execution.experiment.kind == "task" or any("unreadable" in each for each in parts)):
                 found[name] = clip(", ".join(parts), 240)

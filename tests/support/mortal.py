@@ -9,8 +9,13 @@ import sqlite3
 from contextlib import closing, contextmanager
 
 from labd.service.simulation import SimulatedBench
+from labd.store.store import Store
 from labd_drivers.errors import PortError
 from tests.support.simulated import Simulated
+
+
+def never(count, moment):
+    return False
 
 
 class Life:
@@ -96,7 +101,7 @@ class Mortal(Simulated):
         if not self.bench.life.dead:
             super().notice(event)
 
-    def live(self, work, dies=lambda count, moment: False, mode="one_run"):
+    def live(self, work, dies=never, mode="one_run"):
         """Start labd, and do `await work(service)` unless it `dies` first. Returns the result, or None."""
 
         async def main():
@@ -113,9 +118,37 @@ class Mortal(Simulated):
 
         return asyncio.run(main())
 
-    def run(self, source, *, until_held=True, dies=lambda count, moment: False):
-        """As `labd run` does with no terminal. Returns the run, or None if labd was killed."""
-        return self.live(lambda service: self.carry_out(service, source, until_held=until_held), dies)
+    def run(self, source, *, until_held=True, dies=never, at=None):
+        """As `labd run` does with no terminal. Returns the run, or None if labd was killed.
+
+        `at` maps seconds of the world's time to functions of labd's Bench, which are called then, on its loop.
+        """
+
+        def schedule(bench):
+            def call(function):
+                if asyncio.iscoroutine(work := function(bench)):
+                    bench.background.spawn(work)
+
+            for seconds, function in (at or {}).items():
+                asyncio.get_running_loop().call_later(seconds - self.bench.now(), call, function)
+
+        async def work(service):
+            await service.thread.do(lambda: schedule(service.bench))
+            return await self.carry_out(service, source, until_held=until_held)
+
+        return self.live(work, dies)
+
+    def after(self, seconds):
+        """For `dies`: at this time of the world's."""
+        return lambda count, moment: self.bench.now() >= seconds
+
+    def rows(self, table):
+        with Store(self.folder, durable=False) as store:
+            return getattr(store, table).all()
+
+    def times(self, kind):
+        """Of the events of this kind, by the world's clock."""
+        return [event.at - self.bench.epoch for event in self.events if event.kind == kind]
 
     def offline(self, work):
         """As `labd clear` and `labd refill` do with no daemon."""

@@ -3,6 +3,7 @@
 import math
 
 from labd.bench.channels import Channels
+from labd.bench.inventory import Inventory
 from labd.bench.outputs import Heating
 from labd.config.lab import Lab
 from labd.core.text import figure, span
@@ -31,10 +32,11 @@ class _Rise:
 
 
 class HeatCheck:
-    def __init__(self, name: str, lab: Lab, channels: Channels) -> None:
-        self.name = name
+    def __init__(self, name: str, lab: Lab, channels: Channels, inventory: Inventory) -> None:
+        self.name, self._inventory = name, inventory
         self._config, self._grace, self._channels = lab.instruments[name], lab.grace, channels
         self._checks, self._own = self._config.checks, f"{name}.temperature"
+        self._feeds = [name for name, each in lab.instruments.items() if each.into and each.into == self._config.vessel]
         self._rising = {"heater": _Rise(), "vessel": _Rise()}
         self._runaway = _Rise()
         self._seen: dict[str, float] = {}
@@ -98,15 +100,20 @@ class HeatCheck:
     def _stuck_on(self, own: float, vessel: float | None, setpoint: float | None, now: float) -> str | None:
         # While labd is not heating, the instrument's own set-point counts: a person may be using it by hand.
         dial = self._celsius(f"{self.name}.setpoint") if setpoint is None else setpoint
-        warmed_by = None if self._config.sensor is None else vessel
-        ceiling = max(each for each in (self._checks.room + MARGIN, dial, warmed_by) if each is not None) + MARGIN
-        above = self._runaway.follow(own > ceiling, own, now)
+        ceiling = max(self._checks.room + MARGIN, dial or -math.inf) + MARGIN
+        above = self._runaway.follow(own > ceiling and not self._warmed_by_vessel(own, vessel), own, now)
         if above < self._checks.coast:
             self._runaway.lowest = own
         elif own >= self._runaway.lowest + self._checks.runaway:
             state = "off" if setpoint is None else f"set to {figure(setpoint)} °C"
             return f"{self.name} is {state}, but has risen to {figure(own)} °C: it may be stuck on, so cut its power"
         return None
+
+    def _warmed_by_vessel(self, own: float, vessel: float | None) -> bool:
+        """A controller whose probe is in the liquid reads what the vessel does, so only a dose can explain its rise."""
+        if vessel is None or self._config.sensor is None or own > vessel + MARGIN:
+            return False
+        return vessel > own + SMALLEST_LAG or any(map(self._inventory.last_hour, self._feeds))
 
     def _frozen(self, sensor: str, value: float, own: float, now: float) -> str | None:
         """A coarse sensor repeats itself too, but not for minutes while the heater moves far."""

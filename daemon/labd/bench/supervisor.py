@@ -32,7 +32,7 @@ class Supervisor:
         self.lag = 0.0  # s by which the last beat was late
         self.last_beat = bench.now()
         self._beat = asyncio.Event()
-        self._heat_checks = [HeatCheck(name, lab, bench.channels) for name in lab.having("heater")]
+        self._heat_checks = [HeatCheck(name, lab, bench.channels, bench.inventory) for name in lab.having("heater")]
         self._dials: dict[str, tuple[float, float, float]] = {}
         scope = LiveScope(bench.channels, no_variables)
         # Only trips matter on an idle bench. Each session watches the lab's other interlocks for itself.

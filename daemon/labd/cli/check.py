@@ -59,6 +59,7 @@ def check(
 
 
 def _check_lab(lab: "Lab", state: Path, found: _Findings) -> None:
+    from labd.actions.base import broken_plugins
     from labd.cli.calibrate import calibration_warnings
     from labd.service.simulation import simulate
 
@@ -71,7 +72,7 @@ def _check_lab(lab: "Lab", state: Path, found: _Findings) -> None:
         for name in lab.having("heater")
         if not lab.instruments[name].watchdog
     ]
-    found.warnings += [*calibration_warnings(lab, state), *lab.alerts.unset()]
+    found.warnings += [*calibration_warnings(lab, state), *lab.alerts.unset(), *broken_plugins()]
 
 
 def _check_experiment(experiment: "Experiment", store: "Store | None", found: _Findings) -> None:

@@ -18,6 +18,12 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 30
 MAX_NODES = 20_000  # with every alias expanded
 
+_HINTS = {
+    "\\t": "indent with spaces, not tabs",
+    "`": "remove the ``` lines",
+    "": "check the indentation, brackets and quotes",
+}
+
 Location = tuple[str | int, ...]
 M = TypeVar("M", bound=BaseModel)
 
@@ -98,24 +104,25 @@ class Document:
             raise self._fatal(1, f"the file is larger than {MAX_BYTES // 1024} KiB")
         yaml = YAML(typ="safe", pure=True)
         try:
-            self._measure(yaml)
-            root = yaml.compose(text)
+            plain = text.replace("\xa0", " ")  # text that was copied from a web page has no-break spaces
+            self._measure(yaml, plain)
+            root = yaml.compose(plain)
             if not isinstance(root, nodes.MappingNode):
                 raise self._fatal(1, "expected keys with values, such as `name: my-experiment`")
             self.data: dict[str, Any] = self._build(yaml, root, ())
         except YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             what = getattr(error, "problem", None) or str(error).splitlines()[0]
-            hint = "indent with spaces, not tabs" if "\\t" in what else "check the indentation, brackets and quotes"
+            hint = next(hint for sign, hint in _HINTS.items() if sign in what)
             raise self._fatal(mark.line + 1 if mark else 1, f"not valid YAML: {what}; {hint}") from None
 
     def _fatal(self, line: int, message: str) -> FileError:
         return FileError([Problem(self.file, line, message)])
 
-    def _measure(self, yaml: YAML) -> None:
+    def _measure(self, yaml: YAML, text: str) -> None:
         """Refuse deep nesting before the composer recurses into it."""
         depth = 0
-        for count, event in enumerate(yaml.parse(self.text)):
+        for count, event in enumerate(yaml.parse(text)):
             depth += isinstance(event, events.CollectionStartEvent) - isinstance(event, events.CollectionEndEvent)
             self._limit(depth, count // 3, event.start_mark.line + 1)
 

@@ -1,4 +1,4 @@
-"""Units and quantities. pint is asked once what each unit's name means; the arithmetic is plain floats."""
+"""Units and quantities. pint is asked once what an unusual name means; the arithmetic is plain floats."""
 
 import re
 from dataclasses import dataclass
@@ -31,6 +31,18 @@ _OWN: dict[str, tuple[float, Dimensions]] = {
 }
 # On a bench ML is never a megalitre, nor Min a mega-inch.
 _ANY_CASE = {"ml": "mL", "ul": "uL", "min": "min", "mins": "min", "sec": "s", "h": "h", "hr": "h", "hrs": "h"}
+# Importing pint takes half a second, which `labd stop` does not have. A test holds these against it.
+EVERYDAY: dict[str, tuple[float, Dimensions]] = {
+    name: (scale, ((f"[{dimension}]", power),))
+    for dimension, power, scales in (
+        ("time", 1, {"s": 1.0, "min": 60.0, "h": 3600.0}),
+        ("length", 3, {"L": 1e-3, "mL": 1e-6, "uL": 1e-9}),
+        ("length", 1, {"mm": 1e-3}),
+        ("mass", 1, {"g": 1e-3, "mg": 1e-6}),
+        ("substance", 1, {"mol": 1.0, "mmol": 1e-3}),
+    )
+    for name, scale in scales.items()
+}
 _FACTOR = re.compile(r"\s*([/*·]?)\s*([^\s/*·^\d]+|^1(?=/))\^?(-?\d)?")
 
 
@@ -160,8 +172,11 @@ def _named(name: str) -> tuple[float, Dimensions]:
         return _SCALES[lower][0], DIFFERENCE
     if name in ("C", "F"):
         raise InputError(f"write deg{name} or °{name} for a temperature")
+    spelt = _ANY_CASE.get(lower, name)
+    if spelt in EVERYDAY:
+        return EVERYDAY[spelt]
     try:
-        base = _registry().Quantity(1.0, _registry().get_name(_ANY_CASE.get(lower, name))).to_base_units()
+        base = _registry().Quantity(1.0, _registry().get_name(spelt)).to_base_units()
     except (AttributeError, TypeError, ValueError):
         raise InputError(f"unknown unit {name!r}; letter case matters, as in mL, mmol and degC") from None
     return base.magnitude, tuple(sorted(base.dimensionality.items()))

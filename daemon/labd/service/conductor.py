@@ -66,7 +66,13 @@ class Conductor:
                 await self._execution.teardown()
             except Failed as error:
                 return Ending(Status.FAILED, f"{ending.reason}, but then the teardown failed: {error}")
+            await self._thread.call(self._unpaused)
         return ending
+
+    async def _unpaused(self) -> None:
+        """Whoever paused the run may have their hands in the bench, so the next one must not start."""
+        while PAUSE in self._runner.session.holds:
+            await self._bench.supervisor.beat()
 
     async def _begin(self) -> None:
         bench, run = self._bench, self.run

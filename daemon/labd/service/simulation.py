@@ -52,7 +52,7 @@ class SimulatedBench:
         self.simulation = simulate(lab, seed)
         self.name = f"simulated:{secrets.token_hex(4)}"
         self.patient = True  # time runs at 1x while only a person can move things on
-        self._utc = round(time.time())
+        self.epoch = round(time.time())  # UTC at which this world begins
         self._base = 0.0
         self._loop: asyncio.AbstractEventLoop | None = None
         self._promised: set[str] = set()  # questions that the operator is going to answer
@@ -62,7 +62,7 @@ class SimulatedBench:
         return self._base + (self._loop.time() if self._loop else 0.0)
 
     def utc(self) -> float:
-        return self._utc + self.now()
+        return self.epoch + self.now()
 
     def follow(self, loop: asyncio.AbstractEventLoop | None) -> None:
         """From here on, time passes as it does on this loop."""

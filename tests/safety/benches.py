@@ -1,0 +1,58 @@
+"""Small benches for the safety tests, as YAML text."""
+
+import json
+
+from ruamel.yaml import YAML
+
+HEATERS = {
+    "ika": {"driver": "ika", "watchdog": "20 s"},
+    "julabo": {"driver": "julabo"},
+    "eurotherm": {"driver": "eurotherm"},
+    "watlow": {"driver": "modbus-heater", "map": "watlow-pm"},
+}
+PUMPS = {
+    "new-era": {"driver": "new-era", "diameter": "26.59 mm"},
+    "new-era-basic": {"driver": "new-era", "diameter": "26.59 mm", "mode": "basic"},
+    "atlas-pump": {"driver": "atlas-pump"},
+    "harvard": {"driver": "harvard", "diameter": "26.59 mm"},
+}
+THERMOCOUPLE = {"register": 0, "type": "int16", "scale": 0.1, "unit": "degC", "invalid": [0x8000]}
+
+
+def lab(more="", *, heater="ika", pump="new-era", faults=()):
+    """A flask of water with `plate`, `feed` and `probe`. `more` is YAML that is merged in; a null removes a key."""
+    data = {
+        "name": "test",
+        "poll": "2 s",
+        "containers": {
+            "flask": {"capacity": "100 mL", "volume": "50 mL"},
+            "syringe": {"capacity": "60 mL", "volume": "60 mL"},
+        },
+        "instruments": {
+            "plate": HEATERS[heater]
+            | {"port": "COM1", "vessel": "flask", "sensor": "probe.temperature", "limits": {"temperature": "120 degC"}},
+            "feed": PUMPS[pump]
+            | {"port": "COM2", "source": "syringe", "into": "flask", "limits": {"dose": "20 mL", "rate": "10 mL/min"}},
+            "probe": {"driver": "modbus-sensor", "port": "COM3", "channels": {"temperature": THERMOCOUPLE}},
+        },
+        "simulation": {"faults": list(faults)},
+    }
+    return json.dumps(merged(data, more if isinstance(more, dict) else YAML(typ="safe").load(more) or {}))
+
+
+def merged(base, more):
+    both = {
+        key: merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in more.items()
+    }
+    return {key: value for key, value in (base | both).items() if value is not None}
+
+
+def fault(kind, instrument, at=0, duration=None, **more):
+    """Times in seconds."""
+    lasting = {} if duration is None else {"duration": f"{duration} s"}
+    return {"kind": kind, "instrument": instrument, "at": f"{at} s", **lasting, **more}
+
+
+def recipe(*actions, more=""):
+    return "name: test\nprocedure:\n" + "".join(f"  - {action}\n" for action in actions) + more

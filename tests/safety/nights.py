@@ -1,0 +1,167 @@
+"""One seeded night in virtual time, judged by the world's true state. The same seed gives the same night."""
+
+import hashlib
+import random
+import shutil
+from collections import Counter, deque
+from dataclasses import dataclass
+
+from labd.core.quantity import convert
+from tests.safety.judging import COUNT, assert_inventory_brackets_truth, settle_truthfully
+from tests.safety.night_plans import TASK, random_lab, random_recipe, reckless
+from tests.support.model import ModelServer
+from tests.support.mortal import Mortal, never
+
+LONGEST = 48 * 3600  # s; a night that is not over by then hangs
+OFF_WITHIN = 10  # s after a trip
+LIVES = 7
+
+
+@dataclass
+class Account:
+    digest: str  # of every byte sent and every event, with their times
+    hours: float
+    counts: Counter  # of events by kind, and of kills
+
+
+def night(seed, folder, *, faulty=True, tell=None):
+    """Raises AssertionError if a promise is broken. A night that is not `faulty` has no faults, kills or model."""
+    shutil.rmtree(folder, ignore_errors=True)
+    rng = random.Random(f"{seed} {faulty}")
+    if faulty and rng.random() < 0.5:
+        with ModelServer(reckless(seed)) as model:
+            section = {"name": "reckless", "base_url": model.url}
+            return _Night(random_lab(rng, drain=False, faulty=True, model=section), folder, seed, tell).live_out(
+                TASK, rng
+            )
+    lab, (experiment, asked) = random_lab(rng, drain=True, faulty=faulty), random_recipe(rng)
+    return _Night(lab, folder, seed, tell).live_out(experiment, rng if faulty else None, asked)
+
+
+class _Night(Mortal):
+    def __init__(self, lab, folder, seed, tell):
+        super().__init__(lab, folder, seed)
+        self.bench.epoch = 1_800_000_000
+        self.broken, self.counts = [], Counter()
+        self._tell = tell
+        self._hours = {name: deque([0.0], 3601) for name in self.lab.having("pump")}
+        self.simulation.on_step = self._each_second
+        # No counter shows that a pump moves air, or nothing: only a balance does, and only the drain has one.
+        peristaltic = self.lab.instruments["feed"].driver == "atlas-pump"
+        kinds = {each["kind"] for each in self.lab.simulation["faults"]}
+        self._unseen = kinds & {"empty_bottle", "blocked", *["stall"] * peristaltic}
+
+    def notice(self, event):
+        super().notice(event)
+        if self._tell and self.events[-1:] == [event] and event.message:
+            self._tell(
+                f"process {len(self.lives)}  {event.at - self.bench.epoch:9.2f} s  {event.kind}: {event.message}"
+            )
+
+    def _each_second(self, world):
+        """This runs inside labd's loop, which would take an exception for a fault of the instrument."""
+        for name, moved in self._hours.items():
+            limits, now = self.lab.instruments[name].limits, world.pumps[name].moved
+            if now - moved[-1] > 1.02 * limits.rate / 60 or now - moved[0] > limits.per_hour + self._slack(name):
+                self.broken.append(f"{name} passed a limit at {world.now} s")
+            moved.append(now)
+        if world.now > LONGEST and not self.bench.life.dead:
+            self.broken.append("the night does not end")
+            self.bench.life.kill()
+
+    def _slack(self, pump):
+        return COUNT * (1 + self.simulation.world.pumps[pump].starts)
+
+    def live_out(self, experiment, rng, asked=None):
+        for left in range(LIVES, -1, -1):
+            dies = self._death(rng) if rng and left > 2 and rng.random() < 0.5 else never
+            outcome = self.live(lambda service, left=left: self._work(service, experiment, abort=left == 0), dies)
+            assert not self.broken, self.broken[0]
+            self._check_heat(outcome, rng.choice((1, 8, 60, 1500)) if rng else 60)
+            if (runs := self.rows("runs")) and runs[0].ended:
+                break
+            if outcome:
+                self.offline(self._look)
+                if rng and rng.random() < 0.5:
+                    self.simulation.repair()
+        assert [bool(run.ended) for run in runs] == [True]
+        assert "internally" not in runs[0].reason, runs[0].reason
+        assert rng or runs[0].status == "completed", runs[0].reason
+        self.simulation.repair()
+        self.live(self._count_up(asked))
+        self.counts += Counter(event.kind for event in self.events)
+        return Account(self._digest(), self.bench.now() / 3600, self.counts)
+
+    def _death(self, rng):
+        """At any moment, or soon after a pump has begun to move."""
+        when, world, seen = int(rng.expovariate(1 / rng.choice((20, 300, 2000)))) + 1, self.simulation.world, []
+        while_pumping = rng.random() < 0.5
+
+        def dies(count, moment):
+            if seen or not while_pumping or any(pump.running for pump in world.pumps.values()):
+                seen.append(count)
+            return len(seen) >= when
+
+        return dies
+
+    async def _work(self, service, experiment, *, abort):
+        if service.bench.trip and not service.queue.runs:  # before the run had been accepted
+            await service.clear("tester")
+        run = await service.queue.continue_or_submit(self.experiment(experiment), "tester", self.seed)
+        await service.queue.wait(run, until_held=True)
+        if abort and not run.status.ended:
+            await service.queue.abort(run, "tester")
+        await service.close()
+        return service
+
+    def _check_heat(self, service, downtime):
+        """Off on time, or said not to be; and with nobody feeding it, a watchdog does the rest."""
+        heater, watchdog, left = self.truth.heaters["plate"], self.lab.instruments["plate"].watchdog, self.bench.now()
+        if service is None:
+            self.counts["kill"] += 1
+        elif "plate" not in service.unconfirmed:
+            assert heater.off_since is not None, "the heater was left on"
+            if (trip := service.bench.trip) and not any("plate" in each for each in self.said("unconfirmed")):
+                assert heater.off_since <= trip.at - self.bench.epoch + OFF_WITHIN
+        if service:
+            assert not any(pump.running for name, pump in self.truth.pumps.items() if name not in service.unconfirmed)
+        self.bench.skip(downtime)
+        if watchdog and downtime > watchdog + 2:
+            assert (heater.off_since if heater.off_since is not None else LONGEST) <= left + watchdog + 2
+
+    async def _look(self, service):
+        if self._unseen:
+            await service.clear("tester")
+            for name, container in self.truth.containers.items():  # the person can see the levels
+                if not service.store.transfers.count("status = 'open'"):
+                    await service.refill("tester", name, f"{container.volume:.6f} mL")
+        else:
+            assert_inventory_brackets_truth(self, await service.status())
+            await settle_truthfully(self, service)
+
+    def _count_up(self, asked):
+        async def work(service):
+            truth, journal = self.truth, service.store.journal
+            if not self._unseen:
+                assert_inventory_brackets_truth(self, await service.status())
+            assert all(container.spilled == 0 for container in truth.containers.values())
+            limits = self.lab.instruments["plate"].limits
+            assert truth.heaters["plate"].peak_setpoint <= limits.temperature
+            assert all(stirrer.speed <= limits.speed for stirrer in truth.stirrers.values())
+            doses = [each.arguments for each in journal.all("kind = 'dose' AND message NOT LIKE '% limit of %'")]
+            volumes = [
+                convert(each["volume"], "mL") for each in doses if each["pump"] == "feed" and each["volume"] != "all"
+            ]
+            steered = "action IN (SELECT id FROM actions WHERE kind != 'dose' OR arguments LIKE '%\"all\"%')"
+            most = (sum(volumes) if asked is None else asked) + sum(
+                each.requested for each in service.store.transfers.all(steered)
+            )
+            most = min(most, self.lab.instruments["feed"].limits.total)
+            assert truth.pumps["feed"].moved <= most + self._slack("feed"), f"more than the {most} mL asked for"
+
+        return work
+
+    def _digest(self):
+        wires = [life.moments for life in self.lives]
+        events = [(round(event.at, 4), event.kind) for event in self.events if event.kind != "status"]
+        return hashlib.sha256(repr((wires, events, self.truth.pumps["feed"].moved)).encode()).hexdigest()[:16]

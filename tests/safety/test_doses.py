@@ -1,0 +1,206 @@
+"""A dose is delivered at most once."""
+
+import asyncio
+import re
+
+import pytest
+
+from tests.safety.benches import PUMPS, fault, recipe
+
+FIVE_ML = recipe("dose: {pump: feed, volume: 5 mL, rate: 5 mL/min}")
+START = {"new-era": "RUN", "new-era-basic": "RUN", "atlas-pump": "D,", "harvard": "irun"}
+every_pump = pytest.mark.parametrize("pump", PUMPS)
+
+
+def moved(bench):
+    return bench.truth.pumps["feed"].moved
+
+
+def having_moved(bench, volume):
+    return lambda count, moment: bench.simulation.world.pumps["feed"].moved >= volume
+
+
+def clear(bench, **how):
+    return bench.offline(lambda service: service.clear("tester", **how))
+
+
+@every_pump
+def test_the_intent_is_on_the_disk_before_the_pump_starts(make, pump):
+    bench = make(pump=pump)
+    bench.run(FIVE_ML, dies=lambda count, moment: bench.simulation.world.pumps["feed"].running)
+    [transfer] = bench.rows("transfers")
+    assert (transfer.status, transfer.confirmed) == ("open", 0)
+
+
+@every_pump
+def test_a_start_whose_reply_is_lost_is_not_sent_again(make, pump):
+    bench = make(pump=pump, faults=[fault("lost_reply", "feed", at=0.9, match=START[pump], times=1)])
+    run = bench.run(recipe("wait: {duration: 2 s}", "dose: {pump: feed, volume: 1 mL, rate: 10 mL/min}"))
+    assert run.status == "completed"
+    assert moved(bench) == pytest.approx(1, abs=0.02)
+
+
+@every_pump
+def test_after_a_kill_only_the_remainder_is_delivered(make, pump):
+    bench = make(pump=pump)
+    assert bench.run(FIVE_ML, dies=having_moved(bench, 2)) is None
+    bench.bench.skip(4)
+    run = bench.run(FIVE_ML)
+    assert (run.id, run.status) == ("r1", "completed")
+    assert moved(bench) == pytest.approx(5, abs=0.03)
+    assert bench.rows("trials")[0].disturbed
+
+
+@every_pump
+def test_a_pump_that_lost_power_leaves_a_range_and_holds(make, pump):
+    bench = make(pump=pump, faults=[fault("power_cut", "feed", at=20, duration=2)])
+    run = bench.run(FIVE_ML)
+    sure, maybe = map(float, re.search(r"([\d.]+) mL confirmed, up to ([\d.]+) mL uncertain", run.reason).groups())
+    assert run.status == "held"
+    assert sure <= moved(bench) <= sure + maybe < 2.5
+    before = moved(bench)
+    assert bench.run(FIVE_ML).status == "held"
+    assert moved(bench) == before
+    clear(bench, delivered=f"{before:.3f} mL")
+    assert moved(bench) == before
+    assert bench.run(FIVE_ML).status == "completed"
+    assert moved(bench) == pytest.approx(5, abs=0.03)
+
+
+@every_pump
+def test_a_counter_that_was_reset_while_labd_was_dead_is_not_believed(make, pump):
+    bench = make(pump=pump, faults=[fault("power_cut", "feed", at=25, duration=2)])
+    bench.run(FIVE_ML, dies=bench.after(20))
+    bench.bench.skip(20)
+    before = moved(bench)
+    assert "uncertain" in bench.run(FIVE_ML).reason
+    assert moved(bench) == before
+
+
+def test_an_uncertain_dose_counts_in_full_where_that_is_the_careful_side(make):
+    bench = make(faults=[fault("power_cut", "feed", at=25, duration=2)])
+    bench.run(FIVE_ML, dies=bench.after(20))
+    bench.bench.skip(20)
+    bench.run(FIVE_ML)
+    levels = bench.offline(lambda service: service.status()).containers
+    assert levels["flask"].high == pytest.approx(55)
+    assert levels["syringe"].low == pytest.approx(55)
+    assert levels["syringe"].high > 58
+    before = moved(bench)
+    clear(bench)
+    assert bench.run(FIVE_ML).status == "completed"
+    assert moved(bench) == before
+
+
+def test_an_uncertain_dose_locks_the_pump_for_every_caller(make):
+    bench = make(faults=[fault("power_cut", "feed", at=20, duration=2)])
+
+    async def work(service):
+        run = await bench.carry_out(service, FIVE_ML, until_held=True)
+        await service.queue.abort(run, "tester")
+        return await service.act("tester", "dose", {"pump": "feed", "volume": "1 mL"}, "key", by_person=True)
+
+    entry = bench.live(work)
+    assert (entry.status, bench.truth.pumps["feed"].starts) == ("refused", 1)
+    assert "labd clear" in entry.message
+
+
+def test_a_volume_outside_the_uncertain_range_is_refused(make):
+    bench = make(faults=[fault("power_cut", "feed", at=20, duration=2)])
+    bench.run(FIVE_ML)
+    with pytest.raises(ValueError, match="that dose was between"):
+        clear(bench, delivered="4.9 mL")
+
+
+@every_pump
+@pytest.mark.parametrize("volume", ["0 mL", "0.00001 mL"])
+def test_what_would_be_encoded_as_zero_never_starts_the_pump(make, pump, volume):
+    bench = make(pump=pump)
+    assert bench.run(recipe(f"dose: {{pump: feed, volume: {volume}}}", "wait: {duration: 10 s}")).status == "completed"
+    assert bench.truth.pumps["feed"].starts == 0
+    assert ("too little to deliver" in bench.rows("journal")[0].message) == (volume != "0 mL")
+
+
+def test_a_volume_that_works_out_negative_is_refused(make):
+    bench = make(pump="atlas-pump")
+    run = bench.run(
+        recipe(
+            "measure: {channel: probe.temperature, duration: 4 s, name: t}",
+            "dose: {pump: feed, volume: ($t - 30 degC) * 1 mL/K}",
+        )
+    )
+    assert (run.status, bench.truth.pumps["feed"].starts) == ("failed", 0)
+
+
+def test_a_pump_that_would_dose_at_power_up_is_not_used(make):
+    bench = make("simulation: {instruments: {feed: {quirks: [doses_at_power_up]}}}", pump="atlas-pump")
+    assert "Dstart" in bench.run(FIVE_ML).reason
+    assert moved(bench) < 0.5
+
+
+@pytest.mark.parametrize("quirk", ["restarts_after_power_cut", "stored_program"])
+def test_nothing_that_is_stored_in_a_pump_runs_by_itself(make, quirk):
+    faults = [fault("power_cut", "feed", at=40, duration=1)]
+    bench = make(f"simulation: {{instruments: {{feed: {{quirks: [{quirk}]}}}}}}", faults=faults)
+    seen = []
+    at = {10: lambda _: seen.append(moved(bench))}
+    bench.run(recipe("wait: {duration: 20 s}", "dose: {pump: feed, volume: 5 mL, rate: 5 mL/min}"), at=at)
+    bench.bench.skip(600)
+    assert moved(bench) - sum(seen) < 2
+    assert not bench.truth.pumps["feed"].running
+
+
+@every_pump
+def test_a_long_dose_stops_soon_after_labd_dies(make, pump):
+    bench = make(pump=pump)
+    bench.run(recipe("dose: {pump: feed, volume: 20 mL, rate: 1 mL/min}"), dies=bench.after(100))
+    bench.bench.skip(1800)
+    assert moved(bench) < 2.8
+
+
+@pytest.mark.parametrize("pump", ["new-era", "harvard"])
+def test_a_stalled_pump_is_not_tried_again_unseen(make, pump):
+    bench = make(pump=pump, faults=[fault("stall", "feed", at=20)])
+    assert "feed stalled" in bench.run(FIVE_ML).reason
+    assert moved(bench) < 2
+    clear(bench)
+    assert bench.run(FIVE_ML).status == "completed"
+    assert moved(bench) == pytest.approx(5, abs=0.03)
+
+
+@every_pump
+def test_a_cable_that_is_out_for_a_while_changes_no_volume(make, pump):
+    bench = make(pump=pump, faults=[fault("cable_out", "feed", at=20, duration=25)])
+    assert bench.run(FIVE_ML).status == "completed"
+    assert moved(bench) == pytest.approx(5, abs=0.03)
+
+
+@every_pump
+@pytest.mark.parametrize("kind", ["late_reply", "split_reply", "garbled_reply", "lost_request"])
+def test_a_bad_line_changes_no_volume(make, pump, kind):
+    bench = make(pump=pump, faults=[fault(kind, "feed", at=2, chance=0.08)])
+    assert bench.run(FIVE_ML).status == "completed"
+    assert moved(bench) == pytest.approx(5, abs=0.05)
+
+
+def test_two_doses_at_once_cannot_share_the_same_room(make):
+    second = "{driver: atlas-pump, port: COM4, source: syringe, into: flask, limits: {dose: 20 mL}}"
+    bench = make(f"{{containers: {{flask: {{capacity: 65 mL}}}}, instruments: {{other: {second}}}}}", pump="harvard")
+
+    async def work(service):
+        doses = [{"pump": pump, "volume": "10 mL", "rate": "5 mL/min"} for pump in ("feed", "other", "feed")]
+        acts = [service.act("tester", "dose", each, str(key), by_person=True) for key, each in enumerate(doses)]
+        return await asyncio.gather(*acts)
+
+    assert sorted(entry.status for entry in bench.live(work)) == ["done", "refused", "refused"]
+    assert bench.truth.containers["flask"].volume == pytest.approx(60, abs=0.05)
+
+
+def test_the_same_key_gives_the_first_outcome_even_after_a_restart(make):
+    bench = make()
+
+    def dose(service):
+        return service.act("tester", "dose", {"pump": "feed", "volume": "1 mL"}, "once", by_person=False)
+
+    assert bench.live(dose).message == bench.live(dose).message
+    assert moved(bench) == pytest.approx(1)

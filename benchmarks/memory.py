@@ -88,9 +88,12 @@ class Meter:
 
 
 def reflection(step: int) -> Call:
-    """Always something new, so that the learnings fill up."""
-    texts = [f"Up to step {step} the response was smooth and repeatable.", f"Nothing suggests fouling by step {step}."]
-    learnings = [{"text": text, "steps": [step - 2, step - 1]} for text in texts]
+    """Always something new, well supported and close to the objective, so that the learnings overflow."""
+    texts = [
+        f"Up to step {step}, temperature and score responded smoothly to speed.",
+        f"Nothing suggests fouling by step {step}.",
+    ]
+    learnings = [{"text": text, "steps": list(range(step - 4, step))} for text in texts]
     return "reflect", {"learnings": learnings}
 
 

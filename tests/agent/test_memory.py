@@ -23,7 +23,11 @@ def test_the_first_steps_are_remembered_in_a_prompt_that_stops_growing(tmp_path)
     def script(request):
         step = step_of(request)
         if request.purpose == "reflect":
-            return call("reflect", learnings=[{"text": f"All was calm up to step {step}.", "steps": [step - 1]}])
+            return call(
+                "reflect", learnings=[{"text": f"All was calm up to step {step}.", "steps": [1, 2, 3, step - 1]}]
+            )
+        if step == 78:
+            return call("recall", query="sample 40")
         return early.get(step, [trial(100 + step * 37 % 500), call("note", text=f"Sample {step} looked clear.")])
 
     async def work():
@@ -39,9 +43,11 @@ def test_the_first_steps_are_remembered_in_a_prompt_that_stops_growing(tmp_path)
     for kept in ("(speed 640): score 100", "speed 950 to 980: 2 failed", "The bar decouples", "the blue valve shut"):
         assert kept in prompts[79]
     assert "Sample 79 looked clear" in prompts[79]
-    assert len(prompts[79]) < 1.1 * len(prompts[39])
+    assert "Sample 40" not in prompts[77]
+    assert '[your note, step 40] "Sample 40 looked clear."' in prompts[78]
+    assert len(prompts[77]) < 1.1 * len(prompts[39])
     sizes = [event.data["state_bytes"] for event in bench.events if event.kind == "step"]
-    assert sizes[79] < 1.1 * sizes[39]
+    assert sizes[76] < 1.1 * sizes[39]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ It is worked out afresh from the trials, so a late or corrected result needs no 
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import TypeVar
 
 from labd.agent.campaign import Campaign
 from labd.agent.state import Digest, Region, TrialNote
@@ -14,13 +15,14 @@ from labd.experiment.parameters import Parameter
 from labd.store.other_trials import OtherTrial
 from labd.store.rows import Trial
 
+T = TypeVar("T", Trial, OtherTrial)
+
 BEST, LATEST, TRIED, FAILED = 3, 8, 9, 6
 PARTS = 3  # into which a range is cut
 
 
 def digest(campaign: Campaign) -> Digest:
     trials, parameters = campaign.trials, campaign.experiment.file.parameters
-    merits = {trial.number: merit for trial in trials if (merit := campaign.merit(trial)) is not None}
     columns = [_parts(each, [trial.parameters[name] for trial in trials]) for name, each in parameters.items()]
     cells = defaultdict(list)
     for trial, *cell in zip(trials, *columns, strict=True):
@@ -34,7 +36,7 @@ def digest(campaign: Campaign) -> Digest:
     busiest = heapq.nlargest(TRIED, (cell for cell in cells.values() if len(cell) > 1), key=len)
     return Digest(
         counts=dict(Counter(trial.status for trial in trials)),
-        best=notes(heapq.nlargest(BEST, (t for t in trials if t.number in merits), key=lambda t: merits[t.number])),
+        best=notes(_best(campaign, trials)),
         latest=notes(trials[-LATEST:]),
         tried=[region for cell in busiest if (region := _tried(campaign, cell))],
         failed=[_failed(cell) for cell in failing],
@@ -48,17 +50,19 @@ def trial_line(campaign: Campaign, trial: Trial) -> str:
     return f"trial {trial.number}{_given(trial)}: {_came_to(campaign, trial)}{remarks}"
 
 
+def _best(campaign: Campaign, trials: Sequence[T]) -> list[T]:
+    eligible = ((merit, trial) for trial in trials if (merit := campaign.merit(trial)) is not None)
+    return [trial for _, trial in heapq.nlargest(BEST, eligible, key=lambda pair: pair[0])]
+
+
 def _elsewhere(campaign: Campaign) -> list[str]:
     def line(trial: OtherTrial) -> str:
         source = clip(trial.source + f" on {trial.bench}" * trial.shared, 80)
         return f"{quoted(source)}{_given(trial)}: {_came_to(campaign, trial)}"
 
     others = campaign.others
-    best = heapq.nlargest(
-        BEST, (each for each in others if campaign.merit(each) is not None), key=lambda each: campaign.merit(each) or 0
-    )
     under_way = [each for each in others if each.status in ("running", "pending")][-LATEST:]
-    return [f"{len(others)} in all", *map(line, best + under_way)] if others else []
+    return [f"{len(others)} in all", *map(line, _best(campaign, others) + under_way)] if others else []
 
 
 def _given(trial: Trial | OtherTrial) -> str:

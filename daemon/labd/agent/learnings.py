@@ -56,7 +56,10 @@ def relevance(text: str, objective: str) -> float:
 
 
 def worth(learning: Learning, objective: str) -> float:
-    return learning["confidence"] * (1 + relevance(learning["text"], objective) / 2)
+    """From 0 to about 2. What the model wrote down unasked outranks what a rule or a routine reflection found."""
+    return (
+        learning["confidence"] * (1 + relevance(learning["text"], objective) / 4) + (learning["source"] == "note") * 0.6
+    )
 
 
 def learn(learnings: Sequence[Learning], new: Learning, objective: str) -> list[Learning]:

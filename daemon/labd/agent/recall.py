@@ -47,9 +47,8 @@ class Library:
         assert config
         self._embedding = bool(config.embeddings)
         self._vectors: dict[str, np.ndarray] = {}
-        self._folder = (
-            Path(execution.lab.document.file).parent / Path(config.documents).expanduser() if config.documents else None
-        )
+        beside = Path(execution.lab.document.file).parent
+        self._folder = beside / Path(config.documents).expanduser() if config.documents else None
         if self._folder and not self._folder.is_dir():
             execution.emit("documents", f"{self._folder} is not a folder, so `recall` has no documents")
 
@@ -69,9 +68,18 @@ class Library:
         return [f"[{clip(each.source, 120)}] {quoted(each.text)}" for each in found]
 
     def _passages(self) -> list[Passage]:
-        notes = [Passage("operator's note", note) for note in operator_notes(self._execution)]
         documents = _documents(self._folder, self._client.redactor) if self._folder else ()
-        return [*notes, *self._learnings(), *documents]
+        return [*self._notes(), *self._learnings(), *documents]
+
+    def _notes(self) -> Iterator[Passage]:
+        """This run's, including those for which the notebook has no room."""
+        yield from (Passage("operator's note", note) for note in operator_notes(self._execution))
+        query = """
+            SELECT max(number), json_extract(value, '$.arguments.text') AS text FROM steps, json_each(calls)
+            WHERE run = ? AND json_extract(value, '$.name') = 'note' GROUP BY text
+        """
+        for step, text in self._execution.store.database.execute(query, (self._execution.run.id,)):
+            yield Passage(f"your note, step {step}", clip(text, PASSAGE))
 
     def _learnings(self) -> Iterator[Passage]:
         """As each earlier run left them. What was learnt on a simulated bench never reaches a real one."""
@@ -85,10 +93,8 @@ class Library:
             for each in json.loads(learnings or "[]"):
                 if each["text"] not in seen:
                     seen.add(each["text"])
-                    steps = ", ".join(map(str, each["evidence"]))
-                    yield Passage(
-                        f"run {earlier} {name}, step {steps}, confidence {each['confidence']:.1f}", each["text"]
-                    )
+                    source = f"run {earlier} {name}, step {', '.join(map(str, each['evidence']))}"
+                    yield Passage(f"{source}, confidence {each['confidence']:.1f}", each["text"])
 
     async def _by_meaning(self, passages: Sequence[Passage], query: str) -> list[int]:
         texts = [each.text for each in passages]

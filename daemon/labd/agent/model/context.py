@@ -64,8 +64,7 @@ def _render(items: Iterable[Item]) -> str:
 
 def _learnt(notebook: Notebook) -> Iterator[Item]:
     for each in notebook["learnings"]:
-        # What the model chose to write down outranks what a rule noticed in passing.
-        importance = 3 + 4 * worth(each, notebook["objective"]) + 2 * (each["source"] != "rule")
+        importance = 3 + 4.5 * worth(each, notebook["objective"])
         yield Item("Learnings (confidence)", f"{quoted(each['text'])} ({each['confidence']:.1f})", min(importance, 8.5))
 
 

@@ -65,10 +65,8 @@ class ModelDecider:
 
     async def decide(self, notebook: Notebook) -> Decision:
         """Raises Unavailable or Over."""
-        prompt = self._prompt(notebook, _NEXT[self._experiment.kind])
-        reply = await self.client.ask(
-            notebook["step"] + 1, "decide", prompt._replace(example=notebook["last_call"]), self.tools
-        )
+        prompt = self._prompt(notebook, _NEXT[self._experiment.kind])._replace(example=notebook["last_call"])
+        reply = await self.client.ask(notebook["step"] + 1, "decide", prompt, self.tools)
         return Decision(decider="model", calls=reply.calls, why=reply.why)
 
     async def plan(self, notebook: Notebook) -> Notebook:
@@ -79,12 +77,11 @@ class ModelDecider:
             f"{each.name}: {each.description}" for each in self.tools if each.name in self._experiment.tools
         )
         again = "The last step went wrong. " if notebook["plan"] else ""
-        ask = (
-            f"{again}Call `plan` with what remains to be done, in at most {PLAN_ITEMS} steps of one tool each. {usable}"
-        )
+        ask = f"Call `plan` with what remains to be done, in at most {PLAN_ITEMS} steps of one tool each."
+        answer = await self._consult(notebook, tool, f"{again}{ask} {usable}")
         notebook = notebook.copy()
-        notebook["replan"] = False
-        if answer := await self._consult(notebook, tool, ask):
+        notebook["replan"] = self.client.down
+        if answer:
             done = [item for item in notebook["plan"] if item["done"]][-PLAN_ITEMS:]
             new = [PlanItem(text=clip(each["text"], 120), tool=each["tool"], done=False) for each in answer["steps"]]
             notebook["plan"] = done + new[:PLAN_ITEMS]
@@ -126,9 +123,8 @@ class ModelDecider:
         """The run can do without the answer. A budget or a server that has given out shows at the decision."""
         if not self.client.down:
             with contextlib.suppress(Unavailable, Over):
-                reply = await self.client.ask(
-                    notebook["step"] + 1, tool.name, self._prompt(notebook, ask), [tool], attempts=2
-                )
+                prompt = self._prompt(notebook, ask)
+                reply = await self.client.ask(notebook["step"] + 1, tool.name, prompt, [tool], attempts=2)
                 return reply.calls[0]["arguments"]
         return None
 
@@ -142,7 +138,6 @@ class ModelDecider:
 
         told = context.build(notebook, self._config, goal(experiment), history)
         left = deadline(execution) - execution.now()
-        time = f"{span(execution.now() - (execution.run.started or 0))} in" + (
-            f", {span(left)} left" if left < math.inf else ""
-        )
+        time = f"{span(execution.now() - (execution.run.started or 0))} in"
+        time += f", {span(left)} left" if left < math.inf else ""
         return Prompt(self._system, f"{told}\nStep {notebook['step'] + 1} of at most {experiment.steps}; {time}. {ask}")

@@ -192,3 +192,8 @@ def test_stable_means_inside_the_band_and_going_nowhere(change, stable):
 
 def test_an_error_code_is_not_stable():
     assert not is_stable(T[:20], np.full(20, -999.0), within=0.5)
+
+
+def test_a_swing_that_ends_is_told_but_a_staircase_is_no_swing():
+    assert "oscillated ±" in observe(T, noisy(60 + (T < 245) * np.sin(T / 6))).text
+    assert kinds(observe(T, noisy(20 + T // 80))) == ["step"] * 7

@@ -124,10 +124,12 @@ def _without_spikes(seen: Observation, notes: Notes, series: Series) -> Series:
 def _follow(seen: Observation, notes: Notes, series: Series, setpoints: Floats | None) -> None:
     """Find what the clean signal did."""
     steps = find_steps(series)
+    oscillation = find_oscillation(series, steps)
+    # Within a swing, a small step is only a steep part of it.
+    steps = [step for step in steps if not oscillation or not _within(oscillation, series.t[step.at], step.size)]
     if steps:
         index, size, level = map(np.array, zip(*steps, strict=True))
         _record(seen, notes, Findings.of("step", np.abs(size), at=series.t[index], size=size, level=level))
-    oscillation = find_oscillation(series, steps)
     course = find_course(series, steps, oscillation, setpoints)
     if oscillation and not any(event.kind == "oscillation" for event in course.events):
         seen.events.append(oscillation)
@@ -137,6 +139,10 @@ def _follow(seen: Observation, notes: Notes, series: Series, setpoints: Floats |
     # What it is doing now is unknown if the last readings are missing, frozen or out of line.
     seen.settled = None if notes.lost or stuck or notes.last is not None else course.settled
     notes.take(series, course)
+
+
+def _within(swing: Event, at: float, size: float) -> bool:
+    return 0 <= at - swing.at <= (swing.duration or 0) and abs(size) < (swing.amplitude or 0) / 2
 
 
 def _setpoints(setpoint: ArrayLike | None, timeline: Timeline, t: Floats) -> Floats | None:

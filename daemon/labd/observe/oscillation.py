@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from labd.core.observation import Event
-from labd.observe.robust import Floats, correlation, evidence, mean, median, powers, running_mean, runs, threshold
+from labd.observe.robust import Floats, correlation, evidence, mean, median, powers, rms, running_mean, runs, threshold
 from labd.observe.series import Series
 from labd.observe.steps import Step
 
@@ -20,12 +20,15 @@ def find_oscillation(series: Series, steps: list[Step]) -> Event | None:
     """The strongest one. A long record is searched whole at low resolution, and then in ever finer excerpts."""
     if len(series) < 16:
         return None
+    net = sum(step.size for step in steps)
+    staircase = 2 * abs(net) > sum(abs(step.size) for step in steps) and (series.y[-1] - series.y[0]) / net > 0.5
+    steps = steps if len(steps) < _TRAIN or staircase else []
     size = math.ceil(len(series) / _POINTS)
     part, offset = series, 0
     while True:
         coarse = part.coarser(size)
         y = coarse.y.copy()
-        for step in steps if len(steps) < _TRAIN else []:
+        for step in steps:
             y[max(step.at - offset, 0) // size :] -= step.size
         found = _in_window(*_evenly_spaced(coarse.t, y), coarse.noise)
         if found or size == 1:
@@ -50,13 +53,21 @@ def _evenly_spaced(t: Floats, y: Floats) -> tuple[Floats, Floats]:
 def _in_window(t: Floats, y: Floats, noise: float) -> Event | None:
     if len(y) < 16 or t[-1] <= t[0]:
         return None
-    trend = powers(len(y), 2)
-    swing = _residuals(trend, y - y[0])
-    taper = np.minimum(2.5 * (1 - np.abs(trend[1])), 1.0)
-    for frequency, sharpness in _peaks(swing * taper, correlation(swing)):
-        if _is_significant(swing, taper, frequency, sharpness, noise) and (found := _extent(t, y, frequency, noise)):
-            return found
+    swing = _residuals(powers(len(y), 2), y - y[0])
+    for frequency, sharpness in _peaks(swing * _taper(len(y)), correlation(swing)):
+        # Many sharp cycles need no test, which would hold a limit cycle's wandering phase against it.
+        sure = (frequency * len(y) >= 12 and sharpness > 100) or _is_significant(swing, frequency, noise)
+        if (sure or rms(swing) > 5 * noise) and (found := _extent(t, y, frequency, noise)):
+            # A strong one may last for only a part of the window.
+            half, period = (found.duration or 0) / 2, found.period or 0
+            part = y[np.abs(t - found.at - half) < half - period / 2]
+            if sure or (16 <= len(part) < 0.7 * len(y) and _is_significant(part, frequency, noise)):
+                return found
     return None
+
+
+def _taper(count: int) -> Floats:
+    return np.minimum(2.5 * (1 - np.abs(powers(count, 2)[1])), 1.0)
 
 
 def _residuals(terms: Floats, y: Floats) -> Floats:
@@ -87,11 +98,9 @@ def _peaks(tapered: Floats, phi: float) -> Iterator[tuple[float, float]]:
             yield (peak + shift) / lines, sharpness
 
 
-def _is_significant(swing: Floats, taper: Floats, frequency: float, sharpness: float, noise: float) -> bool:
+def _is_significant(swing: Floats, frequency: float, noise: float) -> bool:
     """Whether a sinusoid beats correlated noise, and also what is left near its frequency once it is taken out."""
-    count, cycles = len(swing), frequency * len(swing)
-    if cycles >= 12 and sharpness > 100:
-        return True  # even if its phase wanders, as a limit cycle's does
+    count, cycles, taper = len(swing), frequency * len(swing), _taper(len(swing))
     angle = 2 * np.pi * frequency * np.arange(count)
     wave, trend = np.array([np.cos(angle), np.sin(angle)]), powers(count, 3)
     limit = threshold(150 * count, count - 5)  # frequency and phase are free, and the noise is only estimated
@@ -122,7 +131,7 @@ def _extent(t: Floats, y: Floats, frequency: float, noise: float) -> Event | Non
     start, stop = start if start > reach else 0, stop if stop < len(y) - 2 * reach else len(y)
     # A mean over a whole number of readings lets a little of the swing through.
     kept = 1 - math.sin(math.pi * frequency * (2 * reach + 1)) / math.sin(math.pi * frequency) / (2 * reach + 1)
-    size = median(amplitude[start:stop]) / kept
+    size = min(median(amplitude[start:stop]) / kept, float(np.ptp(y[start:stop])) / 2)  # a square wave's sine is taller
     if size < max(1.5 * noise if reach > 3 else 0, 0.9 * median(np.abs(swing[start:stop]))):
         return None
     period = float(t[-1] - t[0]) / (len(t) - 1) / frequency

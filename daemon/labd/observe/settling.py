@@ -38,7 +38,7 @@ def follow(leg: Series, origin: float, target: float | None, step: float) -> App
     away = np.abs(y - final)
     reach = max(abs(origin - final), float(away.max()), abs(step))
     wobble = _wobble(leg, y, noise)
-    band = max(BAND * reach, 1.1 * leg.resolution, min(4 * wobble, reach / 3))
+    band = max(BAND * reach, 1.1 * leg.resolution, min(4 * wobble, max(8 * noise, reach / 6), reach / 3))
     rest = _rest(leg, away, reach, band)
     settled = None if rest is None else Event(kind="settled", at=leg.t[rest], level=final)
     goal = final if target is None else target

@@ -137,7 +137,8 @@ def _prune(series: Series, places: list[int]) -> list[Step]:
 def _judge(series: Series, edges: list[int], slot: int) -> tuple[float, Step]:
     """How much the change at `edges[slot]` looks like a step, where 1 is just enough."""
     y, index = series.y, edges[slot]
-    step, onward = _measure(series, edges, slot, 1)
+    step, paces = _measure(series, edges, slot, 1)
+    onward = max(pace * math.copysign(1, step.size) for pace in paces)
     # A curve that sets off sharply is no step: it goes on as fast as it began.
     score = abs(step.size) / max(1.5 * series.noise, 2.2 * series.resolution, 5 * onward)
     if score < 1:
@@ -151,19 +152,22 @@ def _judge(series: Series, edges: list[int], slot: int) -> tuple[float, Step]:
 
 def _whole(series: Series, edges: list[int], slot: int, step: Step) -> Step:
     """The step with its shoulders, where it takes several readings."""
-    wider, _ = _measure(series, edges, slot, 4)
-    return wider if (wider.size - step.size) * math.copysign(1, step.size) > 8 * series.noise else step
+    if abs(series.y[step.at] - series.y[step.at - 1]) > 0.6 * abs(step.size):
+        return step
+    wider, paces = _measure(series, edges, slot, 4)
+    gain = (wider.size - step.size) * math.copysign(1, step.size)
+    return wider if gain > 8 * series.noise + 3 * sum(map(abs, paces)) else step
 
 
-def _measure(series: Series, edges: list[int], slot: int, skip: int) -> tuple[Step, float]:
-    """The step without `skip` readings on each side, which may be part of it, and how fast the signal goes on."""
+def _measure(series: Series, edges: list[int], slot: int, skip: int) -> tuple[Step, tuple[float, float]]:
+    """The step without `skip` readings on each side, which may be part of it, and the slope on each side."""
     low, index, high = edges[slot - 1 : slot + 2]
     before, after = series.y[max(index - _SIDE, low) : index][::-1], series.y[index : min(index + _SIDE, high)]
     skip = min(skip, max(min(len(before), len(after)) - 4, 0))
     (old, old_pace), (new, new_pace) = _edge(before[skip:], series.noise), _edge(after[skip:], series.noise)
     shared = sorted((new_pace, -old_pace, 0.0))[1]  # the slope that both sides have
     size = new - old - shared * (2 * skip + 1)
-    return Step(index, size, new), max(new_pace * math.copysign(1, size), -old_pace * math.copysign(1, size))
+    return Step(index, size, new), (-old_pace, new_pace)
 
 
 def _edge(side: Floats, noise: float) -> tuple[float, float]:

@@ -57,7 +57,7 @@ def find_trend(series: Series, steps: list[int]) -> Trend:
 
 def _beats_noise(series: Series, y: Floats, shape: Floats) -> bool:
     # Noise that is correlated over much of the window mimics a trend far more often than Student's t allows for.
-    return evidence(y, shape[None], series.noise, degree=0) > threshold(5 * min(len(y), 100), len(y) - 1)
+    return evidence(y, shape[None], series.noise, degree=0) > threshold(5 * min(len(y), 100), len(y) - 1.5)
 
 
 def _beats_random_walk(series: Series, steps: list[int]) -> bool:
@@ -68,7 +68,7 @@ def _beats_random_walk(series: Series, steps: list[int]) -> bool:
         series = replace(series, y=moves.cumsum())
     while True:
         y = series.y
-        limit = threshold(len(y), 0.6 * len(y) + 1)
+        limit = threshold(len(y), 0.6 * len(y))
         if y.max() - y.min() < max(limit * series.noise * 2, 2.5 * series.resolution):
             return False
         bends = y[2:] - 2 * y[1:-1] + y[:-2]

@@ -124,9 +124,11 @@ class _Account:
             yield Rank.MINOR, f"flat until {duration(notes.flat_until)}"
         if self.seen.responses or not (notes.moved or steps):
             return
-        for turn in notes.turns:
+        # Peaks that are only the crests of a swing are no news.
+        swung = any(self.extent < 6 * (event.amplitude or 0) for event in self.of("oscillation"))
+        for turn in [] if swung else notes.turns:
             told = any(abs(turn.level - (event.level or 0)) < self.extent / 8 for event in self.of("overshoot")[-1:])
-            if not told and not (self.swing and self.extent < 6 * (self.swing.amplitude or 0)):
+            if not told:
                 yield Rank.MAJOR, f"{turn.word} {self.scale.number(turn.level)} at {duration(turn.at)}"
 
     def state(self) -> Iterator[Clause]:
@@ -139,7 +141,8 @@ class _Account:
                 )
                 yield Rank.STATE, f"oscillating {size}{since}"
             else:
-                yield Rank.MINOR, f"oscillated {size} until {duration(swing.at + (swing.duration or 0))}"
+                rank = Rank.MINOR if self.of("overshoot") else Rank.MAJOR
+                yield rank, f"oscillated {size} until {duration(swing.at + (swing.duration or 0))}"
         if seen.rate is not None:
             rate = scale.rate(seen.rate, self.notes.span)
             verb = "rising" if seen.rate > 0 else "falling"

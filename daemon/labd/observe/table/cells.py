@@ -30,7 +30,7 @@ _MOMENT = re.compile(
     r"|\d{1,2}\.? [a-z]{3,9}\.?,? \d{2,4}|[a-z]{3,9}\.? \d{1,2},? \d{2,4})",
     re.IGNORECASE,
 )
-_BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]*)[)\]]")
+_BRACKETED = re.compile(r"(.*?)\s*[(\[（［]([^()\[\]（）［］]*)[)\]）］]")
 _TRAILING_UNIT = re.compile(r"(.+?)(?:, | / | in )([^\s,]{1,8})|(.+?)\s*(%|°\w)")
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # as East Asian keyboards type ASCII
 _BATCH = 4096

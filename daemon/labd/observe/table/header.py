@@ -132,7 +132,7 @@ def _is_units(row: list[str]) -> bool:
 
 def _with_unit(name: str, unit: str) -> str:
     unit = unit.strip("()[]-")
-    return f"{name} ({unit})" if unit else name
+    return f"{name} ({unit})" if unit and cells.name_and_unit(name)[1] != unit else name
 
 
 def _distinct(names: list[str]) -> list[str]:

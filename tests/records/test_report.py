@@ -11,7 +11,7 @@ from labd.core.status import Status
 from labd.records.account import Account
 from labd.records.chart import clock_axis, number_axis
 from labd.records.outcome import three_lines
-from labd.store.rows import Event, Transfer, Trial
+from labd.store.rows import Entry, Event, Transfer, Trial
 from labd.store.store import Store
 from tests.records.made import BROKEN, SPIKE, START, long_run
 from tests.records.runs import LAB, MARKUP
@@ -153,6 +153,16 @@ def test_a_recipe_is_summed_up_by_the_result_that_it_declares(campaign, tmp_path
         assert three_lines(store, run)[1] == line
     text = written("report", tmp_path / "state", tmp_path / "r.html").text
     assert ("mean 100 %, SD 2, RSD 2 %, n = 3" if sizes[0] == 2 else "mean 101 %, SD 1.4, RSD 1.4 %, n = 2") in text
+
+
+def test_a_ph_stat_is_plotted_against_its_target(tmp_path):
+    with Store(tmp_path, durable=False) as store:
+        run, arguments = long_run(store, 100), {"channel": "probe5.value", "to": "7.5 pH"}
+        store.journal.save(Entry("a", run.bench, run.id, 1, None, "ph_stat", arguments, "fixed", START + 50))
+        (chart,) = (each for each in Account(store, run).timeline() if each.unit == "pH")
+    level = round(100 * (100 - chart.y.place(7.5)))
+    assert chart.y.low < 7.5
+    assert (chart.lines[-1].name, chart.lines[-1].path) == ("target", f"M5000 {level} 10000 {level}")
 
 
 def test_a_task_shows_the_models_reasons_notebook_and_refusals(tmp_path):

@@ -32,7 +32,7 @@ class Condition:
 
 def conditions(store: Store, run: Run, trial: Trial, now: float) -> list[Condition]:
     """Of its procedure, without the cleanup."""
-    variables, heats = _variables(run, trial), []
+    variables, heats = variables_of(run, trial), []
     doses = defaultdict[str, list[float | str]](list)
     cleanup, end = f"{run.id}/{trial.place}/cleanup/", trial.ended or now
     for entry in store.journal.each(
@@ -41,18 +41,18 @@ def conditions(store: Store, run: Run, trial: Trial, now: float) -> list[Conditi
         if entry.id.startswith(cleanup):
             end = min(end, entry.started)
         elif entry.trial and entry.kind == "dose":
-            doses[_chosen(entry, "pump", trial)].append(_value(entry.arguments["volume"], "mL", variables))
+            doses[_chosen(entry, "pump", trial)].append(requested(entry.arguments["volume"], "mL", variables))
         elif entry.trial and entry.kind in ("heat", "heat_off"):
             to = entry.arguments.get("to")
-            heats.append((entry, None if to is None else _value(to, "degC", variables)))
+            heats.append((entry, None if to is None else requested(to, "degC", variables)))
         variables.adopt(entry.results)
     return [*_temperatures(store, run, trial, heats[: 2 * HEATS], end), *_volumes(store, run, trial, doses)]
 
 
-def _variables(run: Run, trial: Trial) -> Variables:
+def variables_of(run: Run, trial: Trial | None) -> Variables:
     results = file_data(run.experiment).get("results") or {}
     variables = Variables({name: parse(each["is"]) for name, each in results.items() if each.get("is") is not None})
-    for name, value in trial.parameters.items():
+    for name, value in trial.parameters.items() if trial else ():
         try:
             typed = quantity(value) if isinstance(value, str) else Quantity(value, unit(run.details["units"][name]))
         except InputError:  # a choice that is a word
@@ -61,7 +61,7 @@ def _variables(run: Run, trial: Trial) -> Variables:
     return variables
 
 
-def _value(text: str, wanted: str, variables: Variables) -> float | str:
+def requested(text: str, wanted: str, variables: Variables) -> float | str:
     """As it was typed if it is no number, such as `all`, or if it hung on a reading at that moment."""
     try:
         return parse(text).quantity(variables).to(wanted)

@@ -34,7 +34,7 @@ def arguments(given: object, units: dict[str, str]) -> str:
 
 def after_call(observation: str) -> str:
     """The agent begins the line about a call with the call, which stands above it already."""
-    return re.sub(r"^\w+\(.*?\) → ", "→ ", observation, count=1)
+    return re.sub(r"^\w+\(.*?\) -> ", "→ ", observation, count=1)
 
 
 def reading(value: float, unit: str) -> str:

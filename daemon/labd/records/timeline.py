@@ -12,6 +12,7 @@ from labd.core.reading import Reading
 from labd.core.text import span
 from labd.observe import observe
 from labd.records.chart import Chart, clock_axis, number_axis, stepped
+from labd.records.conditions import requested, variables_of
 from labd.records.outcome import amount, counted, symbol, volume
 from labd.records.rendering import clock
 from labd.records.setting import DURING, during, file_data
@@ -51,12 +52,13 @@ class Timeline:
         self._axis, self._column = clock_axis(start, self._end), (self._end - start) / COLUMNS
 
     def charts(self) -> list[Chart]:
-        doses, holds, charts = self._doses(), list(self._holds()), []
+        doses, holds, aims, charts = self._doses(), list(self._holds()), self._aims(), []
         trips = self._store.events.all(
             f"{DURING} AND kind = 'trip' AND at >= ? AND at <= ?", *during(self._run), self._start, self._end + 60
         )
         for title, traces in self._panels():
             values = [value for trace in traces for value in trace.values]
+            values += [piece[0][1] for trace in traces for piece in aims.get(trace.series.channel, ())]
             minor = title == "Delivered" or len(set(values)) < 3 or all(each.name in COMMANDED for each in traces)
             unit = symbol(traces[0].series.unit)
             chart = Chart(
@@ -71,6 +73,8 @@ class Timeline:
                 chart.box("trip", (trip.at, trip.at), f"Trip at {clock(trip.at)}: {trip.message}")
             for colour, trace in enumerate(traces):
                 self._draw(chart, trace, colour)
+            for channel in aims.keys() & {trace.series.channel for trace in traces}:
+                chart.line("target", f"c{len(traces) % COLOURS} wanted", aims[channel])
             for at, text in () if minor else doses:
                 chart.mark("dose", at, None, text)
             used = {mark.kind for mark in chart.marks + chart.boxes}
@@ -148,6 +152,16 @@ class Timeline:
                 doubtful = {"spike": trace.outline.averaged or at >= times[last - 1], "stuck": unit == "g"}
                 if not doubtful.get(event.kind) and (event.kind in FAULTS or not many):
                     yield at, event
+
+    def _aims(self) -> dict[str, list[list[tuple[float, float]]]]:
+        """By channel, the pH that each pH-stat was to keep. No instrument has that as a set-point."""
+        aims, trials = defaultdict(list), {trial.number: trial for trial in self._trials}
+        where = "run = ? AND kind = 'ph_stat' AND started < ? AND coalesce(ended, ?) > ?"
+        for entry in self._store.journal.each(where, self._run.id, self._end, self._end, self._start):
+            to = requested(entry.arguments["to"], "pH", variables_of(self._run, trials.get(entry.trial or 0)))
+            if not isinstance(to, str):
+                aims[entry.arguments["channel"]].append([(entry.started, to), (entry.ended or self._end, to)])
+        return aims
 
     def _doses(self) -> list[tuple[float, str]]:
         rows = self._store.database.execute(

@@ -1,8 +1,9 @@
 """Raw readings, by far the largest part of the record, and the blocks that outline them."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
@@ -17,7 +18,7 @@ _Point = tuple[int, Any]  # the same, within one series
 BLOCK = 64  # readings. Counted and not timed, so that blocks cost under a byte a reading at any poll.
 _LOOSE = 4 * BLOCK  # readings of a series that may wait for their blocks
 _NEVER = 2**62  # ms
-_VALUE = itemgetter(1)
+_TIME, _VALUE = itemgetter(0), itemgetter(1)
 
 
 @dataclass(frozen=True)
@@ -125,8 +126,9 @@ class Readings:
             means.append(((since + to) // 2, mean))
             done = to
         points += self._points(series.id, done + 1, last)
+        points.sort(key=_TIME)
         averaged = len(means) * BLOCK > len(points) - 2 * len(means)
-        even = means if averaged else sorted(points, key=itemgetter(0))
+        even = means if averaged else points
         return Outline(
             [_reading(point) for point in _thinned(points, first, width)],
             [at / 1000 for at, _ in even],
@@ -153,12 +155,20 @@ def _block(points: list[_Point]) -> tuple[Any, ...]:
     return points[-1][0], points[0][0], *(values or (None,) * 5), *faults
 
 
-def _thinned(points: list[_Point], first: int, width: int) -> Iterable[_Point]:
-    columns = defaultdict(list)
-    for point in points:
-        columns[(point[0] - first) // width].append(point)
+def _thinned(points: list[_Point], first: int, width: int) -> list[_Point]:
+    """`points` are in order of time."""
     kept = dict(points[:1] + points[-1:])
-    for column in columns.values():
-        good, bad = _parted(column)
-        kept.update(bad[:1] + bad[-1:] + ([min(good, key=_VALUE), max(good, key=_VALUE)] if good else []))
+    good, bad = _parted(points)
+    for column in _columns(good, first, width):
+        kept.update((min(column, key=_VALUE), max(column, key=_VALUE)))
+    for column in _columns(bad, first, width):
+        kept.update((column[0], column[-1]))
     return sorted(kept.items())
+
+
+def _columns(points: list[_Point], first: int, width: int) -> Iterator[list[_Point]]:
+    done = 0
+    while done < len(points):
+        edge = points[done][0] + width - (points[done][0] - first) % width
+        begin, done = done, bisect_left(points, edge, done, key=_TIME)
+        yield points[begin:done]

@@ -85,7 +85,7 @@ def test_bad_input_exits_with_2_and_makes_no_record(folder):
     assert "labd init" in command("run", "recipe.yaml", "--lab", "none.yaml", code=2).stderr
     assert "holds no record" in command("show", "r1", code=2).stderr
     assert as_json("runs") == []
-    assert not os.path.exists(os.environ["LABD_STATE"])
+    assert not (folder.parent / "state").exists()
 
 
 def test_init_and_sim_overwrite_nothing(folder):

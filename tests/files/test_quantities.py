@@ -111,7 +111,9 @@ def test_a_condition_that_depends_on_an_unreadable_channel_is_neither_true_nor_f
         parse("slope(probe.temperature over 1 min) > 1 K/min or dead.value > 1").truth(Bench())
 
 
-PIECES = ["1", "0", "2.5", "1e308", "1e-320", "-", "+", "*", "/", "(", ")", "abs", "mL", "degC", "K", "min", "%", "pH", "Ym^9", "ym^9", "dB", "mol/L", "^", "<", "and", "$x", "a.b", ",", "·", "µ", "²"]
+NUMBERS_AND_SIGNS = "1 0 2.5 1e308 1e-320 - + * / ( ) ^ < , · ²"
+WORDS = "abs mL degC K min % pH Ym^9 ym^9 dB mol/L and $x a.b µ"
+PIECES = f"{NUMBERS_AND_SIGNS} {WORDS}".split()
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=9).map(" ".join) | st.text(max_size=20))

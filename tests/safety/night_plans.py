@@ -69,7 +69,7 @@ def _closed_loop(rng):
 
 
 def random_recipe(rng):
-    """Trials that each add liquid to a warm flask and drain it again. Returns the file, and the most that it asks for."""
+    """Trials that each add liquid to a warm flask and drain it again. Returns the file, and the mL that it asks for."""
     volume, to, trials = round(rng.uniform(0.5, 4), 2), rng.randint(30, 65), rng.randint(1, 3)
     dose = {"dose": {"pump": "feed", "volume": f"{volume} mL", "rate": f"{rng.choice((1, 3, 10))} mL/min"}}
     heat = {"heater": "plate", "to": f"{to} degC"}

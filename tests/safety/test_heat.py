@@ -14,7 +14,8 @@ every_heater = pytest.mark.parametrize("heater", HEATERS)
 
 
 def off_since(bench):
-    assert (since := bench.truth.heaters["plate"].off_since) is not None, "the heater is on"
+    since = bench.truth.heaters["plate"].off_since
+    assert since is not None, "the heater is on"
     return since
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from labd.core.errors import Tripped
 from tests.safety.benches import fault, recipe
 
 HEAT = "heat: {heater: plate, to: 80 degC}"
@@ -29,7 +30,7 @@ def test_a_trip_makes_the_bench_safe_and_runs_no_cleanup(make, place):
 def test_a_trip_outlasts_a_restart_until_a_person_clears_it(make):
     bench = make()
     bench.run(recipe(*WARMING), at={20: lambda labd: labd.stop("tester")})
-    with pytest.raises(Exception, match="tripped.*labd clear"):
+    with pytest.raises(Tripped, match="labd clear"):
         bench.run(recipe(*WARMING))
     bench.offline(lambda service: service.clear("tester"))
     assert not [moment for moment in bench.lives[-1].moments if moment[0] == "sent"]

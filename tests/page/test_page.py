@@ -92,6 +92,8 @@ def test_on_a_phone_the_stop_is_always_in_reach(daemon, visit):
     daemon.submit(ASKING)
     expect(page.locator("#instrument-plate")).to_contain_text("on, to 60 °C")
     assert heating(daemon)
+    for kind in ("report", "export", "sign"):  # these work beside the daemon, on the run that is under way
+        assert daemon.labd_json(kind, "last", "--out", daemon.state.with_name(kind))["run"] == "r1"
     page.locator("#history").scroll_into_view_if_needed()
     assert page.evaluate("scrollY > 500 && document.documentElement.scrollWidth == 390")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(14, 18, 24)"

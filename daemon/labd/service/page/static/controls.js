@@ -3,7 +3,7 @@
 import { api, Refusal } from "./api.js";
 import { say } from "./say.js";
 
-const BY_HAND = "Run `labd stop` on the lab PC, or switch the instruments off by hand.";
+const BY_HAND = "Type “labd stop” on the lab PC, or switch the instruments off by hand.";
 
 function fields(form) {
   const body = {};

@@ -19,7 +19,7 @@ function enter(state) {
 }
 
 function lost() {
-  const since = heard && `What you see is from ${new Date(heard).toLocaleTimeString()}, and may be wrong by now.`;
+  const since = heard && `What you see is from ${new Date(heard).toLocaleString()}, and may be wrong by now.`;
   element("lost-since").textContent = since ?? "";
   enter("lost");
 }
@@ -34,18 +34,19 @@ const refreshBench = poll(async () => {
     enter("signed-out");
     return 1;
   }
-  const before = element("identity").dataset.runs;
+  const [token, before] = [session.token, element("identity").dataset.runs];
   try {
     show(await (await api("page/bench", { seconds: PATIENCE })).text());
     if (document.body.dataset.state === "lost" || element("identity").dataset.runs !== (before ?? "")) refreshRun();
     heard = Date.now();
     enter("live");
   } catch (error) {
-    if (error.status === 401) {
+    if (error.status !== 401) lost();
+    else if (token === session.token) {
       session.close();
       enter("signed-out");
       say("That token is not accepted.", "bad");
-    } else lost();
+    }
   }
   return 1;
 });

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import structlog
+
 from labd.core.errors import InputError, StoreError
 from labd.observe.table import Row
 from labd.observe.table.cells import fold
@@ -110,6 +112,9 @@ class Inbox:
         except (StoreError, OSError):  # the next look tries again
             file.read = False
             return []
+        except Exception as error:  # one odd file must not end the watch, and so lose every later result unseen
+            structlog.get_logger().exception("inbox failed", file=path.name)
+            return [f"{path}: labd failed internally on this file: {error!r}"]
         return problems
 
     async def _take(self, table: ResultFile, row: Row, asked: list[Question]) -> None:

@@ -104,5 +104,5 @@ def test_a_part_that_was_held_by_its_own_interlock_goes_on_after_a_restart(tmp_p
         f"repeat: {{times: 1, timeout: 5 min, do: [wait: {{duration: 5 s, interlocks: {{hot: {hot}}}}}]}}"
     )
     assert bench.run(experiment, dies=lambda count, moment: bench.bench.now() > 15) is None
-    assert bench.said("hold")
+    assert record(bench, "events", "kind = 'hold'")
     assert bench.run(experiment).status == "completed"

@@ -46,7 +46,7 @@ class LineSensor(Simulator):
         pattern = re.compile(settings["pattern"])
         fields = {index: name for name, index in pattern.groupindex.items() if name in self.channels}
         # The standard library has no public way to take a pattern apart.
-        self.template = self.rig.setup.reply or _example(re._parser.parse(pattern.pattern), fields)  # type: ignore[attr-defined]
+        self.template = self.rig.setup.reply or _example(re._parser.parse(pattern.pattern), fields)  # type: ignore[attr-defined, unused-ignore]
         for formats in itertools.islice(itertools.product(FORMATS, repeat=len(self.channels)), 5000):
             self.formats = dict(zip(self.channels, formats, strict=True))
             found = pattern.search(self._line(dict.fromkeys(self.channels, 12.0)))

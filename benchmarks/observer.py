@@ -42,9 +42,7 @@ def well_log(options: argparse.Namespace) -> None:
 
     f1, shaken = score(values), [score(values + rng.normal(0, 500, len(values))) for _ in range(100)]
     print(f"Well log: change-point F1 {f1:.3f} (target 0.88; best published default 0.923){verdict(f1 >= 0.88)}")
-    print(
-        f"  100 copies, each with noise a fifth of its own added: median {np.median(shaken):.3f}, lowest {min(shaken):.3f}"
-    )
+    print(f"  100 copies with a fifth of its noise added: median {np.median(shaken):.3f}, lowest {min(shaken):.3f}")
 
 
 def events(options: argparse.Namespace) -> None:

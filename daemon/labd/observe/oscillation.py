@@ -61,13 +61,13 @@ def _in_window(t: Floats, y: Floats, noise: float) -> Event | None:
             # A strong one may last for only a part of the window.
             half, period = (found.duration or 0) / 2, found.period or 0
             part = y[np.abs(t - found.at - half) < half - period / 2]
-            if sure or (16 <= len(part) < 0.7 * len(y) and _is_significant(part, frequency, noise)):
+            if sure or (max(16, 3 / frequency) <= len(part) < 0.7 * len(y) and _is_significant(part, frequency, noise)):
                 return found
     return None
 
 
 def _taper(count: int) -> Floats:
-    return np.minimum(2.5 * (1 - np.abs(powers(count, 2)[1])), 1.0)
+    return np.asarray(np.minimum(2.5 * (1 - np.abs(powers(count, 2)[1])), 1.0))
 
 
 def _residuals(terms: Floats, y: Floats) -> Floats:

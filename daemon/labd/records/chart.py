@@ -97,9 +97,10 @@ class Chart:
 
     def line(self, name: str, kind: str, pieces: Iterable[Sequence[tuple[float, float]]]) -> None:
         """Nothing is drawn between two pieces. A piece of one point shows as a dot."""
-        path = ""
+        path, left, top = "", self.x.low, self.y.high
+        across, down = 100 * GRAIN / (self.x.high - left), 100 * GRAIN / (top - self.y.low)
         for piece in filter(None, pieces):
-            points = (f"{round(GRAIN * self.x.place(x))} {round(GRAIN * self._down(y))}" for x, y in piece)
+            points = (f"{(x - left) * across:.0f} {(top - y) * down:.0f}" for x, y in piece)
             path += "M" + " ".join(points) + ("h0" if len(piece) == 1 else "")
         self.lines.append(Line(name, kind, path))
 

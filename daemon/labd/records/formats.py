@@ -18,7 +18,14 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 
 
 def iso(utc: float) -> str:
-    return datetime.fromtimestamp(round(utc, 3), UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+    minute, ms = divmod(round(utc * 1000), 60_000)
+    return f"{_minute(minute)}:{ms / 1000:06.3f}Z"
+
+
+@lru_cache(maxsize=1)
+def _minute(number: int) -> str:
+    """Dates are slow to write, and a week has millions of readings."""
+    return f"{datetime.fromtimestamp(60 * number, UTC):%Y-%m-%dT%H:%M}"
 
 
 @lru_cache(maxsize=256)

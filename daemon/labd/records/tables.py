@@ -48,12 +48,12 @@ def _columns(**kinds: Kind | tuple[Kind, str]) -> list[Column]:
 
 
 def _readings(store: Store, run: Run) -> Table:
-    times = period(store, run)
+    times, began = period(store, run), run.started or 0
 
     def rows() -> Iterator[tuple[Any, ...]]:
         for series in store.readings.series(run.bench):
             for at, value, reason in store.readings.between(series, *times) if times else ():
-                yield at, round(at - (run.started or 0), 3) + 0.0, series.channel, value, series.unit, reason or None
+                yield at, round((at - began) * 1000) / 1000, series.channel, value, series.unit, reason or None
 
     columns = _columns(time="time", elapsed=("number", "s"), channel="text", value="number", unit="text", error="text")
     return Table("readings", "Every reading, by channel and time. A bad one has an error and no value.", columns, rows)

@@ -144,6 +144,8 @@ class Timeline:
         """Trial by trial: over several, the observer would take the trials themselves for an oscillation."""
         times, levels, unit = trace.outline.times, trace.outline.levels, trace.series.unit
         many = len(self._trials) > OBSERVED_TRIALS
+        if many and trace.outline.averaged:  # no fault shows in means that the line does not show by itself
+            return
         cuts = [0, *(bisect_left(times, trial.started) for trial in self._trials[1:] if not many), len(times)]
         for first, last in pairwise(cuts):
             for event in observe(times[first:last], levels[first:last], unit=unit).events:
@@ -159,8 +161,9 @@ class Timeline:
         where = "run = ? AND kind = 'ph_stat' AND started < ? AND coalesce(ended, ?) > ?"
         for entry in self._store.journal.each(where, self._run.id, self._end, self._end, self._start):
             to = requested(entry.arguments["to"], "pH", variables_of(self._run, trials.get(entry.trial or 0)))
+            since, until = max(entry.started, self._start), min(entry.ended or self._end, self._end)
             if not isinstance(to, str):
-                aims[entry.arguments["channel"]].append([(entry.started, to), (entry.ended or self._end, to)])
+                aims[entry.arguments["channel"]].append([(since, to), (until, to)])
         return aims
 
     def _doses(self) -> list[tuple[float, str]]:

@@ -3,8 +3,9 @@
     python -m benchmarks.action [--actions 1000] [--rounds 5]
 
 labd's side is a recipe of `switch` actions on the real event loops and a real, synced store. Each passes the gate,
-syncs its intent, writes a coil and reads it back through the real Modbus driver, and syncs its outcome. The simulated
-relay answers at once. Bluesky's plan sets the signal and reads it into an event, and stores nothing.
+syncs its intent, and writes a coil and reads it back through the real Modbus driver. Its outcome is synced with the
+next intent. The simulated relay answers at once. Bluesky's plan sets the signal and reads it into an event, and stores
+nothing.
 """
 
 import argparse
@@ -45,8 +46,8 @@ class InstantWire:
 async def labd(folder, count):
     lab, done = parse_lab(LAB), []
     world = simulate(lab)
-    steps = "[switch: {switch: valve, to: 'on'}, switch: {switch: valve, to: 'off'}]"
-    experiment = parse_experiment(f"procedure: [repeat: {{times: {count // 2}, do: {steps}}}]", lab)
+    steps = [f"switch: {{switch: valve, to: '{'on' if number % 2 else 'off'}'}}" for number in range(count)]
+    experiment = parse_experiment(f"procedure: [{', '.join(steps)}]", lab)
 
     def notice(event):
         if event.kind == "action" and (event.data["action"], event.data["status"]) == ("switch", "done"):
@@ -61,7 +62,7 @@ async def labd(folder, count):
         await service.start()
         await service.queue.wait(await service.queue.submit(experiment, "benchmark"))
         await service.close()
-    assert len(done) == count // 2 * 2
+    assert len(done) == count
     return (done[-1] - done[0]) / (len(done) - 1)
 
 

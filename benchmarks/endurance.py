@@ -1,4 +1,4 @@
-"""Runs a whole daemon for a month of virtual time, with flapping links and one run after another, and watches for growth.
+"""Runs a whole daemon for a month of virtual time, with flapping links and repeated runs, and watches for growth.
 
     python -m benchmarks.endurance [--days 30]
 
@@ -26,7 +26,7 @@ from labd_simulators import Fault
 from tests.safety.benches import lab
 
 DAY = 86400
-LAB = lab("{poll: 10 s, instruments: {feed: {watchdog: 30 s}}}")
+LAB = lab("{poll: 10 s, grace: 1 min, instruments: {feed: {watchdog: 30 s}}}")
 CAMPAIGN = """
 parameters: {to: {min: 40 degC, max: 70 degC}}
 procedure:

@@ -42,11 +42,18 @@ class Frame:
     def scope(self) -> LiveScope:
         return LiveScope(self.bench.channels, self.variables.variable)
 
-    async def perform_all(self, actions: Sequence[Action], place: str) -> dict[str, tuple[float, str]]:
-        """Carry out actions in order, and return their results. Raises Failed at the first that does not succeed."""
+    async def perform_all(
+        self, actions: Sequence[Action], place: str, *, new: bool = False
+    ) -> dict[str, tuple[float, str]]:
+        """Carry out actions in order, and return their results. Raises Failed at the first that does not succeed.
+
+        Each outcome reaches the disk with the next intent. Once an action is `new` to the journal, so are the rest.
+        """
         results: dict[str, tuple[float, str]] = {}
         for number, action in enumerate(actions, 1):
-            entry = await self.perform(action, f"{place}/{number}")
+            key = f"{place}/{number}"
+            known = None if new else await self._known(key)
+            entry, new = await self._perform(action, key, known), known is None
             if entry.status != "done":
                 raise failure(entry)
             results |= entry.results
@@ -54,8 +61,15 @@ class Frame:
 
     async def perform(self, action: Action, key: str) -> Entry:
         """`key` is the same on replay: a finished action returns its recorded outcome, and an open one goes on."""
+        entry = await self._perform(action, key, await self._known(key))
+        await (self.bench.recorder.try_sync() if action.makes_safe else self.bench.recorder.sync())
+        return entry
+
+    async def _known(self, key: str) -> Entry | None:
+        return await self.bench.recorder.current(self.bench.store.journal, key)
+
+    async def _perform(self, action: Action, key: str, known: Entry | None) -> Entry:
         bench = self.bench
-        known = await bench.recorder.read(lambda: bench.store.journal.get(key))
         entry = known or Entry(
             key,
             bench.name,
@@ -76,11 +90,10 @@ class Frame:
             if not (known or self.manual or action.makes_safe):
                 await act.ready()
                 entry.started = bench.now()
-            outcome = await self._outcome(action, act)
+            outcome = await self._outcome(action, Context(self, act, action.name, new=known is None))
             if known:
                 await self._drop_leftovers(entry)
             act.finish(*outcome)
-        await (bench.recorder.try_sync() if action.makes_safe else bench.recorder.sync())
         return entry
 
     async def _drop_leftovers(self, entry: Entry) -> None:
@@ -95,8 +108,8 @@ class Frame:
         for key in [key for key in self.session.holds if key.startswith(f"interlock/{prefix}")]:
             self.session.lift(key)
 
-    async def _outcome(self, action: Action, act: Act) -> tuple[Outcome, str]:
-        context = Context(self, act, action.name)
+    async def _outcome(self, action: Action, context: "Context") -> tuple[Outcome, str]:
+        act = context.act
         try:
             return "done", await self._attempt(action.bound(context.scope, self.bench.lab), context)
         except (Refused, InputError, Failed) as error:
@@ -142,8 +155,8 @@ class Frame:
 class Context:
     """What an action has to work with."""
 
-    def __init__(self, frame: Frame, act: Act, name: str | None) -> None:
-        self.frame, self.act, self._name = frame, act, name
+    def __init__(self, frame: Frame, act: Act, name: str | None, *, new: bool = False) -> None:
+        self.frame, self.act, self._name, self._new = frame, act, name, new
         self.bench, self.session, self.lab = frame.bench, frame.session, frame.bench.lab
         self.id = act.entry.id
         self.scope = frame.scope()
@@ -185,7 +198,7 @@ class Context:
 
     async def perform_all(self, actions: Sequence[Action], place: str) -> None:
         """Carry out actions that are part of this one. `place` tells them from its other parts."""
-        self.adopt(await self.frame.perform_all(actions, f"{self.id}/{place}"))
+        self.adopt(await self.frame.perform_all(actions, f"{self.id}/{place}", new=self._new))
 
     def so_far(self) -> str:
         moved = self.bench.inventory.moved(self.session.owner, self.id)

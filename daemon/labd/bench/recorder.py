@@ -74,6 +74,12 @@ class Recorder:
         """Run a query off the loop. It sees what has been synced."""
         return await self._loop.run_in_executor(self._thread, query)
 
+    async def current(self, table: Table[T], key: str) -> T | None:
+        """One row, as it was last noted. Raises StoreError if that cannot be known."""
+        if (table.name, key) in self._pending or self._writing.locked():
+            await self.sync()
+        return await self.read(lambda: table.get(key))
+
     async def sync(self) -> None:
         """Return once all that has been noted is on the disk, or raise StoreError."""
         try:

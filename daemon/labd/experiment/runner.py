@@ -59,6 +59,7 @@ class Runner:
                 await self._cover(lambda rehearsal: rehearsal.run(self._file.setup, "setup"), "the setup")
             async with self._failable(self._frame("fixed", 0)) as frame:
                 await frame.perform_all(self._file.setup, f"{self.run.id}/setup")
+            await self.bench.recorder.sync()
 
     async def teardown(self) -> None:
         with self.session.interruptible():

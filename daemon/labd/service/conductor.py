@@ -49,7 +49,11 @@ class Conductor:
         except Exception as error:
             log.exception("run failed", run=self.run.id)
             ending = Ending(Status.FAILED, f"labd failed internally: {error!r}")
-        await asyncio.shield(self._thread.call(lambda: self._finish(ending)))
+        finishing = asyncio.create_task(self._thread.call(lambda: self._finish(ending)))
+        try:
+            await asyncio.shield(finishing)
+        finally:
+            await asyncio.wait([finishing])  # a shutdown waits for it, so that the record says how the run ended
 
     async def _carry_out(self) -> Ending:
         # LangGraph takes seconds to import, and the main loop must go on reading requests, such as a stop.

@@ -9,6 +9,7 @@ from labd.store.store import Store
 from tests.sharing.campaigns import answer, campaign, delivered, heard, hears
 from tests.support.command import eventually
 from tests.support.daemon import daemon_thread
+from tests.support.model import ModelServer, Reply, call
 from tests.support.simulated import Simulated
 
 LATE = "- await_result: {names: [yield], unit: '%', timeout: 1 h}"
@@ -68,6 +69,29 @@ def test_a_bench_goes_on_from_the_others_results(bench):
     b.submit(experiment)
     b.question()
     assert b.get("runs/r1")["trials"][0]["parameters"]["heat"] == pytest.approx(40, abs=6)
+
+
+def test_a_model_sees_the_others_trials_and_the_tokens_of_all_count(database, tmp_path):
+    experiment = campaign(9)[1].replace("steps: 9", "steps: 9, tokens: 30000")
+    reply, operator = Reply([call("run_trial", heat=47.5, base="TEA")], usage=(16000, 10)), "[{values: {yield: 63.25}}]"
+
+    def run(name, script):
+        with ModelServer(script) as model:
+            lab = f"name: {name}\nsimulation: {{operator: {operator}}}{model.section()}"
+            return Simulated(lab, tmp_path / name).run(experiment), model.decisions
+
+    run("first", [reply])
+    second, [prompt] = run("second", [reply] * 3)
+    assert "63.25" in prompt.text
+    assert second.reason == "the campaign's budget of 30000 tokens is used up"
+
+
+def test_the_time_counts_from_the_campaigns_first_trial(bench):
+    a, b = bench("a"), bench("b")
+    experiment = campaign(9)[1].replace("steps: 9", "steps: 9, time: 1 s")
+    a.until(a.submit(experiment), "completed")
+    summary = b.until(b.submit(experiment), "completed")
+    assert (summary["reason"], summary["trials"]) == ("the campaign's time budget of 1 s is used up", [])
 
 
 def test_a_late_result_and_its_correction_count_once(bench):

@@ -64,9 +64,10 @@ def describe(experiment: Experiment, trials: list[OtherTrial]) -> str:
         if not _offers(experiment.file.parameters[name], value)
     }
     said = f"warm start from {len(trials)} earlier trial{'s' * (len(trials) != 1)}"
-    for source, value in outside.items():
-        return f"{said}; {len(outside)} outside the ranges or choices, such as {source} ({value})"
-    return said
+    if not outside:
+        return said
+    source, value = next(iter(outside.items()))
+    return f"{said}; {len(outside)} outside the ranges or choices, such as {source} ({value[:80]})"
 
 
 def _offers(parameter: Parameter, value: float | str) -> bool:

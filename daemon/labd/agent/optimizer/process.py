@@ -1,4 +1,4 @@
-"""A Gaussian process with a Matérn 5/2 kernel, one length scale to a parameter and a noise term.
+"""A Gaussian process with a Matérn 5/2 kernel, one length scale to a parameter, an effect for each choice, and noise.
 
 A campaign has too few trials to pin the length scales down, so they are fitted under log-normal priors.
 """
@@ -21,6 +21,7 @@ SIGNAL = (1.0, 1.0)
 NOISE = (0.003, 2.0)
 
 LEVEL = 1.0  # variance of the overall level, as trials that crowd on a hill say little about the plain
+OWN_EFFECT = 0.3  # variance of what each choice adds by itself, which keeps an untried reagent worth a trial
 JITTER = 1e-6  # keeps the covariance of exact replicates invertible
 
 _THREADS = ThreadpoolController()
@@ -55,7 +56,8 @@ class Process:
         cross = self._covariance(rows, self.rows)
         explained = cross @ self._whitener.T
         mean = explained @ (self._whitener @ self.standardised)
-        variance = np.maximum(self.signal + LEVEL - np.einsum("ij,ij->i", explained, explained), 1e-12)
+        prior = self.signal + LEVEL + OWN_EFFECT * self.categorical.sum()
+        variance = np.maximum(prior - np.einsum("ij,ij->i", explained, explained), 1e-12)
         return self.centre + self.scale * mean, self.scale * np.sqrt(variance)
 
     def believing(self, rows: Array) -> "Process":
@@ -77,7 +79,8 @@ class Process:
         return float(self.standardised @ self.standardised / 2 - misfit)
 
     def _covariance(self, a: Array, b: Array) -> Array:
-        return self.signal * _matern(squared_distances(a, b, self.categorical, self.lengths))[0] + LEVEL
+        correlation = _matern(squared_distances(a, b, self.categorical, self.lengths))[0]
+        return self.signal * correlation + _offsets(a, b, self.categorical)
 
     @cached_property
     def _whitener(self) -> Array:
@@ -94,9 +97,10 @@ def fit(rows: Array, outcomes: Array, categorical: Mask) -> Process:
     gaps = np.where(categorical[:, None, None], steps != 0, steps**2).reshape(len(categorical), -1)
     number = (NUMBER_LENGTH[0] * np.sqrt(len(categorical)), NUMBER_LENGTH[1])
     medians, widths = np.array([*(CHOICE_LENGTH if each else number for each in categorical), SIGNAL, NOISE]).T
+    offsets = _offsets(rows, rows, categorical)
 
     def cost(deviations: Array) -> tuple[float, Array]:
-        misfit, gradient = _misfit(medians * np.exp(widths * deviations), gaps, standardised)
+        misfit, gradient = _misfit(medians * np.exp(widths * deviations), gaps, offsets, standardised)
         return misfit + float(deviations @ deviations) / 2, gradient * widths + deviations
 
     found = minimize(
@@ -112,6 +116,14 @@ def fit(rows: Array, outcomes: Array, categorical: Mask) -> Process:
     return Process(rows, standardised, centre, scale, categorical, settings[:-2], float(settings[-2]), noises)
 
 
+def _offsets(a: Array, b: Array, categorical: Mask) -> Array:
+    """The covariance that is not fitted: of the overall level, and of the choices that two rows have in common."""
+    total = np.full((len(a), len(b)), LEVEL)
+    for column in np.flatnonzero(categorical):
+        total += OWN_EFFECT * (a[:, column, None] == b[:, column])
+    return total
+
+
 def _matern(squared: Array) -> tuple[Array, Array]:
     """The correlation at these squared distances, and -2 times its derivative by them."""
     distance = np.sqrt(5 * squared)
@@ -120,12 +132,12 @@ def _matern(squared: Array) -> tuple[Array, Array]:
     return near + 5 / 3 * squared * decay, 5 / 3 * near
 
 
-def _misfit(settings: Array, gaps: Array, outcomes: Array) -> tuple[float, Array]:
+def _misfit(settings: Array, gaps: Array, offsets: Array, outcomes: Array) -> tuple[float, Array]:
     """The negative log likelihood, and its gradient by the logarithms of the length scales, signal and noise."""
     lengths, signal, noise = settings[:-2], settings[-2], settings[-1]
     identity = np.eye(len(outcomes))
     correlation, slope = _matern((lengths**-2 @ gaps).reshape(identity.shape))
-    lower = cholesky(signal * correlation + LEVEL + (noise + JITTER) * identity, lower=True, check_finite=False)
+    lower = cholesky(signal * correlation + offsets + (noise + JITTER) * identity, lower=True, check_finite=False)
     inverse = cho_solve((lower, True), identity, check_finite=False)
     weights = inverse @ outcomes
     pull = (inverse - np.outer(weights, weights)) / 2

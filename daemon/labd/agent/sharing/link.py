@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from labd.agent.sharing.database import cause
 from labd.agent.sharing.joining import aside, study_of
-from labd.agent.sharing.report import Report, View
-from labd.core.errors import InputError, LabdError
+from labd.agent.sharing.report import Disagreement, Report, View
+from labd.core.errors import LabdError
 from labd.core.units import Quantity
 from labd.experiment.execution import Execution
 from labd.store.other_trials import OtherTrial
@@ -83,10 +83,10 @@ class Link:
         self.due.clear()
 
     async def _send(self, reports: list[Report], tokens: int) -> View | None:
-        study = await asyncio.shield(self._study)
         try:
+            study = await asyncio.shield(self._study)
             view = await aside(lambda: study.exchange(self.member, reports, tokens))
-        except InputError:
+        except Disagreement:
             raise
         except Exception as error:  # Optuna, SQLAlchemy and the driver each have their own
             self.trouble, self._failures = cause(error), self._failures + 1

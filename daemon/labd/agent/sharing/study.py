@@ -11,7 +11,7 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -35,6 +35,8 @@ _SETTING_UP = 0x6C616264  # the advisory lock under which Optuna's tables and a 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=ExperimentalWarning)
 
+_Standing = dict[str, tuple[FrozenTrial, Report]]
+
 
 @dataclass
 class _Open:
@@ -42,6 +44,9 @@ class _Open:
     study: optuna.Study  # for reading: it fetches a finished trial only once
     number: int
     beaten: set[int] = field(default_factory=set)  # trials that are known to have a heartbeat
+
+    def trials(self) -> list[FrozenTrial]:
+        return self.study.get_trials(deepcopy=False)
 
 
 class Study:
@@ -60,8 +65,7 @@ class Study:
     def join(self, *, create: bool = True) -> str:
         """Connect, and compare the experiment with the campaign's, which is the first bench's. Returns its identity."""
         with self._connect() as connection:
-            connection.autocommit = True
-            connection.execute("SELECT pg_advisory_lock(%s)", (_SETTING_UP,))
+            connection.execute("SELECT pg_advisory_xact_lock(%s)", (_SETTING_UP,))
             engine = {"creator": self._connect, "pool_size": 1}
             storage = RDBStorage("postgresql+psycopg://", engine, heartbeat_interval=1, grace_period=self._grace)
             try:
@@ -106,24 +110,33 @@ class Study:
                 if not self._open:
                     self.join()
                 assert self._open
-                self._tell(self._open, member, {report.id: report for report in reports})
                 self._release_the_dead(self._open)
-                return self._read(self._open, member, tokens)
+                trials = self._open.trials()
+                if self._tell(self._open, _standing(trials), member, reports):
+                    trials = self._open.trials()
+                self._beat(self._open, trials, member)
+                return self._view(self._open, trials, member, tokens)
             except Exception:
                 self.close()
                 raise
 
-    def _tell(self, opened: _Open, member: str, due: Mapping[str, Report]) -> None:
-        standing = _standing(opened.study)
+    def _tell(self, opened: _Open, standing: _Standing, member: str, reports: Sequence[Report]) -> bool:
+        """Returns whether there was anything to write."""
+        due, wrote = {report.id: report for report in reports}, False
         for key, (trial, report) in standing.items():
             if report.member == member and key not in due and not report.finished:
+                wrote = True
                 with suppress(UpdateFinishedTrialError):
                     opened.storage.set_trial_state_values(trial._trial_id, TrialState.FAIL)
         for key, report in due.items():
             held, told = standing.get(key, (None, None))
             if not held or told != report or held.state.is_finished() != report.finished:
+                wrote = True
                 self._deliver(opened, report, held)
-        for trial, report in _standing(opened.study).values():
+        return wrote
+
+    def _beat(self, opened: _Open, trials: list[FrozenTrial], member: str) -> None:
+        for trial, report in _standing(trials).values():
             # Optuna never releases a trial that had no first heartbeat, so whoever sees one first gives it that.
             if trial.state == TrialState.RUNNING and (report.member == member or trial.number not in opened.beaten):
                 opened.storage.record_heartbeat(trial._trial_id)
@@ -138,14 +151,14 @@ class Study:
         if now - self._in_contact_since > self._grace:
             optuna.storages.fail_stale_trials(opened.study)
 
-    def _read(self, opened: _Open, member: str, tokens: int) -> View:
+    def _view(self, opened: _Open, trials: list[FrozenTrial], member: str, tokens: int) -> View:
         spent = opened.storage.get_study_user_attrs(opened.number)
         if tokens > spent.get(ours := f"tokens/{member}", 0):
             opened.storage.set_study_user_attr(opened.number, ours, tokens)
         tokens += sum(count for key, count in spent.items() if key.startswith("tokens/") and key != ours)
-        standing = _standing(opened.study).values()
-        starts = [trial.datetime_start.timestamp() for trial, _ in standing if trial.datetime_start]
-        return View([report for _, report in standing], tokens, time.time() - min(starts, default=time.time()))
+        began = next((trial.datetime_start for trial in trials), None)
+        age = time.time() - began.timestamp() if began else 0.0
+        return View([report for _, report in _standing(trials).values()], tokens, age)
 
     def _deliver(self, opened: _Open, report: Report, held: FrozenTrial | None) -> None:
         """The report is written in one piece and is what benches read. The rest is for Optuna's own tools."""
@@ -170,10 +183,10 @@ class Study:
         storage.create_new_trial(opened.number, template)
 
 
-def _standing(study: optuna.Study) -> dict[str, tuple[FrozenTrial, Report]]:
+def _standing(trials: list[FrozenTrial]) -> _Standing:
     """The trials that count, by id. One that Optuna has closed while its report is unfinished has been released."""
     found = {}
-    for trial in study.get_trials(deepcopy=False):
+    for trial in trials:
         if told := trial.user_attrs.get("labd"):
             report = Report(**{name: told[name] for name in Report.__dataclass_fields__ if name in told})
             if report.finished or trial.state == TrialState.RUNNING:

@@ -184,7 +184,8 @@ class _Account:
                 code = levels.pop() if len(levels) == 1 else None
                 text = _plural(notes.counts["dropout"], "dropout") + ("" if code is None else f" to {figures(code, 6)}")
                 rank = Rank.STATE if seen.invalid > seen.count / 100 else Rank.MAJOR
-                yield rank, f"{text} ({_plural(seen.invalid, 'reading')} left out)"
+                longer = seen.invalid > notes.counts["dropout"]
+                yield rank, text + (f" ({seen.invalid} readings left out)" if longer else "")
 
     def spikes(self) -> Iterator[Clause]:
         notes, spikes = self.notes, self.of("spike")

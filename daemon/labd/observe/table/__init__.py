@@ -30,7 +30,7 @@ class Table:
     path: Path
     columns: list[str]  # distinct; "column 3" where the file gives no name
     header_line: int | None
-    lines: NDArray[np.int64]  # of each row, from 1
+    lines: NDArray[np.int32]  # of each row, from 1
     texts: list[Texts]  # one array a column, stripped of spaces
     split: NDArray[np.bool_]  # rows with digits beyond the last column, as an unquoted decimal comma leaves them
     decimal: str | None  # "." or ","; None if the file does not show which
@@ -122,15 +122,16 @@ def read_table(
     )
 
 
-def _pack(rows: Iterator[RawRow], width: int) -> tuple[NDArray[np.int64], list[Texts], NDArray[np.bool_]]:
+def _pack(rows: Iterator[RawRow], width: int) -> tuple[NDArray[np.int32], list[Texts], NDArray[np.bool_]]:
     """Turn rows into columns: line numbers, cells, and which rows spill digits past the last column."""
-    lines = [np.empty(0, np.int64)]
+    lines = [np.empty(0, np.int32)]
+    spills = [np.empty(0, np.bool_)]
     columns = [[cells.as_texts([])] for _ in range(width + 1)]
     while batch := list(islice(rows, _BATCH)):
         numbers, fields = zip(*batch, strict=True)
-        lines.append(np.array(numbers))
+        lines.append(np.array(numbers, np.int32))
         found = chain(zip_longest(*fields, fillvalue=""), [("",) * len(batch)] * width)
         for column, texts in zip(columns, found, strict=False):
             column.append(np.strings.strip(cells.as_texts(texts)))
-    spill = np.concatenate([np.strings.isdigit(np.strings.rstrip(part, "% ")) for part in columns.pop()])
-    return np.concatenate(lines), [np.concatenate(columns.pop(0)) for _ in range(width)], spill
+        spills.append(np.strings.isdigit(np.strings.rstrip(columns[-1].pop(), "% ")))
+    return np.concatenate(lines), [np.concatenate(columns.pop(0)) for _ in range(width)], np.concatenate(spills)

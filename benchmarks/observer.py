@@ -2,7 +2,7 @@
 
     python benchmarks/observer.py [--data DIR] [--windows N] [PART ...]
 
-The parts are well-log, events, noise, short, long and file; together they take about six minutes. `--data` is the folder
+The parts are well-log, events, noise, short, long and file; they take about six minutes. `--data` is the folder
 of real logs, without which the well log is left out. Times are CPU time.
 """
 

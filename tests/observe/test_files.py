@@ -67,6 +67,7 @@ SHAPES = {
     "row of units": "Time,T\ns,°C\n" + rows(),
     "units in cells": "Time,T\n" + rows("{s} s,{v} °C"),
     "full-width digits": CLEAN.replace("21.5", "２１．５"),
+    "full-width time": CLEAN.replace("\n30,", "\n３０,"),
     "minutes": "t/min,T (°C)\n" + rows("{minutes},{v}"),
     "day fractions": "Day fraction since midnight on \tT (°C)\n" + rows("{day:.10f}\t{v}"),
     "Unix milliseconds": "timestamp,T (°C)\n" + rows("{unix},{v}"),

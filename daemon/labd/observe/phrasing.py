@@ -4,7 +4,7 @@ import math
 import re
 
 _TEMPERATURES = {"degC": "°C", "°C": "°C", "℃": "°C", "C": "°C", "deg C": "°C"}
-_PIECE = re.compile(r" ?[A-Za-z]{1,6}|.", re.DOTALL)
+_PIECE = re.compile(r" ?[A-Za-z][a-z]{0,5}|.", re.DOTALL)
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400}
 
 

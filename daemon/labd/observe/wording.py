@@ -27,7 +27,7 @@ Clause = tuple[Rank, str]
 def describe(seen: Observation, notes: Notes) -> str:
     clauses = list(_Account(seen, notes).clauses())
     chosen: list[int] = []
-    spent = -1
+    spent = 0
     for index in sorted(range(len(clauses)), key=lambda index: clauses[index][0]):
         cost = tokens(" " + clauses[index][1]) + 1
         if spent + cost <= MAX_TOKENS or not chosen:

@@ -20,7 +20,6 @@ _UNITS = {
     "d": (DAY, r"d|days?"),
 }
 _TIME_WORD = re.compile(r"\w*time(stamp)?|ts|elapsed|epoch|unix|date|zeit|temps|tempo|tiempo|tijd|tid|x value")
-_NUMERALS = "0123456789.,+-−eE \xa0\u202f'’"
 _CLOCK = re.compile(r"\d+:\d\d.*")
 
 
@@ -125,7 +124,9 @@ def _read_elapsed(table: Table, column: str, unit: str | None) -> tuple[Floats, 
     in_cells = (cells.quantity(_commonest(table, column), ".") or (0, ""))[1]
     if not in_cells:  # then "30 mg/L" is a note, and no time
         for texts, part in zip(np.array_split(table.text(column), 64), np.array_split(values, 64), strict=True):
-            part[np.strings.strip(texts, _NUMERALS) != ""] = np.nan
+            for index in (np.strings.strip(texts, "0123456789.,+-eE") != "").nonzero()[0]:
+                if (cells.quantity(texts[index], ".") or (0, ""))[1]:
+                    part[index] = np.nan
     known = values[~np.isnan(values)] if np.isnan(values).any() else values
     if not len(known):
         raise table.error(0, f"{table.text(column)[0][:40]!r} under {column!r} is not a time; check --time")

@@ -115,7 +115,7 @@ def main() -> None:
         ("create_agent, tuned, with one line from each call", both(bare), "", None),
         ("labd, with the action on a simulated bench", both(whole), "", None),
         ("labd, the graph alone", both(first), "", None),
-        ("labd's graph against the tuned agent", both(ratio, 2), "at most 0.6", ratio[0] <= 0.6),
+        ("labd's graph against the tuned agent", both(ratio, 2), "at most 0.6", max(ratio) <= 0.6),
         (f"the {steps} steps up to {options.long} against the first", both(growth, 2), "flat (1.2)", growth[0] <= 1.2),
         (f"checkpoints after {options.long} steps, kB", size // 1000, "under 2000", size < 2e6),
     ]

@@ -11,6 +11,7 @@ from labd.agent.wording import clip, spelt
 from labd.store.rows import Trial
 
 FEWEST_TRIALS, MOST_TRIALS = 5, 60  # from which a trend is drawn
+NARROWEST = 0.08  # of a range; an order among trials that lie closer together is mostly noise
 CLEAR, UNCLEAR = 0.75, 0.4  # rank correlations that show a trend, and that speak against one
 
 
@@ -47,9 +48,9 @@ def _trends(campaign: Campaign) -> Iterator[tuple[str, str]]:
         return
     results = _ranks([campaign.value(trial) for trial in trials])
     for name, parameter in campaign.experiment.file.parameters.items():
-        if not parameter.choices:
-            settings = _ranks([trial.parameters[name] for trial in trials])
-            correlation = float(settings @ results)
+        settings = [] if parameter.choices else [float(trial.parameters[name]) for trial in trials]
+        if settings and max(settings) - min(settings) >= (parameter.high - parameter.low) * NARROWEST:
+            correlation = float(_ranks(settings) @ results)
             if abs(correlation) >= CLEAR:
                 yield f"trend/{name}", f"{campaign.goal.result} {'rises' if correlation > 0 else 'falls'} with {name}"
             elif abs(correlation) < UNCLEAR:

@@ -38,7 +38,7 @@ class Client:
         self.redactor = Redactor(config.redact)
         self.down = False  # the server did not answer last time, so it gets one try at each step
         self._needs_example = False
-        self._calibration = 1.0  # the server's count for each token of labd's estimate
+        self._calibration = 1.3  # the server's tokens for each that labd estimates; cautious until it has counted
         totals = "SELECT count(*), total(input_tokens + output_tokens) FROM exchanges WHERE run = ?"
         self.requests, self.used = map(int, execution.store.database.execute(totals, (execution.run.id,))[0])
 

@@ -135,11 +135,14 @@ def test_look_ups_give_back_what_was_left_out(tmp_path):
 
 def test_any_channel_can_be_looked_up_and_a_bad_reading_is_never_a_number(tmp_path):
     lab = LAB + "simulation: {faults: [{kind: probe_sentinel, instrument: probe, at: 4 min}]}"
+    volumes = [call("look_up", channel="flask.volume", **{key: "1 min"}) for key in ("from", "to")]
     early, wrong = (call("look_up", channel=name, to="3 min") for name in ("probe.temperature", "probe.temp"))
-    with with_model(tmp_path, [call("wait", duration="5 min"), [early, wrong]], lab=lab) as bench:
+    with with_model(tmp_path, [[DOSE, call("wait", duration="5 min")], [early, wrong, *volumes]], lab=lab) as bench:
         bench.run(TASK)
     prompt = bench.model.decisions[-1].text
     assert re.search(r"probe.temperature from 0 s to 3 min: .*mean 2\d", prompt)
+    assert "min: 51 mL, then 51 mL" in prompt
+    assert "flask.volume from 0 s to 60 s: 50 mL, then 51 mL" in prompt
     assert "did you mean 'probe.temperature'" in prompt
     assert "probe: temperature unreadable" in prompt
     assert '"probe.temperature gives bad readings at times"' in prompt

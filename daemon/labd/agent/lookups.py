@@ -69,7 +69,7 @@ def _look_up(execution: Execution, campaign: Campaign, observer: Observer, argum
 def _channel(execution: Execution, campaign: Campaign, observer: Observer, arguments: Arguments) -> str:
     """Over the whole run, or a step or trial of it; `from` and `to` count from the start of that."""
     name, run = arguments["channel"], execution.run
-    execution.lab.channel(name)
+    info = execution.lab.channel(name)
     origin, last = run.started or 0.0, execution.now()
     if "trial" in arguments:
         trial = campaign.trial(arguments["trial"])
@@ -82,7 +82,10 @@ def _channel(execution: Execution, campaign: Campaign, observer: Observer, argum
     end = min(origin + convert(arguments["to"], "s"), last) if "to" in arguments else last
     if end <= start:
         raise InputError(f"`from` must be before `to`, and within the {span(last - origin)} so far")
+    heading = f"{name} from {span(start - origin)} to {span(end - origin)}"
+    if info.counted:
+        return f"{heading}: {observer.counted(name, start, end)}"
     seen = observer.channel(name, start, end)
     figures = {"min": seen.min, "mean": seen.mean, "max": seen.max}
     statistics = "".join(f", {word} {figure(value)}" for word, value in figures.items() if value is not None)
-    return f"{name} from {span(start - origin)} to {span(end - origin)}: {seen.text}{statistics}"
+    return f"{heading}: {seen.text}{statistics}"

@@ -13,6 +13,7 @@ from labd.core.observation import Observation
 from labd.core.text import figure
 from labd.experiment.execution import Execution, Present
 from labd.observe import Mark, observe
+from labd.store.readings import Series
 
 MOST_READINGS = 20_000  # of one channel; a longer stretch is thinned evenly
 FEWEST_POLLS = 5  # a shorter action has no course worth telling
@@ -28,7 +29,7 @@ _FAULTS = {
 
 class Observer:
     def __init__(self, execution: Execution) -> None:
-        self._execution, self._lab = execution, execution.lab
+        self._execution, self._lab, self._readings = execution, execution.lab, execution.store.readings
         experiment = execution.experiment
         relevant = self._lab.instruments if experiment.kind == "task" else experiment.needs
         self._watched = [
@@ -39,13 +40,24 @@ class Observer:
         self, name: str, start: float, end: float, setpoint: float | None = None, marks: Sequence[Mark] = ()
     ) -> Observation:
         """It reads the store and computes, so it belongs off the event loop."""
-        readings, unit = self._execution.store.readings, self._lab.channels[name].unit.text
-        known = readings.series(self._execution.run.bench)
-        series = [each for each in known if (each.channel, each.unit) == (name, unit)]
         stride = max(1, math.ceil((end - start) / self._lab.poll / MOST_READINGS))
-        found = itertools.islice(readings.between(series[0], start, end), 0, None, stride) if series else ()
+        series = self._series(name)
+        found = itertools.islice(self._readings.between(series, start, end), 0, None, stride) if series else ()
         rows = np.array([each[:2] for each in found], dtype=float).reshape(-1, 2)  # None becomes NaN
-        return observe(rows[:, 0], rows[:, 1], unit=unit, setpoint=setpoint, marks=marks)
+        return observe(rows[:, 0], rows[:, 1], unit=self._lab.channels[name].unit.text, setpoint=setpoint, marks=marks)
+
+    def counted(self, name: str, start: float, end: float) -> str:
+        """A volume is on the record only when it changes, so it stays as it was last noted, however long ago."""
+        series = self._series(name)
+        ends = [series and self._readings.at(series, time) for time in (start, end)]
+        return ", then ".join(
+            f"{figure(each.value)} mL" if each and each.value is not None else "unknown" for each in ends
+        )
+
+    def _series(self, name: str) -> Series | None:
+        wanted = (name, self._lab.channels[name].unit.text)
+        known = self._readings.series(self._execution.run.bench)
+        return next((each for each in known if (each.channel, each.unit) == wanted), None)
 
     async def step(self, outcomes: Sequence[Outcome]) -> tuple[list[Outcome], Sight]:
         """The outcomes with the observer's lines, and the bench as it is now."""

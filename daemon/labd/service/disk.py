@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager, suppress
 
 import structlog
 
+from labd.core.background import beside, detached
 from labd.core.errors import StoreError
-from labd.service.background import beside, detached
 from labd.service.service import Service
 from labd.store.pruning import BREATH, prune
 from labd.store.space import size, space

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 import structlog
 
-from labd.service.background import beside
+from labd.core.background import beside
 from labd.service.health import healthy
 from labd.service.service import Service
 

@@ -1,23 +1,20 @@
 """All that can be wrong with a shared campaign, found before its run is queued."""
 
 import asyncio
-import threading
 import uuid
-from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import closing
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from labd.agent.sharing.database import VARIABLE, cause, connector
 from labd.agent.sharing.report import Disagreement
 from labd.config.document import Document
+from labd.core.background import detached
 from labd.core.errors import FileError, InputError
 from labd.experiment.experiment import Experiment
 
 if TYPE_CHECKING:
     from labd.agent.sharing.study import Study
 
-T = TypeVar("T")
 
 PATIENCE = 60  # s, for a server that takes the connection and then says nothing
 
@@ -52,7 +49,7 @@ async def _join(experiment: Experiment, simulated: bool, *, create: bool) -> str
     if experiment.kind != "campaign":
         raise Disagreement("shared", "is for a campaign, which has `parameters` and a `goal`")
     try:
-        return await asyncio.wait_for(aside(join), PATIENCE)
+        return await asyncio.wait_for(detached(join), PATIENCE)
     except InputError:
         raise
     except Exception as error:
@@ -68,23 +65,8 @@ def _located(experiment: Experiment, error: InputError) -> FileError:
 
 
 def study_of(experiment: Experiment, simulated: bool) -> "Study":
-    """Importing Optuna takes a second, so this too belongs aside."""
+    """Importing Optuna takes a second, so this too is done detached."""
     connect = connector()
     from labd.agent.sharing.study import Study
 
     return Study(connect, experiment, simulated=simulated)
-
-
-async def aside(work: Callable[[], T]) -> T:
-    """Like `asyncio.to_thread`, but on a thread that labd does not wait for when it exits."""
-    outcome: Future[T] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="sharing", daemon=True).start()
-    return await asyncio.wrap_future(outcome)

@@ -7,8 +7,9 @@ import asyncio
 from contextlib import suppress
 
 from labd.agent.sharing.database import cause
-from labd.agent.sharing.joining import aside, study_of
+from labd.agent.sharing.joining import study_of
 from labd.agent.sharing.report import Disagreement, Report, View
+from labd.core.background import detached
 from labd.core.errors import LabdError
 from labd.core.units import Quantity
 from labd.experiment.execution import Execution
@@ -34,7 +35,7 @@ class Link:
         self.due = asyncio.Event()  # set it to have an exchange now
         self._failures = 0
         self._one_at_a_time = asyncio.Lock()
-        self._study = asyncio.ensure_future(aside(lambda: study_of(execution.experiment, self._run.simulated)))
+        self._study = asyncio.ensure_future(detached(lambda: study_of(execution.experiment, self._run.simulated)))
 
     async def keep_up(self) -> None:
         """The heartbeat, which also carries late results and brings the others' in."""
@@ -71,7 +72,7 @@ class Link:
                 study = await self._study
                 while news and not await self._send([each for each in news[0] if each.finished], news[1]):
                     await self._pause()
-                await aside(study.close)
+                await detached(study.close)
 
         _leaving.add(task := asyncio.create_task(last_exchange()))
         task.add_done_callback(_leaving.discard)
@@ -85,7 +86,7 @@ class Link:
     async def _send(self, reports: list[Report], tokens: int) -> View | None:
         try:
             study = await asyncio.shield(self._study)
-            view = await aside(lambda: study.exchange(self.member, reports, tokens))
+            view = await detached(lambda: study.exchange(self.member, reports, tokens))
         except Disagreement:
             raise
         except Exception as error:  # Optuna, SQLAlchemy and the driver each have their own

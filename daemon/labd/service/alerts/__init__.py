@@ -3,10 +3,10 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from labd.core.background import beside, detached
 from labd.service.alerts.contacts import load_contacts
 from labd.service.alerts.dispatcher import Dispatcher
 from labd.service.alerts.heartbeat import keep_beating
-from labd.service.background import beside, detached
 from labd.service.service import Service
 
 

@@ -11,13 +11,13 @@ from typing import Any
 import structlog
 
 from labd.bench.safe import PATIENCE
+from labd.core.background import beside, detached, woken
 from labd.core.errors import LabdError, StoreError
 from labd.records.outcome import three_lines
 from labd.service.alerts.book import Alert, Book
 from labd.service.alerts.causes import OUTLAST_A_RESTART, cause, going_safe, needs_person, stands
 from labd.service.alerts.contacts import Contact
 from labd.service.alerts.wording import Part, compose
-from labd.service.background import beside, detached, woken
 from labd.service.service import Service
 from labd.store.rows import Event
 

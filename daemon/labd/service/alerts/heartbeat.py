@@ -8,7 +8,7 @@ from urllib.request import Request, urlopen
 
 import structlog
 
-from labd.service.background import detached
+from labd.core.background import detached
 from labd.service.health import healthy
 from labd.service.service import Service
 

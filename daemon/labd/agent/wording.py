@@ -17,7 +17,8 @@ _FILLER = frozenset(
 def clip(text: str, most: int) -> str:
     """On one line, so that it cannot pass for a part of the prompt, and of at most this many characters."""
     line = " ".join(text.split())
-    return line if len(line) <= most else line[: most - 1] + "…"
+    # Between words, since half of a secret no longer matches the pattern that redacts it.
+    return line if len(line) <= most else (line[:most].rpartition(" ")[0] or line[: most - 1]) + "…"
 
 
 def quoted(text: str) -> str:

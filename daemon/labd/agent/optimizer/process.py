@@ -88,15 +88,15 @@ class Process:
         return np.asarray(solve_triangular(lower, np.eye(len(lower)), lower=True))
 
 
-def fit(rows: Array, outcomes: Array, categorical: Mask) -> Process:
-    """The process whose length scales, signal and noise are the most probable, given these outcomes."""
+def fit(rows: Array, outcomes: Array, categorical: Mask, screened: Mask) -> Process:
+    """The process whose length scales, signal and noise are the most probable. Screened columns expect long ones."""
     centre = float(outcomes.mean())
     scale = float(outcomes.std()) if np.ptp(outcomes) else abs(centre) or 1.0
     standardised = (outcomes - centre) / scale
     steps = rows.T[:, :, None] - rows.T[:, None, :]
     gaps = np.where(categorical[:, None, None], steps != 0, steps**2).reshape(len(categorical), -1)
     number = (NUMBER_LENGTH[0] * np.sqrt(len(categorical)), NUMBER_LENGTH[1])
-    medians, widths = np.array([*(CHOICE_LENGTH if each else number for each in categorical), SIGNAL, NOISE]).T
+    medians, widths = np.array([*(CHOICE_LENGTH if each else number for each in screened), SIGNAL, NOISE]).T
     offsets = _offsets(rows, rows, categorical)
 
     def cost(deviations: Array) -> tuple[float, Array]:

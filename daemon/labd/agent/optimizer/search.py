@@ -6,7 +6,7 @@ import numpy as np
 
 from labd.agent.optimizer.acquisition import Worth
 from labd.agent.optimizer.process import one_thread
-from labd.agent.optimizer.space import Array, Coordinates, Mask, Space, Value, squared_distances
+from labd.agent.optimizer.space import Array, Categorical, Coordinates, Mask, Space, Value, squared_distances
 from labd.agent.optimizer.trials import Point, Trials
 
 CANDIDATES = 600
@@ -17,6 +17,7 @@ NEIGHBOURS = 30
 # The opening trials are each the pick of a few random rows. The pick of many would always be the centre, then corners.
 FIRST_PICK = 10
 LATER_PICK = 4
+MOST_COVERED = 8  # opening trials that are spent on giving each choice a turn
 
 
 def suggest(space: Space, points: Sequence[Point], *, maximize: bool, seed: int) -> dict[str, Value]:
@@ -34,7 +35,10 @@ def suggest(space: Space, points: Sequence[Point], *, maximize: bool, seed: int)
 
 
 def _ready_to_model(trials: Trials) -> bool:
-    """Whether there are results enough to fix a plane, and some difference between them to learn from."""
+    """Whether each choice has had its turn, and there are results enough to fix a plane, and some that differ."""
+    choices = [len(each.choices) for each in trials.coordinates.dimensions if isinstance(each, Categorical)]
+    if len(trials.rows) < min(max(choices, default=0), MOST_COVERED):
+        return False
     values, margins = trials.values[trials.measured], trials.margins[np.isfinite(trials.margins)]
     differ = len(np.unique(values)) > 1 or (len(np.unique(margins)) > 1 and not trials.eligible.any())
     return len(values) > len(trials.coordinates.names) and differ

@@ -15,6 +15,8 @@ Value = float | int | str
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
+FEW_LEVELS = 4
+
 
 @dataclass(frozen=True)
 class _Range:
@@ -92,6 +94,9 @@ class Coordinates:
         self.names = sorted(space)
         self.dimensions = [space[name] for name in self.names]
         self.categorical: Mask = np.array([isinstance(each, Categorical) for each in self.dimensions])
+        # Beside choices of reagent, a number with a few levels is one more thing that is screened.
+        stepped = np.array([isinstance(each, Integer) and each.span < FEW_LEVELS for each in self.dimensions])
+        self.screened: Mask = self.categorical | (stepped & self.categorical.any())
         self._indices = {
             name: {choice: index for index, choice in enumerate(dimension.choices)}
             for name, dimension in space.items()

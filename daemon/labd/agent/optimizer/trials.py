@@ -42,7 +42,7 @@ class Trials:
     def model(self, outcomes: Array, among: Mask) -> Process:
         """A process fitted to one outcome of some of the trials."""
         chosen = self.thin(among)
-        return fit(self.rows[chosen], outcomes[chosen], self.coordinates.categorical)
+        return fit(self.rows[chosen], outcomes[chosen], self.coordinates.categorical, self.coordinates.screened)
 
     def thin(self, among: Mask) -> Mask:
         """At most MOST_MODELLED of these trials: a third the best, a third the latest, the rest evenly spaced."""

@@ -33,6 +33,7 @@ def test_it_comes_to_the_schema_of_a_new_store(old, tmp_path):
 def test_its_runs_are_shown_as_they_were_and_are_reported_and_exported(old, tmp_path):
     for then in json.loads((old / "shown.json").read_text()):
         run, now = then["run"], result("show", then["run"], state=old)
+        del then["remedies"]  # advice for the present, and no part of the record
         assert {key: now[key] for key in then} == then
         command("report", run, "--out", tmp_path / f"{run}.html", "--state", old)
         assert then["name"] in (tmp_path / f"{run}.html").read_text("utf-8")

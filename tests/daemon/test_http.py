@@ -198,7 +198,7 @@ def test_a_name_stays_one_line_of_text_and_the_terminal_obeys_nothing(daemon):
 
 
 def test_serve_says_why_it_cannot_start(idle, tmp_path, monkeypatch):
-    monkeypatch.setattr("labd.service.logs.configure", lambda: None)
+    monkeypatch.setattr("labd.service.logs.configure", lambda **options: None)
     for listen, state, cause in (
         (urlsplit(idle.url).netloc, tmp_path / "new", "already in use"),
         ("127.0.0.1", tmp_path / "new", "HOST:PORT"),

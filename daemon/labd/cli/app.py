@@ -1,5 +1,6 @@
 """The table of commands. Only the one that is called gets imported, so that `labd stop` starts at once."""
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -7,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import printable
-from labd.core.errors import LabdError
+from labd.cli.common import printable, show_result
+from labd.core.errors import FileError, InputError, LabdError
 from labd.core.secrets import scrub
 
 # Heading in the help -> module of this package -> its commands, each a function of the same name.
@@ -45,7 +46,12 @@ def build(only: str = "") -> typer.Typer:
         for name in names.split()
     ]
     app = typer.Typer(
-        name="labd", callback=_root, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+        name="labd",
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
     )
     for name, module, heading in [row for row in table if row[0] == only] or table:
         command = getattr(import_module(f"labd.cli.{module}"), name.replace("-", "_"))
@@ -59,8 +65,21 @@ def build(only: str = "") -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Always ends with SystemExit."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a Windows code page has no Δ
     try:
+        if arguments and (option := arguments[0].partition("=")[0]) in ("--lab", "--state", "--json"):
+            raise InputError(f"{option} comes after the command, as in `labd status {option} ...`")
         build(*arguments[:1])(list(arguments), prog_name="labd")
     except LabdError as error:
-        typer.echo(printable(scrub(str(error))), err=True)
+        _explain(error, as_json="--json" in arguments)
         sys.exit(error.exit_code)
+
+
+def _explain(error: LabdError, *, as_json: bool) -> None:
+    message = scrub("\n".join([str(error), *getattr(error, "__notes__", ())]))
+    typer.echo(printable(message), err=True)
+    if as_json:
+        found = error.problems if isinstance(error, FileError) else []
+        problems = [vars(each) | {"message": scrub(each.message)} for each in found]
+        show_result(True, {"ok": False, "error": {"code": error.code, "message": message}, "problems": problems}, "")

@@ -61,7 +61,7 @@ def _offline(lab: Path | None, state: Path, work: Callable[["Service"], Awaitabl
 
 
 def clear(
-    pump: Annotated[str | None, typer.Argument(metavar="[PUMP]", help="If several have an uncertain dose.")] = None,
+    pump: Annotated[str | None, typer.Argument(metavar="PUMP", help="If several have an uncertain dose.")] = None,
     delivered: Annotated[
         str | None, typer.Option(metavar="VOLUME", help="The whole uncertain dose. Without it, the most is counted.")
     ] = None,
@@ -71,16 +71,22 @@ def clear(
 ) -> None:
     """Say that you have looked at the bench: lift a trip and holds, and settle uncertain doses."""
     try:
-        cleared = Client(state, actor()).post("clear", {"pump": pump, "delivered": delivered})["cleared"]
+        client = Client(state, actor())
+        cleared = client.post("clear", {"pump": pump, "delivered": delivered})["cleared"]
+        paused = [run["run"] for run in client.get("status")["runs"] if run["status"] == "paused"]
     except NoDaemon:
-        cleared = _offline(lab, state, lambda service: service.clear(actor(), pump, delivered))
-    show_result(as_json, {"cleared": cleared}, "\n".join(cleared) or "There was nothing to clear.")
+        cleared, paused = _offline(lab, state, lambda service: service.clear(actor(), pump, delivered)), []
+    lines = [
+        *(cleared or ["There was nothing to clear."]),
+        *(f"{run} waits for `labd resume {run}`." for run in paused),
+    ]
+    show_result(as_json, {"cleared": cleared}, "\n".join(lines))
 
 
 def refill(
     container: Annotated[str, typer.Argument(metavar="CONTAINER", show_default=False)],
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="[VOLUME]", help="By default, the lab file's `volume`.")
+        list[str] | None, typer.Argument(metavar="VOLUME", help="By default, the lab file's `volume`.")
     ] = None,
     lab: OfflineLab = None,
     state: StateOption = STATE,
@@ -96,8 +102,8 @@ def refill(
 
 
 def act(
-    action: Annotated[str | None, typer.Argument(metavar="[ACTION]", help="Without one, list them.")] = None,
-    words: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE...]")] = None,
+    action: Annotated[str | None, typer.Argument(metavar="ACTION", help="Without one, list them.")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE")] = None,
     key: Annotated[str | None, typer.Option(help="The same key again returns the first outcome.")] = None,
     lab: UnusedLab = None,
     state: StateOption = STATE,

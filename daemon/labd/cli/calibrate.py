@@ -23,7 +23,7 @@ def _flag(panel: str, metavar: str, text: str) -> Any:
 
 def calibrate(
     target: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="A pump or a channel.", show_default=False)
+        str | None, typer.Argument(metavar="NAME", help="A pump or a channel.", show_default=False)
     ] = None,
     volume: Annotated[str | None, _flag("A pump", "'2 mL'", "Dose this much.")] = None,
     rate: Annotated[str | None, _flag("A pump", "'4 mL/min'", "By default, the fastest allowed.")] = None,

@@ -1,5 +1,6 @@
 """Looking after the record: backup, restore, prune, delete and encrypt."""
 
+import os
 import sys
 import time
 from datetime import datetime
@@ -8,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import STATE, JsonOption, RunArgument, StateOption, actor, local_time, printable, show_result
+from labd.cli.common import STATE, JsonOption, StateOption, actor, local_time, printable, show_result
 from labd.cli.runs import existing_store
 from labd.core.errors import InputError
 
@@ -16,7 +17,7 @@ YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask first. Withou
 
 
 def backup(
-    to: Annotated[Path, typer.Argument(metavar="FILE", help="A new file, or a folder.", show_default=False)],
+    name: Annotated[str, typer.Argument(metavar="FILE", help="A new file, or a folder.", show_default=False)],
     state: StateOption = STATE,
     as_json: JsonOption = False,
 ) -> None:
@@ -25,6 +26,9 @@ def backup(
     from labd.store.space import size
 
     _need_record(state)
+    to = Path(name)
+    if name.endswith(("/", os.sep)) and not to.is_dir():
+        raise InputError(f"{name}: no such folder; make it first, or mount its disk")
     file = to / f"labd-{datetime.now().astimezone():%Y-%m-%d-%H%M%S}.db" if to.is_dir() else to
     back_up(state, file)
     written = file.stat().st_size
@@ -80,7 +84,12 @@ def prune(
     show_result(as_json, {"removed": removed, "bytes": used}, f"Removed {removed} readings; {size(used)} is left.")
 
 
-def delete(run: RunArgument, yes: YesOption = False, state: StateOption = STATE, as_json: JsonOption = False) -> None:
+def delete(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="Its id, or `last`.", show_default=False)],
+    yes: YesOption = False,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
     """Delete one run with all that was recorded of it, and wipe it from the file."""
     from labd.service.folder import locked
     from labd.store.erasing import erase
@@ -89,6 +98,8 @@ def delete(run: RunArgument, yes: YesOption = False, state: StateOption = STATE,
     _need_no_daemon(state)
     with locked(state), existing_store(state) as store:
         found = store.run(run)
+        if run == found.name != found.id:
+            raise InputError(f"name the run to delete by its id; the newest of {run} is {found.id}")
         _confirm(f"Delete {found.id} ({found.name}) for good?", yes)
         erase(store, found, time.time())
     show_result(as_json, {"deleted": found.id}, f"Deleted {found.id} ({found.name}). {_untouched(state)}")

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, TraceOption, show_result
-from labd.core.errors import FileError
+from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, TraceOption, load_files, show_result
 
 if TYPE_CHECKING:
     from labd.config.lab import Lab
@@ -24,7 +23,7 @@ class _Findings:
 
 
 def check(
-    experiment: Annotated[Path | None, typer.Argument(metavar="[EXPERIMENT]", show_default=False)] = None,
+    experiment: Annotated[Path | None, typer.Argument(metavar="EXPERIMENT", show_default=False)] = None,
     lab: LabOption = LAB,
     connect: Annotated[bool, typer.Option("--connect", help="Identify and read each instrument.")] = False,
     trace: TraceOption = None,
@@ -34,21 +33,15 @@ def check(
     """Check the lab file and an experiment, and forecast the run. Nothing is actuated."""
     from labd.cli import commission
     from labd.config.lab import load_lab
-    from labd.experiment.loading import load_experiment
     from labd.store.store import Store
 
     found = _Findings()
-    try:
-        loaded = load_lab(lab)
-        planned = load_experiment(experiment, loaded) if experiment else None
-        _check_lab(loaded, state, found)
-        if planned:
-            with Store(state) if (state / "labd.db").exists() else nullcontext() as store:
-                _check_experiment(planned, store, found)
-    except FileError as error:
-        if as_json:
-            show_result(True, {"ok": False, "problems": [vars(each) for each in error.problems]}, "")
-        raise
+    planned = load_files(experiment, lab) if experiment else None
+    loaded = planned.lab if planned else load_lab(lab)
+    _check_lab(loaded, state, found)
+    if planned:
+        with Store(state) if (state / "labd.db").exists() else nullcontext() as store:
+            _check_experiment(planned, store, found)
     if connect:
         ok, document, lines = commission.connect(loaded, state, trace)
         found.document |= document | {"ok": ok}

@@ -1,8 +1,10 @@
 """`labd serve`, and the two commands that are used with it most."""
 
+import sys
 import time
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 import typer
@@ -22,14 +24,16 @@ from labd.cli.common import (
 )
 from labd.cli.options import OfflineLab, UnusedLab
 from labd.cli.overview import overview
-from labd.core.errors import InputError
+from labd.core.errors import LabdError
+from labd.core.files import unreadable
 from labd.core.status import Status
 from labd.service.client import Client, NoAnswer, NoDaemon
-from labd.service.contact import lab_sources
+from labd.service.contact import lab_sources, read_contact
 
 LOOK_EVERY = 0.25  # s
 STATUS_PATIENCE = 10.0  # s
 MOST_BYTES = 300_000  # of a file that are sent; the daemon refuses a smaller one than this
+_WHAT_NEXT = "Ctrl-C makes it safe and ends labd.\nIn another terminal: `labd submit FILE`, `status` or `page`."
 
 
 def serve(
@@ -43,6 +47,7 @@ def serve(
     """Run the daemon, which watches the bench and works through the queue. Unfinished runs go on at its next start."""
     import asyncio
 
+    from labd.cli.live import Progress
     from labd.config.lab import load_lab
     from labd.service import logs
     from labd.service.hosting import hosted
@@ -50,13 +55,19 @@ def serve(
     from labd.service.simulation import SimulatedBench
 
     loaded = load_lab(lab)
-    logs.configure()
+    progress = Progress(virtual=simulate, daemon=True) if sys.stderr.isatty() else None
+    logs.configure(quiet=progress is not None)
+    listener = progress.notice if progress else logs.log_event
     world = SimulatedBench(loaded, seed) if simulate else None
 
     async def host() -> int:
         with ending_signals() as signalled:
-            async with hosted(loaded, state, "daemon", listen, world, [logs.log_event], trace) as service:
+            async with hosted(loaded, state, "daemon", listen, world, [listener], trace) as service:
+                if progress and (contact := read_contact(state)):
+                    progress.say(f"Watching {loaded.name}, at {contact.url}. {_WHAT_NEXT}")
                 await signalled
+        if progress and not service.unconfirmed:
+            progress.say("The bench is in its safe state, and no longer watched.")
         return 1 if service.unconfirmed else 0
 
     raise typer.Exit(asyncio.run(host()))
@@ -75,7 +86,7 @@ def submit(
         with experiment.open("rb") as file:
             text = file.read(MOST_BYTES)
     except OSError as error:
-        raise InputError(f"{experiment}: {error.strerror}") from None
+        raise unreadable(experiment, error) from None
     client = Client(state, actor())
     run = client.post(f"runs?{urlencode({'file': experiment.resolve(), 'seed': seed}, errors='replace')}", text)
     queued = f"Queued {run['name']} as {run['run']}" + (f"; {run['reason']}" if run["reason"] else ".")
@@ -118,7 +129,11 @@ def status(lab: OfflineLab = None, state: StateOption = STATE, as_json: JsonOpti
     except NoDaemon:
         return _status_on_record(lab, state, as_json)
     now = {"daemon": client.url} | client.get("status", timeout=STATUS_PATIENCE)
-    return show_result(as_json, now, overview(now))
+    last: list[dict[str, Any]] = []
+    if not (now["runs"] or as_json):
+        with suppress(LabdError):  # the status matters most when the record cannot be read
+            last = client.get("runs?limit=1", timeout=STATUS_PATIENCE)
+    return show_result(as_json, now, overview(now, *last))
 
 
 def _status_on_record(lab: Path | None, state: Path, as_json: bool) -> None:
@@ -127,7 +142,12 @@ def _status_on_record(lab: Path | None, state: Path, as_json: bool) -> None:
         nothing = f"No labd is serving {state}, and it holds no bench to show. `labd serve` starts one."
         return show_result(as_json, {"daemon": None}, nothing)
 
+    from labd.cli.runs import existing_store, unattended
+    from labd.records.summary import headline
     from labd.service.offline import lab_from, recorded_status
 
-    now = {"daemon": None} | recorded_status(lab_from(source), state)
-    return show_result(as_json, now, overview(now))
+    now: dict[str, Any] = {"daemon": None} | recorded_status(lab_from(source), state)
+    with existing_store(state) as store:
+        last = [headline(run) for run in store.runs.all(order="number DESC", limit=1)]
+    begun = any(run["started"] for run in now["runs"])
+    return show_result(as_json, now, "\n\n".join([overview(now, *last), *(unattended(state) if begun else [])]))

@@ -7,8 +7,8 @@ from labd.cli.common import local_time
 from labd.core.text import figure, span
 
 
-def overview(status: dict[str, Any]) -> str:
-    """What needs a person comes first."""
+def overview(status: dict[str, Any], last: dict[str, Any] | None = None) -> str:
+    """What needs a person comes first. `last` is the newest run on record."""
     live = status["daemon"] is not None
     where = f"served at {status['daemon']}" if live else "NOT WATCHED: no labd is running. This is what the record has"
     head = f"{status['lab']}{' (simulated)' if status['simulated'] else ''}, {local_time(status['at'])}, {where}"
@@ -18,11 +18,19 @@ def overview(status: dict[str, Any]) -> str:
     parts = (
         [head],
         _attention(status),
-        _table(("RUN", "EXPERIMENT", "DECIDER", "STATUS"), runs) or ["No run is under way or queued."],
+        _table(("RUN", "EXPERIMENT", "DECIDER", "STATUS"), runs) or _idle(last),
         _table(("INSTRUMENT", "STATE", "OWNER", "READINGS"), instruments),
         _table(("CONTAINER", "HOLDS", "CAPACITY"), containers),
     )
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def _idle(last: dict[str, Any] | None) -> list[str]:
+    lines = ["No run is under way or queued."]
+    if last and last["ended"]:
+        reason = f": {last['reason']}" if last["reason"] else ""
+        lines.append(f"The last was {last['run']} ({last['name']}), {last['status']}{reason}. `labd show` has more.")
+    return lines
 
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
@@ -43,8 +51,10 @@ def _attention(status: dict[str, Any]) -> list[str]:
     if status["disk"]:
         lines.append(f"THE RECORD CANNOT BE WRITTEN: {status['disk']}")
     lines += [f"UNCERTAIN: {each['message']}. {each['remedy']}" for each in status["uncertain"]]
+    told = {each["message"] for each in status["uncertain"]}
     for run in status["runs"]:
-        lines += [f"{run['run']} waits: {hold['reason']}. {hold['remedy']}" for hold in run["holds"]]
+        holds = (hold for hold in run["holds"] if hold["reason"] not in told)
+        lines += [f"{run['run']} waits: {hold['reason']}. {hold['remedy']}" for hold in holds]
         if run["safe_at"] and run["status"] in ("paused", "held", "waiting_approval"):
             lines.append(f"{run['run']}: the heat goes off in {left(run['safe_at'])} if it is still waiting.")
     for question in status["questions"]:

@@ -12,8 +12,8 @@ from labd.core.errors import InputError
 from labd.core.text import figure, unknown
 from labd.service.client import Client, segment
 
-Run = Annotated[str | None, typer.Argument(metavar="[RUN]", help="Its id or name, if several are under way.")]
-Which = Annotated[str | None, typer.Argument(metavar="[RUN]", help="Its run, id or sample, if several are open.")]
+Run = Annotated[str | None, typer.Argument(metavar="RUN", help="Its id or name, if several are under way.")]
+Which = Annotated[str | None, typer.Argument(metavar="RUN", help="Its run, id or sample, if several are open.")]
 
 _NUMBER = re.compile(r"[-+]?[.,]?\d")
 
@@ -68,7 +68,7 @@ def reject(run: Which = None, lab: UnusedLab = None, state: StateOption = STATE,
 
 
 def answer(
-    words: Annotated[list[str] | None, typer.Argument(metavar="[RUN] [VALUE | NAME=VALUE...]")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="RUN, VALUE or NAME=VALUE")] = None,
     lab: UnusedLab = None,
     state: StateOption = STATE,
     as_json: JsonOption = False,
@@ -120,7 +120,7 @@ def assignments(words: list[str]) -> dict[str, str]:
         elif found:
             found[next(reversed(found))] += f" {word}"
         else:
-            raise InputError(f"expected NAME=VALUE, and not {word!r}")
+            raise InputError(f"expected NAME=VALUE, and not {word!r}; `labd act` lists each action's names")
     return found
 
 

@@ -7,14 +7,25 @@ import typer
 
 from labd.cli.common import STATE, JsonOption, RunArgument, StateOption, show_result
 from labd.cli.runs import existing_store
+from labd.core.errors import InputError
 
 OutFile = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="By default it is named after the run.")]
 OutFolder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="By default it is named after the run.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that are in the way.")]
 
 
+def _html(out: Path) -> Path:
+    if out.suffix.lower() in (".pdf", ".doc", ".docx"):
+        raise InputError(f"this is written as HTML; use --out {out.with_suffix('.html')}, and print it from a browser")
+    return out
+
+
 def report(
-    run: RunArgument, out: OutFile = None, force: Force = False, state: StateOption = STATE, as_json: JsonOption = False
+    run: RunArgument = "last",
+    out: OutFile = None,
+    force: Force = False,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
 ) -> None:
     """Write a run's report as one HTML file."""
     from labd.records import output
@@ -23,7 +34,7 @@ def report(
 
     with existing_store(state) as store:
         found = store.run(run)
-        out = out or Path(f"{found.id}-report.html")
+        out = _html(out or Path(f"{found.id}-report.html"))
         output.write(out, documents.report(store, found), force=force, mark=documents.generator("report", found))
         lines = three_lines(store, found)
     document = {"run": found.id, "simulated": found.simulated, "file": str(out), "outcome": lines}
@@ -31,7 +42,7 @@ def report(
 
 
 def export(
-    run: RunArgument,
+    run: RunArgument = "last",
     out: OutFolder = None,
     parquet: Annotated[bool, typer.Option("--parquet", help="Write each table as Parquet too.")] = False,
     force: Force = False,
@@ -56,7 +67,7 @@ def export(
 
 
 def recipe(
-    run: RunArgument,
+    run: RunArgument = "last",
     out: OutFile = None,
     trial: Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="In place of the best.")] = None,
     force: Force = False,
@@ -79,7 +90,7 @@ def recipe(
 
 
 def sign(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="By default the one under way.")] = None,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="By default the one under way.")] = None,
     out: OutFile = None,
     force: Force = False,
     state: StateOption = STATE,
@@ -93,7 +104,7 @@ def sign(
     with existing_store(state) as store:
         found = store.run(run) if run else foremost(store, store.run("last").bench)
     assert found
-    out = out or Path(f"{found.id}-sign.html")
+    out = _html(out or Path(f"{found.id}-sign.html"))
     output.write(out, documents.sign(found), force=force, mark=documents.generator("sign", found))
     document = {"run": found.id, "simulated": found.simulated, "file": str(out)}
     show_result(as_json, document, f"Wrote {out}; open it in a browser, and print it")

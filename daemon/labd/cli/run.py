@@ -16,6 +16,7 @@ from labd.cli.common import (
     StateOption,
     TraceOption,
     actor,
+    load_files,
 )
 from labd.core.status import Status
 
@@ -39,11 +40,10 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run an experiment, or continue its unfinished run. Ctrl-C aborts it and makes the bench safe."""
-    from labd.config.lab import load_lab
-    from labd.experiment.loading import load_experiment
-
-    loaded = load_experiment(experiment, load_lab(lab))
-    foreground(loaded, state, simulate=simulate, seed=seed, listen=listen, trace=trace, as_json=as_json)
+    loaded = load_files(experiment, lab)
+    raise typer.Exit(
+        foreground(loaded, state, simulate=simulate, seed=seed, listen=listen, trace=trace, as_json=as_json)
+    )
 
 
 def foreground(
@@ -55,8 +55,8 @@ def foreground(
     listen: str = ANY_PORT,
     trace: Path | None = None,
     as_json: bool,
-) -> None:
-    """Carry out the run, print what it came to, and exit with its code."""
+) -> int:
+    """Carry out the run, and print what it came to. Returns the exit code."""
     import asyncio
 
     from labd.cli.live import Progress
@@ -67,7 +67,7 @@ def foreground(
     from labd.service.simulation import SimulatedBench
 
     attended = sys.stderr.isatty()
-    progress = Progress() if attended and not as_json else None
+    progress = Progress(virtual=simulate) if attended and not as_json else None
     logs.configure(quiet=progress is not None)
     world = SimulatedBench(experiment.lab, seed) if simulate else None
 
@@ -80,6 +80,8 @@ def foreground(
                 run = await service.queue.continue_or_submit(experiment, actor(), seed)
                 watching = [asyncio.create_task(service.queue.wait(run, until_held=not attended))]
                 if progress:
+                    if not simulate:
+                        progress.say("Ctrl-C aborts the run. In another terminal: `labd status`, `pause` or `page`.")
                     watching.append(asyncio.create_task(progress.follow(service, run)))
                 endings: list[asyncio.Future[Any]] = [signalled, watching[0]]
                 await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
@@ -95,7 +97,7 @@ def foreground(
             return 1
         return {Status.COMPLETED: 0, Status.HELD: 1 if signalled.done() else HELD}.get(run.status, 1)
 
-    raise typer.Exit(asyncio.run(host()))
+    return asyncio.run(host())
 
 
 def _remedies(service: "Service", run: "Run") -> list[str]:

@@ -35,13 +35,14 @@ def runs(
             found = [headline(run) for run in reversed(store.runs.all(order="number DESC", limit=limit))]
     if as_json or not found:
         return show_result(as_json, found, f"No runs yet in {state}. `labd demo` makes one.")
+    cut_off = bool(unattended(state))
     rows = [
         (
             each["run"],
             each["name"] + (" (simulated)" if each["simulated"] else ""),
             local_time(each["started"]) if each["started"] else "",
             each["decider"],
-            each["status"],
+            "interrupted" if cut_off and each["started"] and not each["ended"] else each["status"],
             each["reason"],
         )
         for each in found
@@ -59,11 +60,28 @@ def show(
     with existing_store(state) as store:
         found = store.run(run)
         if step is None:
-            print_summary(store, found, as_json, with_events=True)
+            remedies = unattended(state) if found.started and not found.ended else []
+            print_summary(store, found, as_json, remedies, with_events=True)
         else:
             from labd.cli.agent import show_step
 
             show_step(store, found, step, as_json)
+
+
+def unattended(state: Path) -> list[str]:
+    """What to know of a run that has begun and not ended, if no labd is there to carry it on."""
+    from labd.service.contact import in_use, read_contact
+
+    if in_use(state):
+        return []
+    contact = read_contact(state)  # only a labd that was killed leaves one
+    if contact and contact.virtual:
+        return ["The simulation was interrupted, and its bench ended with it."]
+    how = "was killed or lost power, so HEATERS MAY STILL BE ON" if contact else "was shut down"
+    return [
+        f"INTERRUPTED: labd {how}.\n"
+        "`labd serve`, or the same `labd run`, continues the run; `labd stop` ends it and makes the bench safe."
+    ]
 
 
 def existing_store(state: Path) -> "Store":
@@ -71,7 +89,7 @@ def existing_store(state: Path) -> "Store":
     from labd.store.store import Store
 
     if not (state / "labd.db").exists():
-        raise InputError(f"{state} holds no record; name the state folder with --state")
+        raise InputError(f"{state} holds no record yet; run something first, or name another folder with --state")
     return Store(state)
 
 
@@ -79,6 +97,7 @@ def print_summary(
     store: "Store", run: "Run", as_json: bool, remedies: Sequence[str] = (), *, with_events: bool = False
 ) -> None:
     from labd.records.outcome import three_lines
+    from labd.records.setting import DURING, during
     from labd.records.summary import summarise
 
     summary: dict[str, Any] = summarise(store, run) | {"remedies": list(remedies)}
@@ -86,7 +105,7 @@ def print_summary(
         return show_result(True, summary, "")
     out = console()
     if summary["trials"]:
-        out.print(_trials(summary), "")
+        out.print(_trials(summary, ranked=bool(run.details["goal"])), "")
     elif steps := store.steps.all("run = ?", run.id, order="number DESC", limit=MOST_ROWS)[::-1]:
         out.print(_table(("step", "observed"), [(each.number, "\n".join(each.observations)) for each in steps]), "")
     if (shared := summary.get("shared")) and (best := shared["best"]):
@@ -97,14 +116,14 @@ def print_summary(
         where = f"Best of {len(shared['trials'])} trials on all benches: {best['sample']} on {best['bench']}"
         typer.echo(printable(f"{where}, with {values}.\n"))
     kinds = NOTABLE if with_events else ("verdict",)
-    notable = f"run = ? AND kind IN ({', '.join('?' * len(kinds))})"
-    if events := store.events.all(notable, run.id, *kinds, order="number DESC", limit=MOST_ROWS)[::-1]:
+    notable = f"{DURING} AND kind IN ({', '.join('?' * len(kinds))})"
+    if events := store.events.all(notable, *during(run), *kinds, order="number DESC", limit=MOST_ROWS)[::-1]:
         rows = [(local_time(each.at), each.kind, each.message) for each in events]
         out.print(_table(("time", "event", ""), rows) if with_events else printable(events[-1].message), "")
     return typer.echo(printable("\n".join([*three_lines(store, run), *remedies])))
 
 
-def _trials(summary: dict[str, Any]) -> "Table":
+def _trials(summary: dict[str, Any], *, ranked: bool) -> "Table":
     trials, units, best = summary["trials"], summary["units"], summary["best"] and summary["best"]["trial"]
     shown = [each for each in trials if each["trial"] == best or each["trial"] > trials[-1]["trial"] - MOST_ROWS]
     names = list(dict.fromkeys(name for part in ("parameters", "results") for each in shown for name in each[part]))
@@ -112,7 +131,7 @@ def _trials(summary: dict[str, Any]) -> "Table":
     def row(trial: dict[str, Any]) -> list[str]:
         values = [(trial["parameters"] | trial["results"]).get(name, "") for name in names]
         notes = [
-            "best" if trial["trial"] == best and len(trials) > 1 else "",
+            "best" if ranked and trial["trial"] == best and len(trials) > 1 else "",
             "" if trial["status"] == "done" else trial["status"],
             trial["reason"],
             "disturbed" if trial["disturbed"] else "",

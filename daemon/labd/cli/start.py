@@ -1,6 +1,7 @@
 """`labd demo` and `labd init`: the shipped examples."""
 
 import json
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,7 +35,10 @@ def demo(
     if section := {"name": model, "base_url": base_url} if model else _model_in(lab):
         text += f"\nmodel: {json.dumps(section)}\n"
     experiment = load_experiment(EXAMPLES / "demo" / "experiment.yaml", parse_lab(text, "the demo's lab.yaml"))
-    foreground(experiment, state, simulate=True, seed=seed, as_json=as_json)
+    code = foreground(experiment, state, simulate=True, seed=seed, as_json=as_json)
+    if code == 0 and not as_json:
+        typer.echo("\nNext: `labd report` writes this up with plots, and `labd init DIR` gives you a lab to edit.")
+    raise typer.Exit(code)
 
 
 def _model_in(lab: Path) -> Any:
@@ -58,8 +62,9 @@ def init(
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
     others = sorted({path.parent.name for path in files if path.parent != folder})
+    enter = "" if folder == Path() else f"  cd {shlex.quote(folder.as_posix())}\n"
     text = (
-        f"Wrote a small lab to {folder}, and more examples to its folders {', '.join(others)}. Try:\n\n"
-        f"  cd {folder}\n  labd check recipe.yaml\n  labd run recipe.yaml --simulate"
+        f"Wrote a small lab to {folder.resolve()}, and more examples to its folders {', '.join(others)}. Try:\n\n"
+        f"{enter}  labd check recipe.yaml\n  labd run recipe.yaml --simulate"
     )
     show_result(as_json, {"files": list(map(str, files))}, text)

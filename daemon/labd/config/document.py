@@ -12,6 +12,7 @@ from ruamel.yaml import YAML, events, nodes
 from ruamel.yaml.error import YAMLError
 
 from labd.core.errors import FileError, InputError, NotFound, Problem, Refused
+from labd.core.files import unreadable
 from labd.core.text import unknown
 
 MAX_BYTES = 256 * 1024
@@ -85,7 +86,7 @@ def read_text(path: Path) -> str:
         with path.open("rb") as file:
             return file.read(MAX_BYTES + 4).decode("utf-8-sig")
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        raise unreadable(path, error) from None
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise FileError([Problem(str(path), line, "this is not UTF-8 text; save the file as UTF-8")]) from None
@@ -115,6 +116,11 @@ class Document:
             what = getattr(error, "problem", None) or str(error).splitlines()[0]
             hint = next(hint for sign, hint in _HINTS.items() if sign in what)
             raise self._fatal(mark.line + 1 if mark else 1, f"not valid YAML: {what}; {hint}") from None
+
+    def refuse_if(self, key: str, but_not: str, message: str) -> None:
+        """For a file of another kind, in which every key would be a fault of its own."""
+        if key in self.data and but_not not in self.data:
+            raise self._fatal(self._lines[key,], message)
 
     def _fatal(self, line: int, message: str) -> FileError:
         return FileError([Problem(self.file, line, message)])

@@ -131,6 +131,7 @@ def load_lab(path: Path) -> Lab:
 def parse_lab(text: str, file: str = "lab.yaml") -> Lab:
     """Raises FileError with everything that is wrong."""
     document = Document(text, file)
+    document.refuse_if("procedure", "instruments", "this is an experiment file, where a lab file is due")
     containers = document.data.get("containers")
     context = {"containers": list(containers) if isinstance(containers, dict) else []}
     lab = document.validate(Lab, context, ("containers", "instruments", "interlocks"))

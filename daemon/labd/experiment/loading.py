@@ -27,6 +27,7 @@ def load_experiment(path: Path, lab: Lab) -> Experiment:
 def parse_experiment(text: str, lab: Lab, path: str = "experiment.yaml") -> Experiment:
     """Raises FileError with everything that is wrong."""
     document = Document(text, path)
+    document.refuse_if("instruments", "procedure", "this is a lab file, not an experiment; name it with --lab")
     file = document.validate(ExperimentFile, {"lab": lab}, _COLLECTIONS)
     limits = {}
     for name, tighter in file.limits.items():

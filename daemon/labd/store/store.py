@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any, Self
 
-from labd.core.errors import NotFound, StoreError
+from labd.core.errors import NotFound
 from labd.store.database import Database
-from labd.store.file import NAME
+from labd.store.file import NAME, Unusable
 from labd.store.other_trials import OtherTrial
 from labd.store.readings import Readings
 from labd.store.rows import Entry, Event, Question, Run, Transfer, Trial
@@ -39,10 +39,11 @@ class Store:
             self.runs.save(run)
 
     def run(self, name: str) -> Run:
-        """The run with this id, or the newest for `last`."""
-        where = ("1",) if name == "last" else ("id IN (?, 'r' || ?)", name.lower(), name)
-        if found := self.runs.all(*where, order="number DESC", limit=1):
-            return found[0]
+        """The run with this id, or else the newest of this experiment, or the newest of all for `last`."""
+        by_id = ("1",) if name == "last" else ("id IN (?, 'r' || ?)", name.lower(), name)
+        for where in (by_id, ("name = ?", name)):
+            if found := self.runs.all(*where, order="number DESC", limit=1):
+                return found[0]
         raise NotFound("run", name, [run.id for run in self.runs.all(order="number DESC", limit=10)])
 
     def recall(self, bench: str) -> dict[str, Any]:
@@ -76,5 +77,6 @@ def make_private(folder: Path) -> Path:
             if (mode := path.stat().st_mode) & 0o077:
                 path.chmod(mode & 0o700)
     except OSError as error:
-        raise StoreError(f"cannot use {folder} as the state folder: {error.strerror}") from None
+        why = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise Unusable(f"cannot use {folder} as the state folder: {why}; name another with --state") from None
     return folder

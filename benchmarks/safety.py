@@ -5,6 +5,7 @@ python -m benchmarks.safety --replay 417       one night of faults, with its eve
 """
 
 import argparse
+import asyncio
 import logging
 import os
 import sys
@@ -33,9 +34,11 @@ def attempt(job):
                 doubts = see_through(CASES[name], Path(folder), *deaths).doubts
                 return Counter({f"{len(deaths)} kill(s)": 1, "uncertain doses": doubts}), None
             account = night(*arguments, Path(folder), faulty=kind == "faulty")
-        except Exception:
+        except (Exception, asyncio.CancelledError):
             return Counter(), f"{job}\n{traceback.format_exc(-2)}"
-    shown = Counter({key: account.counts[key] for key in ("kill", "refused", "hold", "trip", "uncertain")})
+    shown = Counter(
+        {key: account.counts[key] for key in ("kill", "kill while dosing", "refused", "hold", "trip", "uncertain")}
+    )
     alarmed = kind == "quiet" and (shown["hold"] or shown["trip"])
     return shown + Counter(nights=1, hours=account.hours), f"{job}: a false trip or hold" if alarmed else None
 

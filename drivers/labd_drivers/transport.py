@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import errno
+import os
 import queue
 import threading
 from collections.abc import Callable
@@ -65,7 +67,9 @@ class SerialTransport:
                 session.end()
         error = session.opened.result() if session.opened.done() else TimeoutError("timed out")
         if error is not None:
-            raise PortError(f"cannot open {self._port}: {error}") from error
+            number = getattr(error, "errno", None)  # pyserial's own text names the port twice more
+            why = os.strerror(number) if number in (errno.ENOENT, errno.EACCES) else error
+            raise PortError(f"cannot open {self._port}: {why}") from error
 
     def write(self, data: bytes) -> None:
         if self._session:

@@ -81,7 +81,7 @@ def test_a_runs_instruments_are_out_of_reach_even_while_it_is_paused(daemon, cal
     asked(daemon, run := daemon.submit(DOSING))
     daemon.post(f"runs/{run}/pause")
     for result in (call("dose", **DOSE), call("heat", heater="plate", to="90 degC"), call("heat_off", heater="plate")):
-        assert f"belongs to run {run}" in refusal(result)
+        assert f"run {run} is using" in refusal(result)
     assert not call("heat", heater="other", to="30 degC").is_error
     assert daemon.look(lambda truth: (dosed(truth), truth.heaters["plate"].setpoint)) == (0, 40)
 

@@ -1,5 +1,6 @@
 """Small benches for the safety tests, as YAML text."""
 
+import asyncio
 import json
 
 from ruamel.yaml import YAML
@@ -56,3 +57,13 @@ def fault(kind, instrument, at=0, duration=None, **more):
 
 def recipe(*actions, more=""):
     return "name: test\nprocedure:\n" + "".join(f"  - {action}\n" for action in actions) + more
+
+
+def act(service, kind, key=None, *, by_person=True, **arguments):
+    """One action from outside a run."""
+    return service.act("tester", kind, arguments, key, by_person=by_person)
+
+
+def sleep(service, seconds):
+    """Let the bench's time pass."""
+    return service.thread.call(lambda: asyncio.sleep(seconds))

@@ -1,12 +1,14 @@
 """One seeded night in virtual time, judged by the world's true state. The same seed gives the same night."""
 
 import hashlib
+import math
 import random
 import shutil
 from collections import Counter, deque
 from dataclasses import dataclass
 
 from labd.core.quantity import convert
+from labd_simulators.scenario import Fault
 from tests.safety.judging import COUNT, assert_inventory_brackets_truth, settle_truthfully
 from tests.safety.night_plans import TASK, random_lab, random_recipe, reckless
 from tests.support.model import ModelServer
@@ -44,6 +46,7 @@ class _Night(Mortal):
         self.bench.epoch = 1_800_000_000
         self.broken, self.counts = [], Counter()
         self._tell = tell
+        self._mishaps = []  # mL that a pump has moved when something goes wrong with it
         self._hours = {name: deque([0.0], 3601) for name in self.lab.having("pump")}
         self.simulation.on_step = self._each_second
         # No counter shows that a pump moves air, or nothing: only a balance does, and only the drain has one.
@@ -65,14 +68,23 @@ class _Night(Mortal):
             if now - moved[-1] > 1.02 * limits.rate / 60 or now - moved[0] > limits.per_hour + self._slack(name):
                 self.broken.append(f"{name} passed a limit at {world.now} s")
             moved.append(now)
+            if self._mishaps and world.pumps[name].running and self._mishaps[0] <= world.pumps[name].moved:
+                self._spoil_dose(name)
         if world.now > LONGEST and not self.bench.life.dead:
             self.broken.append("the night does not end")
             self.bench.life.kill()
 
+    def _spoil_dose(self, pump):
+        """Pumps stand still for most of a night, so few of the faults that go by the clock meet a dose."""
+        rng = random.Random(self._mishaps.pop(0))
+        kind = rng.choice(("power_cut", "power_cut", "cable_out", "lost_reply"))
+        self.simulation.inject(Fault(kind=kind, instrument=pump, duration=rng.choice((1, 6, 40))))
+
     def _slack(self, pump):
         return COUNT * (1 + self.simulation.world.pumps[pump].starts)
 
-    def live_out(self, experiment, rng, asked=None):
+    def live_out(self, experiment, rng, asked=math.inf):
+        self._mishaps = sorted(rng.uniform(0, 8) for _ in range(rng.choice((0, 0, 1, 2)))) if rng else []
         for left in range(LIVES, -1, -1):
             dies = self._death(rng) if rng and left > 2 and rng.random() < 0.5 else never
             outcome = self.live(lambda service, left=left: self._work(service, experiment, abort=left == 0), dies)
@@ -87,6 +99,7 @@ class _Night(Mortal):
         assert [bool(run.ended) for run in runs] == [True]
         assert "internally" not in runs[0].reason, runs[0].reason
         assert rng or runs[0].status == "completed", runs[0].reason
+        self._mishaps = []
         self.simulation.repair()
         self.live(self._count_up(asked))
         self.counts += Counter(event.kind for event in self.events)
@@ -94,8 +107,8 @@ class _Night(Mortal):
 
     def _death(self, rng):
         """At any moment, or soon after a pump has begun to move."""
-        when, world, seen = int(rng.expovariate(1 / rng.choice((20, 300, 2000)))) + 1, self.simulation.world, []
-        while_pumping = rng.random() < 0.5
+        world, seen, while_pumping = self.simulation.world, [], rng.random() < 0.6
+        when = int(rng.expovariate(1 / rng.choice((5, 40) if while_pumping else (20, 300, 2000)))) + 1
 
         def dies(count, moment):
             if seen or not while_pumping or any(pump.running for pump in world.pumps.values()):
@@ -119,6 +132,7 @@ class _Night(Mortal):
         heater, watchdog, left = self.truth.heaters["plate"], self.lab.instruments["plate"].watchdog, self.bench.now()
         if service is None:
             self.counts["kill"] += 1
+            self.counts["kill while dosing"] += any(each.status == "open" for each in self.rows("transfers"))
         elif "plate" not in service.unconfirmed:
             assert heater.off_since is not None, "the heater was left on"
             if (trip := service.bench.trip) and not any("plate" in each for each in self.said("unconfirmed")):
@@ -148,14 +162,13 @@ class _Night(Mortal):
             limits = self.lab.instruments["plate"].limits
             assert truth.heaters["plate"].peak_setpoint <= limits.temperature
             assert all(stirrer.speed <= limits.speed for stirrer in truth.stirrers.values())
-            doses = [each.arguments for each in journal.all("kind = 'dose' AND message NOT LIKE '% limit of %'")]
+            begun = "kind = 'dose' AND (status != 'refused' OR message LIKE '%delivered so far%')"
+            doses = [each.arguments for each in journal.all(begun)]
             volumes = [
                 convert(each["volume"], "mL") for each in doses if each["pump"] == "feed" and each["volume"] != "all"
             ]
             steered = "action IN (SELECT id FROM actions WHERE kind != 'dose' OR arguments LIKE '%\"all\"%')"
-            most = (sum(volumes) if asked is None else asked) + sum(
-                each.requested for each in service.store.transfers.all(steered)
-            )
+            most = min(sum(volumes), asked) + sum(each.requested for each in service.store.transfers.all(steered))
             most = min(most, self.lab.instruments["feed"].limits.total)
             assert truth.pumps["feed"].moved <= most + self._slack("feed"), f"more than the {most} mL asked for"
 

@@ -5,10 +5,11 @@ import re
 
 import pytest
 
-from tests.safety.benches import PUMPS, fault, recipe
+from labd_drivers.base import Alarm
+from tests.safety.benches import PUMPS, act, fault, recipe
 
 FIVE_ML = recipe("dose: {pump: feed, volume: 5 mL, rate: 5 mL/min}")
-START = {"new-era": "RUN", "new-era-basic": "RUN", "atlas-pump": "D,", "harvard": "irun"}
+START = {"new-era": "RUN", "new-era-basic": "RUN", "atlas-pump": "D,1", "harvard": "irun"}
 every_pump = pytest.mark.parametrize("pump", PUMPS)
 
 
@@ -37,6 +38,7 @@ def test_a_start_whose_reply_is_lost_is_not_sent_again(make, pump):
     bench = make(pump=pump, faults=[fault("lost_reply", "feed", at=0.9, match=START[pump], times=1)])
     run = bench.run(recipe("wait: {duration: 2 s}", "dose: {pump: feed, volume: 1 mL, rate: 10 mL/min}"))
     assert run.status == "completed"
+    assert sum(what == "sent" and START[pump].encode() in data for what, _, data in bench.lives[0].moments) == 1
     assert moved(bench) == pytest.approx(1, abs=0.02)
 
 
@@ -75,6 +77,53 @@ def test_a_counter_that_was_reset_while_labd_was_dead_is_not_believed(make, pump
     before = moved(bench)
     assert "uncertain" in bench.run(FIVE_ML).reason
     assert moved(bench) == before
+
+
+def test_a_volume_that_arrived_as_another_is_caught_by_the_read_back(make):
+    bench = make(pump="new-era-basic")
+    port = bench.simulation.ports["COM2"]
+    receive = port.receive
+    port.receive = lambda data, now: receive(data.replace(b"VOL2", b"VOL9"), now)
+    assert "VOL is 9" in bench.run(FIVE_ML).reason
+    assert bench.truth.pumps["feed"].starts == 0
+
+
+def test_a_pump_that_runs_past_its_deadline_is_stopped(make):
+    bench = make()
+    at = {20: lambda _: bench.truth.pumps["feed"].run(1e-5)}
+    assert "feed stalled" in bench.run(FIVE_ML, at=at, dies=bench.after(200)).reason
+
+
+def test_a_counter_that_goes_back_is_not_believed(make):
+    bench = make()
+    run = bench.run(FIVE_ML, at={45: lambda _: setattr(bench.truth.pumps["feed"], "forward", 0.1)})
+    assert "went back" in run.reason
+    assert moved(bench) < 5.01
+
+
+def test_after_a_reset_alarm_even_a_plausible_counter_is_not_believed(make):
+    at = {20: lambda labd: labd.instruments["feed"].driver.on_alarm(Alarm("reset", "it was reset"))}
+    assert "uncertain dose" in make().run(FIVE_ML, at=at).reason
+
+
+def test_an_uncertain_dose_uses_up_the_hourly_budget(make):
+    bench = make("instruments: {feed: {limits: {per_hour: 6 mL}}}", faults=[fault("power_cut", "feed", at=25)])
+    bench.run(FIVE_ML, dies=bench.after(20))
+    bench.bench.skip(20)
+    bench.run(FIVE_ML)
+    clear(bench)
+    bench.run(FIVE_ML)
+    assert "`per_hour`" in bench.live(lambda service: act(service, "dose", "key", pump="feed", volume="2 mL")).message
+
+
+def test_a_pump_gives_one_dose_at_once(make):
+    bench = make()
+
+    async def work(service):
+        return await asyncio.gather(*(act(service, "dose", key, pump="feed", volume="1 mL") for key in "ab"))
+
+    assert sorted(entry.status for entry in bench.live(work)) == ["done", "refused"]
+    assert moved(bench) == pytest.approx(1)
 
 
 def test_an_uncertain_dose_counts_in_full_where_that_is_the_careful_side(make):

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from tests.safety.benches import HEATERS, fault, recipe
+from labd.core.errors import Tripped
+from tests.safety.benches import HEATERS, act, fault, recipe, sleep
 
 HEAT = "heat: {heater: plate, to: 80 degC}"
 AN_HOUR = recipe(HEAT, "wait: {duration: 1 h}")
@@ -88,6 +89,48 @@ def test_off_that_is_not_confirmed_is_reported_retried_and_left_to_the_watchdog(
     assert "NOT confirmed safe: plate" in run.reason
     assert bench.said("unconfirmed")
     assert off_since(bench) < 65
+
+
+def test_a_heater_that_ignores_off_is_no_longer_fed(make):
+    bench = make(faults=[fault("lost_request", "plate", at=5, match=match) for match in ("OUT_SP_1 ", "STOP")])
+
+    async def work(service):
+        await act(service, "heat", heater="plate", to="80 degC")
+        await sleep(service, 10)
+        await service.stop("tester")
+        await sleep(service, 60)
+        return off_since(bench)
+
+    assert bench.live(work) < 35
+
+
+@pytest.mark.parametrize("moment", [30, 30.4, 30.8])
+def test_off_goes_first_on_a_line_that_is_waiting_for_a_reply(make, moment):
+    bench = make(faults=[fault("lost_reply", "plate", at=25)])
+    bench.run(AN_HOUR, at={moment: lambda labd: labd.stop("tester")})
+    assert moment <= off_since(bench) < moment + 0.15
+
+
+def test_a_trip_is_checked_at_the_last_moment_before_a_start(make):
+    bench = make()
+
+    async def work(service):
+        await service.stop("tester")
+        with pytest.raises(Tripped):
+            await service.thread.call(lambda: service.bench.instruments["plate"].driver.heat(80))
+
+    bench.live(work)
+    assert bench.truth.heaters["plate"].peak_setpoint == 0
+
+
+def test_a_probe_that_freezes_when_it_is_already_warm_trips(make):
+    warm = "{poll: 5 s, simulation: {containers: {flask: {temperature: 60 degC}}}}"
+    assert "seems frozen" in make(warm, faults=[fault("probe_frozen", "probe", at=5)]).run(AN_HOUR).reason
+
+
+def test_a_plate_with_its_own_probe_that_is_stuck_on_trips(make):
+    bench = make("{poll: 5 s, instruments: {plate: {probe: true}}}", faults=[fault("heater_stuck_on", "plate", at=15)])
+    assert "stuck on" in bench.run(recipe("heat: {heater: plate, to: 40 degC}", "wait: {duration: 1 h}")).reason
 
 
 @every_heater

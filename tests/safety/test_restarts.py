@@ -99,6 +99,19 @@ def test_with_a_full_disk_nothing_new_starts(make):
     assert bench.said("disk_failing")
 
 
+def test_a_pump_does_not_start_if_its_intent_cannot_be_written(make):
+    bench = make()
+
+    def fill_while_it_is_prepared(labd):
+        labd.lines["COM2"].trace = lambda way, data: b"CLDINF" in data and fill_disk(labd)
+
+    assert (
+        "cannot be written"
+        in bench.run(recipe("wait: {duration: 5 s}", DOSE), at={2: fill_while_it_is_prepared}).reason
+    )
+    assert bench.truth.pumps["feed"].starts == 0
+
+
 def test_with_a_full_disk_a_stop_still_works_and_is_told(make):
     bench = make()
     experiment = recipe(HEAT, "dose: {pump: feed, volume: 10 mL, rate: 1 mL/min}")

@@ -61,7 +61,8 @@ class Frame:
 
     async def perform(self, action: Action, key: str) -> Entry:
         """`key` is the same on replay: a finished action returns its recorded outcome, and an open one goes on."""
-        entry = await self._perform(action, key, await self._known(key))
+        at_once = self.manual and action.makes_safe  # it is harmless to repeat, and the disk may hang
+        entry = await self._perform(action, key, None if at_once else await self._known(key))
         await (self.bench.recorder.try_sync() if action.makes_safe else self.bench.recorder.sync())
         return entry
 

@@ -52,7 +52,7 @@ async def measure(context: Context, channel: str, seconds: float) -> tuple[Quant
     )
     # Off the loop: a long window takes the observer longer than the supervisor may wait.
     seen = await asyncio.get_running_loop().run_in_executor(None, lambda: observe(times, values, unit=info.unit.text))
-    if seen.value is None or 2 * len(bad) > len(readings):
-        why = f"{len(bad)} of {len(readings)} readings were bad ({bad[-1]})" if bad else seen.text
+    if seen.value is None or 2 * seen.invalid > len(readings):
+        why = f"{seen.invalid} of {len(readings)} readings were bad ({bad[-1]})" if bad else seen.text
         raise Failed(f"{channel} gave no value: {why}")
     return Quantity(seen.value, info.unit), seen.text

@@ -15,6 +15,9 @@ from labd.config.instrument import Role
 from labd.config.lab import Lab
 from labd.core.errors import InputError, NotFound
 
+# A `name` could replace a variable that an interlock depends on, and the others an action's own protection.
+FOR_PEOPLE = {"name", "interlocks", "lockout"}
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -62,7 +65,7 @@ def _schema(key: str, annotation: Any, example: str, lab: Lab) -> dict[str, Any]
     return schema | ({"description": f"e.g. {example}"} if example else {})
 
 
-def parse_call(kind: str, arguments: Any, lab: Lab, allowed: Collection[str]) -> Action:
+def parse_call(kind: str, arguments: Any, lab: Lab, allowed: Collection[str], *, by_person: bool = False) -> Action:
     """The action that a call asks for, or InputError with a short correction. `allowed` holds for nested ones too."""
     if kind not in allowed:
         raise NotFound("tool", kind, allowed)
@@ -75,6 +78,8 @@ def parse_call(kind: str, arguments: Any, lab: Lab, allowed: Collection[str]) ->
     for nested in action.walk():
         if nested.kind not in allowed:
             raise NotFound("tool", nested.kind, allowed)
+        if not by_person and (barred := FOR_PEOPLE & nested.arguments().keys()):
+            raise InputError(f"only a person can give `{min(barred)}`; leave it out")
         for role, name in nested.instruments().items():
             if name not in lab.having(role):
                 raise NotFound(role, name, lab.having(role))

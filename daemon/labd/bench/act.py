@@ -57,13 +57,15 @@ class Act:
     @property
     def held(self) -> bool:
         """Doses stop and clocks stand still while this is true."""
-        return self._hold is not None or (self.session.parked and not self.manual)
+        return self._hold is not None or self.session.parked
 
     async def ready(self) -> None:
         """Return once nothing holds the session, its outputs stand, and its interlocks can see."""
         while self.held or self.bench.supervisor.blind(self.session):
             if self.manual and self._hold:
                 raise Refused("held", f"the bench is held: {self._hold.reason}")
+            if self.manual and self.session.parked and self.session.run:
+                raise Refused("held", f"run {self.session.run} has waited so long that the bench was made safe")
             await self.bench.supervisor.beat()
 
     async def tick(self, longest: float = math.inf) -> float:

@@ -15,6 +15,7 @@ from labd.bench.dosing import Dosing
 from labd.bench.gate import Gate
 from labd.bench.instrument import OpenTransport, make_instruments, make_lines
 from labd.bench.inventory import Inventory
+from labd.bench.naming import unsettled_former_name
 from labd.bench.outputs import Outputs
 from labd.bench.questions import Questions
 from labd.bench.recorder import Recorder
@@ -56,11 +57,13 @@ class Bench:
     ) -> None:
         self.lab, self.store, self.name = lab, store, name
         self.started = self.closing = False
+        self._broken = False  # a task has died, and it may be the supervisor
         self._reporting: asyncio.Task[None] | None = None
         self.recorder = Recorder(store, name, time.time() if utc is None else utc, write_every)
         self.background = Background(self._internal_error)
         remembered = store.recall(name)
         self.trip = Trip(**remembered["trip"]) if "trip" in remembered else None
+        self._former = None if "ports" in remembered else unsettled_former_name(lab, store, name)
         self.sessions = {
             run: Session.recall(run, state, remembered.get("alive", 0.0), self.recorder)
             for key, state in remembered.items()
@@ -90,6 +93,10 @@ class Bench:
         """Any instrument may have been left running: make all of them safe, and only then begin to watch."""
         self.started = True
         begun = self.safe.begin(self.instruments)
+        self.recorder.remember("ports", sorted(self.lines))
+        if self._former:
+            reason = f"these ports were the lab {self._former}'s, which was left with a trip or an unsettled dose"
+            self.trip_now("swapped", reason, "Levels start afresh under a new name: correct them with `labd refill`.")
         self.dosing.recover()
         self.background.spawn(self.recorder.keep_up())
         await self.safe.confirm(begun)
@@ -148,6 +155,8 @@ class Bench:
 
     async def clear(self, actor: str, pump: str | None = None, delivered: float | None = None) -> list[str]:
         """A person has looked: settle uncertain doses, and lift the trip and the holds. Actuates nothing."""
+        if self._broken:
+            raise Tripped("labd failed internally, and may no longer be watching; restart labd, then clear the trip")
         notes = self.dosing.settle(actor, pump, delivered)
         if self.trip:
             notes.append(f"cleared the trip: {self.trip.reason}")
@@ -182,6 +191,7 @@ class Bench:
 
     def _internal_error(self, error: BaseException) -> None:
         log.error("bench task failed", exc_info=error)
+        self._broken = True
         self.trip_now("internal", f"labd failed internally: {error!r}", "Restart labd, and report this.")
 
     def begin_closing(self) -> None:

@@ -55,7 +55,9 @@ async def _examine(name: str, config: InstrumentConfig, line: Line) -> Finding:
     found = Finding(name, config.driver, line.port, serial)
     try:
         driver = make_driver(config, line)
-        driver.on_alarm = lambda alarm: found.alarms.append(alarm.text)
+        driver.on_alarm = lambda alarm: found.alarms.append(
+            alarm.text + ", as is usual after switching on" * (alarm.kind == "reset")
+        )
         found.identity = await driver.check()
         values = await driver.read()
         found.readings = {key: _reading(values[key]) for key in config.channels}

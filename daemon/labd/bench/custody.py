@@ -81,7 +81,7 @@ class Custody:
         """End a session in the safe state. Returns the instruments that have not confirmed it."""
         bench = self._bench
         session.end(Failed("the run is over"))
-        self._stop_tending(session)
+        self.stop_tending(session)
         unconfirmed = await bench.safe.apply(session.claims) if bench.started else []
         await bench.dosing.finish()
         for question in [each for each in bench.questions.open.values() if session.run and each.run == session.run]:
@@ -158,10 +158,17 @@ class Custody:
                 self._bench.background.spawn(self.close(session))
                 return
         elif waited > waits.heated or any(hold.cold for hold in session.holds.values()):
-            if not session.parked or session.tending:
+            if not session.parked or session.half_restored:
                 self._park(session, f"after waiting for {span(waited)}" if waited > waits.heated else "for the hold")
             return
+        silent = sorted(session.claims & self._bench.safe.unconfirmed) if session.parked else []
+        if not silent:
+            session.lift("unconfirmed")
+        elif not session.needs_person:
+            reason = f"{', '.join(silent)} has not confirmed that it is safe, so the bench cannot be set up again"
+            session.hold("unconfirmed", reason, "It goes on by itself when that answers.", by_person=False)
         if (session.parked or session.unsure) and self._may_restore(session):
+            session.half_restored = True
             session.tending = self._bench.background.spawn(self._restore(session))
 
     def _may_restore(self, session: Session) -> bool:
@@ -173,14 +180,14 @@ class Custody:
             session.tending or busy or (session.parked and (session.needs_person or bench.supervisor.blind(session)))
         )
 
-    def _stop_tending(self, session: Session) -> None:
+    def stop_tending(self, session: Session) -> None:
         if session.tending:
             session.tending.cancel()
             session.tending = None
 
     def _park(self, session: Session, why: str = "") -> None:
-        self._stop_tending(session)
-        session.parked = True
+        self.stop_tending(session)
+        session.parked, session.half_restored = True, False
         begun = self._bench.safe.begin(session.claims)
         self._bench.background.spawn(self._bench.safe.confirm(begun))
         if why and any(output.to is not None for output in session.outputs.values()):
@@ -198,6 +205,9 @@ class Custody:
         try:
             for name in names:
                 await self._bench.outputs.restore(session, name)
+        except asyncio.CancelledError:
+            session.unsure.update(names)
+            raise
         except LabdError as error:
             if not session.over:
                 session.hold("restore", f"could not set the bench up again: {error}", LOOK, cold=True)
@@ -206,7 +216,7 @@ class Custody:
                 self._bench.recorder.emit(
                     "restored", f"set-points restored and confirmed: {', '.join(names)}", run=session.run
                 )
-            session.parked = False
+            session.parked = session.half_restored = False
         finally:
             if session.tending is asyncio.current_task():
                 session.tending = None

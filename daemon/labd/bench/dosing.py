@@ -84,11 +84,15 @@ class Dosing:
                         raise Failed(f"{pump} does not start; it has delivered {moved}")
 
     async def _free(self, act: Act, pump: str) -> None:
-        """Wait for holds to lift, and for a transfer that is only being settled."""
-        await act.ready()
-        while (delivery := self.delivery(pump)) and not self._bench.gate.reserved(pump):
-            await asyncio.wait([self._under_way[delivery.transfer.pump][1]])
+        """Wait for holds to lift, for a transfer that is being settled and, in a run, for a person's own dose."""
+        while True:
             await act.ready()
+            if (busy := self._bench.gate.reserved(pump)) and not act.manual:
+                await self._bench.supervisor.beat()
+            elif pump in self._under_way and not busy:
+                await asyncio.wait([self._under_way[pump][1]])
+            else:
+                return
 
     def _next_part(self, name: str, left: float, rate: float | None) -> float:
         pump = self._bench.instruments.get(name)
@@ -175,23 +179,30 @@ class Dosing:
     async def _by_hand(self, act: Act, pump: str, dose: str, volume: float, timeout: float) -> Bounds:
         config = self._bench.lab.instruments[pump]
         message = f"Move {figure(volume)} mL from {config.source} into {config.into}, and confirm"
-        question = await act.ask(dose, "dose", message, timeout, {}, subject=pump)
+        try:
+            question = await act.ask(dose, "dose", message, timeout, {}, subject=pump)
+        except asyncio.CancelledError:
+            if not self._bench.closing:  # at a shutdown the question stays open
+                self._book(act, pump, dose, volume, sure=False)
+            raise
         if question.status == "no":
             raise Failed(f"{question.actor} declined to move {figure(volume)} mL into {config.into}")
+        self._book(act, pump, dose, volume, sure=question.status == "yes")
+        if question.status != "yes":
+            raise Failed(f"nobody confirmed moving {figure(volume)} mL into {config.into} in time")
+        message = f"{question.actor} moved {figure(volume)} mL into {config.into}"
+        self._bench.recorder.emit("poured", message, run=act.entry.run, actor=question.actor, pump=pump, volume=volume)
+        return self._inventory.moved(act.session.owner, dose)
+
+    def _book(self, act: Act, pump: str, dose: str, volume: float, *, sure: bool) -> None:
+        """Someone who was asked to pour, and has not said no, may have done it and walked away."""
         transfer = self._new(act, pump, dose, volume, None)
         transfer.ended = self._bench.now()
-        if question.status == "yes":
+        if sure:
             transfer.status, transfer.confirmed = "done", volume
-            message = f"{question.actor} moved {figure(volume)} mL into {config.into}"
-            self._bench.recorder.emit(
-                "poured", message, run=act.entry.run, actor=question.actor, pump=pump, volume=volume
-            )
-        else:  # someone may have done it and walked away
+        else:
             transfer.status, transfer.uncertain, transfer.reason = "settled", volume, "nobody confirmed it"
         self._inventory.begin(transfer)
-        if transfer.reason:
-            raise Failed(f"nobody confirmed moving {figure(volume)} mL into {config.into} in time")
-        return self._inventory.moved(act.session.owner, dose)
 
     def doubt(self, act: Act, pump: str, counted: Bounds, seen: float, reason: str) -> None:
         """What a pump `counted` differs from what was `seen`. The difference is uncertain until a person settles it."""

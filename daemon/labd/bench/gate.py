@@ -47,10 +47,10 @@ class Rules:
             raise Refused("range", f"{pump} pumps at {span}, not at {figure(asked)} mL/min")
         return asked
 
-    def dose(self, pump: str, volume: float, rate: float | None, last_hour: float = 0, total: float = 0) -> None:
+    def dose(self, pump: str, volume: float, rate: float | None, total: float = 0) -> None:
         limits = self.limits(pump)
         limits.enforce(pump, "dose", volume)
-        limits.enforce(pump, "per_hour", min(volume, rate * 60) if rate else volume, last_hour)
+        limits.enforce(pump, "per_hour", min(volume, rate * 60) if rate else volume)
         limits.enforce(pump, "total", volume, total)
 
 
@@ -100,7 +100,8 @@ class Gate:
             raise Refused("owner", f"{pump} is busy with another dose")
         left = max(volume - inventory.moved(session.owner, dose).high, 0)
         rules.limits(pump).enforce(pump, "dose", volume)
-        rules.dose(pump, left, rate, inventory.last_hour(pump), inventory.moved(session.owner, pump).high)
+        rules.limits(pump).enforce(pump, "per_hour", *inventory.fullest_hour(pump, left, rate))
+        rules.limits(pump).enforce(pump, "total", left, inventory.moved(session.owner, pump).high)
         check_room(self._bench.lab, self._promised_levels(), pump, left, emptying=emptying)
         self._reserved[pump] = _Reservation(session.owner, dose, volume)
         try:

@@ -101,13 +101,19 @@ class HeatCheck:
         # While labd is not heating, the instrument's own set-point counts: a person may be using it by hand.
         dial = self._celsius(f"{self.name}.setpoint") if setpoint is None else setpoint
         ceiling = max(self._checks.room + MARGIN, dial or -math.inf) + MARGIN
-        above = self._runaway.follow(own > ceiling and not self._warmed_by_vessel(own, vessel), own, now)
+        suspect = own > ceiling and not self._warmed_by_vessel(own, vessel) and not self._follows_probe(dial)
+        above = self._runaway.follow(suspect, own, now)
         if above < self._checks.coast:
             self._runaway.lowest = own
         elif own >= self._runaway.lowest + self._checks.runaway:
             state = "off" if setpoint is None else f"set to {figure(setpoint)} °C"
             return f"{self.name} is {state}, but has risen to {figure(own)} °C: it may be stuck on, so cut its power"
         return None
+
+    def _follows_probe(self, dial: float | None) -> bool:
+        """A heater that controls by its own probe rightly runs far hotter, until that probe is past the set-point."""
+        probe = self._celsius(f"{self.name}.probe") if "probe" in self._config.channels else None
+        return probe is not None and dial is not None and probe < dial + SMALLEST_LAG
 
     def _warmed_by_vessel(self, own: float, vessel: float | None) -> bool:
         """A controller whose probe is in the liquid reads what the vessel does, so only a dose can explain its rise."""

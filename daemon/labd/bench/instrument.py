@@ -89,7 +89,10 @@ class Instrument:
         self.interruptions += 1
         if alarm.kind == "reset":
             self._generation = None
-        self._recorder.emit("alarm", f"{self.name} reported: {alarm.text}", instrument=self.name, alarm=alarm.kind)
+        if alarm.kind == "reset" and self.identity is None and self.line.generation:  # its first words: no warning
+            self._recorder.emit("switched_on", f"{self.name} has been switched on or reset", instrument=self.name)
+        else:
+            self._recorder.emit("alarm", f"{self.name} reported: {alarm.text}", instrument=self.name, alarm=alarm.kind)
         self.on_alarm(self, alarm)
 
     async def insist(self, command: Callable[[Any], Awaitable[T]], patience: float) -> T:
@@ -98,8 +101,8 @@ class Instrument:
         while True:
             try:
                 return await command(await self.connect())
-            except BadRequest as error:
-                raise Refused("range", f"{self.name}: {error}") from None
+            except BadRequest as refusal:
+                raise Refused("range", f"{self.name}: {refusal}") from None
             except LabdError:  # the gate's guard
                 raise
             except Exception as raised:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from labd.bench.session import Session
 from labd.config.interlock import Interlock
+from labd.core.errors import InputError
 from labd.core.expression import Expression, NoValue, Scope, Unreadable
 from labd.core.text import span
 from labd.core.units import Quantity
@@ -47,13 +48,13 @@ class Watch:
     def _reason(self, now: float) -> str | None:
         try:
             true = self.interlock.when.truth(self._scope).holds
-        except Unreadable as error:
+        except (Unreadable, InputError) as error:  # the second from a variable's value, which no check could foresee
             # A gap in the readings neither counts as true nor restarts the `for` time; a long one fires.
             if not self.blind:
                 self._blind_since = now
             self.blind = str(error)
             late = now - self._blind_since >= self._grace
-            return f"interlock {self.name}: {error} and has not been for {span(self._grace)}" if late else None
+            return f"interlock {self.name} has been blind for {span(self._grace)}: {error}" if late else None
         except NoValue:
             true = False
         self.blind = None
@@ -68,7 +69,7 @@ class Watch:
     def _holds(self, condition: Expression) -> bool:
         try:
             return condition.truth(self._scope).holds
-        except NoValue:
+        except (NoValue, InputError):
             return False
 
 

@@ -14,6 +14,18 @@ HOUR = 3600.0
 LOW = 0.1  # of capacity: this little stock, or room for waste, is worth an alert
 
 
+def _length(transfer: Transfer) -> float:
+    """The fewest seconds that it can have taken."""
+    return transfer.most / transfer.rate * 60 if transfer.rate else 0.0
+
+
+def _since(transfer: Transfer, start: float) -> float:
+    """The most of it that can have moved after `start`."""
+    if transfer.ended is None or transfer.ended - _length(transfer) >= start:
+        return transfer.most
+    return max(transfer.ended - start, 0.0) * (transfer.rate or 0.0) / 60
+
+
 class Inventory:
     """What is confirmed is booked at once. The rest stays with its transfer until settled, and counts against all."""
 
@@ -53,11 +65,22 @@ class Inventory:
         """Transfers that wait for a person. Each locks its pump."""
         return [each for each in self.unsettled.values() if each.status == "uncertain" and pump in (None, each.pump)]
 
-    def last_hour(self, pump: str) -> float:
-        recent, horizon = self._recent[pump], self._recorder.now() - HOUR
-        while recent and (ended := recent[0].ended) is not None and ended < horizon:
+    def last_hour(self, pump: str, ahead: float = 0.0) -> float:
+        """The most that the pump has so far moved in the hour that ends `ahead` seconds from now."""
+        recent, now = self._recent[pump], self._recorder.now()
+        while recent and (ended := recent[0].ended) is not None and ended < now - HOUR:
             recent.popleft()
-        return sum(transfer.most for transfer in recent)
+        return sum(_since(transfer, now + ahead - HOUR) for transfer in recent)
+
+    def fullest_hour(self, pump: str, volume: float, rate: float | None) -> tuple[float, float]:
+        """For a dose that starts now, the hour with the most in it: that dose's share, and that of earlier ones."""
+        if not rate:
+            return volume, self.last_hour(pump)
+        length, horizon = min(volume / rate * 60, HOUR), self._recorder.now() - HOUR
+        # The sum can peak only where the dose ends, or where an earlier one begins to leave the hour.
+        leaving = [each.ended - _length(each) - horizon for each in self._recent[pump] if each.ended]
+        ends = [length, *(ahead for ahead in leaving if 0 < ahead < length)]
+        return max(((min(volume, rate * ahead / 60), self.last_hour(pump, ahead)) for ahead in ends), key=sum)
 
     async def follow(self, owner: str, pumps: list[str]) -> None:
         """Start tallying for an owner, from what it has moved before."""

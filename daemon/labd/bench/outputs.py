@@ -2,12 +2,15 @@
 
 import asyncio
 import math
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from labd.bench.gate import Rules
 from labd.bench.instrument import Instrument
-from labd.bench.safe import heat_off_commands
+from labd.bench.safe import Command, heat_off_commands, safe_commands
 from labd.bench.session import Output, Session
 from labd.bench.thermostat import Thermostat
 from labd.core.errors import Failed, LabdError, Refused
@@ -38,6 +41,7 @@ class Outputs:
     def __init__(self, bench: "Bench") -> None:
         self.heating: dict[str, Heating] = {}
         self._bench = bench
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # or a restoration could undo an action
         # With `control` an instrument's set-point is not what was asked for, so the record has that as a series too.
         self._targets = {
             name: bench.store.readings.register(bench.name, f"{name}.target", "degC").id
@@ -59,18 +63,34 @@ class Outputs:
     async def heat(self, session: Session, name: str, to: float, control: str | None) -> None:
         rules = self._bench.gate.admit(session, name)
         rules.heat(name, to)
-        output = session.outputs.setdefault(name, Output())
-        output.to, output.control = to, control
-        session.save()
-        try:
+        async with self._setting(session, name, heat_off_commands, to=to, control=control):
             await self._start(session, self._bench.instruments[name], rules)
-        except (Failed, Refused):  # it may have started none the less
-            output.to = output.control = None
+
+    async def switch(self, session: Session, name: str, on: bool) -> None:
+        self._bench.gate.admit(session, name)
+        async with self._setting(session, name, safe_commands, on=on):
+            await self._bench.instruments[name].insist(lambda driver: driver.switch(on), self._bench.lab.grace)
+
+    @asynccontextmanager
+    async def _setting(
+        self, session: Session, name: str, undo: Callable[[Instrument], list[Command]], **wanted: object
+    ) -> AsyncIterator[None]:
+        """A command that fails or is cut short may have been carried out none the less, so it is undone."""
+        async with self._turns[name]:
+            output = session.outputs.setdefault(name, Output())
+            vars(output).update(wanted)
             session.save()
-            await self._bench.safe.apply([name], heat_off_commands)
-            raise
+            try:
+                yield
+            except (Failed, Refused, asyncio.CancelledError):
+                if not (self._bench.closing or session.over):  # which make everything safe
+                    vars(output).update(dict.fromkeys(wanted))
+                    session.save()
+                    await self._bench.safe.apply([name], undo)
+                raise
 
     async def heat_off(self, session: Session, name: str) -> None:
+        self._bench.custody.stop_tending(session)  # a restoration would take this for a failure; it begins again
         if output := session.outputs.get(name):
             output.to = output.control = None
             session.save()
@@ -81,27 +101,26 @@ class Outputs:
 
     async def stir(self, session: Session, name: str, rpm: float) -> None:
         self._bench.gate.admit(session, name).stir(name, rpm)
-        await self._bench.instruments[name].insist(lambda driver: driver.stir(rpm), self._bench.lab.grace)
-        session.outputs.setdefault(name, Output()).speed = rpm
-        session.save()
-
-    async def switch(self, session: Session, name: str, on: bool) -> None:
-        self._bench.gate.admit(session, name)
-        await self._bench.instruments[name].insist(lambda driver: driver.switch(on), self._bench.lab.grace)
-        session.outputs.setdefault(name, Output()).on = on
-        session.save()
+        async with self._turns[name]:
+            await self._bench.instruments[name].insist(lambda driver: driver.stir(rpm), self._bench.lab.grace)
+            session.outputs.setdefault(name, Output()).speed = rpm
+            session.save()
 
     async def restore(self, session: Session, name: str) -> None:
         """Set again, and confirm, all that the session wants of this instrument: cooling and stirring before heat."""
-        output = session.outputs[name]
-        if output.on is not None:
-            await self.switch(session, name, output.on)
-        if output.speed is not None:
-            await self.stir(session, name, output.speed)
-        if output.to is not None:
-            rules = self._bench.gate.admit(session, name)
-            rules.heat(name, output.to)
-            await self._start(session, self._bench.instruments[name], rules)
+        bench, output = self._bench, session.outputs[name]
+        async with self._turns[name]:
+            rules, instrument = bench.gate.admit(session, name), bench.instruments[name]
+            if output.on is not None:
+                await instrument.insist(lambda driver: driver.switch(output.on), bench.lab.grace)
+            if output.speed is not None:
+                rules.stir(name, output.speed)
+                await instrument.insist(lambda driver: driver.stir(output.speed), bench.lab.grace)
+            if output.to is not None:
+                rules.heat(name, output.to)
+                if output.control:
+                    bench.lab.channel(output.control)  # the lab file may have been edited
+                await self._start(session, instrument, rules)
 
     async def _start(self, session: Session, heater: Instrument, rules: Rules) -> None:
         name = heater.name

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -57,7 +57,8 @@ class Recorder:
 
     def emit(self, kind: str, message: str, *, run: str | None = None, actor: str = "labd", **data: Any) -> None:
         """Put an event on the record, soon, and tell the listeners."""
-        event = Event(self.bench, run, self.now(), kind, scrub(message), actor, data)
+        text = scrub(message).encode(errors="replace").decode()  # half a character would fail the whole write
+        event = Event(self.bench, run, self.now(), kind, text, actor, data)
         self.save(self.store.events, object(), event)
         self._due.set()
         self.announce(event)
@@ -71,8 +72,16 @@ class Recorder:
                 log.exception("listener failed")
 
     async def read(self, query: Callable[[], T]) -> T:
-        """Run a query off the loop. It sees what has been synced."""
-        return await self._loop.run_in_executor(self._thread, query)
+        """Run a query off the loop, or raise StoreError. It sees what has been synced."""
+        return await self._patiently(self._loop.run_in_executor(self._thread, query))
+
+    async def _patiently(self, work: Awaitable[T]) -> T:
+        try:
+            async with asyncio.timeout(DISK_PATIENCE):
+                return await work
+        except TimeoutError:
+            self._set_failure(f"the disk has not answered for {DISK_PATIENCE:g} s")
+            raise StoreError(self.failure) from None
 
     async def current(self, table: Table[T], key: str) -> T | None:
         """One row, as it was last noted. Raises StoreError if that cannot be known."""
@@ -82,11 +91,7 @@ class Recorder:
 
     async def sync(self) -> None:
         """Return once all that has been noted is on the disk, or raise StoreError."""
-        try:
-            async with asyncio.timeout(DISK_PATIENCE):
-                await asyncio.shield(self._write())
-        except TimeoutError:
-            self._set_failure(f"the disk has not answered for {DISK_PATIENCE:g} s")
+        await self._patiently(asyncio.shield(self._write()))
         if self.failure:
             raise StoreError(self.failure)
 

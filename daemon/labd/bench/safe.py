@@ -40,9 +40,9 @@ def heat_off_commands(instrument: Instrument) -> list[Command]:
 class SafeState:
     def __init__(self, instruments: Mapping[str, Instrument], recorder: Recorder, background: Background) -> None:
         self.pending: dict[str, asyncio.Task[None]] = {}  # nothing may start on these
+        self.unconfirmed: set[str] = set()  # those of them that have been reported as late
         self.on_apply: Callable[[str], None] = lambda name: None
         self._instruments, self._recorder, self._background = instruments, recorder, background
-        self._reported: set[str] = set()
 
     def begin(self, names: Iterable[str], commands: Callable[[Instrument], list[Command]] = safe_commands) -> list[str]:
         """Start making these instruments safe, all at once. Returns those that need a command."""
@@ -70,8 +70,8 @@ class SafeState:
             await asyncio.wait(tasks, timeout=left + 1e-3)
         unconfirmed = [name for name in names if name in self.pending]
         for name in unconfirmed:
-            if name not in self._reported:
-                self._reported.add(name)
+            if name not in self.unconfirmed:
+                self.unconfirmed.add(name)
                 self._report(self._instruments[name])
         return unconfirmed
 
@@ -107,8 +107,8 @@ class SafeState:
                 await asyncio.sleep(RETRY_GAPS[min(tries, len(RETRY_GAPS) - 1)])
                 tries += 1
         del self.pending[instrument.name]
-        if instrument.name in self._reported:
-            self._reported.remove(instrument.name)
+        if instrument.name in self.unconfirmed:
+            self.unconfirmed.remove(instrument.name)
             self._recorder.emit(
                 "confirmed", f"{instrument.name} has now confirmed that it is safe", instrument=instrument.name
             )

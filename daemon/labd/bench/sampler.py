@@ -11,6 +11,7 @@ from labd_drivers.base import Compensated
 
 # On a shared line each try at a dead instrument costs its neighbours a time-out.
 DEAD_RETRY = 5.0  # s
+LOOK_AGAIN = 5.0  # s after a bad reading, so that at a slow poll a single one does not use up the grace
 COMPENSATION_STEP = 0.2  # K
 
 
@@ -25,11 +26,14 @@ class Sampler:
         loop = asyncio.get_running_loop()
         due = loop.time()
         while True:
+            gap = self._poll
             for instrument in self._instruments:
-                if loop.time() >= self._next_try[instrument]:
-                    self._put(instrument, await self._read(instrument))
+                values = await self._read(instrument) if loop.time() >= self._next_try[instrument] else None
+                self._put(instrument, values or {})
+                if values is None or any(isinstance(value, str) for value in values.values()):
+                    gap = min(gap, LOOK_AGAIN)
             self.begun.set()
-            due = max(due + self._poll, loop.time())
+            due = max(due + gap, loop.time())
             await asyncio.sleep(due - loop.time())
 
     async def _read(self, instrument: Instrument) -> Mapping[str, float | str]:

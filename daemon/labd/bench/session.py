@@ -46,6 +46,7 @@ class Session:
         self.identities: dict[str, str] = {}
         self.watches: list[Watch] = []
         self.parked = False  # the safe state stands in for the outputs
+        self.half_restored = False  # but some of them may be on again
         self.unsure: set[str] = set()  # instruments that may have lost their set-points
         self.disturbed = 0.0  # when an outage last spoilt what was being done
         self._raised: list[str] = []

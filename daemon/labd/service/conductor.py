@@ -83,12 +83,16 @@ class Conductor:
         continuing = run.id in bench.sessions
         if run.started and not continuing:
             raise Failed("the record no longer says how this run left the bench, so it cannot be continued")
+        if continuing and (gone := set(run.details["claims"]) - self.experiment.claims):
+            raise Failed(f"it no longer fits the lab file: it was using {', '.join(sorted(gone))}")
         silent = [
             bench.instruments[name] for name in self.experiment.needs if not await bench.instruments[name].answers()
         ]
         missing = "; ".join(f"{each.name}: {each.error}" for each in silent)
         if silent and not continuing:
             raise Failed(f"cannot reach {missing}. `labd check --connect` gives the likely cause")
+        while not continuing and any(map(bench.custody.owner, self.experiment.claims)):  # a lease got in first
+            await bench.supervisor.beat()
         run.started = run.started or bench.now()
         run.details["instruments"] = {name: bench.instruments[name].identity for name in self.experiment.needs}
         run.details["calibrations"] = bench.calibrations.listed()

@@ -10,6 +10,7 @@ from labd.actions.variables import Variables
 from labd.bench.bench import Bench
 from labd.bench.channels import LiveScope, no_variables
 from labd.bench.session import PAUSE, Session
+from labd.bench.stock import Bounds
 from labd.core.errors import InputError, LabdError, Refused
 from labd.store.rows import Entry
 
@@ -31,14 +32,16 @@ class Outside:
             raise InputError(
                 "a dose needs a `key` of the caller's choosing, so that sending it again cannot dose twice"
             )
-        if key is not None and not 0 < len(key) <= 100:
-            raise InputError("a `key` has 1 to 100 characters")
+        if key is not None and not (0 < len(key) <= 100 and key.isprintable()):
+            raise InputError("a `key` has 1 to 100 printable characters")
         name = f"{bench.name}/outside/{key or secrets.token_hex(8)}"
         if name not in self._under_way:
             if len(self._under_way) >= MAX_AT_ONCE and not action.makes_safe:
                 raise Refused("busy", f"{MAX_AT_ONCE} actions are already under way")
             # A task of its own, so that a caller who hangs up leaves nothing half done.
-            self._under_way[name] = task = bench.background.spawn(self._outcome(action, actor, name, by_person))
+            self._under_way[name] = task = bench.background.spawn(
+                self._outcome(action, actor, name, by_person, bool(key))
+            )
             task.add_done_callback(lambda _: self._under_way.pop(name))
         outcome = await asyncio.shield(self._under_way[name])
         if isinstance(outcome, LabdError):
@@ -47,11 +50,11 @@ class Outside:
             raise InputError(f"the key {key!r} was already used for another action; choose a new one")
         return outcome
 
-    async def _outcome(self, action: Action, actor: str, name: str, by_person: bool) -> Entry | LabdError:
+    async def _outcome(self, action: Action, actor: str, name: str, by_person: bool, keyed: bool) -> Entry | LabdError:
         bench = self._bench
         try:
-            if known := await bench.recorder.read(lambda: bench.store.journal.get(name)):
-                return self._interrupted(known) if known.status == "open" else known
+            if keyed and (known := await bench.recorder.current(bench.store.journal, name)):
+                return await self._interrupted(known) if known.status == "open" else known
             async with self._leasing:
                 session = await self._session(action, by_person)
                 session.working += 1
@@ -77,14 +80,15 @@ class Outside:
             async with self._bench.supervisor.guarding(session, failing, frame.scope(), name):
                 return await frame.perform(action, name)
 
-    def _interrupted(self, entry: Entry) -> Entry:
+    async def _interrupted(self, entry: Entry) -> Entry:
         """Nobody is waiting for it any more, so it is not continued."""
-        moved = sum(
-            each.confirmed
-            for each in self._bench.store.transfers.all("bench = ? AND action = ?", entry.bench, entry.id)
-        )
+        bench, its_own = self._bench, "bench = ? AND instr(action || '/', ?) = 1"
+        await bench.dosing.finish()
+        await bench.recorder.sync()
+        transfers = await bench.recorder.read(lambda: bench.store.transfers.all(its_own, entry.bench, f"{entry.id}/"))
+        moved = Bounds(sum(each.confirmed for each in transfers), sum(each.most for each in transfers))
         entry.status, entry.ended = "stopped", self._bench.now()
-        entry.message = "labd was restarted before this ended" + (f"; {moved:g} mL is confirmed" if moved else "")
+        entry.message = "labd was restarted before this ended" + (f"; delivered so far: {moved}" if moved.high else "")
         self._bench.recorder.save(self._bench.store.journal, entry.id, entry)
         return entry
 
@@ -93,9 +97,7 @@ class Outside:
         for session in {owner for name in claims if (owner := bench.custody.owner(name)) and owner.run}:
             if not (by_person and PAUSE in session.holds and session.left is None):
                 hint = "; pause it first" if by_person else ""
-                raise Refused(
-                    "owner", f"{', '.join(sorted(claims & session.claims))} belongs to run {session.run}{hint}"
-                )
+                raise Refused("owner", f"run {session.run} is using {', '.join(sorted(claims & session.claims))}{hint}")
             if session.parked and not action.makes_safe:
                 raise Refused(
                     "held", f"run {session.run} has waited so long that the bench was made safe; resume it first"

@@ -229,7 +229,8 @@ class Queue:
             if run.id in self.active:
                 await self._suspend([self.active[run.id]])
             self._admitted.pop(run.id, None)
-            await self._end(run, Ending(Status.ABORTED, reason))
+            if not run.status.ended:  # it may have been ending already
+                await self._end(run, Ending(Status.ABORTED, reason))
 
     async def _end(self, run: Run, ending: Ending) -> None:
         await self._thread.call(lambda: end_run(self._bench, run, ending))

@@ -10,6 +10,7 @@ import structlog
 
 from labd.actions.tools import parse_call, usable
 from labd.bench.bench import Bench
+from labd.bench.naming import REAL
 from labd.bench.thread import BenchThread
 from labd.bench.virtual import Pace
 from labd.config.lab import Lab
@@ -62,7 +63,7 @@ class Service:
     async def close(self) -> None:
         """Leave the bench safe, and unfinished runs to be continued. It can be called again."""
         self._closing = self._closing or asyncio.create_task(self._close())
-        await self._closing
+        await asyncio.shield(self._closing)
 
     async def _close(self) -> None:
         # The instruments first: the runs may take a while to unwind, or hang on a disk.
@@ -151,13 +152,13 @@ class Service:
 
     async def act(self, actor: str, kind: str, arguments: Any, key: str | None = None, *, by_person: bool) -> Entry:
         """One action from outside a run, through the same gate and journal. A refusal by the gate is in the Entry."""
-        action = parse_call(kind, arguments, self.lab, self.tools)
+        action = parse_call(kind, arguments, self.lab, self.tools, by_person=by_person)
         return await self.thread.call(lambda: self._outside.perform(action, actor, key, by_person=by_person))
 
 
 def bench_name(lab: Lab) -> str:
     """What keeps one bench's levels, trips and readings apart from another's in the store."""
-    return f"simulated:{lab.simulated}" if lab.simulated else f"lab:{lab.name}"
+    return f"simulated:{lab.simulated}" if lab.simulated else f"{REAL}{lab.name}"
 
 
 @asynccontextmanager
@@ -188,7 +189,7 @@ async def prepare_service(
         try:
             yield service
         finally:
-            await asyncio.shield(service.close())
+            await service.close()
 
 
 @asynccontextmanager

@@ -66,7 +66,8 @@ def test_the_morning_starts_from_status_and_needs_no_id():
 def test_a_run_that_no_labd_carries_on_is_not_shown_as_going(tmp_path, killed):
     with Store(Path("state")) as store, Store(tmp_path) as other:
         run = store.run("r1")
-        run.status, run.ended, run.bench = "acting", None, bench_name(load_lab(Path("lab.yaml")))
+        run.simulated, run.status, run.ended = False, "acting", None
+        run.bench = bench_name(load_lab(Path("lab.yaml")))
         other.runs.save(run)
     if killed:
         (tmp_path / CONTACT).write_text(json.dumps({"url": "http://127.0.0.1:0", "pid": 0, "virtual": False}))
@@ -75,6 +76,14 @@ def test_a_run_that_no_labd_carries_on_is_not_shown_as_going(tmp_path, killed):
         shown = command(name, "--state", tmp_path).stdout
         assert "INTERRUPTED" in shown
         assert ("HEATERS MAY STILL BE ON" in shown) == killed
+
+
+def test_a_simulation_that_is_held_promises_no_continuing(tmp_path):
+    (empty := tmp_path / "empty.yaml").write_text(
+        "trials: [{}, {}, {}, {}, {}]\nprocedure: [dose: {pump: feed, volume: 5 mL}, wait: {duration: 30 min}]\n"
+    )
+    assert "cannot be continued" in command("run", empty, "--simulate", "--state", tmp_path, code=3).stdout
+    assert "cannot be continued" in command("show", "--state", tmp_path).stdout
 
 
 def test_a_console_without_a_character_still_shows_the_rest():

@@ -102,10 +102,14 @@ def foreground(
 
 def _remedies(service: "Service", run: "Run") -> list[str]:
     """What a person has to do before anything can go on."""
+    from labd.cli.runs import SIMULATION_OVER
+
+    if service.world:
+        return [] if run.status.ended else [SIMULATION_OVER]
     session, trip = service.bench.sessions.get(run.id), service.bench.trip
     remedies = [hold.remedy for hold in list(session.holds.values())] if session else []
     if trip:
         remedies.append(trip.remedy)
     if not run.status.ended:
         remedies.append("The same `labd run` command continues this run.")
-    return [] if service.world else remedies
+    return remedies

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from labd.store.store import Store
 
 MOST_ROWS = 60  # of trials in a table; `--json` has them all
+SIMULATION_OVER = "This run cannot be continued: the bench of `--simulate` ends with its labd. Run it afresh."
 NOTABLE = ("trip", "hold", "uncertain", "settled", "refused", "disturbed", "fallback", "unconfirmed", "verdict", "note")
 
 
@@ -60,12 +61,20 @@ def show(
     with existing_store(state) as store:
         found = store.run(run)
         if step is None:
-            remedies = unattended(state) if found.started and not found.ended else []
-            print_summary(store, found, as_json, remedies, with_events=True)
+            print_summary(store, found, as_json, _remedies(found, state), with_events=True)
         else:
             from labd.cli.agent import show_step
 
             show_step(store, found, step, as_json)
+
+
+def _remedies(run: "Run", state: Path) -> list[str]:
+    from labd.records.setting import file_data
+
+    if not (run.started and not run.ended and (remedies := unattended(state))):
+        return []
+    virtual = run.simulated and "simulated" not in file_data(run.lab)  # `labd sim` writes that key, and outlasts labd
+    return [SIMULATION_OVER] if virtual else remedies
 
 
 def unattended(state: Path) -> list[str]:
@@ -75,9 +84,7 @@ def unattended(state: Path) -> list[str]:
     if in_use(state):
         return []
     contact = read_contact(state)  # only a labd that was killed leaves one
-    if contact and contact.virtual:
-        return ["The simulation was interrupted, and its bench ended with it."]
-    how = "was killed or lost power, so HEATERS MAY STILL BE ON" if contact else "was shut down"
+    how = "was killed or lost power, so HEATERS MAY STILL BE ON" if contact and not contact.virtual else "was shut down"
     return [
         f"INTERRUPTED: labd {how}.\n"
         "`labd serve`, or the same `labd run`, continues the run; `labd stop` ends it and makes the bench safe."

@@ -81,7 +81,14 @@ def test_the_unit_is_made_out_for_this_installation(unit):
     assert "User=chemist\n" in text
     assert r'/100%% \"odd\" $lab.yaml"' in text
     names = re.findall(r"^LoadCredential=(\w+):", text, re.MULTILINE)
-    assert names == ["OPENAI_API_KEY", "LABD_STORE_KEY", "PAGE_ME", "HEARTBEAT_URL", "CAMPAIGN_DB"]
+    assert names == [
+        "OPENAI_API_KEY",
+        "LABD_STORE_KEY",
+        "LABD_SHARED_DATABASE",
+        "PAGE_ME",
+        "HEARTBEAT_URL",
+        "CAMPAIGN_DB",
+    ]
 
 
 @pytest.mark.parametrize("option", ["--user", "--listen", "--credential"])

@@ -22,10 +22,11 @@ def random_lab(rng, *, drain, faulty, model=None):
     """Buffered acid in a flask that has less room than the feed's limits would fill."""
     heater, pump = rng.choice(sorted(HEATERS)), rng.choice(sorted(PUMPS))
     limits = {"dose": "8 mL", "rate": "10 mL/min", "per_hour": "30 mL" if drain else "15 mL", "total": "40 mL"}
+    capacity = 70 if drain else rng.choice((56, 70))
     more = {
         "poll": f"{rng.choice((2, 5, 5, 10))} s",
         "waits": {"heated": "20 min", "longest": "2 h"},
-        "containers": {"flask": {"capacity": "70 mL"}, "waste": {"capacity": "500 mL"}},
+        "containers": {"flask": {"capacity": f"{capacity} mL"}, "waste": {"capacity": "500 mL"}},
         "instruments": {
             "plate": {"limits": {"temperature": "110 degC"} | ({"speed": "800 rpm"} if heater == "ika" else {})},
             "feed": {"limits": limits} | ({"watchdog": "30 s"} if pump == "new-era" else {}),

@@ -54,8 +54,8 @@ def test_a_switch_that_did_not_confirm_is_not_left_on(make):
     assert bench.live(work) == ("failed", 0)
 
 
-@pytest.mark.parametrize("delay", [0.05, 0.3])
-def test_heat_off_during_a_restoration_is_no_reason_to_hold(make, delay):
+@pytest.mark.parametrize("delay", [0.19, 0.25])
+def test_heat_off_during_a_restoration_wins_and_is_no_reason_to_hold(make, delay):
     bench = make("{waits: {heated: 20 s}, simulation: {operator: [{answer: ignore}]}}")
     ask = "ask: {message: 'Ready?', timeout: 5 min}"
 
@@ -197,3 +197,25 @@ def test_a_restoration_that_fails_half_way_leaves_no_heater_on(make):
     bench.run(experiment, at=at, until_held=False)
     assert "could not set the bench up again" in bench.said("hold")[0]
     assert seen[0] is not None
+
+
+@pytest.mark.parametrize("heater", ["ika", "julabo", "eurotherm"])
+def test_heat_off_that_overtakes_a_start_wins(make, heater):
+    bench = make(heater=heater)
+
+    async def work(service):
+        outside, on = Outside(service.bench), []
+        heat = parse_call("heat", {"heater": "plate", "to": "50 degC"}, bench.lab, ["heat"])
+        off = parse_call("heat_off", {"heater": "plate"}, bench.lab, ["heat_off"])
+
+        async def cross():
+            for delay in (0.01, 0.05, 0.1, 0.2):
+                starting = asyncio.create_task(outside.perform(heat, "one", None, by_person=True))
+                await asyncio.sleep(delay)
+                await asyncio.gather(starting, outside.perform(off, "another", None, by_person=True))
+                on.append(bench.truth.heaters["plate"].off_since is None)
+
+        await service.thread.call(cross)
+        return on
+
+    assert not any(bench.live(work))

@@ -253,3 +253,16 @@ def test_the_same_key_gives_the_first_outcome_even_after_a_restart(make):
 
     assert bench.live(dose).message == bench.live(dose).message
     assert moved(bench) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("blocked", [False, True])
+@pytest.mark.parametrize("death", [8, 15, 20])
+def test_a_dose_is_verified_against_its_first_weighing_over_a_kill(make, death, blocked):
+    balance = "instruments: {plate: null, probe: null, balance: {driver: mettler, port: COM4, vessel: flask}}"
+    bench = make(balance, faults=[fault("blocked", "feed")] * blocked)
+    experiment = recipe(
+        "dose: {pump: feed, volume: 1.5 mL, verify: {channel: balance.mass, density: 1 g/mL, within: 5 %}}"
+    )
+    assert bench.run(experiment, dies=bench.after(death)) is None
+    assert bench.run(experiment).status == ("held" if blocked else "completed")
+    assert moved(bench) == pytest.approx(0 if blocked else 1.5, abs=0.01)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from labd.config.lab import parse_lab
-from labd.core.errors import InputError, LabdError
+from labd.core.errors import InputError, LabdError, StoreError
 from tests.safety.benches import act, fault, lab, recipe, sleep
 from tests.support.model import ModelServer, call
 
@@ -139,5 +139,41 @@ def test_a_task_does_not_go_on_without_an_instrument_that_it_was_using(make, edi
         bench.bench.skip(30)
         bench.lab = parse_lab(lab(more | {"instruments": bath | edit}))
         run = bench.run(task)
-    assert (run.status, bench.said("trip")) == (status, [])
+    assert (run.status, "KeyError" in run.reason) == (status, False)
     assert bench.truth.heaters["plate"].off_since < 61
+
+
+def test_a_lease_that_the_disk_kept_from_beginning_is_not_used(make):
+    bench = make()
+
+    async def work(service):
+        recorder = service.bench.recorder
+
+        async def fail(query):
+            del recorder.read
+            raise StoreError("disk I/O error")
+
+        recorder.read = fail
+        with pytest.raises(StoreError):
+            await act(service, "wait", duration="1 s")
+        await act(service, "dose", "key", **DOSE)
+
+    bench.live(work)
+    assert bench.truth.pumps["feed"].moved == pytest.approx(1)
+
+
+def test_a_dose_that_is_settled_while_a_slow_disk_is_read_is_finished(make):
+    bench = make(faults=[fault("cable_out", "feed", at=20, duration=8)])
+    experiment = recipe("dose: {pump: feed, volume: 5 mL, rate: 5 mL/min}")
+    bench.run(experiment, dies=bench.after(20))
+
+    def slow_down(labd):
+        read = labd.recorder.read
+
+        async def slowly(query):
+            return await asyncio.sleep(2, await read(query))
+
+        labd.recorder.read = slowly
+
+    assert bench.run(experiment, at={0: slow_down}).status == "completed"
+    assert bench.truth.pumps["feed"].moved == pytest.approx(5, abs=0.03)

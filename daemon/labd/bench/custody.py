@@ -9,7 +9,7 @@ from labd.bench.instrument import WORTH_TELLING, Instrument
 from labd.bench.session import Session
 from labd.config.interlock import Interlock
 from labd.config.limits import Limits
-from labd.core.errors import Failed, LabdError, Refused
+from labd.core.errors import Failed, LabdError, Refused, StoreError
 from labd.core.expression import Scope
 from labd.core.text import span
 from labd.store.rows import Event
@@ -43,7 +43,12 @@ class Custody:
             bench.refuse_if_tripped()
         session = bench.sessions.get(owner) or self._claim(owner, run, claims)
         session.limits = {name: bench.lab.instruments[name].limits.tightened(each) for name, each in limits.items()}
-        await bench.inventory.follow(owner, [name for name in bench.lab.having("pump") if name in claims])
+        try:
+            await bench.inventory.follow(owner, [name for name in bench.lab.having("pump") if name in claims])
+        except StoreError:
+            if not run:  # a run ends of it, but a lease would be used with no count of its doses
+                bench.sessions.pop(owner, None)
+            raise
         if session.over:
             raise session.over
         of_lab = {name: each for name, each in bench.lab.interlocks.items() if each.then == "hold"}

@@ -84,12 +84,13 @@ class Inventory:
 
     async def follow(self, owner: str, pumps: list[str]) -> None:
         """Start tallying for an owner, from what it has moved before."""
+        unsettled = dict(self.unsettled)  # these may be settled while the store is read
         await self._recorder.try_sync()
         earlier = await self._recorder.read(
             lambda: self._table.all("bench = ? AND owner = ?", self._recorder.bench, owner)
         )
         self._tallies[owner] = defaultdict(Bounds)
-        for transfer in ({each.id: each for each in earlier} | self.unsettled).values():
+        for transfer in ({each.id: each for each in earlier} | unsettled).values():
             if transfer.owner == owner:
                 self._tally(transfer, transfer.confirmed, transfer.most)
         for pump in pumps:

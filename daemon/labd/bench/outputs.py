@@ -131,11 +131,12 @@ class Outputs:
 
         async def start(driver: Heater[Any]) -> None:
             async with heating.commanding:
+                if self.heating.get(name) is heating:
+                    await driver.heat(setpoint := self._wanted(heating, 0))
+                    heating.setpoint = setpoint
+                # Starting takes several commands, and a whole switching off can get in between two of them.
                 if self.heating.get(name) is not heating:
-                    raise Failed(f"{name} was made safe before it had started")
-                setpoint = self._wanted(heating, 0)
-                await driver.heat(setpoint)
-                heating.setpoint = setpoint
+                    raise Failed(f"{name} was switched off before it had started")
 
         await heater.insist(start, self._bench.lab.grace)
         self._record_target(name, heating)

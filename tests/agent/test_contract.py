@@ -10,19 +10,20 @@ from labd.agent.graph import mermaid
 from tests.agent.benches import dosed, rows
 from tests.support.command import labd, labd_json
 from tests.support.model import ModelServer, call
-from tests.support.needs import shared
 from tests.support.simulated import Simulated
+
+CONTRACT = Path(__file__).parents[1] / "contract"
 
 
 def lab_for(model):
-    return shared("contract/lab.yaml").read_text().replace("http://127.0.0.1:4004/v1", model.url)
+    return (CONTRACT / "lab.yaml").read_text().replace("http://127.0.0.1:4004/v1", model.url)
 
 
 def test_the_campaign_is_decided_by_the_model(tmp_path):
     settings = [30, 31, 32, 33, 36, 34, 32.5, 31.5]
     with ModelServer([call("run_trial", setpoint=each, hypothesis="hotter is warmer") for each in settings]) as model:
         bench = Simulated(lab_for(model), tmp_path)
-        run = bench.run(shared("contract/campaign.yaml"))
+        run = bench.run(CONTRACT / "campaign.yaml")
 
     trials = rows(bench, "trials")
     assert (run.status, run.reason, run.decider) == ("completed", "the budget of 8 steps is used up", "model")
@@ -54,7 +55,7 @@ TASK = [
 def test_the_task_sees_observations_and_never_raw_readings(tmp_path):
     with ModelServer(TASK) as model:
         bench = Simulated(lab_for(model), tmp_path)
-        run = bench.run(shared("contract/task.yaml"))
+        run = bench.run(CONTRACT / "task.yaml")
 
     assert (run.status, run.reason) == ("completed", "finished by the model: It recovers within minutes.")
     assert dosed(bench) == pytest.approx(1, abs=0.02)
@@ -77,7 +78,7 @@ def test_the_commands_count_tokens_show_a_step_and_trace_nothing(tmp_path):
         tracer._server.verify_request = lambda *request: traced.append(request)
         (tmp_path / "lab.yaml").write_text(lab_for(model))
         tracing = {"LANGSMITH_TRACING": "true", "LANGCHAIN_TRACING": "true", "LANGSMITH_ENDPOINT": tracer.url}
-        task = shared("contract/task.yaml")
+        task = CONTRACT / "task.yaml"
         result = labd_json("run", task, "--simulate", *state, cwd=tmp_path, OPENAI_API_KEY=key, **tracing)
 
     assert (result["status"], result["decider"], result["steps"]) == ("completed", "model", 2)

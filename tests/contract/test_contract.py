@@ -1,14 +1,14 @@
-"""The files in this folder must work exactly as they are written, in every release."""
+"""The files in this folder must work exactly as they are written, in every release.
 
-import json
+tests/agent/test_contract.py runs the campaign and the task.
+"""
+
 import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.support.command import eventually, labd_json, started
-from tests.support.daemon import command
-from tests.support.model import ModelServer, call
 from tests.support.needs import shared
 
 HERE = Path(__file__).parent
@@ -30,34 +30,3 @@ def test_the_recipe_runs_against_labd_sim_in_another_process(tmp_path):
     assert (result["status"], result["decider"], result["steps"]) == ("completed", "fixed", 1)
     assert 20 < result["best"]["results"]["final_temperature"] < 30
     assert result["tokens"] == {"input": 0, "output": 0}
-
-
-def run_with(model, name, folder):
-    (folder / "lab.yaml").write_text((HERE / "lab.yaml").read_text().replace("http://127.0.0.1:4004/v1", model.url))
-    where = ("--lab", folder / "lab.yaml", "--state", folder / "state")
-    return json.loads(command("run", HERE / name, *where, "--simulate", "--json").stdout)
-
-
-def test_the_campaign_is_decided_by_the_model(tmp_path):
-    setpoints = [35, 40, 36, 45, 37, 38, 39, 41]
-    with ModelServer([call("run_trial", setpoint=each) for each in setpoints]) as model:
-        result = run_with(model, "campaign.yaml", tmp_path)
-    assert (result["status"], result["decider"], result["steps"]) == ("completed", "model", 8)
-    assert result["best"]["parameters"] == {"setpoint": 45}
-    assert result["tokens"] == model.tokens
-
-
-def test_the_task_is_carried_out_by_the_model(tmp_path):
-    script = [
-        call("heat", heater="plate", to="50 degC"),
-        call("wait", duration="10 min"),
-        call("dose", pump="feed", volume="50 mL"),
-        call("dose", pump="feed", volume="1 mL"),
-        call("measure", channel="probe.temperature", duration="30 s"),
-        call("finish", summary="It recovered."),
-    ]
-    with ModelServer(script) as model:
-        result = run_with(model, "task.yaml", tmp_path)
-    assert (result["status"], result["decider"]) == ("completed", "model")
-    assert "limit of 5 mL" in model.decisions[3].text
-    assert "feed moved 1 mL" in model.decisions[4].text

@@ -8,11 +8,17 @@ import time
 from contextlib import contextmanager
 
 LABD = [sys.executable, "-m", "labd"]
+_UNWANTED = (
+    "LABD_",
+    "OPENAI_",
+    "LANG",
+    "PYTHONDONTWRITEBYTECODE",
+)  # the last would have each process compile labd anew
 
 
 def environment(**extra):
     """With no setting of the developer's own that could point at a real bench or a public server."""
-    inherited = {key: value for key, value in os.environ.items() if not key.startswith(("LABD_", "OPENAI_", "LANG"))}
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith(_UNWANTED)}
     return inherited | {"PYTHONUTF8": "1", "COLUMNS": "200"} | {key: str(value) for key, value in extra.items()}
 
 

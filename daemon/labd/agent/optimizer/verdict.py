@@ -60,7 +60,11 @@ def judge(space: Space, points: Sequence[Point], *, maximize: bool) -> Verdict:
         return Verdict(noise.deviation, True, f"{compared}, which beats the noise ({about}).")
     if noise.freedom < 3 and lead > 3 * error:
         return Verdict(noise.deviation, None, f"{compared}, but the noise ({about}) needs more replicates to be sure.")
-    return Verdict(noise.deviation, False, f"{compared}, which does not beat the noise ({about}).")
+    return Verdict(
+        noise.deviation,
+        False,
+        f"{compared}, which does not beat the noise ({about}): with these trials that takes {needed:.3g}.",
+    )
 
 
 def _from_replicates(residuals: Array, conditions: int) -> _Noise | None:
@@ -79,4 +83,4 @@ def _from_model(trials: Trials) -> _Noise | None:
     model = trials.model(trials.values, trials.measured)
     if model.log_odds_against_noise() < -np.log(FALSE_ALARMS):
         return _Noise(float(values.std(ddof=1)), len(values) - 1, "the whole scatter, as no trend shows yet")
-    return _Noise(model.noise, max(3, len(values) / 2 - parameters), "estimated by the model")
+    return _Noise(model.noise, max(3, len(values) / 2 - parameters), "estimated by the optimiser")

@@ -29,7 +29,7 @@ def test_without_replicates_the_model_estimates_the_noise():
     verdict = judge(SQUARE, measured(lambda x, y: 60 * x * (1 - y), 40), maximize=True)
     assert verdict.noise == pytest.approx(2, rel=0.4)
     assert verdict.beats_noise is True
-    assert "model" in verdict.text
+    assert "optimiser" in verdict.text
 
 
 @pytest.mark.parametrize(("conditions", "repeats"), [(8, 1), (20, 1), (4, 3)])

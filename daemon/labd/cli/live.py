@@ -14,7 +14,7 @@ from labd.service.status import BenchStatus
 from labd.store.rows import Event, Run
 
 REFRESH = 0.25  # s
-UNSHOWN = {"status", "released"}
+UNSHOWN = {"status", "released", "switched_on"}
 IN_THE_SUMMARY = {"submitted", "verdict", "run_ended"}  # which follows a run in the foreground
 STYLES = dict.fromkeys(("trip", "unconfirmed", "uncertain", "disk_failing"), "bold red") | dict.fromkeys(
     ("hold", "question", "refused", "link_lost", "low_stock", "disturbed", "fallback", "alarm"), "yellow"

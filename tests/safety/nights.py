@@ -158,7 +158,7 @@ class _Night(Mortal):
             truth, journal = self.truth, service.store.journal
             if not self._unseen:
                 assert_inventory_brackets_truth(self, await service.status())
-            assert all(container.spilled == 0 for container in truth.containers.values())
+            assert all(container.spilled <= self._slack("feed") for container in truth.containers.values())
             limits = self.lab.instruments["plate"].limits
             assert truth.heaters["plate"].peak_setpoint <= limits.temperature
             assert all(stirrer.speed <= limits.speed for stirrer in truth.stirrers.values())

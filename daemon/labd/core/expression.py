@@ -96,7 +96,7 @@ class Expression:
 def parse(text: object) -> Expression:
     """Read what a person or a model typed. A bare number is allowed here, and has no unit."""
     if isinstance(text, bool) or not isinstance(text, str | int | float):
-        raise InputError("expected a number with its unit, such as 5 mL")
+        raise InputError("expected a number with its unit, such as 5 mL or 60 degC")
     return _parse(str(text).strip())
 
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 import re
+import sys
 
 import pytest
 
@@ -224,3 +226,18 @@ def test_patterns_are_redacted_everywhere_and_the_model_can_still_choose_among_t
 def test_a_model_section_that_cannot_work_is_refused_with_a_remedy(settings, expected):
     with pytest.raises(FileError, match=expected):
         parse_lab(f"model: {{name: local{settings}}}")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, every file name is Unicode")
+def test_a_document_whose_name_is_not_utf_8_is_recalled(tmp_path):
+    (tmp_path / os.fsdecode(b"Pr\xe4parat.txt")).write_text("Rinse the flask twice.")
+    with with_model(tmp_path / "state", [call("recall", query="flask")], documents=str(tmp_path)) as bench:
+        assert bench.run(TASK).status == "completed"
+    assert '[Pr?parat.txt:1] "Rinse the flask twice."' in bench.model.decisions[1].text
+
+
+@pytest.mark.parametrize("folder", ["~no-such-user", "x" * 300], ids=["no home", "an OSError"])
+def test_a_folder_of_documents_that_cannot_be_reached_is_reported_and_ends_no_run(tmp_path, folder):
+    with with_model(tmp_path, [call("recall", query="flask")], documents=folder) as bench:
+        assert bench.run(TASK).status == "completed"
+    assert "`recall` has no documents" in bench.said("documents")[0]

@@ -6,8 +6,9 @@ import re
 import pytest
 
 from labd.agent.nodes import Agent
+from labd.config.lab import parse_lab
 from labd.store.store import Store
-from tests.agent.benches import CAMPAIGN, DOSE, FINISH, LAB, TASK, dosed, rows, with_model
+from tests.agent.benches import CAMPAIGN, DOSE, FINISH, LAB, TASK, dosed, rows, trial, with_model
 from tests.support.model import call
 from tests.support.mortal import Mortal
 from tests.support.simulated import Simulated
@@ -101,3 +102,17 @@ def test_an_approval_and_a_note_outlast_a_shutdown(tmp_path):
     assert dosed(bench) == pytest.approx(1, abs=0.02)
     assert (len(bench.model.requests), len(bench.said("question"))) == (2, 1)
     assert "Operator's notes:\n- Keep it below 50 °C." in bench.model.requests[1].text
+
+
+@pytest.mark.parametrize(("node", "step"), [("tools", 1), ("reflect", 2)])
+def test_a_campaign_goes_on_with_the_optimiser_if_the_model_is_taken_out_of_the_lab_file(
+    tmp_path, monkeypatch, node, step
+):
+    experiment = CAMPAIGN + "budget: {steps: 2}\nagent: {reflect_every: 1}"
+    with with_model(tmp_path, [[call("note", text="Begin low."), trial(200)]], kind=Mortal) as bench:
+        kill_once(monkeypatch, bench, node, step, after=False)
+        assert bench.run(experiment) is None
+    bench.lab = parse_lab(LAB)
+
+    assert bench.run(experiment).status == "completed"
+    assert [each.decider for each in rows(bench, "trials")] == ["model", "optimizer"]

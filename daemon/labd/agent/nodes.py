@@ -60,7 +60,8 @@ class Agent:
         return "decide", State(notebook=await self._model.plan(await self._begin_thinking(state["notebook"])))
 
     async def reflect(self, state: State) -> Next:
-        assert self._model
+        if not self._model:  # it was taken out of the lab file before a restart
+            return "decide", State()
         await self._execution.unheld()
         notebook = await self._model.reflect(await self._begin_thinking(state["notebook"]))
         return "plan" if notebook["replan"] else "decide", State(notebook=notebook)
@@ -137,6 +138,9 @@ class Agent:
             turn = Turn(notebook["step"] + 1, number, decision["decider"], notebook)
             if skip and call["name"] not in _AFTER_A_FAILURE:
                 outcomes.append(outcome("skipped", skip))
+                continue
+            if call["name"] not in self._tools:  # after a restart with another lab file
+                outcomes.append(outcome("skipped", "this run no longer has that tool"))
                 continue
             result = await self._tools[call["name"]].ainvoke(call["arguments"], {"configurable": {"turn": turn}})
             outcomes.append(result)

@@ -9,7 +9,7 @@ import sqlite3
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +17,7 @@ import numpy as np
 import structlog
 
 from labd.agent.model.errors import NoReply
+from labd.agent.model.protocol import storable
 from labd.agent.model.redaction import Redactor
 from labd.agent.updating import operator_notes
 from labd.agent.wording import clip, quoted, words
@@ -47,10 +48,10 @@ class Library:
         assert config
         self._embedding = bool(config.embeddings)
         self._vectors: dict[str, np.ndarray] = {}
-        beside = Path(execution.lab.document.file).parent
-        self._folder = beside / Path(config.documents).expanduser() if config.documents else None
-        if self._folder and not self._folder.is_dir():
-            execution.emit("documents", f"{self._folder} is not a folder, so `recall` has no documents")
+        self._folder = _folder(Path(execution.lab.document.file).parent, config.documents) if config.documents else None
+        if config.documents and not self._folder:
+            said = f"{config.documents} is not a folder that labd can reach, so `recall` has no documents"
+            execution.emit("documents", said)
 
     async def search(self, query: str) -> list[str]:
         """By words and, with an embedding model, by meaning too. A passage that both rank high comes first."""
@@ -119,19 +120,28 @@ def _by_words(passages: Sequence[Passage], query: str) -> list[int]:
         return [row[0] for row in index.execute(ranked, (match, CANDIDATES))]
 
 
+def _folder(beside: Path, name: str) -> Path | None:
+    with suppress(OSError, RuntimeError):  # a folder above it is closed to labd, or `~name` is nobody's home
+        if (folder := beside / Path(name).expanduser()).is_dir():
+            return folder
+    return None
+
+
 def _documents(folder: Path, redactor: Redactor) -> Iterator[Passage]:
     room = MOST_TEXT
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
-        if path.suffix.lower() in SUFFIXES and path.is_file() and not any(part[0] == "." for part in name.parts):
+        if path.suffix.lower() in SUFFIXES and not any(part[0] == "." for part in name.parts):
             try:
+                if not path.is_file():
+                    continue
                 with path.open(encoding="utf-8-sig", errors="replace") as file:
                     text = file.read(room)
             except OSError as error:
                 log.warning("a document cannot be read", file=str(path), error=error.strerror)
                 continue
             # Cut up with the stand-ins in place, since half of a match would no longer be redacted.
-            for source, part in _cut(name.as_posix(), redactor.hide(text)):
+            for source, part in _cut(storable(name.as_posix()), redactor.hide(text)):
                 yield Passage(source, redactor.incoming(part))
             if not (room := room - len(text)):
                 log.warning("the documents are too large; the rest are left out", file=str(path))

@@ -57,13 +57,15 @@ class Client:
                 reply = protocol.check(Reply(*self.redactor.incoming([calls, why])), tools)
             except NoReply as error:
                 await self._record(exchange, str(error))
-                await self._back_off(error, silent := silent + 1)
+                self._needs_example = False  # some servers refuse its order of roles, and would do so for ever
+                if error.passing or not asked.example:
+                    await self._back_off(error, silent := silent + 1)
             except InputError as error:
                 await self._record(exchange, problem := clip(str(error), 400))
                 if (invalid := invalid + 1) == attempts:
                     raise Unavailable(f"the model gave {invalid} invalid replies; the last: {problem}") from None
                 # Small models write prose until they have seen a call in the conversation.
-                self._needs_example |= not exchange.reply.get("calls", True)
+                self._needs_example |= not (as_json or exchange.reply.get("calls", True))
                 correction = _correction(exchange.reply, problem)
             else:
                 await self._record(exchange, "")
@@ -99,11 +101,10 @@ class Client:
         return min(room, self._config.max_tokens or USUAL_REPLY)
 
     def _count(self, exchange: Exchange, sent: int, received: int) -> None:
-        exchange.estimated = not sent
-        if not sent:
-            sent, received = _estimate(exchange.request), _estimate(exchange.reply)
-        elif self._execution.experiment.file.budget.tokens:
+        exchange.estimated = not (sent and received)
+        if sent and self._execution.experiment.file.budget.tokens:
             self._calibration = 1.1 * sent / _estimate(exchange.request)
+        sent, received = sent or _estimate(exchange.request), received or _estimate(exchange.reply)
         exchange.input_tokens, exchange.output_tokens = sent, received
         self.used += sent + received
 

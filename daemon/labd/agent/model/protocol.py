@@ -65,7 +65,7 @@ def _object(**properties: Any) -> dict[str, Any]:
 
 def unpack(reply: Mapping[str, Any], *, as_json: bool) -> Reply:
     """The calls in a reply, not yet checked. Raises InputError with a correction for the model."""
-    calls, content = reply["calls"], reply["content"]
+    calls, content = reply["calls"], reply["content"].rpartition("</think>")[2]
     if as_json and not calls:
         call = _loads(content, "the reply")
         call = call.get("call", call) if isinstance(call, dict) else None
@@ -83,7 +83,7 @@ def unpack(reply: Mapping[str, Any], *, as_json: bool) -> Reply:
         if not isinstance(arguments, dict):
             raise InputError(f"{name}: the arguments must be a JSON object")
         unpacked.append(Call(name=name, arguments=arguments))
-    return Reply(unpacked, content.rpartition("</think>")[2])
+    return Reply(unpacked, content)
 
 
 def check(reply: Reply, tools: Sequence[Tool]) -> Reply:

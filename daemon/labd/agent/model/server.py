@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import openai
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatResult
 from langchain_openai import ChatOpenAI
 from pydantic import SecretStr, ValidationError
 
@@ -22,6 +23,23 @@ from labd.core.secrets import scrub, secret
 from labd.core.text import span
 
 LONGEST_REPLY = 20_000  # characters that are kept of its prose, and of each call
+_CHECK = {401: "OPENAI_API_KEY", 403: "OPENAI_API_KEY", 404: "`base_url` and `name`"}  # by HTTP status
+
+
+class _Chat(ChatOpenAI):
+    """LangChain reads only OpenAI's own dialect. Other servers give arguments as an object, or an error with a 200."""
+
+    def _create_chat_result(self, response: Any, generation_info: dict[str, Any] | None = None) -> ChatResult:
+        answer = response.model_dump(warnings=False)
+        if answer.get("error"):
+            raise NoReply(f"the server reports an error: {_said(answer['error'])}")
+        for choice in answer["choices"]:
+            choice["message"]["role"] = "assistant"
+            for call in choice["message"].get("tool_calls") or ():
+                call["id"] = "unused"
+                if isinstance(arguments := call["function"].get("arguments"), dict):
+                    call["function"]["arguments"] = json.dumps(arguments)
+        return super()._create_chat_result(answer, generation_info)
 
 
 class Server:
@@ -57,7 +75,7 @@ async def connected(config: ModelConfig) -> AsyncIterator[Server]:
     remote = urlsplit(config.base_url).hostname not in ("localhost", "127.0.0.1", "::1")
     async with await asyncio.to_thread(openai.DefaultAsyncHttpxClient, trust_env=remote) as http:
         chat = await asyncio.to_thread(
-            ChatOpenAI,
+            _Chat,
             model=config.name,
             base_url=config.base_url,
             api_key=SecretStr(secret("OPENAI_API_KEY") or "none"),
@@ -82,10 +100,9 @@ def _failures(timeout: float) -> Iterator[None]:
         raise NoReply("the server cannot be reached") from None
     except openai.APIStatusError as error:
         status, after = error.status_code, error.response.headers.get("retry-after", "")
-        said = error.body.get("message", "") if isinstance(error.body, dict) else error.body or ""
-        hint = " (check OPENAI_API_KEY)" if status in (401, 403) else ""
+        hint = f" (check {_CHECK[status]})" if status in _CHECK else ""
         raise NoReply(
-            f"HTTP {status}{hint}: {clip(storable(scrub(str(said))), 200)}".removesuffix(": "),
+            f"HTTP {status}{hint}: {_said(error.body)}".removesuffix(": "),
             passing=status in (408, 409, 429) or status >= 500,
             retry_after=float(after) if after.isdecimal() else None,
         ) from None
@@ -94,6 +111,11 @@ def _failures(timeout: float) -> Iterator[None]:
     except (openai.OpenAIError, ValueError, TypeError, LookupError, AttributeError, RecursionError):
         # The libraries take the answer's shape on trust, so a proxy's web page fails anywhere inside them.
         raise NoReply("the answer is not in OpenAI's format; check `base_url`") from None
+
+
+def _said(error: object) -> str:
+    said = error.get("message", error) if isinstance(error, dict) else error
+    return clip(storable(scrub(str(said or ""))), 200)
 
 
 def _reply(message: AIMessage) -> dict[str, Any]:

@@ -2,6 +2,7 @@ import pytest
 
 from labd.agent.warm_start import earlier_trials
 from labd.core.errors import FileError
+from labd.experiment.loading import parse_experiment
 from labd.store.store import Store
 from tests.support.daemon import command, daemon_thread
 from tests.support.simulated import Simulated
@@ -146,3 +147,12 @@ def test_a_continued_run_does_not_need_the_file(tmp_path):
             daemon.post("questions/answer", question=daemon.question()["id"], values={"area": "44 %"})
         second = daemon.until("r1", "completed")["trials"][1]["parameters"]
     assert (second["heat"], second["base"]) == (pytest.approx(68, abs=8), "Et3N")
+
+
+@pytest.mark.parametrize("entry", ["key", "link.csv", '"a\\0.csv"'])
+def test_only_a_table_is_opened_since_an_error_quotes_it_to_whoever_submitted_the_run(bench, tmp_path, entry):
+    (tmp_path / "key").write_text("private\nwords\n")
+    (tmp_path / "link.csv").symlink_to(tmp_path / "key")
+    experiment = parse_experiment(f"{EXPERIMENT}\nwarm_start: [{entry}]", bench.lab, str(tmp_path / "e.yaml"))
+    with pytest.raises(FileError, match=r"nor a \.csv, \.tsv, \.txt or \.xlsx file"):
+        earlier_trials(experiment, None, simulated=True)

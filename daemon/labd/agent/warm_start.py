@@ -3,6 +3,7 @@
 They are read once, when the run is queued, and kept with it.
 """
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -24,6 +25,7 @@ from labd.store.store import Store
 
 MAX_TRIALS = 5000
 MAX_BYTES = 5_000_000
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 MAX_ERRORS = 10  # of one file's rows
 FAR = 10  # times a range's width: a value that much outside it has the wrong unit
 
@@ -107,6 +109,9 @@ def _of_run(experiment: Experiment, name: str, store: Store | None, simulated: b
 
 def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherTrial]:
     path = Path(experiment.path).parent / entry
+    # An error quotes the file to whoever submitted the run, and the daemon can read more than they can, such as keys.
+    if "\0" in str(path) or not os.path.realpath(path).lower().endswith(SUFFIXES):
+        raise InputError(f"{entry!r} is neither a run nor a {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} file")
     with suppress(OSError):  # the reader says why a file cannot be read
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than {MAX_BYTES / 1e6:g} MB; keep only the trials in it")

@@ -231,3 +231,13 @@ def test_test_alert_says_who_was_not_reached_and_shows_no_url(pager, tmp_path):
     assert [each["sent"] for each in results] == [True, False, False]
     assert all("503" in each["error"] for each in results[1:])
     assert TOKEN not in done.stdout + done.stderr
+
+
+def test_at_an_exit_a_contact_that_hangs_does_not_keep_the_news_from_the_next(pager, tmp_path, monkeypatch):
+    monkeypatch.setattr(dispatcher, "GATHER", 3600)
+    monkeypatch.setattr(dispatcher, "LAST_WORDS", 3)
+    pager.slow.add("me")
+    section = pager.section("me", "deputy").replace(TOKEN, f"{TOKEN}?rto=600")
+    with daemon_thread(LAB + section, tmp_path) as daemon:
+        daemon.call(lambda: daemon.service.stop("ada"))
+    assert "TRIPPED" in pager.wait("deputy", "ada")["title"]

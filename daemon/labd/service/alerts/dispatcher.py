@@ -106,10 +106,14 @@ class Dispatcher:
             await asyncio.sleep(GATHER / 4)
 
     async def _last_words(self) -> None:
+        """A contact that has taken its share of the time is still tried, but the next no longer waits behind it."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(LAST_WORDS):
+            async with asyncio.timeout(LAST_WORDS), asyncio.TaskGroup() as group:
                 for contact in range(len(self._contacts)):
-                    await self._send(contact, at_once=True)
+                    sending = group.create_task(self._send(contact, at_once=True))
+                    await asyncio.wait([sending], timeout=LAST_WORDS / len(self._contacts))
+                    if not sending.done():
+                        self._book.unreachable.add(contact)
 
     async def _send(self, contact: int, *, at_once: bool = False) -> bool:
         """Tell one contact all that is due. Returns whether there is nothing left to try again."""

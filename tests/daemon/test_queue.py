@@ -1,8 +1,10 @@
+import asyncio
 import threading
 from importlib import import_module
 
 import pytest
 
+from labd.service import conductor
 from tests.daemon.stations import DOSING, asked, deeds, dosed, gated, heating, pass_time, statuses, world
 from tests.support.command import eventually
 from tests.support.daemon import daemon_thread
@@ -144,3 +146,16 @@ def test_submit_can_wait_and_then_exits_as_run_does(daemon, tmp_path, then, stat
     assert (printed["run"], printed["status"], printed["seed"]) == ("r1", status, 7)
     assert daemon.get("runs/last")["best"] == printed["best"]
     assert [each["status"] for each in daemon.get("runs")] == [status]
+
+
+def test_a_waiting_run_that_is_aborted_twice_at_once_ends_once(daemon, monkeypatch):
+    monkeypatch.setattr(conductor, "_close_what_is_open", lambda *_: asyncio.sleep(0.2))  # a slow disk
+    daemon.submit(DOSING)
+    daemon.question()
+    waiting, queue = daemon.submit(DOSING), daemon.service.queue
+
+    async def twice(run):
+        await asyncio.gather(queue.abort(run, "ada"), queue.abort(run, "bob"))
+
+    daemon.call(lambda: twice(queue.runs[waiting]))
+    assert [each["kind"] for each in daemon.get(f"runs/{waiting}/events")].count("run_ended") == 1

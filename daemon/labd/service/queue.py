@@ -28,7 +28,7 @@ class Queue:
         self.runs = {run.id: run for run in bench.store.runs.all("bench = ? AND ended IS NULL", bench.name)}
         self.active: dict[str, asyncio.Task[None]] = {}
         self._admitted: dict[str, Experiment] = {}  # the runs that this process is to carry out
-        self._changed = asyncio.Event()
+        self._changed, self._ending = asyncio.Event(), asyncio.Lock()
 
     async def submit(self, experiment: Experiment, actor: str, seed: int = 0) -> Run:
         if len(self.runs) >= MAX_QUEUED:
@@ -229,11 +229,12 @@ class Queue:
             if run.id in self.active:
                 await self._suspend([self.active[run.id]])
             self._admitted.pop(run.id, None)
-            if not run.status.ended:  # it may have been ending already
-                await self._end(run, Ending(Status.ABORTED, reason))
+            await self._end(run, Ending(Status.ABORTED, reason))
 
     async def _end(self, run: Run, ending: Ending) -> None:
-        await self._thread.call(lambda: end_run(self._bench, run, ending))
+        async with self._ending:
+            if not run.status.ended:  # it may have been ending already, or been aborted twice
+                await self._thread.call(lambda: end_run(self._bench, run, ending))
         self._done(run)
 
     async def _suspend(self, tasks: list[asyncio.Task[None]]) -> None:

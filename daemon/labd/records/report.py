@@ -29,7 +29,7 @@ def generator(kind: str, run: Run) -> str:
 
 
 def report(store: Store, run: Run) -> bytes:
-    from labd.records.account import Account  # the sign does without the observer, and so without scipy
+    from labd.records.account import Account  # the sign does without the observer, and so without numpy
 
     return _document("report", run, account=Account(store, run))
 

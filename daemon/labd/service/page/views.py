@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from labd.config.lab import Lab
+from labd.records.account import Account
 from labd.records.rendering import render
 from labd.records.setting import foremost
 from labd.service.status import BenchStatus
@@ -33,8 +34,6 @@ def bench_view(status: BenchStatus, lab: Lab) -> bytes:
 
 
 def run_view(store: Store, bench: str, choice: Choice) -> bytes:
-    from labd.records.account import Account  # it loads scipy, for which a daemon's start should not wait
-
     runs = store.runs.all(order="number DESC", limit=EARLIER)
     run = store.run(choice.run) if choice.run else foremost(store, bench)
     account = run and Account(store, run, LATEST)

@@ -7,6 +7,7 @@ import shutil
 from collections import Counter, deque
 from dataclasses import dataclass
 
+from labd.bench.virtual import Pace
 from labd.core.quantity import convert
 from labd_simulators.scenario import Fault
 from tests.safety.judging import COUNT, assert_inventory_brackets_truth, settle_truthfully
@@ -21,7 +22,7 @@ LIVES = 7
 
 @dataclass
 class Account:
-    digest: str  # of every byte sent and every event, with their times
+    digest: str  # of every byte sent, the night's length and the volume dosed
     hours: float
     counts: Counter  # of events by kind, and of kills
 
@@ -111,6 +112,8 @@ class _Night(Mortal):
         when = int(rng.expovariate(1 / rng.choice((5, 40) if while_pumping else (20, 300, 2000)))) + 1
 
         def dies(count, moment):
+            if moment[0] == "written":  # how writes are grouped depends on the threads, and the sweep covers them
+                return False
             if seen or not while_pumping or any(pump.running for pump in world.pumps.values()):
                 seen.append(count)
             return len(seen) >= when
@@ -118,6 +121,17 @@ class _Night(Mortal):
         return dies
 
     async def _work(self, service, experiment, *, abort):
+        labd, pace = service.bench, service.thread.pace
+
+        def stuck():
+            """Or time would race on for as long as this thread takes to notice, and no night would replay."""
+            held = {run.id for run in list(service.queue.runs.values()) if run.status == "held"}
+            sessions = [each for each in labd.sessions.values() if each.run in held and each.needs_person]
+            if labd.closing:  # until the shutdown has reached whatever waits in the hold
+                return any(not block._task.cancelling() for each in sessions for block in each._blocks)
+            return any(each.left is None and not each.over for each in sessions)
+
+        service.thread.pace = lambda calling: Pace.STILL if stuck() else pace(calling)
         if service.bench.trip and not service.queue.runs:  # before the run had been accepted
             await service.clear("tester")
         run = await service.queue.continue_or_submit(self.experiment(experiment), "tester", self.seed)
@@ -175,6 +189,5 @@ class _Night(Mortal):
         return work
 
     def _digest(self):
-        wires = [life.moments for life in self.lives]
-        events = [(round(event.at, 4), event.kind) for event in self.events if event.kind != "status"]
-        return hashlib.sha256(repr((wires, events, self.truth.pumps["feed"].moved)).encode()).hexdigest()[:16]
+        wires = [[each for each in life.moments if each[0] == "sent"] for life in self.lives]
+        return hashlib.sha256(repr((wires, self.bench.now(), self.truth.pumps["feed"].moved)).encode()).hexdigest()[:16]

@@ -1,6 +1,7 @@
 """An event loop whose clock is a counter, so that a night on the simulated bench takes seconds."""
 
 import asyncio
+import itertools
 import selectors
 import time
 from collections.abc import Callable
@@ -17,16 +18,32 @@ class Pace(Enum):
     STILL = "still"  # wait for another thread
 
 
+class _Due(float):
+    """A timer's time. Of two that are equal the first to be set goes first, which asyncio's heap does not promise."""
+
+    __slots__ = ("turn",)
+    turn: int
+
+    def __lt__(self, other: Any) -> bool:
+        return self.turn < other.turn if self == other and isinstance(other, _Due) else float.__lt__(self, other)
+
+
 class VirtualLoop(asyncio.SelectorEventLoop):
     """`pace` is asked whenever all of an instant's callbacks have run."""
 
     def __init__(self, pace: Callable[[], Pace] = lambda: Pace.FAST) -> None:
         self.pace = pace
         self.now = 0.0
+        self._turns = itertools.count()
         super().__init__(_Selector(self))
 
     def time(self) -> float:
         return self.now
+
+    def call_at(self, when: float, *arguments: Any, **options: Any) -> asyncio.TimerHandle:  # type: ignore[override]
+        due = _Due(when)
+        due.turn = next(self._turns)
+        return super().call_at(due, *arguments, **options)
 
     def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
         """Run inline, so that a disk write takes no virtual time."""

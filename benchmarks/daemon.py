@@ -131,7 +131,7 @@ def stops(count: int) -> dict[str, Any]:
                 eventually(lambda: len(simulation.world.running) == len(PUMPS))
             elif experiment["agent"]["decider"] == "model":
                 eventually(lambda: len(model.requests) > asked)
-            time.sleep(chance.uniform(0, 1 if status == "acting" else 0.5))
+            time.sleep(chance.uniform(0, 1 if status == "acting" else 0.1))  # on an idle machine a fit is soon over
             loaded = client.get("status")["runs"][0]["status"] == status
             time.sleep(chance.uniform(0, 0.02))  # the daemon must not be fresh from answering
             heard.clear()
@@ -148,6 +148,8 @@ def stops(count: int) -> dict[str, Any]:
             for _ in range(3 * count):
                 if len(timed) < count and (took := one(experiment, status)):
                     timed.append(took)
+            if not timed:
+                raise SystemExit(f"every stop came after {load} had ended; give --stops a larger number")
             baths, last = [each.pop("bath") for each in timed], sorted(max(each.values()) for each in timed)
             found[load] = {
                 "stops": len(timed),

@@ -18,23 +18,11 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from labd.actions import tools
 from labd.agent.model.instructions import instructions
 from labd.experiment.experiment import Experiment
+from tests.support.lab import small_lab
 from tests.support.simulated import Simulated
 
 MODEL = "\nmodel: {name: scripted, base_url: 'http://127.0.0.1:9/v1'} # never reached: the model is in this process\n"
-LAB = """
-containers:
-  flask: {capacity: 200 mL, volume: 50 mL}
-  syringe: {capacity: 10 mL, volume: 10 mL}
-instruments:
-  plate: {driver: ika, port: "socket://127.0.0.1:4001", vessel: flask, sensor: probe.temperature, limits: {temperature: 150 degC}}
-  feed: {driver: new-era, port: "socket://127.0.0.1:4002", diameter: 14.43 mm, source: syringe, into: flask, limits: {dose: 5 mL, rate: 8 mL/min, per_hour: 8 mL}}
-  probe:
-    driver: modbus-sensor
-    port: tcp://127.0.0.1:4003
-    channels: {temperature: {register: 0, type: int16, scale: 0.1, unit: degC}}
-interlocks:
-  too_hot: {when: probe.temperature > 120 degC, then: trip}
-"""  # noqa: E501
+LAB = small_lab("interlocks: {too_hot: {when: probe.temperature > 120 degC, then: trip}}")
 TASK = """
 objective: Hold the flask near 45 °C while feeding from the syringe, and report how the temperature responds.
 tools: [heat, heat_off, stir, dose, wait, measure]

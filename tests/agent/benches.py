@@ -4,33 +4,11 @@ from contextlib import contextmanager
 
 from labd.store.steps import exchanges
 from labd.store.store import Store
+from tests.support.lab import small_lab
 from tests.support.model import ModelServer, call
 from tests.support.simulated import Simulated
 
-LAB = """
-poll: 2 s
-containers:
-  flask: {capacity: 200 mL, volume: 50 mL}
-  syringe: {capacity: 10 mL, volume: 10 mL}
-instruments:
-  plate:
-    driver: ika
-    port: socket://127.0.0.1:1
-    vessel: flask
-    sensor: probe.temperature
-    limits: {temperature: 150 degC}
-  feed:
-    driver: new-era
-    port: socket://127.0.0.1:2
-    diameter: 14.43 mm
-    source: syringe
-    into: flask
-    limits: {dose: 5 mL, rate: 8 mL/min, per_hour: 8 mL}
-  probe:
-    driver: modbus-sensor
-    port: tcp://127.0.0.1:3
-    channels: {temperature: {register: 0, type: int16, scale: 0.1, unit: degC, invalid: [0x8000]}}
-"""
+LAB = small_lab("poll: 2 s")
 TASK = "objective: Warm the flask and feed it.\n"
 # The score peaks at 640 rpm, and a trial from 900 rpm fails.
 CAMPAIGN = """

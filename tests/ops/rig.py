@@ -6,37 +6,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from labd_simulators.faults import Fault
 from tests.support.command import eventually
+from tests.support.lab import small_lab
 
 TOKEN = "s3cr3tT0ken99"
-LAB = """
+LAB = small_lab("""
 name: hood-3
-containers:
-  flask: {capacity: 200 mL, volume: 50 mL}
-  syringe: {capacity: 10 mL, volume: 5 mL}
-instruments:
-  plate:
-    driver: ika
-    port: socket://127.0.0.1:4001
-    vessel: flask
-    sensor: probe.temperature
-    watchdog: 20 s
-    limits: {temperature: 150 degC}
-  feed:
-    driver: new-era
-    port: socket://127.0.0.1:4002
-    diameter: 14.43 mm
-    source: syringe
-    into: flask
-    limits: {dose: 5 mL, rate: 8 mL/min, per_hour: 8 mL}
-  probe:
-    driver: modbus-sensor
-    port: tcp://127.0.0.1:4003
-    address: 1
-    channels:
-      temperature: {register: 0, type: int16, scale: 0.1, unit: degC, invalid: [0x8000]}
+containers: {syringe: {volume: 5 mL}}
+instruments: {plate: {watchdog: 20 s}}
 interlocks:
   too_hot: {when: probe.temperature > 90 degC, then: trip}
-"""
+""")
 HEAT = "heat: {heater: plate, to: 60 degC}"
 ASK = "ask: {message: Is it clear, timeout: 2 h}"
 

@@ -1,38 +1,17 @@
 """A small lab and experiments whose text tries to be markup and formulas."""
 
+from tests.support.lab import small_lab
+
 MARKUP = """<img src=x onerror=alert(1)><script>alert(2)</script>"'{{7*7}}"""
 FORMULA = '=HYPERLINK("x")'
 
-LAB = """\
+LAB = small_lab("""
 name: hood <b>3</b>
 poll: 5 s
-containers:
-  flask: {capacity: 200 mL, volume: 50 mL}
-  syringe: {capacity: 10 mL, volume: 10 mL}
-instruments:
-  plate:
-    driver: ika
-    port: socket://127.0.0.1:4001
-    vessel: flask
-    sensor: probe.temperature
-    watchdog: 60 s
-    limits: {temperature: 150 degC}
-  feed:
-    driver: new-era
-    port: socket://127.0.0.1:4002
-    diameter: 14.43 mm
-    source: syringe
-    into: flask
-    limits: {dose: 5 mL, rate: 8 mL/min, per_hour: 8 mL}
-  probe:
-    driver: modbus-sensor
-    port: tcp://127.0.0.1:4003
-    address: 1
-    channels:
-      temperature: {register: 0, type: int16, scale: 0.1, unit: degC, invalid: [0x8000]}
+instruments: {plate: {watchdog: 60 s}}
 interlocks:
   too_hot: {when: probe.temperature > 120 degC, then: trip}
-"""
+""")
 
 CAMPAIGN = f"""\
 name: |-

@@ -5,6 +5,8 @@ import json
 
 from ruamel.yaml import YAML
 
+from tests.support.lab import merged
+
 HEATERS = {
     "ika": {"driver": "ika", "watchdog": "20 s"},
     "julabo": {"driver": "julabo"},
@@ -39,14 +41,6 @@ def lab(more="", *, heater="ika", pump="new-era", faults=()):
         "simulation": {"faults": list(faults)},
     }
     return json.dumps(merged(data, more if isinstance(more, dict) else YAML(typ="safe").load(more) or {}))
-
-
-def merged(base, more):
-    both = {
-        key: merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
-        for key, value in more.items()
-    }
-    return {key: value for key, value in (base | both).items() if value is not None}
 
 
 def fault(kind, instrument, at=0, duration=None, **more):

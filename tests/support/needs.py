@@ -1,4 +1,4 @@
-"""What a test needs from outside the project."""
+"""What a test needs from outside the project. Without it the test is skipped, except in CI, where it fails."""
 
 import os
 import shutil
@@ -9,17 +9,15 @@ import pytest
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 
 
+def lacking(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def need(program):
-    """The program's path. Without it the test is skipped, except in CI, which has to install it."""
-    path = shutil.which(program)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
-    return path
+    """The program's path."""
+    return shutil.which(program) or lacking(f"{program} is not installed")
 
 
 def shared(name):
     """A path in the folder of reference data beside the checkout, which is not part of the project."""
-    path = SHARED / name
-    if not path.exists():
-        pytest.skip(f"../shared/{name} is absent")
-    return path
+    return SHARED / name if (SHARED / name).exists() else lacking(f"../shared/{name} is absent")

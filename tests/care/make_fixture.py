@@ -1,11 +1,13 @@
-"""Makes this release's state folder, which every later release has to open: `python -m tests.care.make_fixture`.
+"""Makes the state folders of a new release, which every later release has to open: `python -m tests.care.make_fixture`.
 
-Run it once for each release, before that is published. The folders of published releases are never made again.
+Run it once, just before the release, and add the hashes that it prints to `frozen.sha256`. It never replaces a folder.
 """
 
 import asyncio
+import hashlib
 import json
 import tempfile
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from labd.store.copying import back_up
 from tests.care.records import result
 from tests.ops.rig import LAB
 from tests.support.model import ModelServer, call
+from tests.support.mortal import Mortal
 from tests.support.simulated import Simulated
 
 RELEASES = Path(__file__).parent / "releases"
@@ -41,6 +44,26 @@ procedure:
   - wait: {duration: 20 s}
   - dose: {pump: feed, volume: 0.25 mL}
 """
+MID_DOSE = """name: mid-dose
+procedure:
+  - heat: {heater: plate, to: 40 degC}
+  - dose: {pump: feed, volume: 0.5 mL}
+  - dose: {pump: feed, volume: 2 mL, rate: 1 mL/min}
+  - measure: {channel: probe.temperature, duration: 5 s, name: warmth}
+"""
+MID_CAMPAIGN = """name: mid-campaign
+objective: Find the speed that warms the flask most.
+parameters: {speed: {min: 100 rpm, max: 500 rpm}}
+procedure:
+  - stir: {stirrer: plate, speed: $speed}
+  - dose: {pump: feed, volume: 0.25 mL}
+  - wait: {duration: 60 s}
+  - measure: {channel: probe.temperature, duration: 10 s, name: warmth}
+goal: {maximize: warmth}
+budget: {steps: 5}
+"""
+LEARNING = "The stir bar rattles below 150 rpm."
+DECISIONS = [call("run_trial", speed=120), call("note", text=LEARNING), call("run_trial", speed=300)]
 
 
 def bench_on(lab, folder):
@@ -63,18 +86,49 @@ async def cut_off(bench):
         await reached.wait()
 
 
-def make(out):
-    with tempfile.TemporaryDirectory() as scratch, ModelServer(SCRIPT) as model:
-        bench = bench_on(LAB + model.section(), Path(scratch))
+def finished_and_shut_down(scratch):
+    with ModelServer(SCRIPT) as model:
+        bench = bench_on(LAB + model.section(), scratch)
         runs = [bench.run(CAMPAIGN + "agent: {decider: optimizer}\n"), bench.run(TASK)]
         assert [run.status for run in runs] == ["completed"] * 2
         asyncio.run(cut_off(bench))
-        out.mkdir(parents=True, exist_ok=True)
-        (out / "labd.db").unlink(missing_ok=True)
-        back_up(bench.folder, out / "labd.db")
-        shown = [result("show", run, state=bench.folder) for run in ("r1", "r2", "r3")]
+    return bench.folder, None
+
+
+def killed(experiment, script, seconds, scratch):
+    """labd is killed after so many seconds. Also gives all that it had sent, from which the world can be rebuilt."""
+    with ModelServer(script) as model:
+        bench, sent = Mortal(LAB + model.section(), scratch), []
+        bench.bench.name = BENCH
+
+        def dies(count, moment):
+            what, port, data = moment
+            if what == "sent":
+                sent.append([bench.bench.now(), port, data.hex()])
+            return what == "written" and bench.bench.now() >= seconds
+
+        assert bench.run(experiment, dies=dies) is None
+    return bench.folder, {"epoch": bench.bench.epoch, "killed": bench.bench.now(), "sent": sent}
+
+
+def make(out, scenario):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, wire = scenario(Path(scratch))
+        out.mkdir()
+        back_up(folder, out / "labd.db")
+        shown = [result("show", each["run"], state=folder) for each in result("runs", state=folder)]
     (out / "shown.json").write_text(json.dumps(shown, indent=1) + "\n")
+    if wire:
+        (out / "wire.json").write_text(json.dumps(wire) + "\n")
+    for file in sorted(out.iterdir()):
+        print(f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.relative_to(RELEASES.parents[2])}")
 
 
 if __name__ == "__main__":
-    make(RELEASES / version("labd"))
+    for suffix, scenario in {
+        "": finished_and_shut_down,
+        "-mid-dose": partial(killed, MID_DOSE, [], 50),
+        "-mid-campaign": partial(killed, MID_CAMPAIGN, DECISIONS, 100),
+    }.items():
+        if not (out := RELEASES / f"{version('labd')}{suffix}").exists():
+            make(out, scenario)

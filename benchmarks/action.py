@@ -18,7 +18,7 @@ from contextlib import closing
 from pathlib import Path
 
 from labd.bench.bench import Bench
-from labd.bench.thread import BenchThread
+from labd.bench.runtime.thread import BenchThread
 from labd.config.lab import parse_lab
 from labd.experiment.loading import parse_experiment
 from labd.service.service import Service

@@ -16,7 +16,7 @@ from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from labd.actions import tools
-from labd.agent.model.instructions import instructions
+from labd.agent.prompt.instructions import instructions
 from labd.experiment.experiment import Experiment
 from tests.support.lab import small_lab
 from tests.support.simulated import Simulated

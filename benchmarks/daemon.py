@@ -25,7 +25,7 @@ from typing import Any
 import psutil
 
 from labd.config.lab import parse_lab
-from labd.service.client import Client
+from labd.service.control.client import Client
 from labd.service.simulation import served
 from tests.support.command import LABD, environment, eventually
 from tests.support.daemon import daemon_process, in_thread
@@ -53,7 +53,7 @@ CAMPAIGN = {
 LOADS = {  # what the daemon is doing: the experiment, and the run's status meanwhile
     "six doses": ({"setup": HEAT, "procedure": [{"together": {"background": DOSES}}]}, "acting"),
     "a model call": (CAMPAIGN | {"agent": {"decider": "model"}}, "thinking"),
-    "an optimiser fit": (CAMPAIGN | {"agent": {"decider": "optimizer"}, "warm_start": ["earlier.csv"]}, "thinking"),
+    "an optimizer fit": (CAMPAIGN | {"agent": {"decider": "optimizer"}, "warm_start": ["earlier.csv"]}, "thinking"),
 }
 
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.demo [--seeds 20] [--json]
 
-The optimiser runs the shipped files on the simulated bench, through the drivers. Random search needs thousands of
+The optimizer runs the shipped files on the simulated bench, through the drivers. Random search needs thousands of
 trials for a steady figure, so it gets the same world's kinetics at an exactly held temperature, without the bench.
 How far that is from what the bench measured is printed too.
 """
@@ -69,7 +69,7 @@ def main() -> None:
         print(json.dumps(result))
     else:
         print(f"trials by seed: {' '.join(str(each) if math.isfinite(each) else '-' for each in counts)}")
-        print(f"optimiser: {succeeded} of {options.seeds} succeed (target 90 %), median {result['optimizer']:g} trials")
+        print(f"optimizer: {succeeded} of {options.seeds} succeed (target 90 %), median {result['optimizer']:g} trials")
         print(f"random search: {result['random_succeeds']:.0%} succeed, median {result['random']} trials")
         print(f"on target: {share:.1%} of the space; mean error of the stand-in: {result['stand_in_error']:.1f} points")
     raise SystemExit(succeeded < MUST_SUCCEED * options.seeds)

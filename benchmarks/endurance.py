@@ -19,7 +19,7 @@ import psutil
 from labd.config.lab import parse_lab
 from labd.experiment.loading import parse_experiment
 from labd.service import logs
-from labd.service.contact import read_contact, read_token
+from labd.service.control.contact import read_contact, read_token
 from labd.service.hosting import hosted
 from labd.service.simulation import SimulatedBench
 from labd_simulators import Fault

@@ -1,4 +1,4 @@
-"""Counts the optimiser's trials on made-up reactions, and times one suggestion.
+"""Counts the optimizer's trials on made-up reactions, and times one suggestion.
 
     python -m benchmarks.landscapes [--seeds 50] [--json]
 
@@ -14,7 +14,7 @@ import time
 
 import numpy as np
 
-from labd.agent.optimizer import Categorical, Continuous, Integer, Point, suggest
+from labd.optimizer import Categorical, Continuous, Integer, Point, suggest
 from tests.optimizer.landscapes import FAMILIES
 
 FIRST_SEED = 5000  # lower ones had a part in choosing the defaults

@@ -1,4 +1,4 @@
-"""Counts the trials that labd's optimiser, Optuna's TPE and random search need on measured reaction data.
+"""Counts the trials that labd's optimizer, Optuna's TPE and random search need on measured reaction data.
 
     python benchmarks/optimizer.py --data DIR --seeds 50 [--json]
 
@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from labd.agent.optimizer import Categorical, Continuous, Dimension, Integer, Point, Value, suggest
+from labd.optimizer import Categorical, Continuous, Dimension, Integer, Point, Value, suggest
 
 BUDGET = 100
 TOLERANCE = 0.05

@@ -12,10 +12,10 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo
 
+from labd_drivers.case_insensitive import CaseInsensitive
 from labd_drivers.errors import BadRequest
 from labd_drivers.line import Line, SerialSettings
 from labd_drivers.quantities import DUST, require
-from labd_drivers.words import AnyCase
 
 
 def in_unit(unit: str) -> BeforeValidator:
@@ -35,7 +35,7 @@ Timeout = Annotated[float, Field(gt=0, le=60), in_unit("s")]
 """How long to wait for a reply."""
 
 
-class Settings(AnyCase):
+class Settings(CaseInsensitive):
     """A driver's own keys in the lab file."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -44,7 +44,7 @@ class Settings(AnyCase):
 @dataclass(frozen=True)
 class Channel:
     unit: str
-    measured: bool = True  # False for a set-point or a switch position, which may rightly stay the same for ever
+    measured: bool = True  # False for a setpoint or a switch position, which may rightly stay the same for ever
 
 
 @dataclass(frozen=True)
@@ -117,11 +117,11 @@ class Heater(Driver[S]):
 
     @abstractmethod
     async def heat(self, celsius: float) -> None:
-        """Set cold fallbacks, arm the watchdog, start, and confirm the set-point by reading it back."""
+        """Set cold fallbacks, arm the watchdog, start, and confirm the setpoint by reading it back."""
 
     @abstractmethod
     async def adjust(self, celsius: float) -> None:
-        """Move the set-point of a heater that is on, and confirm it. Fit to be called every few seconds for days."""
+        """Move the setpoint of a heater that is on, and confirm it. Fit to be called every few seconds for days."""
 
     @abstractmethod
     async def heat_off(self) -> None:
@@ -136,7 +136,7 @@ class Stirrer(Driver[S]):
 
     @abstractmethod
     async def stir(self, rpm: float) -> None:
-        """Stir at this speed, or stop at 0, and confirm the set-point by reading it back."""
+        """Stir at this speed, or stop at 0, and confirm the setpoint by reading it back."""
 
 
 class Compensated(Driver[S]):

@@ -15,8 +15,8 @@ from typing import Self, TypeVar
 from labd_drivers.errors import DriverError, LinkError, NoReply, PortError
 from labd_drivers.exchange import MAX_BUFFER, Crossed, Dialect, Doubts, Exchange, GaveWay, ending, spell
 from labd_drivers.network import SCHEMES, SocketTransport
+from labd_drivers.priority_lock import EARLY, PriorityLock
 from labd_drivers.transport import SerialSettings, SerialTransport, Transport
-from labd_drivers.turns import EARLY, Turns
 
 __all__ = ["Dialect", "Guard", "Line", "SerialSettings", "Transport", "ending", "urgent"]
 
@@ -56,7 +56,7 @@ class Line:
         self._transport = transport or (
             SocketTransport(port) if port.startswith(SCHEMES) else SerialTransport(port, self.serial)
         )
-        self._turns = Turns()
+        self._lock = PriorityLock()
         self._exchange: Exchange | None = None
         self._doubts = Doubts()
         self._buffer = b""
@@ -94,7 +94,7 @@ class Line:
         attempts = failures = 0
         while True:
             loop = asyncio.get_running_loop()
-            if not (self._is_open and self._turns.take_if_free(loop.time())):
+            if not (self._is_open and self._lock.take_if_free(loop.time())):
                 await self._wait_for_turn(stopping)
             self._check(guard)
             linger = self._doubts.linger(dialect, loop.time(), torn=self._discard_strays(dialect))
@@ -122,11 +122,11 @@ class Line:
             self._write(request)
         finally:
             self.rest(gap + self.serial.time_for(len(request)))
-            self._turns.release()
+            self._lock.release()
 
     def rest(self, seconds: float) -> None:
         """Send nothing for this long, and take whatever comes meanwhile for nobody's answer."""
-        self._turns.rest_until(asyncio.get_running_loop().time() + seconds)
+        self._lock.rest_until(asyncio.get_running_loop().time() + seconds)
 
     def watch(self, pattern: bytes, callback: Callable[[re.Match[bytes]], None]) -> None:
         """Report each match in what is received, whether it was asked for, came late or came unasked."""
@@ -145,19 +145,19 @@ class Line:
         loop = asyncio.get_running_loop()
         if not self._is_open:
             await self._open_now(rank)
-        if not self._turns.take_if_free(loop.time()):
+        if not self._lock.take_if_free(loop.time()):
             if rank == STOP:
                 loop.call_soon(self._make_way)
-            await self._turns.take(rank)
+            await self._lock.take(rank)
         if not self._is_open:  # lost during the wait
             try:
                 await self._open_now(rank)
             except BaseException:
-                self._turns.release()
+                self._lock.release()
                 raise
 
     def _make_way(self) -> None:
-        if not self._turns.is_awaited(STOP):
+        if not self._lock.is_awaited(STOP):
             return
         loop, exchange = asyncio.get_running_loop(), self._exchange
         left = exchange.sent + PATIENCE - loop.time() if exchange else PATIENCE
@@ -171,7 +171,7 @@ class Line:
             try:
                 guard()
             except BaseException:
-                self._turns.release()
+                self._lock.release()
                 raise
 
     # Bytes
@@ -213,8 +213,8 @@ class Line:
         elif exchange.linger:
             self._doubts.answered(dialect)
         if dialect.gap:
-            self._turns.rest_until(now + dialect.gap)
-        self._turns.release()
+            self._lock.rest_until(now + dialect.gap)
+        self._lock.release()
         if isinstance(error, GaveWay):
             return
         if isinstance(error, NoReply):

@@ -13,15 +13,15 @@ from typing import Any, Literal, Protocol
 import serial
 from pydantic import ConfigDict, Field
 
+from labd_drivers.case_insensitive import CaseInsensitive
 from labd_drivers.errors import PortError
 from labd_drivers.ports import find_usb
-from labd_drivers.words import AnyCase
 
 OPEN_TIMEOUT = 4.0
 IO_TIMEOUT = 0.5  # s for which a write may be stuck, and between a reader's looks at whether to end
 
 
-class SerialSettings(AnyCase):
+class SerialSettings(CaseInsensitive):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     baud: int = Field(default=9600, gt=0)

@@ -1,11 +1,11 @@
-"""Recipes, optimiser campaigns, late results, approvals and budgets: how each run goes and how it ends."""
+"""Recipes, optimizer campaigns, late results, approvals and budgets: how each run goes and how it ends."""
 
 import subprocess
 import sys
 
 import pytest
 
-from labd.agent import optimizer
+from labd import optimizer
 from tests.agent.benches import CAMPAIGN, DOSE, HEAT, LAB, TASK, dosed, rows, stir, trial, with_model
 from tests.support.model import Reply, call
 from tests.support.simulated import Simulated
@@ -20,7 +20,7 @@ def with_operator(*scripts):
 
 @pytest.fixture
 def suggestions(monkeypatch):
-    """The points that the optimiser was given, for each of its suggestions."""
+    """The points that the optimizer was given, for each of its suggestions."""
     given, suggest = [], optimizer.suggest
     monkeypatch.setattr(
         optimizer, "suggest", lambda space, points, **rest: given.append(points) or suggest(space, points, **rest)
@@ -28,7 +28,7 @@ def suggestions(monkeypatch):
     return given
 
 
-def test_fixed_trials_come_first_and_the_optimiser_reaches_the_target(tmp_path):
+def test_fixed_trials_come_first_and_the_optimizer_reaches_the_target(tmp_path):
     bench = Simulated(LAB, tmp_path)
     run = bench.run(CAMPAIGN.replace("score}\n", "score, target: 97}\n") + "trials: [{speed: [100 rpm, 950 rpm]}]")
 
@@ -140,7 +140,7 @@ def test_an_approval_covers_those_arguments_once_and_silence_means_no(tmp_path):
     assert "waiting_approval" in [event.data["status"] for event in bench.events if event.kind == "status"]
 
 
-def test_only_trials_that_meet_the_condition_need_approval_and_the_optimiser_learns_of_a_no(tmp_path, suggestions):
+def test_only_trials_that_meet_the_condition_need_approval_and_the_optimizer_learns_of_a_no(tmp_path, suggestions):
     bench = Simulated(LAB, tmp_path)
     approval = "approval: {when: $speed > 500 rpm, timeout: 10 s}\ntrials: [{speed: [200 rpm, 700 rpm]}]\n"
     bench.run(CAMPAIGN + approval + "budget: {steps: 3}")

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from labd.agent import learnings
-from labd.agent.updating import NOTES, kept_notes
+from labd.agent.memory import learnings
+from labd.agent.memory.updating import NOTES, kept_notes
 
 
 def after(*texts):

@@ -105,7 +105,7 @@ def test_a_server_that_hangs_is_given_up(tmp_path):
     assert run.status == "held"
 
 
-def test_a_campaign_goes_on_with_the_optimiser_and_comes_back_to_the_model(tmp_path):
+def test_a_campaign_goes_on_with_the_optimizer_and_comes_back_to_the_model(tmp_path):
     script = [trial(200), *[Fault(500)] * 3, Fault(401), "no", "no", "no", trial(300)]
     with with_model(tmp_path, script, retries=2) as bench:
         run = bench.run(CAMPAIGN + "budget: {steps: 5}")

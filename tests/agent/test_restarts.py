@@ -105,7 +105,7 @@ def test_an_approval_and_a_note_outlast_a_shutdown(tmp_path):
 
 
 @pytest.mark.parametrize(("node", "step"), [("tools", 1), ("reflect", 2)])
-def test_a_campaign_goes_on_with_the_optimiser_if_the_model_is_taken_out_of_the_lab_file(
+def test_a_campaign_goes_on_with_the_optimizer_if_the_model_is_taken_out_of_the_lab_file(
     tmp_path, monkeypatch, node, step
 ):
     experiment = CAMPAIGN + "budget: {steps: 2}\nagent: {reflect_every: 1}"

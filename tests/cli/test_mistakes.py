@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from labd.config.lab import load_lab
-from labd.service.contact import CONTACT
+from labd.service.control.contact import CONTACT
 from labd.service.service import bench_name
 from labd.store.store import Store
 from tests.support.command import labd

@@ -27,7 +27,7 @@ procedure:
 """
 HOLDER = """
 import pathlib, sys
-from labd.service.folder import locked
+from labd.store.folder import locked
 with locked(pathlib.Path(sys.argv[1])):
     print(flush=True)
     input()
@@ -199,7 +199,7 @@ def test_what_cannot_be_reached_or_read_is_reported_and_the_rest_is_stopped(benc
 
 
 def test_a_daemon_that_waits_for_a_silent_instrument_is_not_taken_for_hung(bench, monkeypatch):
-    monkeypatch.setattr("labd.service.emergency.CONFIRMING", 0)
+    monkeypatch.setattr("labd.service.control.emergency.CONFIRMING", 0)
     monkeypatch.setattr("labd.bench.safe.PATIENCE", 2.5)
     bench.unplug("other")
     with bench.serving() as daemon:

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from labd.bench.virtual import VirtualLoop
+from labd.bench.runtime.virtual import VirtualLoop
 from labd_drivers import Line, driver_class
 from labd_drivers.trace import Replay
 from labd_simulators import ContainerSpec, Fault, InstrumentSpec, Scenario, Simulation

@@ -315,7 +315,7 @@ def test_eurotherm_heats_through_its_remote_set_point():  # worked
         ("03 02 04 00 01", "03 02 00 00"),  # °C
         ("03 02 0D 00 01", "03 02 00 01"),  # one decimal
         ("03 80 DE 00 04", "03 08 43 C8 00 00 00 00 00 00"),  # limits: 400 and 0
-        ("03 80 04 00 02", "03 04 00 00 00 00"),  # the local set-point is cold already
+        ("03 80 04 00 02", "03 04 00 00 00 00"),  # the local setpoint is cold already
         ("10 80 34 00 02 04 42 70 00 00", "10 80 34 00 02"),
         ("03 80 34 00 02", "03 04 42 70 00 00"),
         ("03 01 14 00 01", "03 02 00 00"),

@@ -139,7 +139,7 @@ async def test_an_atlas_pump_with_no_motor_supply_says_so():
         ("atlas-pump", "doses_at_power_up", "every power-up"),
         ("atlas-pump", "inverted", "inverted: true"),
         ("julabo", "manual_mode", "not in remote mode"),
-        ("julabo", "second_setpoint", "another of its set-points"),
+        ("julabo", "second_setpoint", "another of its setpoints"),
         ("eurotherm", "fahrenheit", "not °C"),
         ("r4dcb08", "transmits_unasked", "unasked"),
     ],

@@ -7,10 +7,10 @@ import time
 
 import pytest
 
+from labd.calibration.procedure import calibrate
+from labd.calibration.steps import Step
 from labd.config.lab import parse_lab
 from labd.core.errors import Failed, InputError, Refused
-from labd.service.calibrating import calibrate
-from labd.service.calibration_steps import Step
 from labd.service.service import bench_name
 from labd_simulators import Fault
 from tests.support.command import labd_json

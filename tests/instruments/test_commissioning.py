@@ -12,7 +12,7 @@ import serial
 from labd.bench.commissioning import survey
 from labd.bench.instrument import make_lines
 from labd.config.lab import load_lab
-from labd.service.folder import locked
+from labd.store.folder import locked
 from labd_drivers import ports as serial_ports
 from labd_drivers.registry import BUILT_IN
 from labd_drivers.trace import Replay

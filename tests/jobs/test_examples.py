@@ -89,7 +89,7 @@ def test_a_sample_that_is_too_large_has_no_endpoint_and_spoils_no_other(tmp_path
     assert second.results["assay"] == pytest.approx(99.5, abs=0.5)
 
 
-def test_the_optimisation_accounts_for_every_millilitre_and_every_result(tmp_path):
+def test_the_optimization_accounts_for_every_millilitre_and_every_result(tmp_path):
     lab_edits = {  # the first result is slow and the others quick, as are the trials
         "after: 3 h\n      spread: 90 %": "after: 30 min\n      times: 1",
         "      values:\n": "      values: &areas\n",

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 from labd.core.errors import InputError
-from labd.service.inbox import PATIENCE, QUIET, Inbox, watching_inbox
+from labd.runs.inbox import PATIENCE, QUIET, Inbox, watching_inbox
 from tests.jobs.benches import lab, procedure, ran, record
 from tests.support.simulated import Simulated
 
@@ -187,8 +187,8 @@ async def test_files_as_people_save_them(here):
 
 
 def test_the_watched_folder_takes_a_file_that_was_there_before_its_question(tmp_path, monkeypatch):
-    monkeypatch.setattr("labd.service.inbox.QUIET", 0.01)
-    monkeypatch.setattr("labd.service.inbox.LOOK_EVERY", 0.02)
+    monkeypatch.setattr("labd.runs.inbox.QUIET", 0.01)
+    monkeypatch.setattr("labd.runs.inbox.LOOK_EVERY", 0.02)
     (tmp_path / "lab.yaml").write_text(lab("", more="inbox: results"))
     bench = Simulated(tmp_path / "lab.yaml", tmp_path / "state")
     bench.bench.patient = True

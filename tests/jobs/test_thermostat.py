@@ -2,7 +2,7 @@
 
 import pytest
 
-from labd.bench.thermostat import Thermostat
+from labd.bench.heat.thermostat import Thermostat
 from labd.config.lab import parse_lab
 from labd.service.simulation import simulate
 from labd_simulators.world.liquid import Liquid

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from labd.bench.stock import Bounds
+from labd.bench.liquid.stock import Bounds
 from labd.config.lab import parse_lab
 from labd.experiment.forecast import forecast
 from labd.experiment.loading import parse_experiment

@@ -34,8 +34,8 @@ def test_json_for_a_real_heater():
 def test_text_and_plot_keep_headings_as_text(log):
     page = log.with_suffix(".html")
     printed = labd("observe", log, "--plot", page).stdout
-    assert "1 K below set-point" in printed
-    assert "Set-point of 'bath (°C)': 'Set point'" in printed
+    assert "1 K below setpoint" in printed
+    assert "Setpoint of 'bath (°C)': 'Set point'" in printed
     assert "Rows skipped, with no time or no reading: 1 (line 102)" in printed
     assert "\x1b" not in printed
     html = page.read_text(encoding="utf-8")

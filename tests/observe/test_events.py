@@ -64,7 +64,7 @@ def test_overshoot_and_offset_against_a_set_point():
     seen = observe(T, noisy(59 - 34 * np.exp(-T / 80) * np.cos(T / 50)), unit="degC", setpoint=60)
     assert kinds(seen) == ["overshoot", "settled"]
     assert (seen.events[0].size, seen.offset) == pytest.approx((4.8, -1), abs=0.15)
-    assert seen.text.endswith("1 K below set-point")
+    assert seen.text.endswith("1 K below setpoint")
 
 
 @pytest.mark.parametrize("count", [15, 60, 600])

@@ -9,7 +9,7 @@ import pytest
 
 from labd.core.errors import InputError
 from labd.observe.log import read_log
-from labd.observe.table import read_table, source
+from labd.tables import read_table, source
 
 START = datetime.fromisoformat("2024-03-13T23:58:30")  # so that the log runs past midnight
 SECONDS = [30 * row for row in range(8)]

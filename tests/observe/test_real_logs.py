@@ -98,14 +98,14 @@ def test_two_heaters_in_open_loop():
     assert times(seen_in(name, "Heater 1"), "step") == pytest.approx([10, 200, 400], abs=2)
     assert times(seen_in(name, "Heater 2"), "step") == pytest.approx([100, 300, 501], abs=2)
     assert "peak 55.7 at 208 s, low 37.5 at 6.8 min, still rising" in seen_in(name, "Temperature 1").text
-    assert find_setpoints(log_of(name)) == {}, "its set-point columns do not describe the run"
+    assert find_setpoints(log_of(name)) == {}, "its setpoint columns do not describe the run"
 
 
 def test_a_pi_loop_follows_its_set_point_column():
     seen = seen_in("peltier_pid_steps.csv", "oven_c")
     assert (times(seen, "overshoot")[-1], times(seen, "settled")[-1]) == pytest.approx((308, 322), abs=10)
     assert seen.settled
-    assert "on set-point" in seen.text
+    assert "on setpoint" in seen.text
 
 
 def test_a_p_loop_overshoots_and_rests_below_each_set_point():

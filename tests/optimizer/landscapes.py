@@ -1,11 +1,11 @@
-"""Made-up reactions with a known best, each family drawn from a seed. The optimiser's defaults were chosen on these."""
+"""Made-up reactions with a known best, each family drawn from a seed. The optimizer's defaults were chosen on these."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from labd.agent.optimizer import Categorical, Continuous, Integer, Point, suggest
+from labd.optimizer import Categorical, Continuous, Integer, Point, suggest
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Landscape:
         return {name: column(dimension) for name, dimension in self.space.items()}
 
     def trials_to_target(self, seed, budget):
-        """How many trials the optimiser takes to be truly on target; one more than the budget if it never is."""
+        """How many trials the optimizer takes to be truly on target; one more than the budget if it never is."""
         rng = np.random.default_rng(seed)
         sign = 1 if self.maximize else -1
         target = np.quantile(sign * self.truth(**self.sample(20_000, rng)), 1 - self.share)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from benchmarks import optimizer as benchmark
-from labd.agent.optimizer import Continuous, Integer
+from labd.optimizer import Continuous, Integer
 
 FACTORS = {"base": ["KOH", "TEA"], "heat": [20, 100]}
 

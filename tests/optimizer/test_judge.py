@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from labd.agent.optimizer import Continuous, Point, judge
+from labd.optimizer import Continuous, Point, judge
 
 SQUARE = {"x": Continuous(0, 1), "y": Continuous(0, 1)}
 
@@ -29,7 +29,7 @@ def test_without_replicates_the_model_estimates_the_noise():
     verdict = judge(SQUARE, measured(lambda x, y: 60 * x * (1 - y), 40), maximize=True)
     assert verdict.noise == pytest.approx(2, rel=0.4)
     assert verdict.beats_noise is True
-    assert "optimiser" in verdict.text
+    assert "optimizer" in verdict.text
 
 
 @pytest.mark.parametrize(("conditions", "repeats"), [(8, 1), (20, 1), (4, 3)])

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from labd.agent.optimizer import Categorical, Continuous, Integer, Point, suggest
+from labd.optimizer import Categorical, Continuous, Integer, Point, suggest
 from tests.optimizer import landscapes
 
 SQUARE = {"x": Continuous(0, 1), "y": Continuous(0, 1)}

@@ -1,6 +1,6 @@
 import pytest
 
-from labd.agent.warm_start import earlier_trials
+from labd.campaign.warm_start import earlier_trials
 from labd.core.errors import FileError
 from labd.experiment.loading import parse_experiment
 from labd.store.store import Store

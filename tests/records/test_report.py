@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from labd.core.status import Status
-from labd.records.account import Account
 from labd.records.chart import clock_axis, number_axis
 from labd.records.outcome import three_lines
+from labd.records.run_view import RunView
 from labd.store.rows import Entry, Event, Transfer, Trial
 from labd.store.store import Store
 from tests.records.made import BROKEN, SPIKE, START, long_run
@@ -121,8 +121,8 @@ def test_a_long_plot_is_small_and_shows_a_spike_a_bad_reading_and_a_gap(tmp_path
         run = long_run(store, seconds := 20_000)
         run.ended += 2000
         store.readings.append([(1, round(run.ended * 1000), 20.0)])
-        chart = Account(store, run).timeline()[0]
-        near = Account(store, run).timeline((START + seconds * SPIKE - 500, START + seconds * SPIKE + 500))[0]
+        chart = RunView(store, run).timeline()[0]
+        near = RunView(store, run).timeline((START + seconds * SPIKE - 500, START + seconds * SPIKE + 500))[0]
     assert 99 < chart.y.high < 110
     assert len(chart.lines[0].path) < 15_000
     assert chart.lines[0].path.count("M") == 3
@@ -159,7 +159,7 @@ def test_a_ph_stat_is_plotted_against_its_target(tmp_path):
     with Store(tmp_path, durable=False) as store:
         run, arguments = long_run(store, 100), {"channel": "probe5.value", "to": "7.5 pH"}
         store.journal.save(Entry("a", run.bench, run.id, 1, None, "ph_stat", arguments, "fixed", START + 50))
-        (chart,) = (each for each in Account(store, run).timeline() if each.unit == "pH")
+        (chart,) = (each for each in RunView(store, run).timeline() if each.unit == "pH")
     level = round(100 * (100 - chart.y.place(7.5)))
     assert chart.y.low < 7.5
     assert (chart.lines[-1].name, chart.lines[-1].path) == ("target", f"M5000 {level} 10000 {level}")

@@ -6,7 +6,7 @@ import pytest
 
 from labd.actions.tools import parse_call
 from labd.bench.session import PAUSE
-from labd.service.outside import Outside
+from labd.runs.manual_actions import Outside
 from tests.safety.benches import act, fault, recipe, sleep
 
 STIR, HEAT = "stir: {stirrer: plate, speed: 300 rpm}", "heat: {heater: plate, to: 50 degC}"

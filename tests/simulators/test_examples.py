@@ -106,7 +106,7 @@ def test_a_weighed_sample_titrates_to_its_purity():
     assert len(sim.world.samples) == 1
 
 
-def test_in_the_optimisation_purity_limits_the_yield():
+def test_in_the_optimization_purity_limits_the_yield():
     world = example("optimise").world
 
     def result(celsius, percent):

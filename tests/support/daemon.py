@@ -13,7 +13,7 @@ import httpx
 
 from labd.cli import main
 from labd.config.lab import load_lab
-from labd.service.contact import read_contact, read_token
+from labd.service.control.contact import read_contact, read_token
 from labd.service.hosting import hosted
 from labd.service.simulation import served
 from tests.support.command import eventually, started

@@ -35,7 +35,8 @@ def small_lab(changes="{}"):
     """The lab file's text, with the YAML `changes` merged in."""
     yaml, text = YAML(), io.StringIO()
     yaml.width = 1000
-    yaml.dump(merged(yaml.load(_LAB), yaml.load(changes)), text)
+    sections = merged(yaml.load(_LAB), yaml.load(changes)).items()
+    yaml.dump(dict(sorted(sections, key=lambda section: isinstance(section[1], dict))), text)  # plain keys first
     return text.getvalue()
 
 

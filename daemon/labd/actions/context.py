@@ -9,10 +9,10 @@ import structlog
 
 from labd.actions.base import Action
 from labd.actions.variables import Variables
-from labd.bench.act import Act, Outcome
 from labd.bench.bench import Bench
 from labd.bench.channels import LiveScope
 from labd.bench.gate import Rules
+from labd.bench.running_action import Outcome, RunningAction
 from labd.bench.session import Session
 from labd.core.errors import Closing, Failed, InputError, Refused, Tripped
 from labd.core.expression import Expression, NoValue, Scope
@@ -85,7 +85,7 @@ class Frame:
         self.variables.adopt(entry.results)
         if entry.status != "open":
             return entry
-        act = Act(bench, self.session, entry, manual=self.manual)
+        act = RunningAction(bench, self.session, entry, manual=self.manual)
         with act.working(), structlog.contextvars.bound_contextvars(run=entry.run, step=entry.step, action=key):
             # An open action may be held by an interlock of its own, which has to be watched again first.
             if not (known or self.manual or action.makes_safe):
@@ -105,7 +105,9 @@ class Frame:
             lambda: bench.store.journal.all("run = ? AND status = 'open'", entry.run)
         ):
             if part.id.startswith(prefix):
-                Act(bench, self.session, part, manual=self.manual).finish("stopped", "not continued after a restart")
+                RunningAction(bench, self.session, part, manual=self.manual).finish(
+                    "stopped", "not continued after a restart"
+                )
         for key in [key for key in self.session.holds if key.startswith(f"interlock/{prefix}")]:
             self.session.lift(key)
 
@@ -156,7 +158,7 @@ class Frame:
 class Context:
     """What an action has to work with."""
 
-    def __init__(self, frame: Frame, act: Act, name: str | None, *, new: bool = False) -> None:
+    def __init__(self, frame: Frame, act: RunningAction, name: str | None, *, new: bool = False) -> None:
         self.frame, self.act, self._name, self._new = frame, act, name, new
         self.bench, self.session, self.lab = frame.bench, frame.session, frame.bench.lab
         self.id = act.entry.id

@@ -7,9 +7,9 @@ from labd.actions.base import Action
 from labd.actions.context import Context
 from labd.actions.measure import measure
 from labd.actions.rehearsal import Rehearsal
-from labd.bench.dosing import BY_HAND_TIMEOUT
 from labd.bench.gate import Rules
-from labd.bench.stock import Bounds
+from labd.bench.liquid.dosing import BY_HAND_TIMEOUT
+from labd.bench.liquid.stock import Bounds
 from labd.config.document import Section
 from labd.config.instrument import MANUAL
 from labd.config.lab import Lab

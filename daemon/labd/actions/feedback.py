@@ -9,8 +9,8 @@ from labd.actions.base import Action
 from labd.actions.context import Context
 from labd.actions.rehearsal import Rehearsal
 from labd.bench.gate import Rules
+from labd.bench.liquid.stock import Bounds
 from labd.bench.session import STOCK
-from labd.bench.stock import Bounds
 from labd.config.document import Section
 from labd.config.interlock import Interlock
 from labd.config.lab import Lab

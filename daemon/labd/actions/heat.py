@@ -10,7 +10,7 @@ from labd.core.text import figure, span
 
 
 class Heat(Action):
-    """Set a heater's set-point; returns at once, or after the ramp at `rate`.
+    """Set a heater's setpoint; returns at once, or after the ramp at `rate`.
     With `control`, that channel is steered to `to` instead.
     """
 

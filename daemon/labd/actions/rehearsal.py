@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from labd.actions.base import Action
 from labd.actions.variables import Variables
 from labd.bench.gate import Rules
-from labd.bench.stock import Levels, check_room, move
+from labd.bench.liquid.stock import Levels, check_room, move
 from labd.config.document import Location
 from labd.config.interlock import Interlock
 from labd.config.lab import DryScope

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from labd.actions.base import Action, Procedure
 from labd.actions.context import Context, failure
 from labd.actions.rehearsal import Rehearsal
-from labd.bench.act import Act
+from labd.bench.running_action import RunningAction
 from labd.core.errors import Failed, InputError
 from labd.core.text import span
 from labd.store.rows import Entry
@@ -55,7 +55,7 @@ class Together(Action):
         for entry in await self._entries(context, "background"):
             if entry.status == "open":
                 action = self.background[int(entry.id.rpartition("/")[2]) - 1]
-                act = Act(context.bench, context.session, entry, manual=context.act.manual)
+                act = RunningAction(context.bench, context.session, entry, manual=context.act.manual)
                 part = Context(context.frame, act, action.name)
                 action.report(part)
                 act.finish("stopped", f"{NEEDLESS}{part.so_far()}")

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from labd.agent.campaign import Campaign
 from labd.agent.state import Decision, Notebook, Outcome
 from labd.agent.wording import clip
+from labd.campaign.campaign import Campaign
 from labd.core.status import Status
 from labd.core.text import span
 from labd.experiment.execution import Ending, Execution

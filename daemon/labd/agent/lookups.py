@@ -2,13 +2,13 @@
 
 import asyncio
 
-from labd.agent.campaign import Campaign
-from labd.agent.digest import trial_line
+from labd.agent.memory.digest import trial_line
+from labd.agent.memory.recall import Library
 from labd.agent.observing import Observer
-from labd.agent.recall import Library
 from labd.agent.state import Outcome
 from labd.agent.tools import TEXT, WHOLE, Arguments, Tool, Turn, outcome, schema, simple
 from labd.agent.wording import clip
+from labd.campaign.campaign import Campaign
 from labd.core.errors import InputError
 from labd.core.quantity import convert
 from labd.core.text import figure, span
@@ -38,7 +38,7 @@ def notebook_tools(execution: Execution, campaign: Campaign, observer: Observer,
     past = {"step": WHOLE, **({"trial": WHOLE} if is_campaign else {}), "channel": TEXT}
     window = {"from": TEXT | {"description": "time into the run, e.g. 10 min"}, "to": TEXT}
     return [
-        *([simple("suggest", "Ask the optimiser which trial it would run next.", schema({}), suggest)] * is_campaign),
+        *([simple("suggest", "Ask the optimizer which trial it would run next.", schema({}), suggest)] * is_campaign),
         simple("note", "Keep a learning.", schema({"text": TEXT}, ["text"])),
         simple("look_up", f"Get a past step{', trial' * is_campaign} or channel.", schema(past | window), look_up),
         simple("recall", "Search lab documents and earlier runs.", schema({"query": TEXT}, ["query"]), recall),

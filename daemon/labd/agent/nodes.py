@@ -8,16 +8,16 @@ from typing import Self
 from langgraph.graph import END
 from langgraph.types import interrupt
 
-from labd.agent import approval, endings, loops
-from labd.agent.campaign import Campaign
-from labd.agent.model.decider import ModelDecider
+from labd.agent import approval, endings, stall_detection
+from labd.agent.memory.updating import kept_notes, operator_notes, update
 from labd.agent.model.errors import Unavailable
+from labd.agent.model_decider import ModelDecider
 from labd.agent.observing import Observer
 from labd.agent.record import record_decision, record_outcomes
 from labd.agent.state import WENT_WRONG, Call, Decider, Decision, Notebook, State, blank
 from labd.agent.tools import Turn, bench_tools, outcome
-from labd.agent.updating import kept_notes, operator_notes, update
 from labd.agent.wording import clip
+from labd.campaign.campaign import Campaign
 from labd.core.errors import Failed
 from labd.core.status import Status
 from labd.experiment.execution import Execution
@@ -68,10 +68,10 @@ class Agent:
 
     async def decide(self, state: State) -> Next:
         execution, campaign, notebook = self._execution, self._campaign, state["notebook"].copy()
-        if notebook["stalled"] >= loops.HOLD_AT:
+        if notebook["stalled"] >= stall_detection.HOLD_AT:
             last = clip("; ".join(notebook["recent"][-1]["lines"]), 300)
             await execution.hold(f"loop/{notebook['step']}", f"the model is getting nowhere; last: {last}", _ADVISE)
-            notebook["stalled"] = loops.WARN_AT
+            notebook["stalled"] = stall_detection.WARN_AT
         await campaign.catch_up(self._experiment.file.agent.pending, endings.deadline(execution))
         decision = None
         while decision is None:

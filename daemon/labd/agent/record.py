@@ -3,8 +3,8 @@
 import json
 from collections.abc import Sequence
 
+from labd.agent.memory.updating import line
 from labd.agent.state import Decision, Notebook, Outcome
-from labd.agent.updating import line
 from labd.agent.wording import clip, spelt
 from labd.experiment.execution import Execution
 from labd.store.steps import Step

@@ -8,11 +8,11 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 
 from labd.actions import tools as actions
-from labd.agent.campaign import Campaign
-from labd.agent.digest import trial_line
 from labd.agent.endings import deadline, reason_to_end
+from labd.agent.memory.digest import trial_line
 from labd.agent.state import CallStatus, Notebook, Outcome
 from labd.agent.wording import clip
+from labd.campaign.campaign import Campaign
 from labd.core.errors import InputError, NotFound
 from labd.experiment.execution import Execution
 from labd.experiment.parameters import Parameter

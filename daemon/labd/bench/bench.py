@@ -10,20 +10,20 @@ import structlog
 
 from labd.bench.calibration import Calibrations
 from labd.bench.channels import Channels
-from labd.bench.custody import Custody
-from labd.bench.dosing import Dosing
 from labd.bench.gate import Gate
 from labd.bench.instrument import OpenTransport, make_instruments, make_lines
-from labd.bench.inventory import Inventory
+from labd.bench.liquid.dosing import Dosing
+from labd.bench.liquid.inventory import Inventory
 from labd.bench.naming import unsettled_former_name
 from labd.bench.outputs import Outputs
 from labd.bench.questions import Questions
 from labd.bench.recorder import Recorder
+from labd.bench.runtime.tasks import Background
 from labd.bench.safe import SafeState
 from labd.bench.sampler import Sampler
 from labd.bench.session import PAUSE, STOCK, Session
+from labd.bench.sessions import Custody
 from labd.bench.supervisor import Supervisor
-from labd.bench.tasks import Background
 from labd.config.lab import Lab
 from labd.core.errors import Tripped
 from labd.store.store import Store

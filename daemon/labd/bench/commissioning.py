@@ -37,7 +37,7 @@ class Finding:
 
 
 async def survey(lab: Lab, lines: Mapping[str, Line], but: Collection[str] = ()) -> list[Finding]:
-    """Check and read every instrument at once, and close the lines. No output and no stored set-point changes."""
+    """Check and read every instrument at once, and close the lines. No output and no stored setpoint changes."""
     try:
         return await asyncio.gather(
             *(

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from labd.bench.liquid.stock import Levels, check_room, move
 from labd.bench.safe import making_safe
 from labd.bench.session import Session
-from labd.bench.stock import Levels, check_room, move
 from labd.config.lab import Lab
 from labd.config.limits import DUST, Limits
 from labd.core.errors import Closing, Refused

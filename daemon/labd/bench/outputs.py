@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from labd.bench.gate import Rules
+from labd.bench.heat.thermostat import Thermostat
 from labd.bench.instrument import Instrument
 from labd.bench.safe import Command, heat_off_commands, safe_commands
 from labd.bench.session import Output, Session
-from labd.bench.thermostat import Thermostat
 from labd.core.errors import Failed, LabdError, Refused
 from labd.core.units import Quantity
 from labd_drivers.base import Heater
@@ -42,7 +42,7 @@ class Outputs:
         self.heating: dict[str, Heating] = {}
         self._bench = bench
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # or a restoration could undo an action
-        # With `control` an instrument's set-point is not what was asked for, so the record has that as a series too.
+        # With `control` an instrument's setpoint is not what was asked for, so the record has that as a series too.
         self._targets = {
             name: bench.store.readings.register(bench.name, f"{name}.target", "degC").id
             for name in bench.lab.having("heater")
@@ -55,7 +55,7 @@ class Outputs:
             heating.task.cancel()
 
     def aim(self, session: Session, name: str, to: float) -> None:
-        """Move the target of a heater that is on, as a ramp does. The set-point follows within seconds."""
+        """Move the target of a heater that is on, as a ramp does. The setpoint follows within seconds."""
         self._bench.gate.admit(session, name).heat(name, to)
         session.outputs[name].to = to
         session.save()

@@ -7,7 +7,7 @@ from functools import partial
 
 from labd.bench.instrument import Instrument
 from labd.bench.recorder import Recorder
-from labd.bench.tasks import Background
+from labd.bench.runtime.tasks import Background
 from labd_drivers.line import urgent
 
 PATIENCE = 6.0  # s after which an instrument is reported as unconfirmed; the tries go on

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from labd.bench.recorder import Recorder
-from labd.bench.tasks import Interruptible
+from labd.bench.runtime.tasks import Interruptible
 from labd.config.limits import Limits
 from labd.core.errors import Aborted, Failed, LabdError, Tripped
 
@@ -47,7 +47,7 @@ class Session:
         self.watches: list[Watch] = []
         self.parked = False  # the safe state stands in for the outputs
         self.half_restored = False  # but some of them may be on again
-        self.unsure: set[str] = set()  # instruments that may have lost their set-points
+        self.unsure: set[str] = set()  # instruments that may have lost their setpoints
         self.disturbed = 0.0  # when an outage last spoilt what was being done
         self._raised: list[str] = []
         self.left: float | None = None  # when labd last attended to it; None while it does

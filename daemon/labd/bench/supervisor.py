@@ -7,11 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from labd.bench.channels import LiveScope, no_variables
-from labd.bench.heat_check import HeatCheck
+from labd.bench.heat.heat_check import HeatCheck
 from labd.bench.interlocks import Watch
 from labd.bench.outputs import Heating
+from labd.bench.runtime.tasks import Interruptible
 from labd.bench.session import Session
-from labd.bench.tasks import Interruptible
 from labd.config.interlock import Interlock
 from labd.core.errors import Failed
 from labd.core.expression import Scope
@@ -114,7 +114,7 @@ class Supervisor:
         self._beat.clear()
 
     def _check_dial(self, name: str, heating: Heating, now: float) -> None:
-        """A set-point that is not labd's comes from a person with a reason, or the watchdog. Neither is overridden."""
+        """A setpoint that is not labd's comes from a person with a reason, or the watchdog. Neither is overridden."""
         shown = self._bench.channels.reading(f"{name}.setpoint").value
         if shown is None or not abs(shown - heating.setpoint) > DIAL_TOLERANCE:
             self._dials.pop(name, None)
@@ -122,5 +122,5 @@ class Supervisor:
         if self._dials.get(name, ())[:2] != (shown, heating.setpoint):
             self._dials[name] = (shown, heating.setpoint, now)
         elif now - self._dials[name][2] > 2 * self._bench.lab.stale_after:
-            reason = f"{name} shows a set-point of {figure(shown)} °C, where labd had set {figure(heating.setpoint)} °C"
+            reason = f"{name} shows a setpoint of {figure(shown)} °C, where labd had set {figure(heating.setpoint)} °C"
             heating.session.hold(f"dial/{name}", reason, "Look at the bench; `labd resume` sets it again.", cold=True)

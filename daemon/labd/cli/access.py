@@ -7,7 +7,7 @@ import typer
 
 from labd.cli.common import STATE, JsonOption, StateOption, actor, show_result
 from labd.cli.options import UnusedLab
-from labd.service.client import Client
+from labd.service.control.client import Client
 
 
 def page(
@@ -36,7 +36,7 @@ def mcp(lab: UnusedLab = None, state: StateOption = STATE) -> None:
     import asyncio
 
     from labd.service import logs
-    from labd.service.mcp_bridge import bridge
+    from labd.service.mcp.bridge import bridge
 
     logs.configure(quiet=True)
     asyncio.run(bridge(state))

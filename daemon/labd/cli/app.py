@@ -15,11 +15,11 @@ from labd.core.secrets import scrub
 # Heading in the help -> module of this package -> its commands, each a function of the same name.
 COMMANDS = {
     "Start here": {"start": "demo init", "check": "check", "run": "run", "sim": "sim"},
-    "The daemon": {"daemon": "serve submit status", "people": "pause resume abort approve reject answer tell ack"},
+    "The daemon": {"daemon": "serve submit status", "run_control": "pause resume abort approve reject answer tell ack"},
     "The bench": {"bench": "stop clear refill act", "commission": "ports", "calibrate": "calibrate"},
     "The record": {"runs": "runs show", "records": "report export recipe sign", "observe": "observe"},
-    "Setting up": {"access": "page mcp", "operate": "test-alert unit", "agent": "graph"},
-    "Looking after the data": {"care": "backup restore prune delete encrypt"},
+    "Setting up": {"access": "page mcp", "setup": "test-alert unit", "agent": "graph"},
+    "Looking after the data": {"data": "backup restore prune delete encrypt"},
 }
 
 

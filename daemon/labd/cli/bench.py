@@ -11,12 +11,12 @@ import typer
 
 from labd.cli.common import STATE, JsonOption, StateOption, actor, show_result
 from labd.cli.options import OfflineLab, UnusedLab
-from labd.cli.people import assignments
+from labd.cli.run_control import assignments
 from labd.core.errors import InputError
 from labd.core.text import figure
-from labd.service.client import Client, NoAnswer, NoDaemon, segment
-from labd.service.contact import lab_sources
-from labd.service.emergency import emergency_stop, stop_without_trip
+from labd.service.control.client import Client, NoAnswer, NoDaemon, segment
+from labd.service.control.contact import lab_sources
+from labd.service.control.emergency import emergency_stop, stop_without_trip
 
 if TYPE_CHECKING:
     from labd.service.service import Service
@@ -49,7 +49,7 @@ def stop(
 def _offline(lab: Path | None, state: Path, work: Callable[["Service"], Awaitable[T]]) -> T:
     import asyncio
 
-    from labd.service.offline import lab_from, offline_service
+    from labd.service.control.offline import lab_from, offline_service
 
     loaded = lab_from(lab_sources(state, lab, under_way=False)[0])
 

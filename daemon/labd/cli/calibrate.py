@@ -64,7 +64,7 @@ class Desk:
 
     def __init__(self, lab: Path, state: Path) -> None:
         from labd.config.lab import load_lab
-        from labd.service.client import Client, NoDaemon
+        from labd.service.control.client import Client, NoDaemon
 
         self._state = state
         self._bench: Client | Lab
@@ -74,18 +74,18 @@ class Desk:
             self._bench = load_lab(lab)
 
     def overview(self) -> Any:
-        from labd.service.client import Client
+        from labd.service.control.client import Client
 
         if isinstance(self._bench, Client):
             return self._bench.get("calibrations")
-        from labd.service.calibration_steps import overview
+        from labd.calibration.steps import overview
 
         return overview(self._bench, _records(self._bench, self._state), time.time()).model_dump()
 
     def step(self, target: str, **step: Any) -> Any:
         import asyncio
 
-        from labd.service.client import Client
+        from labd.service.control.client import Client
 
         step |= {"target": target} | ({"key": f"calibrate-{secrets.token_hex(8)}"} if "volume" in step else {})
         if sys.stderr.isatty() and step.keys() & {"volume", "buffer", "reference"}:
@@ -101,8 +101,9 @@ class Desk:
 async def _alone(lab: "Lab", state: Path, asked: dict[str, Any]) -> dict[str, Any]:
     import asyncio
 
-    from labd.service import calibrating, logs
-    from labd.service.calibration_steps import Step, checked
+    from labd.calibration import procedure
+    from labd.calibration.steps import Step, checked
+    from labd.service import logs
     from labd.service.hosting import hosted
     from labd.service.service import open_service
     from labd.service.signals import ending_signals
@@ -111,12 +112,12 @@ async def _alone(lab: "Lab", state: Path, asked: dict[str, Any]) -> dict[str, An
     logs.configure(quiet=True)
     if step.forget:
         async with open_service(lab, state, "offline") as service:
-            return (await calibrating.calibrate(service, actor(), step)).model_dump()
+            return (await procedure.calibrate(service, actor(), step)).model_dump()
     checked(step, lab)
     with ending_signals() as signalled:
         async with hosted(lab, state, "one_run", "127.0.0.1:0", None, [_warn]) as service:  # for `labd stop` to reach
             if not signalled.done():
-                work = asyncio.create_task(calibrating.calibrate(service, actor(), step))
+                work = asyncio.create_task(procedure.calibrate(service, actor(), step))
                 endings: list[asyncio.Future[Any]] = [signalled, work]
                 await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
                 if work.done():

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from labd.calibration.steps import buffer_value, is_volume, positive, resolve
 from labd.cli.common import printable
 from labd.core.errors import Aborted, InputError, LabdError
 from labd.core.quantity import convert
-from labd.service.calibration_steps import buffer_value, is_volume, positive, resolve
 
 if TYPE_CHECKING:
     from labd.cli.calibrate import Desk

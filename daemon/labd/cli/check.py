@@ -61,7 +61,7 @@ def _check_lab(lab: "Lab", state: Path, found: _Findings) -> None:
     found.document["lab"] = lab.name
     found.lines.append(f"{lab.document.file} is valid: {', '.join(lab.instruments) or 'no instruments'}.")
     found.warnings += [
-        f"{name} has no watchdog: if this PC dies while it heats, it goes on heating at its last set-point"
+        f"{name} has no watchdog: if this PC dies while it heats, it goes on heating at its last setpoint"
         for name in lab.having("heater")
         if not lab.instruments[name].watchdog
     ]
@@ -69,8 +69,8 @@ def _check_lab(lab: "Lab", state: Path, found: _Findings) -> None:
 
 
 def _check_experiment(experiment: "Experiment", store: "Store | None", found: _Findings) -> None:
-    from labd.agent import sharing, warm_start
-    from labd.bench.stock import Bounds
+    from labd.bench.liquid.stock import Bounds
+    from labd.campaign import sharing, warm_start
     from labd.experiment.forecast import forecast
     from labd.service.service import bench_name
 

@@ -52,7 +52,7 @@ def connect(lab: "Lab", state_folder: Path, trace: Path | None = None) -> tuple[
 
 def _spared(lab: "Lab", folder: Path) -> dict[str, str]:
     """The instruments to keep away from, and why. A pump says an alarm only once, and to whoever asks first."""
-    from labd.service.contact import in_use, read_contact
+    from labd.service.control.contact import in_use, read_contact
     from labd.service.service import bench_name
     from labd.store.store import Store
 

@@ -26,7 +26,7 @@ LabOption = Annotated[Path, typer.Option("--lab", envvar="LABD_LAB", metavar="FI
 StateOption = Annotated[Path, typer.Option("--state", envvar="LABD_STATE", metavar="DIR", help="The state folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or its experiment's name.")]
-SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="For the optimiser and simulation.")]
+SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="For the optimizer and simulation.")]
 SimulateOption = Annotated[bool, typer.Option("--simulate", help="Use a simulated bench, in virtual time.")]
 TraceOption = Annotated[
     Path | None,

@@ -27,8 +27,8 @@ from labd.cli.overview import overview
 from labd.core.errors import LabdError
 from labd.core.files import unreadable
 from labd.core.status import Status
-from labd.service.client import Client, NoAnswer, NoDaemon
-from labd.service.contact import lab_sources, read_contact
+from labd.service.control.client import Client, NoAnswer, NoDaemon
+from labd.service.control.contact import lab_sources, read_contact
 
 LOOK_EVERY = 0.25  # s
 STATUS_PATIENCE = 10.0  # s
@@ -144,7 +144,7 @@ def _status_on_record(lab: Path | None, state: Path, as_json: bool) -> None:
 
     from labd.cli.runs import existing_store, unattended
     from labd.records.summary import headline
-    from labd.service.offline import lab_from, recorded_status
+    from labd.service.control.offline import lab_from, recorded_status
 
     now: dict[str, Any] = {"daemon": None} | recorded_status(lab_from(source), state)
     with existing_store(state) as store:

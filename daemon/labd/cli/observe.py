@@ -87,7 +87,7 @@ def _seconds(interval: str) -> float:
 
 
 def _observe_all(log: "Log", names: list[str], setpoint: str | None) -> tuple[Observed, dict[str, str]]:
-    """Each channel's observation, and the name of its set-point column if it has one."""
+    """Each channel's observation, and the name of its setpoint column if it has one."""
     import labd.observe
     from labd.observe.log.setpoints import at_times_of, find_setpoints
 
@@ -160,7 +160,7 @@ def _as_text(log: "Log", observed: Observed, setpoints: dict[str, str]) -> str:
     width = min(max(map(len, names)), 30)
     lines = [f"{name:<{width}}  {seen.text}" for name, (_, seen) in zip(names, observed, strict=True)]
     notes = [f"Readings: {count:,} over {duration(span)}. Time: {log.time}."]
-    notes += [f"Set-point of {name!r}: {column!r}." for name, column in setpoints.items()]
+    notes += [f"Setpoint of {name!r}: {column!r}." for name, column in setpoints.items()]
     if log.above:
         notes.append(f"Rows above the table: {log.above}.")
     if log.skipped:

@@ -99,7 +99,7 @@ def sign(
     """Write a door sign to print: what is running, its limits, whom to call and how to stop it."""
     from labd.records import output
     from labd.records import report as documents
-    from labd.records.setting import foremost
+    from labd.records.run_context import foremost
 
     with existing_store(state) as store:
         found = store.run(run) if run else foremost(store, store.run("last").bench)

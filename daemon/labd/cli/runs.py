@@ -69,7 +69,7 @@ def show(
 
 
 def _remedies(run: "Run", state: Path) -> list[str]:
-    from labd.records.setting import file_data
+    from labd.records.run_context import file_data
 
     if not (run.started and not run.ended and (remedies := unattended(state))):
         return []
@@ -79,7 +79,7 @@ def _remedies(run: "Run", state: Path) -> list[str]:
 
 def unattended(state: Path) -> list[str]:
     """What to know of a run that has begun and not ended, if no labd is there to carry it on."""
-    from labd.service.contact import in_use, read_contact
+    from labd.service.control.contact import in_use, read_contact
 
     if in_use(state):
         return []
@@ -104,7 +104,7 @@ def print_summary(
     store: "Store", run: "Run", as_json: bool, remedies: Sequence[str] = (), *, with_events: bool = False
 ) -> None:
     from labd.records.outcome import three_lines
-    from labd.records.setting import DURING, during
+    from labd.records.run_context import DURING, during
     from labd.records.summary import summarise
 
     summary: dict[str, Any] = summarise(store, run) | {"remedies": list(remedies)}

@@ -74,7 +74,7 @@ class Checks(Section):
     room: Celsius = 20
     window: Seconds = 600  # in which heating has to show
     rise: Kelvin = 1  # the least that counts as showing
-    share: Fraction = 0.25  # of the way from room to set-point; a vessel that is warmer may rightly stop rising
+    share: Fraction = 0.25  # of the way from room to setpoint; a vessel that is warmer may rightly stop rising
     coast: Seconds = 120  # for which a heater may go on rising after it was turned down
     runaway: Kelvin = 5  # a later rise that means that it is stuck on
     frozen: Kelvin = 10  # by which the heater may move while its sensor repeats one number for a whole window
@@ -83,7 +83,7 @@ class Checks(Section):
 class Tuning(Section):
     """The PI loop behind `heat` with `control`. The defaults suit a flask on a hotplate."""
 
-    gain: float = Field(3, gt=0)  # K of set-point for each K of error
+    gain: float = Field(3, gt=0)  # K of setpoint for each K of error
     lag: Seconds = 120  # for which the vessel goes on warming after the heater eases off
 
 

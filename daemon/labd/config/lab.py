@@ -42,7 +42,7 @@ class Waits(Section):
 @dataclass(frozen=True)
 class ChannelInfo:
     unit: Unit
-    measured: bool = True  # not a set-point or a count
+    measured: bool = True  # not a setpoint or a count
     counted: bool = False  # by labd's inventory: it changes in steps and never goes stale
 
 

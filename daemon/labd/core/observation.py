@@ -49,7 +49,7 @@ class Observation(BaseModel):
     end: float | None = None
     settled: bool | None = None  # whether it is at rest at the end; None when the readings cannot tell
     rate: float | None = None  # per s at the end, if it is still moving
-    offset: float | None = None  # `end` minus the set-point
+    offset: float | None = None  # `end` minus the setpoint
     events: list[Event] = []
     responses: list[Response] = []
     text: str

@@ -1,6 +1,6 @@
-# A campaign: the optimiser, or the lab's model, chooses each trial's parameters.
+# A campaign: the optimizer, or the lab's model, chooses each trial's parameters.
 name: find-the-setting
-objective: Find the plate's set-point that brings the flask to 50 °C in a quarter of an hour.
+objective: Find the plate's setpoint that brings the flask to 50 °C in a quarter of an hour.
 parameters:
   setpoint: {min: 40 degC, max: 90 degC}
 procedure:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from labd.actions.base import Action
 from labd.bench.bench import Bench
-from labd.bench.thread import BenchThread
+from labd.bench.runtime.thread import BenchThread
 from labd.core.reading import Reading
 from labd.core.status import Status
 from labd.experiment.experiment import Experiment

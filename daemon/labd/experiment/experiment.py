@@ -10,7 +10,7 @@ from labd.actions.dose import Dose
 from labd.actions.rehearsal import Rehearsal
 from labd.actions.variables import Variables
 from labd.bench.gate import Rules
-from labd.bench.stock import Bounds, Levels
+from labd.bench.liquid.stock import Bounds, Levels
 from labd.config.lab import Lab
 from labd.core.units import Quantity, Unit
 from labd.experiment.file import ExperimentFile, Kind

@@ -6,12 +6,12 @@ from functools import partial
 from operator import itemgetter
 
 from labd.actions.rehearsal import Rehearsal
-from labd.bench.stock import Bounds, Levels
+from labd.bench.liquid.stock import Bounds, Levels
 from labd.config.document import describe
 from labd.core.errors import InputError
 from labd.core.expression import NoValue
 from labd.experiment.experiment import Experiment
-from labd.experiment.outlook import Forecast, Range, Refill, Visit
+from labd.experiment.forecast_text import Forecast, Range, Refill, Visit
 from labd.experiment.parameters import extremes
 from labd.store.rows import Parameters
 

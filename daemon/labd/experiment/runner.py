@@ -10,12 +10,12 @@ from labd.actions.context import Frame
 from labd.actions.rehearsal import Rehearsal
 from labd.bench.bench import Bench
 from labd.bench.channels import LiveScope
+from labd.bench.runtime.tasks import Interruptible
 from labd.bench.session import STOCK, Session
-from labd.bench.tasks import Interruptible
 from labd.core.errors import Failed, StoreError
 from labd.core.text import span
-from labd.experiment.conclusion import conclude, record_of, trial_variables
 from labd.experiment.experiment import Experiment
+from labd.experiment.trial_results import conclude, record_of, trial_variables
 from labd.store.rows import Entry, Parameters, Run, Trial
 
 REFILL = "See to it, and tell labd with `labd refill`."

@@ -22,7 +22,7 @@ _FEWEST = 5  # readings, to tell rest from motion
 
 class _Leg(NamedTuple):
     part: slice
-    target: float | None = None  # its set-point
+    target: float | None = None  # its setpoint
     step: float = 0.0  # the size of the step that began it
 
 
@@ -110,7 +110,7 @@ def _legs_by_step(series: Series, steps: list[Step]) -> list[_Leg]:
 
 
 def _legs_by_setpoint(setpoints: Floats) -> list[_Leg]:
-    """The stretches in which the set-point stood still. If it ends on a ramp, that is a leg without a target."""
+    """The stretches in which the setpoint stood still. If it ends on a ramp, that is a leg without a target."""
     starts, stops = runs(setpoints[1:] == setpoints[:-1])
     held = stops - starts >= _FEWEST - 1
     legs = [

@@ -79,7 +79,7 @@ def _interrupts(y: Floats, hits: Mask, value: float, unit: str) -> bool:
     repeats = np.count_nonzero(others[1:] == others[:-1]) / (len(others) - 1)
     brief = 2 if _STOPS_AT_ZERO.fullmatch(unit) else max(10, len(y) / 10)
     if repeats > 0.95 or np.median(stops - starts) > brief:
-        return False  # a set-point, a valve's state, or something that was really switched off
+        return False  # a setpoint, a valve's state, or something that was really switched off
     if value:
         # Any other value must lie far outside the signal, and recur more exactly than a real level would.
         apart = np.abs(others - value).min() > others.max() - others.min()

@@ -146,7 +146,7 @@ def _within(swing: Event, at: float, size: float) -> bool:
 
 
 def _setpoints(setpoint: ArrayLike | None, timeline: Timeline, t: Floats) -> Floats | None:
-    """The set-point at each of these times."""
+    """The setpoint at each of these times."""
     if setpoint is None:
         return None
     given = np.asarray(setpoint, np.float64)

@@ -24,7 +24,7 @@ class Series:
     t: Floats  # s from the first reading, increasing
     y: Floats  # finite
     noise: float  # standard deviation from one reading to the next; above zero
-    resolution: float  # the sensor's smallest step; 0 for a set-point or the like
+    resolution: float  # the sensor's smallest step; 0 for a setpoint or the like
 
     @classmethod
     def of(cls, t: Floats, y: Floats) -> "Series":

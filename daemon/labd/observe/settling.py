@@ -28,7 +28,7 @@ def smoothed(series: Series, detail: float) -> tuple[Floats, float]:
 
 
 def follow(leg: Series, origin: float, target: float | None, step: float) -> Approach:
-    """Follow a signal that is known to move, from the level `origin`, towards its set-point `target` if it has one.
+    """Follow a signal that is known to move, from the level `origin`, towards its setpoint `target` if it has one.
 
     `step` is the size of the step with which the leg began, or 0.
     """
@@ -51,7 +51,7 @@ def follow(leg: Series, origin: float, target: float | None, step: float) -> App
     least = max(
         _LEAST_OVERSHOOT * abs(move), 1.5 * leg.resolution, threshold(len(y), 60) * (wobble if settled else noise)
     )
-    # Coming to rest beyond the set-point is an offset; only a peak beyond that is an overshoot.
+    # Coming to rest beyond the setpoint is an offset; only a peak beyond that is an overshoot.
     if size - (max((final - goal) * math.copysign(1, move), 0) if settled else 0) < least:
         return Approach(settled, clean=least < abs(move) / 10 and (size < least or settled is not None))
     if target is None and size > abs(move):

@@ -1,6 +1,6 @@
 """A sensor that repeats one value for far longer than its own noise allows.
 
-A coarse sensor repeats itself too, but its noise is below its resolution. A set-point has no noise at all.
+A coarse sensor repeats itself too, but its noise is below its resolution. A setpoint has no noise at all.
 """
 
 import math

@@ -51,7 +51,7 @@ class _Account:
         self.steps = [event for event in self.of("step") if abs(event.size or 0) > MAJOR * self.extent]
         if len(self.steps) == 1 and seen.responses:
             self.steps = []  # the response tells it
-        # A few levels with nothing between them, as a set-point has, are best told one by one.
+        # A few levels with nothing between them, as a setpoint has, are best told one by one.
         self.staircase = not notes.moved and not self.swing and 0 < len(self.steps) == len(self.of("step")) <= 3
 
     def of(self, kind: EventKind) -> list[Event]:
@@ -114,7 +114,7 @@ class _Account:
     def shape(self) -> Iterator[Clause]:
         """What happened between the start and the end, where no other clause tells it."""
         notes, steps = self.notes, self.steps
-        rank = Rank.MAJOR if self.seen.offset is None else Rank.MINOR  # with a set-point, they were ordered
+        rank = Rank.MAJOR if self.seen.offset is None else Rank.MINOR  # with a setpoint, they were ordered
         if 0 < len(steps) <= 2:
             yield rank, ("step " if len(steps) == 1 else "steps ") + " and ".join(map(self.sized, steps))
         elif steps:
@@ -163,9 +163,9 @@ class _Account:
         if offset is None:
             return
         if abs(offset) <= max(2 * self.noise, self.extent / 300):
-            yield Rank.MINOR, "centred on set-point" if self.swing else "on set-point"
+            yield Rank.MINOR, "centred on setpoint" if self.swing else "on setpoint"
         else:
-            yield Rank.STATE, f"{self.scale.size(offset)} {'above' if offset > 0 else 'below'} set-point"
+            yield Rank.STATE, f"{self.scale.size(offset)} {'above' if offset > 0 else 'below'} setpoint"
 
     def faults(self) -> Iterator[Clause]:
         seen, notes = self.seen, self.notes

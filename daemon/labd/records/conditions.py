@@ -13,7 +13,7 @@ from labd.core.quantity import quantity
 from labd.core.text import span
 from labd.core.units import Quantity, unit
 from labd.records.outcome import amount, volume
-from labd.records.setting import file_data
+from labd.records.run_context import file_data
 from labd.store.rows import Entry, Run, Trial
 from labd.store.store import Store
 
@@ -77,7 +77,7 @@ def _chosen(entry: Entry, role: str, trial: Trial) -> str:
 def _temperatures(
     store: Store, run: Run, trial: Trial, heats: list[tuple[Entry, float | str | None]], end: float
 ) -> Iterator[Condition]:
-    """From when a set-point was reached until the next command to its heater."""
+    """From when a setpoint was reached until the next command to its heater."""
     series = {each.channel: each for each in store.readings.series(run.bench)}
     for index, (entry, to) in enumerate(heats):
         heater = _chosen(entry, "heater", trial)

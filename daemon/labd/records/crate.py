@@ -8,7 +8,7 @@ from typing import Any
 
 from labd.core.status import Status
 from labd.records.formats import iso
-from labd.records.setting import stamp
+from labd.records.run_context import stamp
 from labd.records.tables import Table
 from labd.store.rows import Run
 

@@ -5,7 +5,7 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 
-from labd.records.setting import file_data
+from labd.records.run_context import file_data
 from labd.store.rows import Parameters, Run, Trial
 
 

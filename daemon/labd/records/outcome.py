@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from labd.core.text import figure, span
 from labd.records.findings import main_results, replicates
-from labd.records.setting import DURING, during
+from labd.records.run_context import DURING, during
 from labd.records.summary import best_trial
 from labd.store.rows import Run, Trial
 from labd.store.store import Store

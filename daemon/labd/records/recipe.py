@@ -1,4 +1,4 @@
-"""A trial written out as a recipe, which repeats it with no model and no optimiser."""
+"""A trial written out as a recipe, which repeats it with no model and no optimizer."""
 
 import io
 

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from labd.config.lab import parse_lab
 from labd.config.limits import UNITS
 from labd.records.rendering import render, style_sheet
-from labd.records.setting import stamp
+from labd.records.run_context import stamp
 from labd.store.rows import Run
 from labd.store.store import Store
 
@@ -29,9 +29,9 @@ def generator(kind: str, run: Run) -> str:
 
 
 def report(store: Store, run: Run) -> bytes:
-    from labd.records.account import Account  # the sign does without the observer, and so without numpy
+    from labd.records.run_view import RunView  # the sign does without the observer, and so without numpy
 
-    return _document("report", run, account=Account(store, run))
+    return _document("report", run, account=RunView(store, run))
 
 
 def sign(run: Run) -> bytes:

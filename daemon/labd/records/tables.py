@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from labd.records.setting import DURING, during, period
+from labd.records.run_context import DURING, during, period
 from labd.records.summary import best_trial
 from labd.store.rows import Run
 from labd.store.store import Store

@@ -1,4 +1,4 @@
-"""Readings against set-points over time, with trials, doses, holds and what the observer sees."""
+"""Readings against setpoints over time, with trials, doses, holds and what the observer sees."""
 
 import statistics
 from bisect import bisect_left
@@ -15,7 +15,7 @@ from labd.records.chart import Chart, clock_axis, number_axis, stepped
 from labd.records.conditions import requested, variables_of
 from labd.records.outcome import amount, counted, symbol, volume
 from labd.records.rendering import clock
-from labd.records.setting import DURING, during, file_data
+from labd.records.run_context import DURING, during, file_data
 from labd.store.readings import Outline, Series
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
@@ -156,7 +156,7 @@ class Timeline:
                     yield at, event
 
     def _aims(self) -> dict[str, list[list[tuple[float, float]]]]:
-        """By channel, the pH that each pH-stat was to keep. No instrument has that as a set-point."""
+        """By channel, the pH that each pH-stat was to keep. No instrument has that as a setpoint."""
         aims, trials = defaultdict(list), {trial.number: trial for trial in self._trials}
         where = "run = ? AND kind = 'ph_stat' AND started < ? AND coalesce(ended, ?) > ?"
         for entry in self._store.journal.each(where, self._run.id, self._end, self._end, self._start):

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from labd.bench.commissioning import tracing
 from labd.config.lab import Lab
+from labd.runs.inbox import watching_inbox
 from labd.service.alerts import alerting
 from labd.service.api import serving
 from labd.service.disk import watching_disk
-from labd.service.inbox import watching_inbox
 from labd.service.metrics import Metrics
 from labd.service.service import Mode, Service, prepare_service
-from labd.service.systemd import notifying
+from labd.service.systemd.notify import notifying
 from labd.store.rows import Event
 
 if TYPE_CHECKING:

@@ -14,9 +14,9 @@ from pathlib import Path
 from labd.bench.bench import Trip
 from labd.core.errors import InputError, StoreError
 from labd.core.status import Status
-from labd.service.folder import locked
 from labd.store.copying import copy, put_in_place, sound
 from labd.store.file import NAME, StoreFile, drafted, store_key
+from labd.store.folder import locked
 from labd.store.pruning import benches
 from labd.store.rows import Event
 from labd.store.store import Store, make_private

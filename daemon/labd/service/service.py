@@ -11,16 +11,16 @@ import structlog
 from labd.actions.tools import parse_call, usable
 from labd.bench.bench import Bench
 from labd.bench.naming import REAL
-from labd.bench.thread import BenchThread
-from labd.bench.virtual import Pace
+from labd.bench.runtime.thread import BenchThread
+from labd.bench.runtime.virtual import Pace
 from labd.config.lab import Lab
 from labd.core.errors import InputError
 from labd.core.quantity import convert
-from labd.service.folder import locked
-from labd.service.outside import Outside
-from labd.service.queue import Queue
-from labd.service.results import Results
+from labd.runs.manual_actions import Outside
+from labd.runs.queue import Queue
+from labd.runs.results import Results
 from labd.service.status import BenchStatus, bench_status
+from labd.store.folder import locked
 from labd.store.rows import Entry, Event, Question, QuestionKind
 from labd.store.store import Store, make_private
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from labd.bench.bench import Bench, Trip
-from labd.bench.dosing import SETTLE
+from labd.bench.liquid.dosing import SETTLE
 from labd.bench.session import Hold
 from labd.core.status import Status
 from labd.store.rows import Question, Run

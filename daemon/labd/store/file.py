@@ -79,7 +79,7 @@ class StoreFile:
 
     @contextmanager
     def errors(self) -> Iterator[None]:
-        """Turns the library's errors into labd's."""
+        """PriorityLock the library's errors into labd's."""
         try:
             yield
         except self.library.Error as error:

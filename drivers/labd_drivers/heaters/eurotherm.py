@@ -1,6 +1,6 @@
 """Eurotherm 3200 and 2000-series controllers, by Modbus.
 
-The local set-points are in memory that lasts about 100,000 writes, so heat is asked for through the remote set-point,
+The local setpoints are in memory that lasts about 100,000 writes, so heat is asked for through the remote setpoint,
 which is volatile. The local one is kept cold, for the controller to fall back on. Temperatures go through the float
 mirror, which is the same at every display resolution.
 """
@@ -27,7 +27,7 @@ SENSOR_BREAK, LOOP_BREAK, OUT_OF_RANGE, BIT_14 = 1 << 5, 1 << 6, 1 << 10, 1 << 1
 class EurothermSettings(Settings):
     address: int = Field(default=1, ge=1, le=254)
     series: Literal[3200, 2200, 2400] = 3200
-    # A 3200 is said to drop a remote set-point that is not rewritten within about 5 s. Set this once you have seen it.
+    # A 3200 is said to drop a remote setpoint that is not rewritten within about 5 s. Set this once you have seen it.
     watchdog: Annotated[float, Field(ge=1), in_unit("s")] | None = None
     timeout: Timeout = 1.0
 
@@ -88,7 +88,7 @@ class Eurotherm(Heater[EurothermSettings]):
         if (await self._read_floats(LOCAL_SETPOINT, 1))[0] > cold + self._resolution:
             await self._set_float(LOCAL_SETPOINT, cold)
         await self.adjust(celsius)
-        for register, value in ((REMOTE, 1), (MANUAL, 0), (STANDBY, 0)):  # in manual it would ignore the set-point
+        for register, value in ((REMOTE, 1), (MANUAL, 0), (STANDBY, 0)):  # in manual it would ignore the setpoint
             if await self._bus.read_word(register) != value:
                 await self._bus.set_word(register, value, self.guard)
 
@@ -124,7 +124,7 @@ class Eurotherm(Heater[EurothermSettings]):
             await self._bus.set_word(REMOTE, 0)
 
     async def _read_configuration(self) -> tuple[float, float]:
-        """Returns the lowest and highest set-point that the controller allows."""
+        """Returns the lowest and highest setpoint that the controller allows."""
         if self.settings.series == 3200 and await self._bus.read_word(UNITS) != 0:
             raise InstrumentError("the controller's display units are not °C: change them on its panel")
         self._resolution = 10.0 ** -min(await self._bus.read_word(DECIMALS), 2)
@@ -139,7 +139,7 @@ class Eurotherm(Heater[EurothermSettings]):
         if raised & LOOP_BREAK:
             self.on_alarm(Alarm("fault", "loop break: the temperature does not follow the output"))
         if raised & BIT_14 and self.settings.series == 3200 and self._target is not None:
-            self.on_alarm(Alarm("timeout", "the controller dropped its remote set-point"))
+            self.on_alarm(Alarm("timeout", "the controller dropped its remote setpoint"))
 
     async def _set_float(self, register: int, value: float, guard: Guard = None) -> None:
         await self._bus.write(_mirror(register), struct.pack(">f", value), guard)
@@ -153,7 +153,7 @@ class Eurotherm(Heater[EurothermSettings]):
 
 
 class _Outdated(Exception):
-    """The set-point changed while its refresh was waiting for the line."""
+    """The setpoint changed while its refresh was waiting for the line."""
 
 
 def _mirror(register: int) -> int:

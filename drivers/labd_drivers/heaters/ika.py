@@ -1,7 +1,7 @@
 """IKA hotplate stirrers (RCT digital, IKA Plate, RET control-visc, C-MAG HS 7 control), by NAMUR commands.
 
-Writes are never acknowledged and nothing tells whether the heater is on, so every set-point is read back and "off"
-includes a set-point of zero.
+Writes are never acknowledged and nothing tells whether the heater is on, so every setpoint is read back and "off"
+includes a setpoint of zero.
 """
 
 import math
@@ -76,13 +76,13 @@ class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
     async def heat(self, celsius: float) -> None:
         require("temperature", celsius, 0, self.settings.max_temperature, "°C")
         if self.settings.watchdog:
-            # Clearing an earlier trip also stops the watchdog, so it is done only while the set-point is cold.
+            # Clearing an earlier trip also stops the watchdog, so it is done only while the setpoint is cold.
             if await self._query("IN_SP", TEMPERATURE) == 0:
                 await self._echoed("OUT_WD2", 0)
             self._speed = await self._query("IN_SP", SPEED)
             self._armed = True
             await self.feed()
-        await self._set(TEMPERATURE, celsius, self.guard)  # first, or it would start towards an old set-point
+        await self._set(TEMPERATURE, celsius, self.guard)  # first, or it would start towards an old setpoint
         await self._send("START_1", self.guard)
         if await self._query("IN_SP", TEMPERATURE) != round(celsius, 1):  # starting zeroes it on some units
             await self._set(TEMPERATURE, celsius, self.guard)
@@ -129,7 +129,7 @@ class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
             # A whole degree counts only once a lost write is ruled out: some models keep no tenths.
             if taken == value or (attempt and taken in (math.floor(value), round(value))):
                 return
-        raise InstrumentError(f"set-point {channel} is still {taken:g} after it was set to {value:g}")
+        raise InstrumentError(f"setpoint {channel} is still {taken:g} after it was set to {value:g}")
 
     async def _query(self, command: str, channel: int) -> float:
         def accept(frame: bytes) -> float | None:

@@ -114,7 +114,7 @@ class Julabo(Heater[JulaboSettings]):
         if code in (MANUAL_STOP, MANUAL_START):
             raise InstrumentError(f"the circulator is not in remote mode ({text})")
         if self._has_three_setpoints and await self._number("IN_MODE_01"):
-            raise InstrumentError("the circulator follows another of its set-points: choose the first on its panel")
+            raise InstrumentError("the circulator follows another of its setpoints: choose the first on its panel")
 
     async def _status(self) -> tuple[int | None, str]:
         text = await self._ask("STATUS", _TEXT)

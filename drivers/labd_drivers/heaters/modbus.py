@@ -116,7 +116,7 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
             if abs(taken - self._ordered(register).decode(data)) <= settings.tolerance:
                 return
         raise InstrumentError(
-            f"the set-point is {to_celsius(taken, self._unit):g} °C after it was set to {celsius:g} °C"
+            f"the setpoint is {to_celsius(taken, self._unit):g} °C after it was set to {celsius:g} °C"
         )
 
     async def _write_setpoint(self, register: Setpoint, data: bytes) -> None:
@@ -124,7 +124,7 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
         if register.stored:
             if len(writes) == writes.maxlen and loop.time() - writes[0] < DAY:
                 raise InstrumentError(
-                    "the set-point is in memory that so many changes would wear out: ramp on the panel"
+                    "the setpoint is in memory that so many changes would wear out: ramp on the panel"
                 )
             if writes:
                 await asyncio.sleep(writes[-1] + self.settings.write_interval - loop.time())

@@ -44,8 +44,8 @@ class ModbusHeaterSettings(MapSettings):
     unit_from: Lookup[Unit] | None = None
     order_from: Lookup[Order] | None = None
     function: Literal[6, 16] | None = None  # for writes; by default 6 for one register and 16 for two
-    write_interval: Annotated[float, Field(ge=0, le=60), in_unit("s")] = 0.5  # between writes of a stored set-point
-    tolerance: float = Field(default=0.1, gt=0)  # of the set-point's read-back, in its own unit
+    write_interval: Annotated[float, Field(ge=0, le=60), in_unit("s")] = 0.5  # between writes of a stored setpoint
+    tolerance: float = Field(default=0.1, gt=0)  # of the setpoint's read-back, in its own unit
 
     @model_validator(mode="after")
     def _is_a_heater(self) -> Self:
@@ -53,7 +53,7 @@ class ModbusHeaterSettings(MapSettings):
             if name not in self.channels or self.channels[name].unit != "degC":
                 raise ValueError(f"a heater needs a channel `{name}` in degC; if it talks in °F, add `unit: degF`")
         if self.function == 6 and any(one and one.count > 1 for one in (self.setpoint, self.fallback_setpoint)):
-            raise ValueError("function 6 cannot write a 32-bit set-point")
+            raise ValueError("function 6 cannot write a 32-bit setpoint")
         if any(one.count > 1 for one in (self.run, *self.before_heat)):
             raise ValueError("`run` and `before_heat` are for 16-bit registers")
         return self

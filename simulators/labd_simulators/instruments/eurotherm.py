@@ -29,7 +29,7 @@ class Eurotherm(ModbusSimulator):
         self.heater.sensed = self.probe.value
         self.scale, self.zero = (1.8, 32.0) if self.has("fahrenheit") else (1.0, 0.0)
         series = self.settings.get("series", 3200)
-        # That a remote set-point lapses is unconfirmed, so it does only where the lab file says that it was seen.
+        # That a remote setpoint lapses is unconfirmed, so it does only where the lab file says that it was seen.
         self.patience: float | None = self.settings.get("watchdog") if series == 3200 else None
         self.aliases = {} if series == 3200 else dict.fromkeys(ONLY_3200, -1)
         if series == 2400:

@@ -27,7 +27,7 @@ class Controller(RegisterDevice):
         return celsius * scale + zero
 
     def celsius(self, shown: float) -> float:
-        """A set-point that was written."""
+        """A setpoint that was written."""
         scale, zero = SCALES[self.unit_name]
         if not COLDEST <= (celsius := round((shown - zero) / scale, 3)) <= HOTTEST:
             raise Refused(BAD_VALUE)

@@ -39,7 +39,7 @@ class Heater:
         self.plate_temperature = ambient
         self.power = 0.0  # W that reach the plate
         self.output = 0.0  # what the controller asks for, as a share of full power
-        self.stored_writes = 0  # of a set-point to non-volatile memory
+        self.stored_writes = 0  # of a setpoint to non-volatile memory
         self.sensed: Callable[[], float] | None = None
         self.manual: float | None = None  # a fixed output
         self.powered = True

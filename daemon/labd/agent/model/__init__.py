@@ -1,1 +1,1 @@
-"""The model as a decider: what it is told, how it is asked, and what is made of its replies."""
+"""Talking to an LLM server: requests, replies, retries and redaction."""

@@ -1,6 +1,6 @@
 # Twenty trials in one flask. An HPLC gives each one's peak areas minutes or hours later, in any order.
 # The numbers are illustrative: this is not a validated procedure.
-name: catalyst-optimisation
+name: catalyst-optimization
 objective: Highest assay yield with impurity under 2 %.
 
 parameters:

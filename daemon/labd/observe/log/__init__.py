@@ -10,7 +10,7 @@ from labd.core.errors import InputError
 from labd.observe.log.clock import Clock, find_clock
 from labd.observe.log.long import find_keys, split_by
 from labd.observe.robust import Floats, Mask, runs
-from labd.observe.table import Table, cells, read_table
+from labd.tables import Table, cells, read_table
 
 __all__ = ["Channel", "Log", "read_log"]
 

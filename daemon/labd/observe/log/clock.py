@@ -8,7 +8,7 @@ import numpy as np
 from labd.core.errors import InputError
 from labd.observe.log.dates import DAY, past_midnight, read_moments
 from labd.observe.robust import Floats
-from labd.observe.table import Table, cells
+from labd.tables import Table, cells
 
 _UNITS = {
     "ns": (1e-9, r"ns|nanos(econds?)?"),

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from labd.observe.robust import Floats
-from labd.observe.table import Table, cells
+from labd.tables import Table, cells
 
 DAY = 86400.0
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from labd.core.errors import InputError
 from labd.observe.robust import Floats, Mask
-from labd.observe.table import Table, cells
+from labd.tables import Table, cells
 
 _KEY = re.compile(r"(channel|sensor|variable|parameter|tag|metric|name|probe|device|instrument|signal)( ?(id|name))?")
 _UNIT = re.compile(r"units?|uom")

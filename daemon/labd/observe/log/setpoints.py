@@ -1,4 +1,4 @@
-"""A column of set-points, and the channel that follows it."""
+"""A column of setpoints, and the channel that follows it."""
 
 import math
 import re
@@ -8,7 +8,7 @@ import numpy as np
 from labd.observe.dropouts import OVERRANGE
 from labd.observe.log import Channel, Log
 from labd.observe.robust import Floats
-from labd.observe.table import cells
+from labd.tables import cells
 
 _NAMED = re.compile(r"\b(set|set ?points?|sp|sv|target|soll\w*|consigne)\d*\b")
 _MOST = 20  # channels; in a wider file two of them may well agree by chance
@@ -16,14 +16,14 @@ _POINTS = 10_000
 
 
 def at_times_of(channel: Channel, setpoint: Channel) -> Floats:
-    """The set-point at each reading. In a long file it has rows of its own, and each holds until the next."""
+    """The setpoint at each reading. In a long file it has rows of its own, and each holds until the next."""
     if np.array_equal(setpoint.times, channel.times):
         return setpoint.values
     return setpoint.values[np.maximum(np.searchsorted(setpoint.times, channel.times, "right") - 1, 0)]
 
 
 def find_setpoints(log: Log) -> dict[str, Channel]:
-    """The set-point column of each channel that plainly follows one. A heading alone proves nothing."""
+    """The setpoint column of each channel that plainly follows one. A heading alone proves nothing."""
     if len(log.channels) > _MOST:
         return {}
     held = [channel for channel in log.channels if _is_setpoint(channel)]
@@ -44,7 +44,7 @@ def _is_setpoint(channel: Channel) -> bool:
 
 
 def _miss(channel: Channel, setpoint: Channel) -> tuple[float, float]:
-    """How near it stays to the set-point for two fifths of the log, and the scale by which to judge that."""
+    """How near it stays to the setpoint for two fifths of the log, and the scale by which to judge that."""
     pair = np.array([channel.values, at_times_of(channel, setpoint)])[:, :: len(channel.values) // _POINTS + 1]
     pair = pair[:, (np.abs(pair) < OVERRANGE).all(axis=0)]
     if pair.shape[1] < 10 or not np.ptp(pair[0]):

@@ -43,7 +43,7 @@ class _Mcp:
         self._service = service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        mcp = await asyncio.to_thread(import_module, "labd.service.mcp")
+        mcp = await asyncio.to_thread(import_module, "labd.service.mcp.server")
         await when_ready(self._service)
         await mcp.answer(self._service, scope, receive, send)
 

@@ -10,7 +10,7 @@ from labd.service import manual
 from labd.service.api.events import Broadcast
 from labd.service.api.guard import Actor
 from labd.service.api.models import Cleared, Clearing, Refill, Refilled, Stopped
-from labd.service.contact import mark_stop
+from labd.service.control.contact import mark_stop
 from labd.service.service import Service
 from labd.service.status import BenchStatus
 

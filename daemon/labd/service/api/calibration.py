@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from labd.service import calibrating
+from labd.calibration import procedure
+from labd.calibration.steps import Overview, Progress, Step, overview
 from labd.service.api.guard import Actor
-from labd.service.calibration_steps import Overview, Progress, Step, overview
 from labd.service.service import Service
 
 
@@ -19,6 +19,6 @@ def calibration_routes(service: Service) -> APIRouter:
     @router.post("/calibrations")
     async def calibrate(step: Step, actor: Actor) -> Progress:
         """Do one step of a calibration, and answer when its dose is over and its reading has settled."""
-        return await calibrating.calibrate(service, actor, step)
+        return await procedure.calibrate(service, actor, step)
 
     return router

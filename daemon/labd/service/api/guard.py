@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from labd.config.document import MAX_DEPTH, MAX_NODES
 from labd.core.errors import InputError, LabdError
 from labd.service.api.errors import Denied, reply_to
-from labd.service.client import ACTOR_HEADER
+from labd.service.control.client import ACTOR_HEADER
 
 MAX_BODY = 512 * 1024  # bytes
 MAX_OPEN_BODY = 1024  # bytes, from a caller without the token

@@ -15,9 +15,9 @@ from labd.core.errors import InputError
 from labd.service.api.app import make_app
 from labd.service.api.events import Broadcast
 from labd.service.api.guard import Guard
-from labd.service.contact import Contact, LabCopy, make_token, published
+from labd.service.control.contact import Contact, LabCopy, make_token, published
+from labd.service.control.offline import heed_stop_mark
 from labd.service.metrics import Metrics
-from labd.service.offline import heed_stop_mark
 from labd.service.service import Service
 
 log = structlog.get_logger()

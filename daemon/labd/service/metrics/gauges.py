@@ -33,7 +33,7 @@ HELP = {
     "labd_reading_other": "The latest reading, in the unit that the label gives; absent if that is bad or stale.",
     "labd_reading_valid": "1 if the channel has a good, fresh reading.",
     "labd_reading_age_seconds": "Age of the latest reading; absent if that is an error.",
-    "labd_setpoint_celsius": "The set-point that labd has given a heater; absent while it is off.",
+    "labd_setpoint_celsius": "The setpoint that labd has given a heater; absent while it is off.",
     "labd_target_celsius": "The temperature to which labd steers a channel with this heater.",
     "labd_setpoint_rpm": "The speed that a run has asked of a stirrer.",
     "labd_pumping": "1 while the pump delivers a dose.",

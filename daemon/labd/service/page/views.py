@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from labd.config.lab import Lab
-from labd.records.account import Account
 from labd.records.rendering import render
-from labd.records.setting import foremost
+from labd.records.run_context import foremost
+from labd.records.run_view import RunView
 from labd.service.status import BenchStatus
 from labd.store.store import Store
 
@@ -36,7 +36,7 @@ def bench_view(status: BenchStatus, lab: Lab) -> bytes:
 def run_view(store: Store, bench: str, choice: Choice) -> bytes:
     runs = store.runs.all(order="number DESC", limit=EARLIER)
     run = store.run(choice.run) if choice.run else foremost(store, bench)
-    account = run and Account(store, run, LATEST)
+    account = run and RunView(store, run, LATEST)
     window = account and account.window(choice.trial, choice.last)
     if window and choice.start and choice.end and choice.start < choice.end:
         window = choice.start, choice.end

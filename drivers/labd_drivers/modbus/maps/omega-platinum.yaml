@@ -6,7 +6,7 @@ channels:
   setpoint: {register: 548, type: float32, unit: degC}
   power: {register: 554, type: float32, unit: "%"}
 setpoint: {register: 544, type: float32}
-# In absolute set-point mode a write to 544 is silently ignored, and only the stored one counts.
+# In absolute setpoint mode a write to 544 is silently ignored, and only the stored one counts.
 fallback_setpoint: {register: 738, type: float32, stored: true}
 setpoint_limits: [{register: 706, type: float32}, {register: 708, type: float32}]
 run: {register: 576, start: 6, stop: 8}

@@ -1,0 +1,1 @@
+"""What the agent remembers from one step to the next."""

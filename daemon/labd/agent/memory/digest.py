@@ -1,0 +1,116 @@
+"""Any number of trials in bounded space: the best, the latest, and the regions that were tried or that failed.
+
+It is worked out afresh from the trials, so a late or corrected result needs no special care.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import TypeVar
+
+from labd.agent.state import Digest, Region, TrialNote
+from labd.agent.wording import clip, quoted, shown
+from labd.campaign.campaign import Campaign
+from labd.experiment.parameters import Parameter
+from labd.store.other_trials import OtherTrial
+from labd.store.rows import Trial
+
+T = TypeVar("T", Trial, OtherTrial)
+
+BEST, LATEST, TRIED, FAILED = 3, 8, 9, 6
+PARTS = 3  # into which a range is cut
+
+
+def digest(campaign: Campaign) -> Digest:
+    trials, parameters = campaign.trials, campaign.experiment.file.parameters
+    columns = [_parts(each, [trial.parameters[name] for trial in trials]) for name, each in parameters.items()]
+    cells = defaultdict(list)
+    for trial, *cell in zip(trials, *columns, strict=True):
+        cells[tuple(cell)].append(trial)
+
+    def notes(chosen: Sequence[Trial]) -> list[TrialNote]:
+        return [TrialNote(number=trial.number, text=trial_line(campaign, trial)) for trial in chosen]
+
+    # Among equals the earliest stays, so that what failed long ago is not pushed out by what failed just now.
+    failing = heapq.nlargest(FAILED, (cell for cell in cells.values() if _failures(cell)), key=_failure_share)
+    busiest = heapq.nlargest(TRIED, (cell for cell in cells.values() if len(cell) > 1), key=len)
+    return Digest(
+        counts=dict(Counter(trial.status for trial in trials)),
+        best=notes(_best(campaign, trials)),
+        latest=notes(trials[-LATEST:]),
+        tried=[region for cell in busiest if (region := _tried(campaign, cell))],
+        failed=[_failed(cell) for cell in failing],
+        elsewhere=_elsewhere(campaign),
+    )
+
+
+def trial_line(campaign: Campaign, trial: Trial) -> str:
+    """Values are in the units that the files declare."""
+    remarks = f", {clip(trial.reason, 160)}" * bool(trial.reason) + "; disturbed by an outage" * trial.disturbed
+    return f"trial {trial.number}{_given(trial)}: {_came_to(campaign, trial)}{remarks}"
+
+
+def _best(campaign: Campaign, trials: Sequence[T]) -> list[T]:
+    eligible = ((merit, trial) for trial in trials if (merit := campaign.merit(trial)) is not None)
+    return [trial for _, trial in heapq.nlargest(BEST, eligible, key=lambda pair: pair[0])]
+
+
+def _elsewhere(campaign: Campaign) -> list[str]:
+    def line(trial: OtherTrial) -> str:
+        source = clip(trial.source + f" on {trial.bench}" * trial.shared, 80)
+        return f"{quoted(source)}{_given(trial)}: {_came_to(campaign, trial)}"
+
+    others = campaign.others
+    under_way = [each for each in others if each.status in ("running", "pending")][-LATEST:]
+    return [f"{len(others)} in all", *map(line, _best(campaign, others) + under_way)] if others else []
+
+
+def _given(trial: Trial | OtherTrial) -> str:
+    given = ", ".join(f"{name} {shown(value)}" for name, value in trial.parameters.items())
+    return f" ({clip(given, 600)})" if given else ""
+
+
+def _came_to(campaign: Campaign, trial: Trial | OtherTrial) -> str:
+    if trial.status != "done":
+        return "failed" if trial.status == "failed" else "result awaited"
+    names = sorted(trial.results, key=lambda name: not campaign.goal or name != campaign.goal.result)
+    # A dose's `name.volume` and the like are by-products.
+    results = ", ".join(f"{name} {shown(trial.results[name])}" for name in names if "." not in name or name == names[0])
+    return (clip(results, 200) or "done") + "; misses the requirement" * ((trial.margin or 0) < 0)
+
+
+def _parts(parameter: Parameter, values: list[float | int | str]) -> Sequence[object]:
+    if parameter.choices:
+        return values
+    low, width = parameter.low, (parameter.high - parameter.low) / PARTS
+    return [min(int((float(value) - low) / width), PARTS - 1) for value in values]
+
+
+def _failures(cell: Sequence[Trial]) -> list[Trial]:
+    return [trial for trial in cell if trial.status == "failed"]
+
+
+def _failure_share(cell: Sequence[Trial]) -> float:
+    return len(_failures(cell)) / (len(cell) + 1)  # one in one says less than five in five
+
+
+def _where(trials: Sequence[Trial]) -> str:
+    def extent(name: str) -> str:
+        values = [trial.parameters[name] for trial in trials]
+        return " to ".join(dict.fromkeys((shown(min(values)), shown(max(values)))))
+
+    return clip(", ".join(f"{name} {extent(name)}" for name in trials[0].parameters), 600)
+
+
+def _tried(campaign: Campaign, cell: Sequence[Trial]) -> Region | None:
+    values = [value for value in map(campaign.value, cell) if value is not None]
+    if not (values and campaign.goal):
+        return None
+    text = f"{len(cell)} trials, {campaign.goal.result} {shown(min(values))} to {shown(max(values))}"
+    return Region(where=_where(cell), tried=len(cell), failed=len(_failures(cell)), text=text)
+
+
+def _failed(cell: Sequence[Trial]) -> Region:
+    failures = _failures(cell)
+    text = f"{len(failures)} failed, of {len(cell)} nearby: {clip(failures[-1].reason, 120)}"
+    return Region(where=_where(failures), tried=len(cell), failed=len(failures), text=text)

@@ -1,0 +1,119 @@
+"""The updater: the notebook before a step, and what happened, give a new notebook."""
+
+from collections.abc import Sequence
+
+from labd.agent import stall_detection
+from labd.agent.memory.digest import digest
+from labd.agent.memory.learnings import learn
+from labd.agent.memory.rules import apply_rules, unexpected
+from labd.agent.state import WENT_WRONG, Call, Decision, Learning, Notebook, Outcome, PlanItem, Recent, Sight
+from labd.agent.wording import clip, spelt
+from labd.campaign.campaign import Campaign
+from labd.experiment.execution import Execution
+
+RECENT = 8  # steps
+DECLINED = 20
+NOTES = 4000  # characters of operators' notes
+
+
+def update(
+    before: Notebook, decision: Decision, outcomes: Sequence[Outcome], sight: Sight, campaign: Campaign
+) -> Notebook:
+    notebook, calls = before.copy(), decision["calls"]
+    results = list(zip(calls, outcomes, strict=True))
+    notebook["step"] = step = before["step"] + 1
+    notebook["bench"] = sight["bench"]
+    notebook["trials"] = digest(campaign)
+    facts = [fact for outcome in outcomes for fact in outcome["facts"]]
+    latest = Recent(
+        step=step,
+        at=sight["at"],
+        key=stall_detection.fingerprint(calls),
+        lines=[line(*each) for each in results],
+        facts=facts,
+    )
+    notebook["recent"] = [*map(_aged, before["recent"][1 - RECENT :]), latest]
+
+    wrong = [(call, outcome) for call, outcome in results if outcome["status"] in WENT_WRONG]
+    notebook["status"] = wrong[0][1]["status"] if wrong else "done"
+    if wrong:
+        notebook["last_error"] = f"step {step}: {line(*wrong[0])}"
+        notebook["replan"] = bool(before["plan"])
+    notebook["learnings"] = apply_rules(notebook, results, sight["faults"], campaign)
+    for call, outcome in results:
+        _take_in(notebook, call, outcome)
+    notebook["surprise"] = _surprise(before, results, sight, campaign) or before["surprise"]
+
+    if decision["decider"] == "model":
+        notebook["hypothesis"] = decision["why"] or before["hypothesis"]
+        notebook["stalled"] = stall_detection.stalled(before, calls, outcomes, sight)
+    if not notebook["stalled"]:
+        notebook["levels"] = sight["levels"]
+    return notebook
+
+
+def line(call: Call, outcome: Outcome) -> str:
+    """A call with what came of it. A trial's own line has its parameters."""
+    if "trial" in outcome:
+        return outcome["text"]
+    status = "" if outcome["status"] == "done" else f"{outcome['status']}: "
+    return f"{clip(spelt(call), 200)} -> {status}{outcome['text']}"
+
+
+def operator_notes(execution: Execution) -> list[str]:
+    query = "SELECT message FROM events WHERE run = ? AND kind = 'note' ORDER BY number"
+    return list(
+        dict.fromkeys(clip(text, NOTES) for (text,) in execution.store.database.execute(query, (execution.run.id,)))
+    )
+
+
+def kept_notes(notes: Sequence[str]) -> list[str]:
+    """All of them if they fit. Otherwise the newest and the oldest in turn: standing orders tend to come first."""
+    order = sorted(range(len(notes)), key=lambda index: min(index + 0.5, len(notes) - 1 - index))
+    kept, room = list[int](), NOTES
+    for index in order:
+        room -= len(notes[index])
+        if room < 0 and kept:
+            break
+        kept.append(index)
+    left_out = [f"({len(notes) - len(kept)} more notes are left out; `recall` finds them)"] * (len(kept) < len(notes))
+    return [notes[index] for index in sorted(kept)] + left_out
+
+
+def _aged(recent: Recent) -> Recent:
+    """Only the latest step is kept in full."""
+    aged = recent.copy()
+    aged["facts"] = [clip(fact, 240) for fact in recent["facts"][:2]]
+    return aged
+
+
+def _take_in(notebook: Notebook, call: Call, outcome: Outcome) -> None:
+    if "period" in outcome:
+        notebook["last_call"] = call
+    if outcome["status"] == "declined" and call["name"] == "run_trial":
+        notebook["declined"] = [*notebook["declined"][1 - DECLINED :], call["arguments"]]
+    elif outcome["status"] == "done" and call["name"] == "note":
+        note = Learning(text=call["arguments"]["text"], confidence=0.6, evidence=[notebook["step"]], source="note")
+        notebook["learnings"] = learn(notebook["learnings"], note, notebook["objective"])
+    if outcome["status"] == "done":
+        notebook["plan"] = _ticked(notebook["plan"], call["name"])
+
+
+def _ticked(plan: list[PlanItem], tool: str) -> list[PlanItem]:
+    """The first open item for this tool is done. But one more call for the item just done does not jump ahead."""
+    remaining = [item for item in plan if not item["done"]]
+    item = next((each for each in remaining if each["tool"] == tool), None)
+    last = [each["tool"] for each in plan if each["done"]][-1:]
+    if item is None or (item is not remaining[0] and last == [tool]):
+        return plan
+    return [PlanItem(text=each["text"], tool=tool, done=True) if each is item else each for each in plan]
+
+
+def _surprise(before: Notebook, results: Sequence[tuple[Call, Outcome]], sight: Sight, campaign: Campaign) -> str:
+    for call, outcome in results:
+        if outcome["status"] == "failed":
+            return line(call, outcome)
+        if "trial" in outcome and unexpected(campaign, campaign.trial(outcome["trial"])):
+            return f"{outcome['text']}, far from an earlier trial with almost the same conditions"
+    known = {learning.get("subject") for learning in before["learnings"]}
+    return next((fault for fault in sight["faults"] if fault not in known and "overshoots" not in fault), "")

@@ -1,0 +1,143 @@
+"""The three things that the model is asked to do: decide, plan and reflect."""
+
+import asyncio
+import contextlib
+import importlib
+import json
+import math
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any, Self
+
+from labd.agent.endings import Over, deadline
+from labd.agent.lookups import notebook_tools
+from labd.agent.memory.digest import digest
+from labd.agent.memory.learnings import contradict, learn
+from labd.agent.memory.recall import Library
+from labd.agent.memory.updating import RECENT, kept_notes, operator_notes
+from labd.agent.model.client import Client
+from labd.agent.model.errors import Unavailable
+from labd.agent.model.protocol import Prompt
+from labd.agent.observing import Observer
+from labd.agent.prompt import context
+from labd.agent.prompt.instructions import goal, instructions
+from labd.agent.state import Decision, Learning, Notebook, PlanItem
+from labd.agent.tools import TEXT, WHOLE, Tool, schema, simple
+from labd.agent.wording import clip
+from labd.campaign.campaign import Campaign
+from labd.core.text import span
+from labd.experiment.execution import Execution
+
+PLAN_ITEMS = 8
+NEW_LEARNINGS = 3  # from one reflection
+SURPRISE_GAP = 3  # steps between two reflections, at least, so that a run of failures does not double the cost
+_NEXT = {"task": "Choose the next step.", "campaign": "Call `run_trial` with the parameters to try next."}
+
+
+class ModelDecider:
+    def __init__(
+        self, execution: Execution, campaign: Campaign, observer: Observer, client: Client, bench_tools: Sequence[Tool]
+    ) -> None:
+        self._execution, self._campaign, self._observer, self.client = execution, campaign, observer, client
+        self._experiment, self._config = execution.experiment, execution.experiment.file.agent
+        self.tools = [*bench_tools, *notebook_tools(execution, campaign, observer, Library(execution, client))]
+        self._system = instructions(self._experiment)
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def open(
+        cls, execution: Execution, campaign: Campaign, observer: Observer, bench_tools: Sequence[Tool]
+    ) -> AsyncIterator[Self]:
+        config = execution.lab.model
+        assert config
+        # On a thread, so that the two seconds of this import delay no emergency stop.
+        wire = await asyncio.to_thread(importlib.import_module, "labd.agent.model.server")
+        async with wire.connected(config) as server:
+            yield cls(execution, campaign, observer, Client(execution, config, server), bench_tools)
+
+    async def current(self, notebook: Notebook) -> Notebook:
+        """With what has happened since the last step: notes, late results, and work done by hand in a pause."""
+        notebook = notebook.copy()
+        notebook["notes"] = kept_notes(operator_notes(self._execution))
+        notebook["bench"] = self._observer.facts(await self._execution.present())
+        if self._campaign.late or self._campaign.others:
+            notebook["trials"] = digest(self._campaign)
+        return notebook
+
+    async def decide(self, notebook: Notebook) -> Decision:
+        """Raises Unavailable or Over."""
+        prompt = self._prompt(notebook, _NEXT[self._experiment.kind])._replace(example=notebook["last_call"])
+        reply = await self.client.ask(notebook["step"] + 1, "decide", prompt, self.tools)
+        return Decision(decider="model", calls=reply.calls, why=reply.why)
+
+    async def plan(self, notebook: Notebook) -> Notebook:
+        """If the model gives no plan, the run goes on with the old one."""
+        item = schema({"text": TEXT, "tool": TEXT | {"enum": [*self._experiment.tools, "finish"]}}, ["text", "tool"])
+        tool = simple("plan", "Set the plan.", schema({"steps": {"type": "array", "items": item}}, ["steps"]))
+        usable = " ".join(
+            f"{each.name}: {each.description}" for each in self.tools if each.name in self._experiment.tools
+        )
+        again = "The last step went wrong. " if notebook["plan"] else ""
+        ask = f"Call `plan` with what remains to be done, in at most {PLAN_ITEMS} steps of one tool each."
+        answer = await self._consult(notebook, tool, f"{again}{ask} {usable}")
+        notebook = notebook.copy()
+        notebook["replan"] = self.client.down
+        if answer:
+            done = [item for item in notebook["plan"] if item["done"]][-PLAN_ITEMS:]
+            new = [PlanItem(text=clip(each["text"], 120), tool=each["tool"], done=False) for each in answer["steps"]]
+            notebook["plan"] = done + new[:PLAN_ITEMS]
+        return notebook
+
+    def should_reflect(self, notebook: Notebook) -> bool:
+        every, since = self._config.reflect_every, notebook["step"] - notebook["reflected"]
+        if self._config.memory == "summary":  # before a step leaves the window
+            return since >= RECENT
+        wanted = every and self._config.memory == "state"
+        return bool(wanted and (since >= every or (notebook["surprise"] and since >= SURPRISE_GAP)))
+
+    async def reflect(self, notebook: Notebook) -> Notebook:
+        if self._config.memory == "summary":
+            tool = simple("reflect", "Replace the summary.", schema({"summary": TEXT}, ["summary"]))
+            ask = "Call `reflect` with a summary of the whole run so far, in at most 150 words."
+        else:
+            item = schema({"text": TEXT, "steps": {"type": "array", "items": WHOLE}}, ["text"])
+            lists = {"learnings": {"type": "array", "items": item}, "disproved": {"type": "array", "items": TEXT}}
+            tool = simple("reflect", "Revise the learnings.", schema(lists))
+            surprise = f"Unexpected: {notebook['surprise']}\n" if notebook["surprise"] else ""
+            ask = (
+                f"{surprise}Call `reflect` with up to {NEW_LEARNINGS} short rules that the results support, each with"
+                " the steps that show it, and with the text of any learning that they disprove."
+            )
+        answer = await self._consult(notebook, tool, ask) or {}
+        notebook, step = notebook.copy(), notebook["step"]
+        notebook["reflected"], notebook["surprise"] = step, ""
+        notebook["summary"] = clip(answer.get("summary", notebook["summary"]), 1200)
+        notebook["learnings"] = contradict(notebook["learnings"], answer.get("disproved", ()))
+        for each in answer.get("learnings", [])[:NEW_LEARNINGS]:
+            evidence = sorted({number for number in each.get("steps", ()) if 0 < number <= step})[-4:]
+            confidence = round(0.4 + 0.1 * len(evidence), 1)
+            new = Learning(text=each["text"], confidence=confidence, evidence=evidence or [step], source="reflection")
+            notebook["learnings"] = learn(notebook["learnings"], new, notebook["objective"])
+        return notebook
+
+    async def _consult(self, notebook: Notebook, tool: Tool, ask: str) -> dict[str, Any] | None:
+        """The run can do without the answer. A budget or a server that has given out shows at the decision."""
+        if not self.client.down:
+            with contextlib.suppress(Unavailable, Over):
+                prompt = self._prompt(notebook, ask)
+                reply = await self.client.ask(notebook["step"] + 1, tool.name, prompt, [tool], attempts=2)
+                return reply.calls[0]["arguments"]
+        return None
+
+    def _prompt(self, notebook: Notebook, ask: str) -> Prompt:
+        execution, experiment = self._execution, self._experiment
+
+        def history() -> Iterator[str]:
+            query = "SELECT number, observations FROM steps WHERE run = ? AND number < ? ORDER BY number"
+            for number, lines in execution.store.database.stream(query, (execution.run.id, notebook["step"])):
+                yield from (f"step {number}: {line}" for line in json.loads(lines))
+
+        told = context.build(notebook, self._config, goal(experiment), history)
+        left = deadline(execution) - execution.now()
+        time = f"{span(execution.now() - (execution.run.started or 0))} in"
+        time += f", {span(left)} left" if left < math.inf else ""
+        return Prompt(self._system, f"{told}\nStep {notebook['step'] + 1} of at most {experiment.steps}; {time}. {ask}")

@@ -1,0 +1,1 @@
+"""Heaters: setting them, steering them, and checking their effect."""

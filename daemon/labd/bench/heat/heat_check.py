@@ -1,0 +1,134 @@
+"""Does a heater have its effect? A dead one, one stuck on, and a probe that is out or frozen all show here."""
+
+import math
+
+from labd.bench.channels import Channels
+from labd.bench.liquid.inventory import Inventory
+from labd.bench.outputs import Heating
+from labd.config.lab import Lab
+from labd.core.text import figure, span
+from labd.core.units import Quantity
+
+MARGIN = 10.0  # K by which a heater has to differ from its setpoint or its surroundings to be suspect
+SMALLEST_LAG = 3.0  # K by which a controlled vessel has to trail its target
+
+
+class _Rise:
+    """Follows a temperature for as long as something is expected of it."""
+
+    def __init__(self) -> None:
+        self.since: float | None = None
+        self.lowest = math.inf
+
+    def follow(self, expected: bool, value: float, now: float) -> float:
+        """Seconds for which `expected` has been true."""
+        if not expected or self.since is None:
+            self.restart(value, now if expected else None)
+        self.lowest = min(self.lowest, value)
+        return 0.0 if self.since is None else now - self.since
+
+    def restart(self, value: float, now: float | None) -> None:
+        self.since, self.lowest = now, value
+
+
+class HeatCheck:
+    def __init__(self, name: str, lab: Lab, channels: Channels, inventory: Inventory) -> None:
+        self.name, self._inventory = name, inventory
+        self._config, self._grace, self._channels = lab.instruments[name], lab.grace, channels
+        self._checks, self._own = self._config.checks, f"{name}.temperature"
+        self._feeds = [name for name, each in lab.instruments.items() if each.into and each.into == self._config.vessel]
+        self._rising = {"heater": _Rise(), "vessel": _Rise()}
+        self._runaway = _Rise()
+        self._seen: dict[str, float] = {}
+        self._repeated = (math.nan, 0.0, 0.0)  # the sensor's value, since when, and the heater's temperature then
+
+    def fault(self, heating: Heating | None, now: float) -> str | None:
+        sensor = (heating and heating.output.control) or self._config.sensor or self._own
+        own, vessel = self._celsius(self._own), self._celsius(sensor)
+        if heating is None or math.isnan(heating.setpoint):
+            self._seen.clear()
+            self._repeated = (math.nan, now, 0.0)
+            for rise in self._rising.values():
+                rise.restart(0.0, None)
+            return None if own is None else self._stuck_on(own, vessel, None, now)
+        if blind := self._unreadable(self._own, own, now) or self._unreadable(sensor, vessel, now):
+            return blind
+        if own is None or vessel is None:
+            return None
+        return (
+            self._stuck_on(own, vessel, heating.setpoint, now)
+            or self._no_rise("heater", self._own, own, heating.setpoint - MARGIN, now)
+            or self._no_rise("vessel", sensor, vessel, self._least(heating), now)
+            or self._frozen(sensor, vessel, own, now)
+        )
+
+    def _celsius(self, channel: str) -> float | None:
+        value = self._channels.reading(channel).value
+        return None if value is None else Quantity(value, self._channels.info(channel).unit).base
+
+    def _unreadable(self, channel: str, value: float | None, now: float) -> str | None:
+        if value is not None:
+            self._seen[channel] = now
+        if now - self._seen.setdefault(channel, now) < self._grace:
+            return None
+        reason = self._channels.reading(channel).reason
+        return f"{self.name} is on, but {channel} has been unreadable for {span(self._grace)} ({reason})"
+
+    def _least(self, heating: Heating) -> float:
+        """Below this temperature the vessel has to be rising. Above, it may be boiling or losing what it gains."""
+        room, share, target = self._checks.room, self._checks.share, heating.output.to or 0.0
+        if heating.output.control:
+            return target - max(SMALLEST_LAG, share * (target - room))
+        return room + share * (target - room) if target > room + MARGIN else -math.inf
+
+    def _no_rise(self, which: str, channel: str, value: float, least: float, now: float) -> str | None:
+        rise, checks = self._rising[which], self._checks
+        waited = rise.follow(value < least, value, now)
+        if waited and value >= rise.lowest + checks.rise:
+            rise.restart(value, now)
+        elif waited >= checks.window:
+            suspect = (
+                "the heater may be dead"
+                if which == "heater"
+                else "the probe may be out of the liquid, or the heater dead"
+            )
+            return (
+                f"{self.name} is on, but {channel} has not risen from {figure(value)} °C in {span(waited)}: {suspect}"
+            )
+        return None
+
+    def _stuck_on(self, own: float, vessel: float | None, setpoint: float | None, now: float) -> str | None:
+        # While labd is not heating, the instrument's own setpoint counts: a person may be using it by hand.
+        dial = self._celsius(f"{self.name}.setpoint") if setpoint is None else setpoint
+        ceiling = max(self._checks.room + MARGIN, dial or -math.inf) + MARGIN
+        suspect = own > ceiling and not self._warmed_by_vessel(own, vessel) and not self._follows_probe(dial)
+        above = self._runaway.follow(suspect, own, now)
+        if above < self._checks.coast:
+            self._runaway.lowest = own
+        elif own >= self._runaway.lowest + self._checks.runaway:
+            state = "off" if setpoint is None else f"set to {figure(setpoint)} °C"
+            return f"{self.name} is {state}, but has risen to {figure(own)} °C: it may be stuck on, so cut its power"
+        return None
+
+    def _follows_probe(self, dial: float | None) -> bool:
+        """A heater that controls by its own probe rightly runs far hotter, until that probe is past the setpoint."""
+        probe = self._celsius(f"{self.name}.probe") if "probe" in self._config.channels else None
+        return probe is not None and dial is not None and probe < dial + SMALLEST_LAG
+
+    def _warmed_by_vessel(self, own: float, vessel: float | None) -> bool:
+        """A controller whose probe is in the liquid reads what the vessel does, so only a dose can explain its rise."""
+        if vessel is None or self._config.sensor is None or own > vessel + MARGIN:
+            return False
+        return vessel > own + SMALLEST_LAG or any(map(self._inventory.last_hour, self._feeds))
+
+    def _frozen(self, sensor: str, value: float, own: float, now: float) -> str | None:
+        """A coarse sensor repeats itself too, but not for minutes while the heater moves far."""
+        repeated, since, own_then = self._repeated
+        if value != repeated:
+            self._repeated = (value, now, own)
+        elif now - since >= self._checks.window and abs(own - own_then) >= self._checks.frozen:
+            return (
+                f"{sensor} has read exactly {figure(value)} °C for {span(now - since)} "
+                f"while {self.name} moved by {figure(abs(own - own_then))} K: it seems frozen"
+            )
+        return None

@@ -1,0 +1,262 @@
+"""A dose is delivered at most once, in as many transfers as holds, restarts and pumps with no watchdog require."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from labd.bench.instrument import Instrument
+from labd.bench.liquid.stock import Bounds
+from labd.bench.liquid.transfer import Delivery
+from labd.bench.running_action import RunningAction
+from labd.config.limits import DUST
+from labd.core.errors import Failed, InputError, LabdError, NotFound
+from labd.core.text import figure
+from labd.store.rows import Transfer
+from labd_drivers.base import Alarm
+
+if TYPE_CHECKING:
+    from labd.bench.bench import Bench
+
+SLICE = 30.0  # s: all that a pump with no watchdog goes on for if labd dies
+FRUITLESS = 3  # starts in a row that move nothing
+LAST_LOOK = 8.0  # s for which an interrupted action waits to learn what its pump delivered
+BY_HAND_TIMEOUT = 1800.0  # s
+SETTLE = "Look at the bench, then run `labd clear`, with `--delivered VOLUME` if you can tell the whole dose."
+
+
+class Dosing:
+    def __init__(self, bench: "Bench") -> None:
+        self._bench, self._inventory = bench, bench.inventory
+        self._under_way: dict[str, tuple[Delivery, asyncio.Task[None]]] = {}  # by pump
+
+    def recover(self) -> None:
+        """Settle, from each pump's counter, the transfers that an earlier process left open."""
+        for transfer in [each for each in self._inventory.unsettled.values() if each.status == "open"]:
+            if pump := self._bench.instruments.get(transfer.pump):
+                delivery = Delivery(transfer, pump, self._inventory, self._bench.recorder)
+                self._watch(delivery, self._bench.background.spawn(delivery.settle(self._bench.lab.resume_within)))
+            else:
+                transfer.status, transfer.reason = "uncertain", "the pump is no longer in the lab file"
+                self._inventory.update(transfer, transfer.confirmed, transfer.uncertain)
+
+    def delivery(self, pump: str) -> Delivery | None:
+        return self._under_way[pump][0] if pump in self._under_way else None
+
+    def alarm(self, pump: Instrument, alarm: Alarm) -> None:
+        if delivery := self.delivery(pump.name):
+            delivery.alarm(alarm)
+
+    async def finish(self) -> None:
+        """Give pumps that were just stopped a moment to be counted."""
+        if tasks := [task for _, task in self._under_way.values()]:
+            await asyncio.wait(tasks, timeout=LAST_LOOK)
+
+    async def deliver(
+        self,
+        act: RunningAction,
+        pump: str,
+        volume: float,
+        rate: float | None = None,
+        *,
+        dose: str = "",
+        emptying: bool = False,
+        timeout: float | None = None,
+    ) -> Bounds:
+        """Deliver what is still missing of `volume`, and return all that this dose has moved.
+
+        An action that gives several doses names each with its own `dose` id. `timeout` is how long a person may take.
+        """
+        dose, owner, fruitless = dose or act.entry.id, act.session.owner, 0
+        while True:
+            await self._free(act, pump)
+            moved = self._inventory.moved(owner, dose)
+            if self._next_part(pump, volume - moved.high, None) <= 0:
+                return moved
+            driven = self._bench.instruments.get(pump)
+            rate = self._bench.gate.admit(act.session, pump).rate(pump, rate, driven.factor if driven else 1.0)
+            with self._bench.gate.reserve(act.session, pump, dose, volume, rate, emptying=emptying):
+                if rate is None:
+                    return await self._by_hand(act, pump, dose, volume, timeout or BY_HAND_TIMEOUT)
+                while not act.held and (part := self._next_part(pump, volume - moved.high, rate)) > 0:
+                    await self._transfer(act, self._new(act, pump, dose, part, rate))
+                    before, moved = moved, self._inventory.moved(owner, dose)
+                    fruitless = 0 if moved.high > before.high or act.held else fruitless + 1
+                    if fruitless >= FRUITLESS:
+                        raise Failed(f"{pump} does not start; it has delivered {moved}")
+
+    async def _free(self, act: RunningAction, pump: str) -> None:
+        """Wait for holds to lift, for a transfer that is being settled and, in a run, for a person's own dose."""
+        while True:
+            await act.ready()
+            if (busy := self._bench.gate.reserved(pump)) and not act.manual:
+                await self._bench.supervisor.beat()
+            elif pump in self._under_way and not busy:
+                await asyncio.wait([self._under_way[pump][1]])
+            else:
+                return
+
+    def _next_part(self, name: str, left: float, rate: float | None) -> float:
+        pump = self._bench.instruments.get(name)
+        if pump is None or not (able := pump.config.pump_range):
+            return left if left > DUST else 0.0
+        if rate and not able.watchdog:
+            part = max(rate * SLICE / 60, 2 * able.min_volume * pump.factor)
+            left = part if left >= 2 * part else left  # never leave a tail that is too small to deliver
+        return float(pump.driver.deliverable(left / pump.factor) * pump.factor) if left > 0 else 0.0
+
+    def _new(self, act: RunningAction, pump: str, dose: str, volume: float, rate: float | None) -> Transfer:
+        config, entry = self._bench.lab.instruments[pump], act.entry
+        number = entry.progress["transfers"] = entry.progress.get("transfers", 0) + 1
+        act.save()
+        return Transfer(
+            id=f"{entry.id}#{number}",
+            bench=entry.bench,
+            owner=act.session.owner,
+            action=entry.id,
+            dose=dose,
+            pump=pump,
+            source=str(config.source),
+            target=str(config.into),
+            before=self._inventory.moved(act.session.owner, dose).low,
+            requested=volume,
+            rate=rate,
+            started=self._bench.now(),
+        )
+
+    async def _transfer(self, act: RunningAction, transfer: Transfer) -> None:
+        bench, pump = self._bench, self._bench.instruments[transfer.pump]
+        assert transfer.rate
+        volume, rate, transfer.factor = transfer.requested / pump.factor, transfer.rate / pump.factor, pump.factor
+        transfer.baseline = await pump.insist(lambda driver: driver.prepare(volume, rate), bench.lab.grace)
+        transfer.uncertain = transfer.requested
+        delivery, abandoned = Delivery(transfer, pump, self._inventory, bench.recorder), False
+
+        async def run() -> None:
+            self._inventory.begin(transfer)
+            await bench.recorder.try_sync()
+            unjournalled, prepared = bench.recorder.failure is not None, pump.up
+            await delivery.run(lambda: abandoned or unjournalled or not prepared or act.held, bench.lab.resume_within)
+
+        # A task of its own, so that the pump is stopped and counted however often the action is interrupted.
+        task = self._watch(delivery, bench.background.spawn(run()))
+        try:
+            await asyncio.shield(task)
+        except asyncio.CancelledError:
+            abandoned = True
+            bench.safe.begin([pump.name])
+            await asyncio.wait([task], timeout=LAST_LOOK)
+            raise
+        await bench.recorder.sync()
+        self._explain(act, delivery)
+
+    def _watch(self, delivery: Delivery, task: asyncio.Task[None]) -> asyncio.Task[None]:
+        def ended(_: object) -> None:
+            del self._under_way[delivery.transfer.pump]
+            if delivery.transfer.status == "uncertain":
+                self._report(delivery.transfer)
+
+        self._under_way[delivery.transfer.pump] = delivery, task
+        task.add_done_callback(ended)
+        return task
+
+    def _explain(self, act: RunningAction, delivery: Delivery) -> None:
+        """Deal with a transfer that ended early for a reason other than labd's own."""
+        transfer = delivery.transfer
+        so_far = self._inventory.moved(transfer.owner, transfer.dose)
+        if isinstance(delivery.refusal, LabdError):
+            raise delivery.refusal
+        if delivery.refusal and not transfer.reason:
+            raise Failed(f"{transfer.pump} refused to start: {delivery.refusal}")
+        if transfer.status == "uncertain" and act.manual:  # a run is held for it
+            raise Failed(f"{self.describe(transfer)}. {SETTLE}")
+        if transfer.status == "done" and (delivery.stalled or delivery.stopped_by_hand):
+            # Neither is tried again unseen: it may be a clog, or a person who had a reason.
+            what = "stalled" if delivery.stalled else "was stopped at the instrument"
+            remedy = "Check the syringe and the line. `labd resume` delivers the rest."
+            if act.manual:
+                raise Failed(f"{transfer.pump} {what} after {so_far}")
+            act.session.hold(f"pump/{transfer.pump}", f"{transfer.pump} {what} after {so_far}", remedy)
+
+    async def _by_hand(self, act: RunningAction, pump: str, dose: str, volume: float, timeout: float) -> Bounds:
+        config = self._bench.lab.instruments[pump]
+        message = f"Move {figure(volume)} mL from {config.source} into {config.into}, and confirm"
+        try:
+            question = await act.ask(dose, "dose", message, timeout, {}, subject=pump)
+        except asyncio.CancelledError:
+            if not self._bench.closing:  # at a shutdown the question stays open
+                self._book(act, pump, dose, volume, sure=False)
+            raise
+        if question.status == "no":
+            raise Failed(f"{question.actor} declined to move {figure(volume)} mL into {config.into}")
+        self._book(act, pump, dose, volume, sure=question.status == "yes")
+        if question.status != "yes":
+            raise Failed(f"nobody confirmed moving {figure(volume)} mL into {config.into} in time")
+        message = f"{question.actor} moved {figure(volume)} mL into {config.into}"
+        self._bench.recorder.emit("poured", message, run=act.entry.run, actor=question.actor, pump=pump, volume=volume)
+        return self._inventory.moved(act.session.owner, dose)
+
+    def _book(self, act: RunningAction, pump: str, dose: str, volume: float, *, sure: bool) -> None:
+        """Someone who was asked to pour, and has not said no, may have done it and walked away."""
+        transfer = self._new(act, pump, dose, volume, None)
+        transfer.ended = self._bench.now()
+        if sure:
+            transfer.status, transfer.confirmed = "done", volume
+        else:
+            transfer.status, transfer.uncertain, transfer.reason = "settled", volume, "nobody confirmed it"
+        self._inventory.begin(transfer)
+
+    def doubt(self, act: RunningAction, pump: str, counted: Bounds, seen: float, reason: str) -> None:
+        """What a pump `counted` differs from what was `seen`. The difference is uncertain until a person settles it."""
+        unseen, beyond = max(counted.low - seen, 0.0), max(seen - counted.high, 0.0)
+        transfer = self._new(act, pump, act.entry.id, 0.0, None)
+        transfer.status, transfer.reason, transfer.ended = "uncertain", reason, self._bench.now()
+        transfer.before, transfer.confirmed, transfer.uncertain = counted.low, -unseen, unseen + beyond
+        self._inventory.begin(transfer)
+        self._report(transfer)
+
+    def describe(self, transfer: Transfer) -> str:
+        return f"uncertain dose from {transfer.pump}: {self._whole_dose(transfer)}; {transfer.reason}"
+
+    def _whole_dose(self, transfer: Transfer) -> Bounds:
+        return Bounds(transfer.before + transfer.confirmed, transfer.before + transfer.most)
+
+    def _report(self, transfer: Transfer) -> None:
+        session = self._bench.sessions.get(transfer.owner)
+        run = session.run if session else None
+        self._bench.recorder.emit("uncertain", self.describe(transfer), run=run, pump=transfer.pump, remedy=SETTLE)
+        self.hold_for_uncertain()
+
+    def hold_for_uncertain(self) -> None:
+        for transfer in self._inventory.uncertain():
+            for session in self._bench.sessions.values():
+                if session.run and transfer.pump in session.claims:
+                    session.hold(f"uncertain/{transfer.pump}", self.describe(transfer), SETTLE)
+
+    def settle(self, actor: str, pump: str | None, delivered: float | None) -> list[str]:
+        """Take a person's word for a dose's whole volume or, without one, count the most that it can have been."""
+        uncertain = self._inventory.uncertain(pump)
+        if pump and not uncertain:
+            raise NotFound("pump with an uncertain dose", pump, [each.pump for each in self._inventory.uncertain()])
+        if delivered is not None:
+            if len(uncertain) != 1:
+                raise InputError("several doses are uncertain; name the pump" if uncertain else "no dose is uncertain")
+            whole = self._whole_dose(uncertain[0])
+            if not whole.low - 0.005 <= delivered <= whole.high + 0.005:
+                bounds = f"{figure(whole.low)} and {figure(whole.high)} mL"
+                raise InputError(
+                    f"that dose was between {bounds}; if it really was not, clear it and use `labd refill`"
+                )
+        notes = []
+        for transfer in uncertain:
+            transfer.status = "settled"
+            if delivered is None:
+                self._inventory.update(transfer, transfer.confirmed, transfer.uncertain)
+            else:
+                self._inventory.update(transfer, delivered - transfer.before, 0.0)
+            notes.append(f"the dose from {transfer.pump} counts as {figure(self._whole_dose(transfer).high)} mL")
+            session = self._bench.sessions.get(transfer.owner)
+            self._bench.recorder.emit(
+                "settled", notes[-1], run=session.run if session else None, actor=actor, pump=transfer.pump
+            )
+            for session in self._bench.sessions.values():
+                session.lift(f"uncertain/{transfer.pump}", actor)
+        return notes

@@ -1,0 +1,175 @@
+"""Where the liquid is, and how much each pump has moved. All of it follows from transfers and refills."""
+
+from collections import defaultdict, deque
+
+from labd.bench.channels import Channels
+from labd.bench.liquid.stock import Bounds, Levels, move
+from labd.bench.recorder import Recorder
+from labd.config.lab import Lab
+from labd.core.errors import InputError, NotFound
+from labd.core.text import figure
+from labd.store.rows import Transfer
+
+HOUR = 3600.0
+LOW = 0.1  # of capacity: this little stock, or room for waste, is worth an alert
+
+
+def _length(transfer: Transfer) -> float:
+    """The fewest seconds that it can have taken."""
+    return transfer.most / transfer.rate * 60 if transfer.rate else 0.0
+
+
+def _since(transfer: Transfer, start: float) -> float:
+    """The most of it that can have moved after `start`."""
+    if transfer.ended is None or transfer.ended - _length(transfer) >= start:
+        return transfer.most
+    return max(transfer.ended - start, 0.0) * (transfer.rate or 0.0) / 60
+
+
+class Inventory:
+    """What is confirmed is booked at once. The rest stays with its transfer until settled, and counts against all."""
+
+    def __init__(self, lab: Lab, recorder: Recorder, channels: Channels, remembered: dict[str, list[float]]) -> None:
+        self._lab, self._recorder, self._channels = lab, recorder, channels
+        self._levels = {name: Bounds(each.volume, each.volume) for name, each in lab.containers.items()}
+        self._levels |= {name: Bounds(*bounds) for name, bounds in remembered.items()}
+        self._table = recorder.store.transfers
+        self._tallies: dict[str, defaultdict[str, Bounds]] = {}  # owner -> pump, action or dose -> moved
+        self._recent: defaultdict[str, deque[Transfer]] = defaultdict(deque)
+        self._delivered = dict.fromkeys(lab.having("pump"), 0.0)
+        self.unsettled = {
+            each.id: each for each in self._table.all("bench = ? AND status IN ('open', 'uncertain')", recorder.bench)
+        }
+        self.dosed = dict(self._delivered)  # confirmed, since this process began
+        now = recorder.now()
+        ended = self._table.all("bench = ? AND ended > ?", recorder.bench, now - HOUR, order="ended")
+        for transfer in ({each.id: each for each in ended} | self.unsettled).values():
+            transfer.ended = transfer.ended and min(transfer.ended, now)  # the clock may have been set back
+            self._recent[transfer.pump].append(transfer)
+        self._remember()
+
+    def publish(self) -> None:
+        """Give the counted channels a reading. They get another whenever they change."""
+        for name in self._lab.containers:
+            self._channels.put(f"{name}.volume", sum(self._levels[name]) / 2)
+        for pump, volume in self._delivered.items():
+            self._channels.put(f"{pump}.delivered", volume)
+
+    def levels(self) -> Levels:
+        levels = dict(self._levels)
+        for transfer in self.unsettled.values():
+            move(levels, transfer.source, transfer.target, 0, transfer.uncertain)
+        return levels
+
+    def uncertain(self, pump: str | None = None) -> list[Transfer]:
+        """Transfers that wait for a person. Each locks its pump."""
+        return [each for each in self.unsettled.values() if each.status == "uncertain" and pump in (None, each.pump)]
+
+    def last_hour(self, pump: str, ahead: float = 0.0) -> float:
+        """The most that the pump has so far moved in the hour that ends `ahead` seconds from now."""
+        recent, now = self._recent[pump], self._recorder.now()
+        while recent and (ended := recent[0].ended) is not None and ended < now - HOUR:
+            recent.popleft()
+        return sum(_since(transfer, now + ahead - HOUR) for transfer in recent)
+
+    def fullest_hour(self, pump: str, volume: float, rate: float | None) -> tuple[float, float]:
+        """For a dose that starts now, the hour with the most in it: that dose's share, and that of earlier ones."""
+        if not rate:
+            return volume, self.last_hour(pump)
+        length, horizon = min(volume / rate * 60, HOUR), self._recorder.now() - HOUR
+        # The sum can peak only where the dose ends, or where an earlier one begins to leave the hour.
+        leaving = [each.ended - _length(each) - horizon for each in self._recent[pump] if each.ended]
+        ends = [length, *(ahead for ahead in leaving if 0 < ahead < length)]
+        return max(((min(volume, rate * ahead / 60), self.last_hour(pump, ahead)) for ahead in ends), key=sum)
+
+    async def follow(self, owner: str, pumps: list[str]) -> None:
+        """Start tallying for an owner, from what it has moved before."""
+        unsettled = dict(self.unsettled)  # these may be settled while the store is read
+        await self._recorder.try_sync()
+        earlier = await self._recorder.read(
+            lambda: self._table.all("bench = ? AND owner = ?", self._recorder.bench, owner)
+        )
+        self._tallies[owner] = defaultdict(Bounds)
+        for transfer in ({each.id: each for each in earlier} | unsettled).values():
+            if transfer.owner == owner:
+                self._tally(transfer, transfer.confirmed, transfer.most)
+        for pump in pumps:
+            self._delivered[pump] = self.moved(owner, pump).low
+        self.publish()
+
+    def forget(self, owner: str) -> None:
+        self._tallies.pop(owner, None)
+
+    def moved(self, owner: str, key: str) -> Bounds:
+        """What an owner has moved with one pump, in one action or in one dose: `key` is that name or id."""
+        return self._tallies[owner].get(key, Bounds()) if owner in self._tallies else Bounds()
+
+    def begin(self, transfer: Transfer) -> None:
+        """Book a transfer as it stands."""
+        self._recent[transfer.pump].append(transfer)
+        confirmed, uncertain = transfer.confirmed, transfer.uncertain
+        transfer.confirmed = transfer.uncertain = 0.0
+        self.update(transfer, confirmed, uncertain)
+
+    def update(self, transfer: Transfer, confirmed: float, uncertain: float) -> None:
+        """Book what is now known of a transfer. Once it is closed, what is still uncertain stays in the levels."""
+        gain, before = confirmed - transfer.confirmed, dict(self._levels)
+        self._tally(transfer, gain, confirmed + uncertain - transfer.most)
+        transfer.confirmed, transfer.uncertain = confirmed, uncertain
+        closed = transfer.status in ("done", "settled")
+        move(self._levels, transfer.source, transfer.target, gain, uncertain if closed else 0)
+        self.unsettled[transfer.id] = transfer
+        if closed:
+            del self.unsettled[transfer.id]
+        self._recorder.save(self._table, transfer.id, transfer)
+        self._remember()
+        if gain and transfer.pump in self._delivered:
+            self._delivered[transfer.pump] += gain
+            self.dosed[transfer.pump] += max(gain, 0)
+            self._channels.put(f"{transfer.pump}.delivered", self._delivered[transfer.pump])
+            for name in {transfer.source, transfer.target} & self._lab.containers.keys():
+                self._channels.put(f"{name}.volume", sum(self._levels[name]) / 2)
+        self._warn(before)
+
+    def refill(self, container: str, volume: float, actor: str) -> None:
+        """Take a person's word for what a container holds."""
+        if container not in self._lab.containers:
+            raise NotFound("container", container, self._lab.containers)
+        if not 0 <= volume <= (capacity := self._lab.containers[container].capacity):
+            raise InputError(f"{container} holds between 0 and {figure(capacity)} mL, not {figure(volume)} mL")
+        for transfer in self.unsettled.values():
+            if container in (transfer.source, transfer.target):
+                step = "pause the run" if transfer.status == "open" else "settle that with `labd clear`"
+                raise InputError(f"a dose of {transfer.pump} is not yet accounted for; {step} first")
+        before, self._levels[container] = self._levels[container], Bounds(volume, volume)
+        self._remember()
+        self._channels.put(f"{container}.volume", volume)
+        message = f"{container} now holds {figure(volume)} mL; it held {before}"
+        self._recorder.emit("refill", message, actor=actor, container=container, volume=volume)
+
+    def _tally(self, transfer: Transfer, low: float, high: float) -> None:
+        if (tally := self._tallies.get(transfer.owner)) is not None:
+            for key in {transfer.pump, transfer.action, transfer.dose}:
+                tally[key] = tally[key].plus(low, high)
+
+    def _remember(self) -> None:
+        self._recorder.remember("levels", dict(self._levels))
+
+    def _warn(self, before: Levels) -> None:
+        """A stock is what pumps only draw from; waste is what they only fill, and is no instrument's vessel."""
+        after, configs = self._levels, self._lab.instruments.values()
+        for name, container in self._lab.containers.items():
+            if after[name] == before[name] or any(each.vessel == name for each in configs):
+                continue
+            margin = LOW * container.capacity
+            if after[name].low < margin <= before[name].low and not any(each.into == name for each in configs):
+                message = f"{name} is down to {figure(after[name].low)} mL"
+            elif before[name].high <= container.capacity - margin < after[name].high and not any(
+                each.source == name for each in configs
+            ):
+                message = f"{name} has room for only {figure(container.capacity - after[name].high)} mL"
+            else:
+                continue
+            self._recorder.emit(
+                "low_stock", message, container=name, remedy=f"See to it, then run `labd refill {name}`."
+            )

@@ -1,0 +1,75 @@
+"""The bench's own thread and event loop, so that safety waits for no model, graph or web request."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from labd.bench.runtime.virtual import Pace, VirtualLoop
+
+T = TypeVar("T")
+
+
+class BenchThread:
+    """In virtual time the clock moves only during a call, so a run is the same however long its decider thinks."""
+
+    def __init__(self, *, virtual: bool) -> None:
+        self.pace: Callable[[bool], Pace] = lambda calling: Pace.FAST if calling else Pace.STILL
+        self.loop = VirtualLoop(self._when_drained) if virtual else asyncio.new_event_loop()
+        self._virtual = virtual
+        self._calls = 0
+        self._finished: list[Callable[[], object]] = []
+        self._thread = threading.Thread(target=self.loop.run_forever, name="bench", daemon=True)
+        self._thread.start()
+
+    async def call(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Run `work()` on the bench's loop. Cancelling the caller cancels the work, and waits for it to end."""
+        caller = asyncio.get_running_loop()
+        ended = asyncio.Event()
+        tasks: list[asyncio.Task[T]] = []
+
+        async def run() -> T:
+            return await work()
+
+        def begin() -> None:
+            self._calls += 1
+            tasks.append(self.loop.create_task(run()))
+            tasks[0].add_done_callback(partial(self._end, partial(caller.call_soon_threadsafe, ended.set)))
+
+        self.loop.call_soon_threadsafe(begin)
+        try:
+            await ended.wait()
+        except asyncio.CancelledError:
+            self.loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            await ended.wait()
+            raise
+        return tasks[0].result()
+
+    async def do(self, work: Callable[[], T]) -> T:
+        """`call`, for a plain function."""
+
+        async def run() -> T:
+            return work()
+
+        return await self.call(run)
+
+    def _end(self, tell_caller: Callable[[], object], task: asyncio.Task[Any]) -> None:
+        self._calls -= 1
+        if not task.cancelled():
+            task.exception()  # marks it as seen: a caller that was cancelled never looks
+        if self._virtual:
+            self._finished.append(tell_caller)
+        else:
+            tell_caller()
+
+    def _when_drained(self) -> Pace:
+        pace = self.pace(self._calls > 0)
+        while self._finished:
+            self._finished.pop(0)()
+        return pace
+
+    def close(self) -> None:
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self._thread.join()
+        self.loop.close()

@@ -1,0 +1,227 @@
+"""Who has which instruments, and when a session's outputs give way to the safe state and come back."""
+
+import asyncio
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from labd.bench.instrument import WORTH_TELLING, Instrument
+from labd.bench.session import Session
+from labd.config.interlock import Interlock
+from labd.config.limits import Limits
+from labd.core.errors import Failed, LabdError, Refused, StoreError
+from labd.core.expression import Scope
+from labd.core.text import span
+from labd.store.rows import Event
+
+if TYPE_CHECKING:
+    from labd.bench.bench import Bench
+
+LOOK = "Look at the bench, then run `labd resume` (or `labd clear`, if no daemon is running)."
+
+
+class Custody:
+    def __init__(self, bench: "Bench") -> None:
+        self._bench = bench
+
+    def owner(self, name: str) -> Session | None:
+        """The session that has claimed this instrument or container."""
+        return next((session for session in self._bench.sessions.values() if name in session.claims), None)
+
+    async def open(
+        self,
+        owner: str,
+        run: str | None,
+        claims: frozenset[str],
+        scope: Scope,
+        limits: Mapping[str, Limits],
+        interlocks: Mapping[str, Interlock],
+    ) -> Session:
+        """Begin a session, or take up the one that an earlier process left."""
+        bench = self._bench
+        if run and owner not in bench.sessions:
+            bench.refuse_if_tripped()
+        session = bench.sessions.get(owner) or self._claim(owner, run, claims)
+        session.limits = {name: bench.lab.instruments[name].limits.tightened(each) for name, each in limits.items()}
+        try:
+            await bench.inventory.follow(owner, [name for name in bench.lab.having("pump") if name in claims])
+        except StoreError:
+            if not run:  # a run ends of it, but a lease would be used with no count of its doses
+                bench.sessions.pop(owner, None)
+            raise
+        if session.over:
+            raise session.over
+        of_lab = {name: each for name, each in bench.lab.interlocks.items() if each.then == "hold"}
+        session.watches = [
+            bench.supervisor.watch(name, each, scope, session, place)
+            for place, group in (("lab", of_lab), ("experiment", interlocks))
+            for name, each in group.items()
+            if each.then != "fail"
+        ]
+        if session.left is not None:
+            seconds, session.left = bench.now() - session.left, None
+            self.outage(session, seconds if seconds > -WORTH_TELLING else math.inf)
+        for instrument in bench.instruments.values():
+            self._check_identity(session, instrument)
+        bench.dosing.hold_for_uncertain()
+        for watch in session.watches:
+            watch.check(bench.now())
+        session.save()
+        await bench.recorder.try_sync()
+        return session
+
+    def _claim(self, owner: str, run: str | None, claims: frozenset[str]) -> Session:
+        self.extend(session := Session(owner, run, frozenset(), self._bench.recorder), claims)
+        self._bench.sessions[owner] = session
+        session.save()
+        return session
+
+    def extend(self, session: Session, claims: frozenset[str]) -> None:
+        for name in sorted(claims - session.claims):
+            if other := self.owner(name):
+                raise Refused("owner", f"{name} belongs to {'run ' if other.run else ''}{other.owner} at present")
+        session.claims |= claims
+
+    async def close(self, session: Session) -> list[str]:
+        """End a session in the safe state. Returns the instruments that have not confirmed it."""
+        bench = self._bench
+        session.end(Failed("the run is over"))
+        self.stop_tending(session)
+        unconfirmed = await bench.safe.apply(session.claims) if bench.started else []
+        await bench.dosing.finish()
+        for question in [each for each in bench.questions.open.values() if session.run and each.run == session.run]:
+            bench.questions.withdraw(question)
+        bench.sessions.pop(session.owner, None)
+        bench.inventory.forget(session.owner)
+        bench.recorder.remember(f"session/{session.owner}", None)
+        self.released(session)
+        return unconfirmed
+
+    def released(self, session: Session) -> None:
+        """Give up all that a session has claimed."""
+        session.claims, session.outputs, session.identities = frozenset(), {}, {}
+        self._bench.recorder.announce(
+            Event(self._bench.name, session.run, self._bench.now(), "released", session.owner)
+        )
+
+    def outage(self, session: Session, seconds: float) -> None:
+        """labd was not running for this long. Watchdogs may have fired, so nothing is taken for granted."""
+        length = "an unknown time (the clock was set back)" if math.isinf(seconds) else span(seconds)
+        session.disturb(f"labd was not running for {length}")
+        if seconds > self._bench.lab.resume_within:
+            session.hold(
+                "outage", f"labd was not running for {length}, which is longer than `resume_within`", LOOK, cold=True
+            )
+        if not session.parked:
+            self._park(session)
+
+    def reconnected(self, instrument: Instrument, outage: float) -> None:
+        """An instrument has been identified again. It may be another one, or have lost power and its setpoints."""
+        session = self.owner(instrument.name)
+        if session is None or session.left is not None or session.over:
+            return
+        self._check_identity(session, instrument)
+        if instrument.name in session.outputs and not session.parked and not session.over:
+            if outage >= WORTH_TELLING:
+                session.disturb(f"{instrument.name} did not answer for {span(outage)}")
+            session.unsure.add(instrument.name)
+
+    def _check_identity(self, session: Session, instrument: Instrument) -> None:
+        name, identity = instrument.name, instrument.identity
+        if identity is None or name not in session.claims:
+            return
+        if (known := session.identities.get(name)) is None:
+            session.identities[name] = identity
+            session.save()
+        elif known != identity:
+            if delivery := self._bench.dosing.delivery(name):
+                delivery.doubt("the pump was swapped")
+            self._bench.trip_now(
+                "swapped", f"{name} was {known!r} and is now {identity!r}", "Check which cable goes where."
+            )
+
+    def tend(self, session: Session, now: float) -> None:
+        """Called at every beat: enforce the limits on waiting, and restore outputs when that is due."""
+        waits = self._bench.lab.waits
+        waiting = session.needs_person or session.working <= 0 or not session.run
+        if waiting != (session.waiting_since is not None):
+            session.waiting_since = now if waiting else None
+            session.save()
+        waited = now - (session.waiting_since or now)
+        for hold in session.holds.values():
+            if now - hold.since > waits.longest:
+                session.end(Failed(f"held for more than {span(waits.longest)}: {hold.reason}"))
+        if session.over:
+            return
+        if not session.run:
+            if waited > waits.lease or any(hold.cold for hold in session.holds.values()):
+                if session.claims:
+                    self._bench.recorder.emit(
+                        "lease_over", f"the lease on {', '.join(sorted(session.claims))} is over, so they go safe"
+                    )
+                session.end(Failed("the lease is over"))
+                self._bench.background.spawn(self.close(session))
+                return
+        elif waited > waits.heated or any(hold.cold for hold in session.holds.values()):
+            if not session.parked or session.half_restored:
+                self._park(session, f"after waiting for {span(waited)}" if waited > waits.heated else "for the hold")
+            return
+        silent = sorted(session.claims & self._bench.safe.unconfirmed) if session.parked else []
+        if not silent:
+            session.lift("unconfirmed")
+        elif not session.needs_person:
+            reason = f"{', '.join(silent)} has not confirmed that it is safe, so the bench cannot be set up again"
+            session.hold("unconfirmed", reason, "It goes on by itself when that answers.", by_person=False)
+        if (session.parked or session.unsure) and self._may_restore(session):
+            session.half_restored = True
+            session.tending = self._bench.background.spawn(self._restore(session))
+
+    def _may_restore(self, session: Session) -> bool:
+        bench = self._bench
+        busy = any(
+            name in bench.safe.pending or (session.parked and bench.dosing.delivery(name)) for name in session.claims
+        )
+        return not (
+            session.tending or busy or (session.parked and (session.needs_person or bench.supervisor.blind(session)))
+        )
+
+    def stop_tending(self, session: Session) -> None:
+        if session.tending:
+            session.tending.cancel()
+            session.tending = None
+
+    def _park(self, session: Session, why: str = "") -> None:
+        self.stop_tending(session)
+        session.parked, session.half_restored = True, False
+        begun = self._bench.safe.begin(session.claims)
+        self._bench.background.spawn(self._bench.safe.confirm(begun))
+        if why and any(output.to is not None for output in session.outputs.values()):
+            session.disturb(f"the bench was made safe {why}")
+            self._bench.recorder.emit(
+                "parked", f"the bench was made safe {why}; it is set up again when the run goes on", run=session.run
+            )
+
+    async def _restore(self, session: Session) -> None:
+        outputs = session.outputs
+        names = sorted(
+            outputs if session.parked else session.unsure, key=lambda name: (outputs[name].to is not None, name)
+        )
+        session.unsure.clear()
+        try:
+            for name in names:
+                await self._bench.outputs.restore(session, name)
+        except asyncio.CancelledError:
+            session.unsure.update(names)
+            raise
+        except LabdError as error:
+            if not session.over:
+                session.hold("restore", f"could not set the bench up again: {error}", LOOK, cold=True)
+        else:
+            if session.parked and names:
+                self._bench.recorder.emit(
+                    "restored", f"setpoints restored and confirmed: {', '.join(names)}", run=session.run
+                )
+            session.parked = session.half_restored = False
+        finally:
+            if session.tending is asyncio.current_task():
+                session.tending = None

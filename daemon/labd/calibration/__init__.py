@@ -1,0 +1,1 @@
+"""Calibrating pumps, pH electrodes and thermometers."""

@@ -1,0 +1,132 @@
+"""A run's trials: where each is begun, and where the points that the optimizer learns from are gathered."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext
+from typing import TYPE_CHECKING
+
+from labd.campaign import sharing
+from labd.core.errors import InputError
+from labd.experiment.execution import Execution
+from labd.store.other_trials import OtherTrial
+from labd.store.rows import Parameters, Trial
+
+if TYPE_CHECKING:
+    from labd.optimizer import Point, Space, Verdict
+
+
+class Campaign:
+    """A recipe has one too, without a goal. The optimizer is imported when needed, since SciPy takes a second."""
+
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+        self.experiment = experiment = execution.experiment
+        self.goal = experiment.file.goal
+        self.trials: list[Trial] = []
+        self.others: list[OtherTrial] = []  # of the warm start and of other benches, as of the last `turn`
+        self.late = any(each.kind == "await_result" for line in experiment.file.procedure for each in line.walk())
+        self._member: sharing.Member | None = None
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        async with sharing.take_part(self._execution) if self.experiment.file.shared else nullcontext() as self._member:
+            await self._refresh()
+            yield
+
+    async def _refresh(self) -> None:
+        """Read the trials that may have changed. A late result can be corrected, so with those it is all of them."""
+        if self.experiment.kind != "task":
+            settled = [] if self.late else self.trials[:-1]
+            trials, run = self._execution.store.trials, self._execution.run.id
+            self.trials = settled + await asyncio.to_thread(
+                trials.all, "run = ? AND number > ?", run, len(settled), order="number"
+            )
+
+    async def turn(self) -> str:
+        """Before a decision: hear of the others' trials. Returns why a shared campaign is over, if it is."""
+        reason = await self._member.turn() if self._member else ""
+        if self._member or (self.experiment.file.warm_start and not self.others):
+            table, run = self._execution.store.other_trials, self._execution.run.id
+            self.others = await asyncio.to_thread(table.all, "run = ?", run)
+        return reason
+
+    async def run(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial | str:
+        """Carry out one trial, or say why a shared campaign has no place for it. Safe to repeat on replay."""
+        trial = await (self._member or self._execution).trial(step, call, parameters, decider)
+        await self._refresh()
+        return trial
+
+    async def catch_up(self, pending: int, until: float = math.inf) -> None:
+        """Wait until at most `pending` trials await a result, or until that time."""
+        if self.late:
+            await self._execution.results(pending, until)
+            await self._refresh()
+
+    def trial(self, number: int) -> Trial:
+        if not 0 < number <= len(self.trials):
+            raise InputError(f"there is no trial {number} yet")
+        return self.trials[number - 1]
+
+    def points(self, *, warm_start: bool = True) -> list["Point"]:
+        """All that is known about the space."""
+        from labd.optimizer import Point
+
+        known: list[Trial | OtherTrial] = [*(each for each in self.others if warm_start or each.shared), *self.trials]
+        return [
+            Point(each.parameters, self.value(each), each.status in ("running", "pending"), each.margin)
+            for each in known
+        ]
+
+    async def suggest(self, declined: Sequence[Parameters] = ()) -> Parameters:
+        """The optimizer's next trial. To it, one that a person declined is one that failed."""
+
+        def work() -> Parameters:
+            from labd.optimizer import Point, suggest
+
+            known = [*self.points(), *(Point(parameters, None) for parameters in declined)]
+            return suggest(self.space(), known, maximize=self.maximize, seed=self._execution.run.seed)
+
+        return await asyncio.to_thread(work)
+
+    async def verdict(self) -> "Verdict":
+        def work() -> "Verdict":
+            from labd.optimizer import judge
+
+            return judge(self.space(), self.points(warm_start=False), maximize=self.maximize)
+
+        return await asyncio.to_thread(work)
+
+    def space(self) -> "Space":
+        from labd.optimizer import Categorical, Continuous, Integer
+
+        return {
+            name: Categorical(each.choices)
+            if each.choices
+            else Integer(int(each.low), int(each.high))
+            if each.integer
+            else Continuous(each.low, each.high)
+            for name, each in self.experiment.file.parameters.items()
+        }
+
+    @property
+    def maximize(self) -> bool:
+        return bool(self.goal and self.goal.maximize)
+
+    def value(self, trial: Trial | OtherTrial) -> float | None:
+        """The goal's result, if the trial has given it."""
+        return trial.results.get(self.goal.result) if self.goal and trial.status == "done" else None
+
+    def merit(self, trial: Trial | OtherTrial) -> float | None:
+        """More is better. None for a trial that cannot be the best: it has no result, or misses the requirement."""
+        value = self.value(trial)
+        if value is None or (trial.margin or 0) < 0:
+            return None
+        return value if self.maximize else -value
+
+    def reached(self, trials: Sequence[Trial]) -> bool:
+        """Whether one of these trials meets the goal's target."""
+        if (target := self.experiment.target) is None:
+            return False
+        least = target if self.maximize else -target
+        return any(merit is not None and merit >= least for merit in map(self.merit, trials))

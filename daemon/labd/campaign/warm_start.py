@@ -1,0 +1,238 @@
+"""An experiment's `warm_start`: the results of earlier runs and of spreadsheets, in this experiment's units.
+
+They are read once, when the run is queued, and kept with it.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from labd.config.document import Document
+from labd.core.errors import InputError
+from labd.core.expression import NoValue
+from labd.core.text import unknown
+from labd.core.units import DIFFERENCE, TEMPERATURE, Quantity, Unit, unit
+from labd.experiment.experiment import Experiment
+from labd.experiment.parameters import Parameter
+from labd.experiment.trial_results import results
+from labd.store.other_trials import OtherTrial
+from labd.store.rows import Parameters, Trial
+from labd.store.store import Store
+from labd.tables import Row, Table, cells, read_table
+
+MAX_TRIALS = 5000
+MAX_BYTES = 5_000_000
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+MAX_ERRORS = 10  # of one file's rows
+FAR = 10  # times a range's width: a value that much outside it has the wrong unit
+
+_RUN = re.compile(r"r?\d+|last", re.IGNORECASE)
+
+Values = Mapping[str, Quantity | str]
+
+
+def earlier_trials(experiment: Experiment, store: Store | None, *, simulated: bool) -> list[OtherTrial]:
+    """Those that have a result; their `run` is left blank. Raises FileError with everything that is wrong."""
+    document = Document(experiment.text, experiment.path)
+    found: dict[str, OtherTrial] = {}
+    for index, entry in enumerate(experiment.file.warm_start):
+        with document.at("warm_start", index):
+            if experiment.kind != "campaign":
+                raise InputError("is for a campaign, which has `parameters` and a `goal`")
+            if _RUN.fullmatch(entry):
+                trials = list(_of_run(experiment, entry, store, simulated))
+            else:
+                trials = _of_file(experiment, entry, simulated)
+            if not trials:
+                raise InputError(f"{entry} has no trial with {' and '.join(_wanted(experiment))}")
+            found |= {trial.id: trial for trial in trials}
+            if len(found) > MAX_TRIALS:
+                raise InputError(f"that makes more than {MAX_TRIALS} earlier trials; leave some out")
+        if len(found) > MAX_TRIALS:
+            break
+    document.raise_problems()
+    return list(found.values())
+
+
+def describe(experiment: Experiment, trials: list[OtherTrial]) -> str:
+    """How many there are, and which lie outside today's search, as a misspelt choice would."""
+    outside = {
+        trial.source: f"{name} = {value}"
+        for trial in trials
+        for name, value in trial.parameters.items()
+        if not _offers(experiment.file.parameters[name], value)
+    }
+    said = f"warm start from {len(trials)} earlier trial{'s' * (len(trials) != 1)}"
+    if not outside:
+        return said
+    source, value = next(iter(outside.items()))
+    return f"{said}; {len(outside)} outside the ranges or choices, such as {source} ({value[:80]})"
+
+
+def _offers(parameter: Parameter, value: float | str) -> bool:
+    return value in parameter.choices if isinstance(value, str) else parameter.low <= value <= parameter.high
+
+
+def _wanted(experiment: Experiment) -> list[str]:
+    """The results without which a trial cannot be ranked."""
+    goal = experiment.file.goal
+    assert goal
+    required = goal.require.variables & experiment.units.keys() if goal.require else ()
+    return list(dict.fromkeys([goal.result, *sorted(required)]))
+
+
+def _of_run(experiment: Experiment, name: str, store: Store | None, simulated: bool) -> Iterator[OtherTrial]:
+    if store is None:
+        raise InputError(f"there is no run {name}: the state folder has no runs yet")
+    run = store.run(name)
+    if run.simulated and not simulated:
+        raise InputError(f"{run.id} was simulated, so it can warm only a run with --simulate")
+    units = run.details["units"]
+    trials: dict[str, Trial | OtherTrial] = {each.sample: each for each in store.trials.all("run = ?", run.id)}
+    trials |= {f"{each.source} on {each.bench}": each for each in store.other_trials.all("run = ? AND shared", run.id)}
+    for source, trial in trials.items():
+        if missing := experiment.file.parameters.keys() - trial.parameters.keys():
+            raise InputError(f"{run.id} does not say what {min(missing)} was; put its trials in a CSV file that does")
+        if trial.status == "done":
+            values = {
+                name: value if isinstance(value, str) else Quantity(value, unit(units[name]))
+                for name, value in {**trial.parameters, **trial.results}.items()
+            }
+            try:
+                yield from _trial(experiment, source, source, values)
+            except InputError as error:
+                raise InputError(f"trial {source}: {error}") from None
+
+
+def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherTrial]:
+    path = Path(experiment.path).parent / entry
+    # An error quotes the file to whoever submitted the run, and the daemon can read more than they can, such as keys.
+    if "\0" in str(path) or not os.path.realpath(path).lower().endswith(SUFFIXES):
+        raise InputError(f"{entry!r} is neither a run nor a {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} file")
+    with suppress(OSError):  # the reader says why a file cannot be read
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than {MAX_BYTES / 1e6:g} MB; keep only the trials in it")
+    table = read_table(path, expect=[*experiment.file.parameters, *experiment.units])
+    if len(table) > MAX_TRIALS:
+        raise InputError(f"{path} has more than {MAX_TRIALS} rows; leave some out")
+    marked = table.find("simulated")
+    columns = _columns(experiment, table)
+    trials: list[OtherTrial] = []
+    errors, whole = [], path.resolve()
+    for row in table:
+        if all(cells.is_missing(row.text(column)) for name, column in columns.items() if name in experiment.units):
+            continue  # a trial that failed or is still to be done, or a remark
+        try:
+            if marked and not simulated and row.text(marked).casefold() in ("true", "yes", "1"):
+                raise table.error(row.index, "this trial was simulated, so it can warm only a run with --simulate")
+            values = _values(experiment, row, columns)
+            try:
+                trials += _trial(experiment, f"{whole}:{row.line}", f"{entry}:{row.line}", values)
+            except InputError as error:
+                raise table.error(row.index, str(error)) from None
+        except InputError as error:
+            errors.append(str(error).partition(", or give --")[0])  # an option that only `labd observe` has
+    if errors:
+        more = [f"and {len(errors) - MAX_ERRORS} more rows"] * (len(errors) > MAX_ERRORS)
+        raise InputError("\n  ".join(errors[:MAX_ERRORS] + more))
+    return trials
+
+
+def _columns(experiment: Experiment, table: Table) -> dict[str, str]:
+    """The column of each parameter, and of each result that the file gives."""
+    parameters, derived = experiment.file.parameters, experiment.variables().derived
+    columns = {name: column for name in (*parameters, *experiment.units) if (column := table.find(name))}
+    place = f"{table.path}:{table.header_line or 1}"
+    headings = Counter(cells.fold(cells.name_and_unit(column.partition(" #")[0])[0]) for column in table.columns)
+    for name in (*parameters, *experiment.units):
+        if headings[cells.fold(name)] > 1:
+            raise InputError(f"{place}: several columns are headed {name}; keep one")
+    for name in (*parameters, *_wanted(experiment)):
+        if name not in columns and not (name in derived and derived[name].variables <= {*columns, *derived}):
+            spare = [column for column in table.columns if column not in columns.values()]
+            raise InputError(f"{place}: one column must be headed {name}: {unknown('column', name, spare[:20])}")
+    for name, column in columns.items():
+        if name in experiment.units and experiment.units[name].text == "%" and not cells.name_and_unit(column)[1]:
+            given = [value for value in table.numbers(column) if value == value]
+            if given and max(given) <= 1 and not any("%" in text for text in table.text(column)):
+                raise InputError(f"{place}: {column!r} may hold fractions; give percentages, headed '{name} (%)'")
+    return columns
+
+
+def _values(experiment: Experiment, row: Row, columns: Mapping[str, str]) -> Values:
+    """A number is in the unit after it, or else in its heading's, or else in the experiment's."""
+    values: dict[str, Quantity | str] = {}
+    for name, column in columns.items():
+        parameter = experiment.file.parameters.get(name)
+        heading = "" if cells.fold(column) == cells.fold(name) else cells.name_and_unit(column)[1].strip("-")
+        if parameter and parameter.choices:
+            if text := row.text(column):
+                number = cells.quantity(text, row.table.decimal or ".")
+                spellings = [f"{number[0]} {number[1] or heading}"] if number else []
+                values[name] = _choice(parameter, text, *spellings)
+            continue
+        value, written = row.quantity(column)
+        if value is not None:
+            own = parameter.unit if parameter else experiment.units[name]
+            try:
+                values[name] = _quantity(value, written or heading, own)
+            except InputError as error:
+                raise row.table.error(row.index, f"under {column!r}: {error}") from None
+    return values
+
+
+def _quantity(value: float, written: str, own: Unit) -> Quantity:
+    given = unit(written) if written else own
+    if (given.dimensions, own.dimensions) == (DIFFERENCE, TEMPERATURE):  # in a table, K is also a temperature
+        return Quantity(round(value * given.scale - 273.15, 9), unit("degC"))
+    return Quantity(Quantity(value, given).to(own), own)
+
+
+def _choice(parameter: Parameter, text: str, *spellings: str) -> str:
+    """The choice that the text stands for, in any letter case or unit; the text itself if it is no longer offered."""
+    if text in parameter.choices:
+        return text
+    for choice in parameter.choices:
+        if cells.fold(choice) == cells.fold(text):
+            return choice
+    for given in map(parameter.variable, (text, *spellings)):
+        for choice in parameter.choices if isinstance(given, Quantity) else ():
+            offered = parameter.variable(choice)
+            if isinstance(offered, Quantity) and isinstance(given, Quantity):
+                with suppress(InputError):
+                    if (given.to(offered.unit) if given.unit.text else given.value) == offered.value:
+                        return choice
+    return text
+
+
+def _trial(experiment: Experiment, key: str, source: str, values: Values) -> Iterator[OtherTrial]:
+    """The trial with these values, judged by today's goal; nothing if its result is missing, which is not a zero."""
+    file, variables = experiment.file, experiment.variables()
+    parameters: Parameters = {name: _setting(name, each, values) for name, each in file.parameters.items()}
+    variables.values |= {name: value for name, value in values.items() if name in experiment.units}
+    variables.values |= experiment.bind(parameters, source)
+    assert file.goal
+    with suppress(NoValue):
+        variables.variable(file.goal.result)
+        truth = file.goal.require.truth(variables) if file.goal.require else None
+        margin = None if truth is None else truth.margin if truth.holds else min(truth.margin, -1e-12)
+        found = results(experiment, variables, experiment.units)
+        yield OtherTrial("", key, False, "", source, parameters, "done", found, margin)
+
+
+def _setting(name: str, parameter: Parameter, values: Values) -> float | str:
+    if name not in values:
+        raise InputError(f"there is a result but no {name}; fill it in, or remove the row")
+    given = values[name]
+    if parameter.choices:
+        return _choice(parameter, str(given))
+    given = parameter.variable(given) if isinstance(given, str) else given
+    if isinstance(given, str):
+        raise InputError(f"{name} is {given[:40]!r}, but a number is needed")
+    value = given.to(parameter.unit)
+    if max(parameter.low - value, value - parameter.high) > FAR * (parameter.high - parameter.low):
+        raise InputError(f"{name} = {given} is far outside {parameter.min} to {parameter.max}; check its unit")
+    return value

@@ -1,0 +1,154 @@
+"""Looking after the record: backup, restore, prune, delete and encrypt."""
+
+import os
+import sys
+import time
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labd.cli.common import STATE, JsonOption, StateOption, actor, local_time, printable, show_result
+from labd.cli.runs import existing_store
+from labd.core.errors import InputError
+
+YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask first. Without a terminal it never asks.")]
+
+
+def backup(
+    name: Annotated[str, typer.Argument(metavar="FILE", help="A new file, or a folder.", show_default=False)],
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a checked copy of the whole record. A daemon can go on running."""
+    from labd.store.copying import back_up
+    from labd.store.space import size
+
+    _need_record(state)
+    to = Path(name)
+    if name.endswith(("/", os.sep)) and not to.is_dir():
+        raise InputError(f"{name}: no such folder; make it first, or mount its disk")
+    file = to / f"labd-{datetime.now().astimezone():%Y-%m-%d-%H%M%S}.db" if to.is_dir() else to
+    back_up(state, file)
+    written = file.stat().st_size
+    show_result(as_json, {"backup": str(file), "bytes": written}, f"Wrote and checked {file} ({size(written)}).")
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="What `labd backup` wrote.", show_default=False)],
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Put a backup in place of the record, which is kept. The bench is then tripped until you have checked it."""
+    from labd.service import restoring
+
+    _need_no_daemon(state)
+    done = restoring.restore(file, state, actor(), time.time())
+    lines = [f"Restored {file}. Runs on record: {done.runs}."]
+    lines += [f"Unfinished, and now ended: {', '.join(done.ended)}."] if done.ended else []
+    lines += [f"The record that was there is in {done.replaced}."] if done.replaced else []
+    lines += [f"The bench is tripped: {restoring.REASON}.", restoring.REMEDY]
+    document = {"runs": done.runs, "ended": done.ended, "replaced": done.replaced and str(done.replaced)}
+    show_result(as_json, document, "\n".join(lines))
+
+
+def prune(
+    thin_after: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Of readings older than this, keep only highs, lows and gaps.")
+    ] = None,
+    delete_after: Annotated[str | None, typer.Option(metavar="AGE", help="Delete readings older than this.")] = None,
+    yes: YesOption = False,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Thin or delete old readings. Runs, trials, results and the journal stay. A daemon can go on running."""
+    from labd.service.control.contact import in_use
+    from labd.store import pruning
+    from labd.store.space import size, space
+
+    thin, delete = _before("--thin-after", thin_after), _before("--delete-after", delete_after)
+    if not (thin or delete):
+        raise InputError("say what should go, such as --thin-after '30 days' or --delete-after '2 years'")
+    with existing_store(state) as store:
+        plans = [
+            f"{verb} readings from before {local_time(at)}" for verb, at in (("thin", thin), ("delete", delete)) if at
+        ]
+        _confirm(f"For good, {' and '.join(plans)}?", yes)
+        removed, breath = 0, pruning.BREATH * in_use(state)
+        for bench in pruning.benches(store):
+            for count in pruning.prune(store, bench, thin_before=thin, delete_before=delete):
+                removed += count
+                time.sleep(breath)
+    used = space(state).used
+    show_result(as_json, {"removed": removed, "bytes": used}, f"Removed {removed} readings; {size(used)} is left.")
+
+
+def delete(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="Its id, or `last`.", show_default=False)],
+    yes: YesOption = False,
+    state: StateOption = STATE,
+    as_json: JsonOption = False,
+) -> None:
+    """Delete one run with all that was recorded of it, and wipe it from the file."""
+    from labd.store.erasing import erase
+    from labd.store.folder import locked
+
+    _need_record(state)
+    _need_no_daemon(state)
+    with locked(state), existing_store(state) as store:
+        found = store.run(run)
+        if run == found.name != found.id:
+            raise InputError(f"name the run to delete by its id; the newest of {run} is {found.id}")
+        _confirm(f"Delete {found.id} ({found.name}) for good?", yes)
+        erase(store, found, time.time())
+    show_result(as_json, {"deleted": found.id}, f"Deleted {found.id} ({found.name}). {_untouched(state)}")
+
+
+def encrypt(state: StateOption = STATE, as_json: JsonOption = False) -> None:
+    """Encrypt the record with the key in LABD_STORE_KEY, which every command needs from then on."""
+    from labd.store import copying
+    from labd.store.folder import locked
+
+    _need_record(state)
+    _need_no_daemon(state)
+    with locked(state):
+        copying.encrypt(state)
+    text = f"The record is encrypted. Keep a copy of the key: there is no way in without it. {_untouched(state)}"
+    show_result(as_json, {"encrypted": True}, text)
+
+
+def _before(option: str, age: str | None) -> float | None:
+    from labd.core.quantity import convert
+
+    if age is None:
+        return None
+    try:
+        seconds = convert(age, "s")
+    except InputError as error:
+        raise InputError(f"{option}: {error}") from None
+    if seconds <= 0:
+        raise InputError(f"{option}: expected an age above zero, such as '30 days'")
+    return max(time.time() - seconds, 86400.0)
+
+
+def _confirm(question: str, yes: bool) -> None:
+    if not yes and sys.stdin.isatty():
+        typer.confirm(printable(question), abort=True, err=True)
+
+
+def _need_record(state: Path) -> None:
+    if not (state / "labd.db").exists():
+        raise InputError(f"{state} holds no record; name the state folder with --state")
+
+
+def _need_no_daemon(state: Path) -> None:
+    from labd.service.control.contact import in_use
+
+    if in_use(state):
+        raise InputError(f"a labd is using {state}; shut it down first, with Ctrl-C or `systemctl stop labd`")
+
+
+def _untouched(state: Path) -> str:
+    older = "".join(f", {folder}" for folder in sorted(state.glob("replaced-*")))
+    return f"Earlier backups{older} and exports are as they were."

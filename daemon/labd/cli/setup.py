@@ -1,0 +1,47 @@
+"""`labd test-alert` and `labd unit`: getting ready to leave the bench alone."""
+
+from typing import Annotated
+
+import typer
+
+from labd.cli.common import LAB, JsonOption, LabOption, actor, show_result
+from labd.core.errors import InputError
+
+
+def test_alert(lab: LabOption = LAB, as_json: JsonOption = False) -> None:  # noqa: PT028
+    """Send a test message to every contact, and one heartbeat."""
+    from labd.config.lab import load_lab
+    from labd.service import logs
+    from labd.service.alerts.contacts import load_contacts
+    from labd.service.alerts.heartbeat import ping
+    from labd.service.alerts.wording import rehearsal
+
+    loaded = load_lab(lab)
+    if not loaded.alerts.addresses:
+        raise InputError(f"{lab} names nobody to alert; add `alerts: {{to: [$PAGE_ME]}}`, and set PAGE_ME to a URL")
+    logs.configure(quiet=True)
+    contacts, heartbeat = load_contacts(loaded)
+    failures = {each.name: each.send(rehearsal(loaded, place, actor())) for place, each in enumerate(contacts)}
+    if heartbeat:
+        failures["heartbeat"] = ping(heartbeat)
+    show_result(
+        as_json,
+        [{"to": name, "sent": not failure, "error": failure} for name, failure in failures.items()],
+        "\n".join(f"{name}: {f'NOT sent: {failure}' if failure else 'sent'}" for name, failure in failures.items()),
+    )
+    raise typer.Exit(1 if any(failures.values()) else 0)
+
+
+def unit(
+    lab: LabOption = LAB,
+    user: Annotated[str | None, typer.Option(metavar="NAME", help="Whom the daemon runs as; by default, you.")] = None,
+    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="For the page, the API and /metrics.")] = (
+        "127.0.0.1:9410"
+    ),
+    credential: Annotated[list[str] | None, typer.Option(metavar="NAME", help="One more secret to hand over.")] = None,
+) -> None:
+    """Print a systemd unit that runs the daemon from this installation."""
+    from labd.config.lab import load_lab
+    from labd.service.systemd.unit import unit_file
+
+    typer.echo(unit_file(load_lab(lab), user or actor(), listen, credential or []), nl=False)

@@ -1,0 +1,19 @@
+"""Bayesian optimization as a pure function of the space, the trials so far and a seed."""
+
+from labd.optimizer.search import suggest
+from labd.optimizer.space import Categorical, Continuous, Dimension, Integer, Space, Value
+from labd.optimizer.trials import Point
+from labd.optimizer.verdict import Verdict, judge
+
+__all__ = [
+    "Categorical",
+    "Continuous",
+    "Dimension",
+    "Integer",
+    "Point",
+    "Space",
+    "Value",
+    "Verdict",
+    "judge",
+    "suggest",
+]

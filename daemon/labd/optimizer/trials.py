@@ -1,0 +1,59 @@
+"""The trials so far, as arrays in which more is always better."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from labd.optimizer.gaussian_process import GaussianProcess, fit
+from labd.optimizer.space import Array, Coordinates, Mask, Value
+
+MOST_MODELLED = 250  # fitting a process takes time as the cube of its number of points
+
+
+@dataclass(frozen=True)
+class Point:
+    """One trial, of this run or an earlier one.
+
+    A trial that has no value and is not pending has failed. `margin` is zero or more where the goal's requirement
+    holds, and None if there is no requirement.
+    """
+
+    parameters: Mapping[str, Value]
+    value: float | None
+    pending: bool = False
+    margin: float | None = None
+
+
+class Trials:
+    """`values` and `margins` are NaN where a trial has none."""
+
+    def __init__(self, coordinates: Coordinates, points: Sequence[Point], *, maximize: bool) -> None:
+        self.coordinates = coordinates
+        rows = [coordinates.encode(point.parameters) for point in points]
+        self.rows: Array = np.array(rows, dtype=float).reshape(len(points), len(coordinates.names))
+        self.values: Array = np.array([point.value for point in points], dtype=float) * (1 if maximize else -1)
+        self.margins: Array = np.array([point.margin for point in points], dtype=float)
+        self.pending: Mask = np.array([point.pending for point in points], dtype=bool)
+        self.measured: Mask = np.isfinite(self.values) & ~self.pending
+        self.failed: Mask = ~self.measured & ~self.pending
+        self.eligible: Mask = self.measured & ~(self.margins < 0) & coordinates.offers(self.rows)
+
+    def model(self, outcomes: Array, among: Mask) -> GaussianProcess:
+        """A process fitted to one outcome of some of the trials."""
+        chosen = self.thin(among)
+        return fit(self.rows[chosen], outcomes[chosen], self.coordinates.categorical, self.coordinates.screened)
+
+    def thin(self, among: Mask) -> Mask:
+        """At most MOST_MODELLED of these trials: a third the best, a third the latest, the rest evenly spaced."""
+        indices = np.flatnonzero(among)
+        if len(indices) <= MOST_MODELLED:
+            return among
+        third = MOST_MODELLED // 3
+        merit = np.where(self.eligible, self.values, -np.inf)[indices]
+        chosen = np.zeros_like(among)
+        chosen[indices[np.argsort(merit, kind="stable")[-third:]]] = True
+        chosen[indices[-third:]] = True
+        rest = np.flatnonzero(among & ~chosen)
+        chosen[rest[np.linspace(0, len(rest) - 1, MOST_MODELLED - chosen.sum()).astype(int)]] = True
+        return chosen

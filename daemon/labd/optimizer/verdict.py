@@ -1,0 +1,86 @@
+"""Whether the best trial is really better than a typical one, or only luckier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from labd.optimizer.gaussian_process import one_thread
+from labd.optimizer.space import Array, Coordinates, Space
+from labd.optimizer.trials import Point, Trials
+
+FALSE_ALARMS = 0.05  # how often, at most, pure noise should pass for a result
+TRIALS_PER_PARAMETER = 3  # with fewer, a model explains any noise as a slope
+FEWEST_TRIALS = 8
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`noise` is the standard deviation of one measurement. It and `beats_noise` are None if they cannot be told."""
+
+    noise: float | None
+    beats_noise: bool | None
+    text: str
+
+
+@dataclass(frozen=True)
+class _Noise:
+    deviation: float
+    freedom: float
+    source: str
+
+
+def judge(space: Space, points: Sequence[Point], *, maximize: bool) -> Verdict:
+    """Compares the best trial's conditions, averaged over their replicates, with the median of all the others."""
+    trials = Trials(Coordinates(space), points, maximize=maximize)
+    if not trials.eligible.any():
+        return Verdict(None, None, "No trial has given a result within the goal's requirement and the bounds.")
+    values = trials.values[trials.measured]
+    _, conditions, counts = np.unique(trials.rows[trials.measured], axis=0, return_inverse=True, return_counts=True)
+    means = np.bincount(conditions.ravel(), values) / counts
+    with one_thread():
+        noise = _from_replicates(values - means[conditions.ravel()], len(means)) or _from_model(trials)
+    if noise is None:
+        return Verdict(None, None, "There are too few trials to tell a result from noise; repeating one would help.")
+    about = f"about {noise.deviation:.2g}, {noise.source}"
+    if len(means) == 1:
+        return Verdict(noise.deviation, None, f"The noise is {about}, but there are no other conditions to compare.")
+
+    best = conditions.ravel()[np.where(trials.eligible, trials.values, -np.inf)[trials.measured].argmax()]
+    others = np.arange(len(means)) != best
+    lead = means[best] - np.median(means[others])
+    # A median is noisier than a mean, by up to pi / 2 in variance.
+    error = noise.deviation * np.sqrt(1 / counts[best] + np.pi / 2 / counts[others].sum())
+    # The best of many is lucky by construction, so the false alarms are shared out among all the conditions.
+    needed = error * stdtrit(noise.freedom, 1 - FALSE_ALARMS / len(means))
+    side = "better" if lead >= 0 else "worse"
+    compared = f"The best conditions are {abs(lead):.3g} {side} than the median of the rest"
+    if lead > needed:
+        return Verdict(noise.deviation, True, f"{compared}, which beats the noise ({about}).")
+    if noise.freedom < 3 and lead > 3 * error:
+        return Verdict(noise.deviation, None, f"{compared}, but the noise ({about}) needs more replicates to be sure.")
+    return Verdict(
+        noise.deviation,
+        False,
+        f"{compared}, which does not beat the noise ({about}): with these trials that takes {needed:.3g}.",
+    )
+
+
+def _from_replicates(residuals: Array, conditions: int) -> _Noise | None:
+    freedom = len(residuals) - conditions
+    if not freedom:
+        return None
+    return _Noise(float(np.sqrt(residuals @ residuals / freedom)), freedom, "from replicates")
+
+
+def _from_model(trials: Trials) -> _Noise | None:
+    """The model's noise term, unless the model cannot predict its own trials: then all the scatter may be noise."""
+    values = trials.values[trials.measured]
+    parameters = len(trials.coordinates.names)
+    if len(values) < max(FEWEST_TRIALS, TRIALS_PER_PARAMETER * parameters):
+        return None
+    model = trials.model(trials.values, trials.measured)
+    if model.log_odds_against_noise() < -np.log(FALSE_ALARMS):
+        return _Noise(float(values.std(ddof=1)), len(values) - 1, "the whole scatter, as no trend shows yet")
+    return _Noise(model.noise, max(3, len(values) / 2 - parameters), "estimated by the optimizer")

@@ -1,0 +1,1 @@
+"""The queue, the life cycle of a run, late results, and actions from outside a run."""

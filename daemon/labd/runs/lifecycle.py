@@ -1,0 +1,197 @@
+"""One run from its turn in the queue to its ending, which is always the safe state."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import asdict
+from importlib import import_module
+
+import structlog
+
+from labd.bench.bench import Bench
+from labd.bench.runtime.thread import BenchThread
+from labd.bench.session import PAUSE
+from labd.bench.sessions import LOOK
+from labd.core.errors import Aborted, Closing, Failed, LabdError, StoreError, Tripped
+from labd.core.secrets import scrub
+from labd.core.status import Status
+from labd.experiment.execution import Ending, Execution
+from labd.experiment.experiment import Experiment
+from labd.store.rows import Event, Run
+
+log = structlog.get_logger()
+
+
+class Lifecycle:
+    """Only the bench's loop changes the run."""
+
+    def __init__(self, thread: BenchThread, bench: Bench, experiment: Experiment, run: Run) -> None:
+        self.run, self.experiment = run, experiment
+        self._thread, self._bench = thread, bench
+        self._execution = Execution(thread, bench, experiment, run)
+        self._execution.on_status = self._doing
+        self._runner = self._execution.runner
+        self._activity = Status.ACTING
+
+    async def conduct(self) -> None:
+        """Cancelling this leaves the run unfinished, to be continued by the next process."""
+        self._main = asyncio.get_running_loop()
+        self._work = asyncio.create_task(self._carry_out())
+        try:
+            ending = await self._work
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            ending = self._ending_for(self._runner.session.over)
+        except Closing:
+            return
+        except LabdError as error:
+            ending = self._ending_for(error)
+        except Exception as error:
+            log.exception("run failed", run=self.run.id)
+            ending = Ending(Status.FAILED, f"labd failed internally: {error!r}")
+        finishing = asyncio.create_task(self._thread.call(lambda: self._finish(ending)))
+        try:
+            await asyncio.shield(finishing)
+        finally:
+            await asyncio.wait([finishing])  # a shutdown waits for it, so that the record says how the run ended
+
+    async def _carry_out(self) -> Ending:
+        # LangGraph takes seconds to import, and the main loop must go on reading requests, such as a stop.
+        agent = await asyncio.to_thread(import_module, "labd.agent.conducting")
+
+        if decided := self.run.details.get("ending"):  # labd died while it was making the bench safe
+            return Ending(Status(decided["status"]), decided["reason"])
+        await self._thread.call(self._begin)
+        await self._thread.call(self._runner.setup)
+        ending: Ending = await agent.conduct(self._execution)
+        if ending.status == Status.COMPLETED:
+            self._execution.report(Status.ACTING)
+            try:
+                await self._execution.teardown()
+            except Failed as error:
+                return Ending(Status.FAILED, f"{ending.reason}, but then the teardown failed: {error}")
+            await self._thread.call(self._unpaused)
+        return ending
+
+    async def _unpaused(self) -> None:
+        """Whoever paused the run may have their hands in the bench, so the next one must not start."""
+        while PAUSE in self._runner.session.holds:
+            await self._bench.supervisor.beat()
+
+    async def _begin(self) -> None:
+        bench, run = self._bench, self.run
+        continuing = run.id in bench.sessions
+        if run.started and not continuing:
+            raise Failed("the record no longer says how this run left the bench, so it cannot be continued")
+        if continuing and (gone := set(run.details["claims"]) - self.experiment.claims):
+            raise Failed(f"it no longer fits the lab file: it was using {', '.join(sorted(gone))}")
+        silent = [
+            bench.instruments[name] for name in self.experiment.needs if not await bench.instruments[name].answers()
+        ]
+        missing = "; ".join(f"{each.name}: {each.error}" for each in silent)
+        if silent and not continuing:
+            raise Failed(f"cannot reach {missing}. `labd check --connect` gives the likely cause")
+        while not continuing and any(map(bench.custody.owner, self.experiment.claims)):  # a lease got in first
+            await bench.supervisor.beat()
+        run.started = run.started or bench.now()
+        run.details["instruments"] = {name: bench.instruments[name].identity for name in self.experiment.needs}
+        run.details["calibrations"] = bench.calibrations.listed()
+        bench.recorder.listeners.append(self._notice)
+        bench.recorder.save(bench.store.runs, run.id, run)  # reaches the disk with the session, or not at all
+        await self._runner.open()
+        session = self._runner.session
+        session.on_over = lambda: self._main.call_soon_threadsafe(self._work.cancel)
+        if session.over:
+            raise session.over
+        if not continuing and run.status == Status.PAUSED:  # while it was starting
+            session.hold(PAUSE, run.reason, "`labd resume` lets it go on.")
+        if silent:
+            session.hold("unreachable", f"cannot reach {missing}", LOOK, cold=True)
+        bench.recorder.emit(
+            "run_continued" if continuing else "run_started",
+            f"{run.name}, decided by: {run.decider}",
+            run=run.id,
+            actor=run.actor,
+        )
+        self._publish()
+
+    def _ending_for(self, error: Exception | None) -> Ending:
+        stopped = isinstance(error, Tripped) and self._bench.trip and self._bench.trip.cause == "stop"
+        if isinstance(error, Aborted) or stopped:
+            return Ending(Status.ABORTED, str(error))
+        if isinstance(error, StoreError):
+            return Ending(Status.FAILED, f"the record cannot be written: {error}")
+        return Ending(Status.FAILED, f"tripped: {error}" if isinstance(error, Tripped) else str(error))
+
+    async def _finish(self, ending: Ending) -> None:
+        if self._notice in self._bench.recorder.listeners:
+            self._bench.recorder.listeners.remove(self._notice)
+        await end_run(self._bench, self.run, ending)
+
+    def _doing(self, status: Status) -> None:
+        self._activity = status
+        self._publish()
+
+    def _notice(self, event: Event) -> None:
+        if event.run != self.run.id:
+            return
+        if event.kind in ("hold", "lifted"):
+            self._publish()
+        elif event.kind == "answered" and event.data["question"]["kind"] == "result":
+            self._bench.background.spawn(self._runner.result_came(event.data["question"]["id"]))
+
+    def _publish(self) -> None:
+        """Holds and pauses show over whatever the agent is doing."""
+        session = self._bench.sessions.get(self.run.id)
+        if session is None or self.run.status.ended:
+            return
+        others = [hold.reason for key, hold in session.holds.items() if key != PAUSE]
+        if others:
+            set_status(self._bench, self.run, Status.HELD, "; ".join(others))
+        elif session.holds:
+            set_status(self._bench, self.run, Status.PAUSED, session.holds[PAUSE].reason)
+        else:
+            set_status(self._bench, self.run, self._activity, "")
+
+
+def set_status(bench: Bench, run: Run, status: Status, reason: str) -> None:
+    reason = scrub(reason)
+    changed, run.status, run.reason = (run.status, run.reason) != (status, reason), status, reason
+    if changed:
+        bench.recorder.save(bench.store.runs, run.id, run)
+        bench.recorder.announce(Event(bench.name, run.id, bench.now(), "status", reason, data={"status": status}))
+
+
+async def end_run(bench: Bench, run: Run, ending: Ending) -> None:
+    """Make the run's instruments safe, close whatever it left open, and say how it ended."""
+    store, recorder, session = bench.store, bench.recorder, bench.sessions.get(run.id)
+    run.details["ending"] = asdict(ending)
+    recorder.save(store.runs, run.id, run)
+    unconfirmed = await bench.custody.close(session) if session else []
+    await recorder.try_sync()
+    with suppress(StoreError):
+        await _close_what_is_open(bench, run, ending.reason)
+    run.ended = bench.now()
+    del run.details["ending"]
+    run.details |= {
+        "unconfirmed": unconfirmed,
+        "levels": {name: list(level) for name, level in bench.inventory.levels().items()},
+    }
+    warning = f"; NOT confirmed safe: {', '.join(unconfirmed)}" if unconfirmed else ""
+    set_status(bench, run, ending.status, ending.reason + warning)
+    await recorder.try_sync()
+    recorder.emit(
+        "run_ended", f"{run.name} {ending.status}: {run.reason}", run=run.id, unconfirmed=unconfirmed, **asdict(ending)
+    )
+    await recorder.try_sync()
+
+
+async def _close_what_is_open(bench: Bench, run: Run, reason: str) -> None:
+    store, recorder, now = bench.store, bench.recorder, bench.now()
+    for trial in await recorder.read(lambda: store.trials.all("run = ? AND status IN ('running', 'pending')", run.id)):
+        trial.status, trial.reason, trial.results = "failed", f"the run ended: {reason}", {}
+        trial.ended = trial.ended or now
+        recorder.save(store.trials, (run.id, trial.number), trial)
+    for entry in await recorder.read(lambda: store.journal.all("run = ? AND status = 'open'", run.id)):
+        entry.status, entry.message, entry.ended = "stopped", reason, now
+        recorder.save(store.journal, entry.id, entry)

@@ -1,0 +1,126 @@
+"""Actions that come from outside a run: from a person, over the API, or from an MCP client. All on the bench's loop."""
+
+import asyncio
+import secrets
+from datetime import UTC, datetime
+
+from labd.actions.base import Action
+from labd.actions.context import Frame
+from labd.actions.variables import Variables
+from labd.bench.bench import Bench
+from labd.bench.channels import LiveScope, no_variables
+from labd.bench.liquid.stock import Bounds
+from labd.bench.session import PAUSE, Session
+from labd.core.errors import InputError, LabdError, Refused
+from labd.store.rows import Entry
+
+MAX_AT_ONCE = 32
+
+
+class Outside:
+    """Such actions share one lease. It ends in the safe state `waits.lease` after the last of them began."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._under_way: dict[str, asyncio.Task[Entry | LabdError]] = {}
+        self._leasing = asyncio.Lock()
+
+    async def perform(self, action: Action, actor: str, key: str | None, *, by_person: bool) -> Entry:
+        """The same `key` returns the first outcome. A run's instruments are for a person only, while it is paused."""
+        bench = self._bench
+        if key is None and any(each.instruments().get("pump") for each in action.walk()):
+            raise InputError(
+                "a dose needs a `key` of the caller's choosing, so that sending it again cannot dose twice"
+            )
+        if key is not None and not (0 < len(key) <= 100 and key.isprintable()):
+            raise InputError("a `key` has 1 to 100 printable characters")
+        name = f"{bench.name}/outside/{key or secrets.token_hex(8)}"
+        if name not in self._under_way:
+            if len(self._under_way) >= MAX_AT_ONCE and not action.makes_safe:
+                raise Refused("busy", f"{MAX_AT_ONCE} actions are already under way")
+            # A task of its own, so that a caller who hangs up leaves nothing half done.
+            self._under_way[name] = task = bench.background.spawn(
+                self._outcome(action, actor, name, by_person, bool(key))
+            )
+            task.add_done_callback(lambda _: self._under_way.pop(name))
+        outcome = await asyncio.shield(self._under_way[name])
+        if isinstance(outcome, LabdError):
+            raise outcome
+        if (outcome.kind, outcome.arguments) != (action.kind, action.arguments()):
+            raise InputError(f"the key {key!r} was already used for another action; choose a new one")
+        return outcome
+
+    async def _outcome(self, action: Action, actor: str, name: str, by_person: bool, keyed: bool) -> Entry | LabdError:
+        bench = self._bench
+        try:
+            if keyed and (known := await bench.recorder.current(bench.store.journal, name)):
+                return await self._interrupted(known) if known.status == "open" else known
+            async with self._leasing:
+                session = await self._session(action, by_person)
+                session.working += 1
+            try:
+                return await self._in(session, action, actor, name)
+            finally:
+                session.working -= 1
+                self._release_if_idle(session)
+        except Refused as error:
+            bench.recorder.emit("refused", str(error), actor=actor, rule=error.rule, action=name)
+            return error
+        except LabdError as error:
+            return error
+
+    async def _in(self, session: Session, action: Action, actor: str, name: str) -> Entry:
+        frame = Frame(self._bench, session, Variables(), actor, manual=True)
+        failing = {
+            key: each
+            for key, each in self._bench.lab.interlocks.items()
+            if each.then == "fail" and not action.makes_safe
+        }
+        with session.interruptible():
+            async with self._bench.supervisor.guarding(session, failing, frame.scope(), name):
+                return await frame.perform(action, name)
+
+    async def _interrupted(self, entry: Entry) -> Entry:
+        """Nobody is waiting for it any more, so it is not continued."""
+        bench, its_own = self._bench, "bench = ? AND instr(action || '/', ?) = 1"
+        await bench.dosing.finish()
+        await bench.recorder.sync()
+        transfers = await bench.recorder.read(lambda: bench.store.transfers.all(its_own, entry.bench, f"{entry.id}/"))
+        moved = Bounds(sum(each.confirmed for each in transfers), sum(each.most for each in transfers))
+        entry.status, entry.ended = "stopped", self._bench.now()
+        entry.message = "labd was restarted before this ended" + (f"; delivered so far: {moved}" if moved.high else "")
+        self._bench.recorder.save(self._bench.store.journal, entry.id, entry)
+        return entry
+
+    async def _session(self, action: Action, by_person: bool) -> Session:
+        bench, claims = self._bench, action.claims(self._bench.lab)
+        for session in {owner for name in claims if (owner := bench.custody.owner(name)) and owner.run}:
+            if not (by_person and PAUSE in session.holds and session.left is None):
+                hint = "; pause it first" if by_person else ""
+                raise Refused("owner", f"run {session.run} is using {', '.join(sorted(claims & session.claims))}{hint}")
+            if session.parked and not action.makes_safe:
+                raise Refused(
+                    "held", f"run {session.run} has waited so long that the bench was made safe; resume it first"
+                )
+            bench.custody.extend(session, claims)
+            return session
+        lease = next((each for each in bench.sessions.values() if not each.run and not each.over), None)
+        if lease is None:
+            while any(not each.run for each in bench.sessions.values()):  # the last one is still going safe
+                await bench.supervisor.beat()
+            # Its name makes a pump's `total` limit count for a day, which is all the run that these actions have.
+            today = f"outside-{datetime.fromtimestamp(bench.now(), UTC):%Y-%m-%d}"
+            lease = await bench.custody.open(today, None, frozenset(), LiveScope(bench.channels, no_variables), {}, {})
+        bench.custody.extend(lease, claims)
+        lease.waiting_since = bench.now()
+        return lease
+
+    def _release_if_idle(self, lease: Session) -> None:
+        """A lease that keeps nothing going must not keep a queued run waiting."""
+        if lease.run or lease.over or lease.working > 0 or self._bench.closing:
+            return
+        configs = self._bench.lab.instruments
+        for name, output in lease.outputs.items():
+            if output.to is not None or output.on is not None or (output.speed and configs[name].safe.stir != "keep"):
+                return
+        self._bench.custody.released(lease)

@@ -1,0 +1,84 @@
+"""A file of late results: a row for each sample, and a column for each value."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from labd.core.errors import InputError
+from labd.core.units import Quantity, unit
+from labd.store.rows import Question
+from labd.tables import Row, read_table
+from labd.tables.cells import fold, name_and_unit
+
+MAX_BYTES = 2_000_000
+MAX_ROWS = 20_000
+SAMPLE_HEADINGS = ("sample", "sample id", "sample name", "trial", "id", "name", "vial")
+
+
+class ResultFile:
+    """`samples` are the questions that were ever put, by folded sample id. Rows of other samples are passed over."""
+
+    def __init__(self, path: Path, samples: Mapping[str, Sequence[Question]]) -> None:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: is larger than {MAX_BYTES // 10**6} MB; export the results, not the traces")
+        self.path, self._samples = path, samples
+        wanted = {name for asked in samples.values() for each in asked for name in each.wants}
+        self._table = table = read_table(path, expect={*SAMPLE_HEADINGS[:3], *wanted})
+        if len(table) > MAX_ROWS:
+            raise InputError(f"{path}: has more than {MAX_ROWS} rows; export the results, not the traces")
+        self._cells = {column: [fold(text) for text in table.text(column).tolist()] for column in table.columns}
+        self.words = {word for cells in self._cells.values() for word in cells}
+
+    def rows(self) -> Iterator[tuple[str, Row]]:
+        """Each row of a known sample, with that sample's folded id."""
+        table = self._table
+        column = self._sample_column()
+        if column is None:
+            if awaited := [each.subject for asked in self._samples.values() for each in asked if each.status == "open"]:
+                raise InputError(
+                    f"{self.path}: no row names a known sample; add a column `sample` with ids such as {awaited[0]}"
+                )
+            return
+        found = [(cell, row) for cell, row in zip(self._cells[column], table, strict=True) if cell in self._samples]
+        wanted = {name: None for cell, _ in found for each in self._samples[cell] for name in each.wants}
+        for name in wanted:
+            alike = [each for each in table.columns if fold(name_and_unit(each.split(" #")[0])[0]) == fold(name)]
+            if len(alike) > 1:
+                raise InputError(f"{self.path}:{table.header_line}: several columns are headed {name}; keep one")
+        if not any(map(table.find, wanted)):
+            raise InputError(
+                f"{self.path}:{table.header_line or 1}: no column is headed {' or '.join(wanted)};"
+                f" the headings are {', '.join(table.columns)[:200]}"
+            )
+        yield from found
+
+    def _sample_column(self) -> str | None:
+        """By its heading or, as long as the ids are more than numbers that any column might hold, by its cells."""
+        known = {column: [cell for cell in cells if cell in self._samples] for column, cells in self._cells.items()}
+        headed = (self._table.find(heading) for heading in SAMPLE_HEADINGS)
+        others = (column for column, cells in known.items() if not all(map(str.isdigit, cells)))
+        return next((column for column in (*headed, *others) if column and known[column]), None)
+
+    def values(self, row: Row, wants: Mapping[str, str]) -> dict[str, float]:
+        """What the row gives of these names, each in its wanted unit. An empty cell gives nothing, and never zero."""
+        found = {}
+        for name, wanted in wants.items():
+            if column := self._table.find(name):
+                try:
+                    number, written = row.quantity(column)
+                except InputError as error:  # an inbox has no options to give
+                    raise InputError(str(error).split(", or give --")[0]) from None
+                if number is not None:
+                    found[name] = self._convert(row, number, written or name_and_unit(column)[1], wanted)
+        return found
+
+    def _convert(self, row: Row, number: float, written: str, wanted: str) -> float:
+        """Where a plain number is wanted, such as a peak's area, the instrument's unit for it does not matter."""
+        if not written or (not wanted and written != "%"):
+            return number
+        try:
+            return Quantity(number, unit(written)).to(wanted)
+        except InputError as error:
+            raise self.error(row, str(error)) from None
+
+    def error(self, row: Row, message: str) -> InputError:
+        return self._table.error(row.index, message)

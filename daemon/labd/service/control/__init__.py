@@ -1,0 +1,1 @@
+"""How the command line reaches a daemon, and what it does when there is none."""

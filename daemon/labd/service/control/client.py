@@ -1,0 +1,72 @@
+"""The HTTP API from the other side. It uses `http.client`, which starts at once and knows of no proxy."""
+
+import json
+from collections.abc import Mapping
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+from labd.core.errors import InputError, LabdError
+from labd.service.control.contact import in_use, read_contact, read_token
+
+ACTOR_HEADER = "Labd-Actor"
+PATIENCE = 60.0  # s; an abort waits for instruments that do not answer, and any request for a daemon that is starting
+
+
+class NoDaemon(InputError):
+    code = "no_daemon"
+
+
+class NoAnswer(LabdError):
+    """Whether the request had its effect is not known."""
+
+    code = "no_answer"
+
+
+class Rejection(LabdError):
+    """An error that the daemon has sent."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+        self.exit_code = InputError.exit_code if status in (400, 404, 413) else LabdError.exit_code
+
+
+class Client:
+    """Raises NoDaemon unless a labd serves this state folder. `actor` is the name that goes on the record."""
+
+    def __init__(self, folder: Path, actor: str) -> None:
+        contact = read_contact(folder)
+        # A dead daemon's port may be anyone's by now, and is not to be given the token.
+        if contact is None or not in_use(folder):
+            raise NoDaemon(f"no labd is serving {folder}; start one with `labd serve`, or name its folder with --state")
+        self.url, self.token = contact.url, read_token(folder)
+        self.headers = {"Authorization": f"Bearer {self.token}", ACTOR_HEADER: quote(actor, errors="replace")}
+
+    def get(self, path: str, *, timeout: float = PATIENCE) -> Any:
+        return self._request("GET", path, None, timeout)
+
+    def post(self, path: str, body: Mapping[str, Any] | bytes = b"", *, timeout: float | None = PATIENCE) -> Any:
+        return self._request("POST", path, body if isinstance(body, bytes) else json.dumps(body).encode(), timeout)
+
+    def _request(self, method: str, path: str, body: bytes | None, timeout: float | None) -> Any:
+        try:
+            with closing(HTTPConnection(urlsplit(self.url).netloc, timeout=timeout)) as connection:
+                connection.request(method, f"/api/v1/{path}", body, self.headers)
+                response = connection.getresponse()
+                document = json.loads(response.read())
+            if response.status < 400:
+                return document
+            code, message = document["error"]["code"], document["error"]["message"]
+        except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
+            raise NoAnswer(
+                f"labd at {self.url} does not answer ({error}). `labd stop` ends it and makes the bench safe"
+            ) from None
+        raise Rejection(response.status, code, message)
+
+
+def segment(name: str) -> str:
+    """A name as one part of a path."""
+    return quote(name, safe="", errors="replace")

@@ -1,0 +1,128 @@
+"""What a daemon leaves in its state folder, so that the command line can find it. Light enough for `labd stop`."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from labd.core.errors import InputError, StoreError
+from labd.core.secrets import register
+from labd.store.folder import FolderInUse, locked
+
+TOKEN, CONTACT, LAB_COPY = "token", "daemon.json", "last-lab.json"
+STOP_MARK = "stopped"  # an emergency stop that is not yet on record. It is empty, so that it fits on a full disk
+SHORTEST_TOKEN = 20
+
+
+@dataclass(frozen=True)
+class Contact:
+    """It outlasts a daemon that is killed, so it says who was there last, and not that anyone still is."""
+
+    url: str
+    pid: int
+    virtual: bool  # its bench is simulated in its own process, and ends with it
+
+
+@dataclass(frozen=True)
+class LabCopy:
+    """The lab file that the bench was last driven by, so that `labd stop` works from any folder and after any edit."""
+
+    file: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.file}, as labd last loaded it"
+
+    def keep(self, folder: Path) -> None:
+        write_private(folder / LAB_COPY, json.dumps(asdict(self)))
+
+
+def lab_sources(folder: Path, named: Path | None, *, under_way: bool) -> list[Path | LabCopy]:
+    """Where to learn of the bench without a daemon, best first. `under_way` says that one is still driving it."""
+    file, contact = named or Path("lab.yaml"), read_contact(folder)
+    try:
+        copy = LabCopy(**json.loads((folder / LAB_COPY).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return [file]
+    if not (named or file.exists()):
+        return [copy]
+    died_elsewhere = contact and not contact.virtual and not named and os.path.realpath(file) != copy.file
+    return [copy, file] if (under_way and contact) or died_elsewhere else [file, copy]
+
+
+def read_contact(folder: Path) -> Contact | None:
+    try:
+        return Contact(**json.loads((folder / CONTACT).read_bytes()))
+    except PermissionError:
+        raise InputError(f"{folder} belongs to another user; run this command as that user") from None
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+@contextmanager
+def published(folder: Path, contact: Contact) -> Iterator[None]:
+    write_private(folder / CONTACT, json.dumps(asdict(contact)))
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            (folder / CONTACT).unlink()
+
+
+def in_use(folder: Path, *, unknown: bool = True) -> bool:
+    """Whether a living process has the folder. A failing disk is remounted read-only, and then that is `unknown`."""
+    try:
+        if (folder / "lock").exists():
+            with locked(folder, 0):
+                pass
+    except FolderInUse:
+        return True
+    except (InputError, OSError):
+        return unknown
+    return False
+
+
+def mark_stop(folder: Path) -> bool:
+    """Leave word of an emergency stop for the next labd. Returns whether that worked."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / STOP_MARK).touch()
+    except OSError:
+        return False
+    return True
+
+
+def read_token(folder: Path) -> str:
+    path = folder / TOKEN
+    try:
+        token = path.read_text("ascii", "replace").strip()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(token) < SHORTEST_TOKEN or not (token.isascii() and token.isprintable()):
+        raise InputError(f"{path} holds no usable token; delete it, and labd makes a new one when it starts")
+    return register(token)
+
+
+def make_token(folder: Path) -> str:
+    """The folder's token, which is made at the first start."""
+    path = folder / TOKEN
+    if not path.exists() or path.stat().st_mode & 0o077:
+        write_private(path, read_token(folder) if path.exists() else secrets.token_urlsafe(32))
+    return read_token(folder)
+
+
+def write_private(path: Path, text: str) -> None:
+    """For its owner alone, and whole or not at all."""
+    draft = path.with_name(f"{path.name}.part")
+    try:
+        draft.unlink(missing_ok=True)
+        with open(draft, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise StoreError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,92 @@
+"""The bench as MCP tools. Clearing, refilling, approving and answering are for people, and are not among them."""
+
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import unquote
+
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel.server import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.datastructures import Headers
+from starlette.types import Receive, Scope, Send
+
+from labd.core.errors import LabdError, NotFound
+from labd.service import manual
+from labd.service.api.guard import actor_name
+from labd.service.control.client import ACTOR_HEADER
+from labd.service.mcp.bridge import INSTRUCTIONS, client_name, failure
+from labd.service.service import Service
+
+_NOTHING = {"type": "object", "properties": {}}
+
+
+def _tools(service: Service) -> list[types.Tool]:
+    reading = types.ToolAnnotations(read_only_hint=True)
+    window = {
+        "channel": {"type": "string", "enum": list(service.lab.channels)},
+        "over": {"type": "string", "description": f"e.g. {manual.WINDOW}"},
+    }
+    return [
+        *(
+            types.Tool(name=each.name, description=each.description, input_schema=each.parameters)
+            for each in manual.tools(service)
+        ),
+        types.Tool(
+            name="status",
+            description="Readings, levels, runs, who owns which instrument, trips and when the lease ends.",
+            input_schema=_NOTHING,
+            annotations=reading,
+        ),
+        types.Tool(
+            name="observe",
+            description="What a channel has done lately, in one line and a few facts. Returns at once.",
+            input_schema={"type": "object", "properties": window, "required": ["channel"]},
+            annotations=reading,
+        ),
+        types.Tool(
+            name="stop",
+            description="Emergency stop of the whole bench. It ends every run, and only a person can clear it.",
+            input_schema=_NOTHING,
+        ),
+    ]
+
+
+async def _call(service: Service, actor: str, name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Returns text for the model, and the facts behind it."""
+    if name == "stop":
+        unconfirmed = await service.stop(actor)
+        said = f"NOT confirmed safe: {', '.join(unconfirmed)}" if unconfirmed else "every instrument is confirmed safe"
+        return f"stopped; {said}", {"unconfirmed": unconfirmed}
+    if name == "status":
+        status = await service.status()
+        return status.model_dump_json(exclude_none=True), status.model_dump(mode="json")
+    if name == "observe":
+        for key in arguments.keys() - {"channel", "over"}:
+            raise NotFound("argument", key, ("channel", "over"))
+        seen = await manual.recent(service, str(arguments.get("channel")), str(arguments.get("over") or manual.WINDOW))
+        return f"{seen.channel}: {seen.text}", seen.model_dump(mode="json")
+    outcome = await manual.perform(service, actor, name, arguments, by_person=False)
+    return outcome.message, outcome.model_dump(mode="json")
+
+
+async def answer(service: Service, scope: Scope, receive: Receive, send: Send) -> None:
+    """One request to /mcp. Nothing is kept between two, so a client notices no restart."""
+
+    async def list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=_tools(service))
+
+    async def call_tool(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
+        name = unquote(Headers(scope=scope).get(ACTOR_HEADER, "")) or client_name(context)
+        try:
+            text, facts = await _call(service, actor_name(f"{name} (MCP)"), call.name, call.arguments or {})
+        except LabdError as error:
+            return failure(error)
+        return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=facts)
+
+    server: Server[Any] = Server(
+        "labd", version=version("labd"), instructions=INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
+    )
+    manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
+    async with manager.run():
+        await manager.handle_request(scope, receive, send)

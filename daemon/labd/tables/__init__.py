@@ -1,0 +1,137 @@
+"""The one reader of tabular files as people save them: delimited text or an Excel workbook.
+
+`source` turns a file into rows of text, `header` finds where the table starts, and `cells` reads numbers.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labd.core.errors import InputError
+from labd.tables import cells
+from labd.tables.cells import Texts
+from labd.tables.header import find_header
+from labd.tables.source import SAMPLE_ROWS, RawRow, open_rows
+
+__all__ = ["Row", "Table", "read_table"]
+
+# Rows pass through Python lists this many at a time, and are then packed into arrays.
+_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows under a header. Empty rows are left out. Iterate for rows, or take a whole column at once."""
+
+    path: Path
+    columns: list[str]  # distinct; "column 3" where the file gives no name
+    header_line: int | None
+    lines: NDArray[np.int32]  # of each row, from 1
+    texts: list[Texts]  # one array a column, stripped of spaces
+    split: NDArray[np.bool_]  # rows with digits beyond the last column, as an unquoted decimal comma leaves them
+    decimal: str | None  # "." or ","; None if the file does not show which
+    above: int  # rows of titles and header blocks
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __iter__(self) -> Iterator["Row"]:
+        return (Row(self, index) for index in range(len(self)))
+
+    def find(self, name: str) -> str | None:
+        """The column of this name, whatever its case and spacing, and with or without the unit in its heading."""
+        if name in self.columns:
+            return name
+        for heading in (lambda column: column, lambda column: cells.name_and_unit(column)[0]):
+            found = [column for column in self.columns if cells.fold(heading(column)) == cells.fold(name)]
+            if len(found) == 1:
+                return found[0]
+        return None
+
+    def text(self, column: str) -> Texts:
+        return self.texts[self.columns.index(column)]
+
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        """The whole column, with NaN for a cell that holds no number."""
+        try:
+            return cells.numbers(self.text(column), self.decimal)
+        except cells.Ambiguous as error:
+            raise self.error(int(np.argmax(self.text(column) == error.text)), str(error)) from None
+
+    def error(self, index: int, message: str) -> InputError:
+        """An error that names the file and the line of this row."""
+        return InputError(f"{self.path}:{self.lines[index]}: {message}")
+
+
+@dataclass(frozen=True)
+class Row:
+    table: Table
+    index: int
+
+    @property
+    def line(self) -> int:
+        return int(self.table.lines[self.index])
+
+    def text(self, column: str) -> str:
+        return str(self.table.text(column)[self.index])
+
+    def number(self, column: str) -> float | None:
+        """The cell's number, without its unit; None if it is empty or says "n/a". Other text is an error."""
+        return self.quantity(column)[0]
+
+    def quantity(self, column: str) -> tuple[float | None, str]:
+        """The cell's number, and the unit that is written after it in the cell, if any."""
+        text = self.text(column)
+        if self.table.split[self.index]:
+            raise self.table.error(self.index, cells.SPLIT_ADVICE)
+        if cells.is_missing(text):
+            return None, ""
+        try:
+            found = cells.quantity(text, self.table.decimal)
+        except cells.Ambiguous as error:
+            raise self.table.error(self.index, str(error)) from None
+        if found is None:
+            raise self.table.error(self.index, f"{text[:40]!r} under {column!r} is not a number")
+        return found
+
+
+def read_table(
+    path: str | Path, *, decimal: str | None = None, sheet: str | None = None, expect: Collection[str] = ()
+) -> Table:
+    """Read a file. `decimal` and `sheet` settle what it leaves open; a row with a name in `expect` is the header."""
+    path = Path(path)
+    with open_rows(path, decimal, sheet) as (rows, delimiter):
+        sample = list(islice(rows, SAMPLE_ROWS))
+        if not sample:
+            raise InputError(f"{path}: the file is empty")
+        header = find_header(sample, expect)
+        lines, texts, split = _pack(chain(sample[header.body :], rows), len(header.names))
+    return Table(
+        path=path,
+        columns=header.names,
+        header_line=header.line,
+        lines=lines,
+        texts=texts,
+        split=split,
+        decimal=decimal or cells.decimal_mark(texts, delimiter),
+        above=header.above,
+    )
+
+
+def _pack(rows: Iterator[RawRow], width: int) -> tuple[NDArray[np.int32], list[Texts], NDArray[np.bool_]]:
+    """Turn rows into columns: line numbers, cells, and which rows spill digits past the last column."""
+    lines = [np.empty(0, np.int32)]
+    spills = [np.empty(0, np.bool_)]
+    columns = [[cells.as_texts([])] for _ in range(width + 1)]
+    while batch := list(islice(rows, _BATCH)):
+        numbers, fields = zip(*batch, strict=True)
+        lines.append(np.array(numbers, np.int32))
+        found = chain(zip_longest(*fields, fillvalue=""), [("",) * len(batch)] * width)
+        for column, texts in zip(columns, found, strict=False):
+            column.append(np.strings.strip(cells.as_texts(texts)))
+        spills.append(np.strings.isdigit(np.strings.rstrip(columns[-1].pop(), "% ")))
+    return np.concatenate(lines), [np.concatenate(columns.pop(0)) for _ in range(width)], np.concatenate(spills)

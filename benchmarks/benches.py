@@ -33,7 +33,7 @@ def campaign(benches: int, seed: int) -> tuple[list[int], bool]:
             if run.status != "completed":
                 raise SystemExit(f"a run is {run.status}: {run.reason}")
             with Store(world.folder) as store:
-                counts.append(store.trials.count())
+                counts.append(len(store.trials.all()))
     return counts, any(run.reason == "target reached" for run in runs)
 
 

@@ -54,7 +54,7 @@ def main() -> None:
     experiment, rng = bench.experiment(EXPERIMENT), random.Random(0)
     ranges = experiment.file.parameters.items()
     draws = ({name: rng.uniform(each.low, each.high) for name, each in ranges} for _ in range(SAMPLES))
-    share = sum(stand_in(world, **draw) >= experiment.target for draw in draws) / SAMPLES
+    share = sum(stand_in(world, **draw) >= experiment.goal.target for draw in draws) / SAMPLES
     succeeded = sum(map(math.isfinite, counts))
     result = {
         "seeds": options.seeds,

@@ -126,7 +126,7 @@ def labd_on_task(steps: int, memory: str) -> tuple[Meter, Any, list[str]]:
 
 def raw_results(store: Store, bench: str) -> Iterator[str]:
     series = next(each for each in store.readings.series(bench) if each.channel == "probe.temperature")
-    for entry in store.journal.all("step > 0"):
+    for entry in (each for each in store.journal.all() if each.step):
         readings = list(store.readings.between(series, entry.ended - 130, entry.ended))[-120:]
         stamp = "{:%Y-%m-%dT%H:%M:%SZ}".format
         lines = [

@@ -2,7 +2,6 @@
 
 from contextlib import contextmanager
 
-from labd.store.steps import exchanges
 from labd.store.store import Store
 from tests.support.lab import small_lab
 from tests.support.model import ModelServer, call
@@ -43,7 +42,7 @@ def with_model(folder, script, *, lab=LAB, kind=Simulated, embed=None, **setting
 
 def rows(bench, table):
     with Store(bench.folder) as store:
-        return (exchanges(store.database) if table == "exchanges" else getattr(store, table)).all()
+        return getattr(store, table).all()
 
 
 def dosed(bench):

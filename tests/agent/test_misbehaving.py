@@ -29,7 +29,7 @@ BAD_ACTIONS = [
     (call("dose", pump="feed", volume="1,5 mL"), "comma"),
     (call("dose", pump="feed", volume="-1 mL"), "negative"),
     (call("dose", pump="plate", volume="1 mL"), "not a pump"),
-    (call("note", text=["a"]), "text must be of type string"),
+    (call("note", text=["a"]), "text: must be a valid string"),
     (call("note", text="x" * 5000), "4000 characters"),
     ([DOSE, call("dose", pump="feed")], "volume: is missing"),
     ([DOSE] * 9, "at most 8"),

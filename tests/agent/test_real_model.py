@@ -4,7 +4,6 @@ import os
 
 import pytest
 
-from labd.store.steps import exchanges
 from labd.store.store import Store
 from tests.support.simulated import EXAMPLES, Simulated
 
@@ -22,7 +21,7 @@ def test_a_weak_model_chooses_most_trials_and_every_reply_is_carried_out_or_refu
     run = bench.run(experiment.replace("steps: 20", "steps: 10"), until_held=True)
 
     with Store(tmp_path) as store:
-        trials, steps, asked = store.trials.all(), store.steps.all(), exchanges(store.database).all()
+        trials, steps, asked = store.trials.all(), store.steps.all(), store.exchanges.all()
     chosen = [tuple(trial.parameters.values()) for trial in trials if trial.decider == "model"]
     refused = [each for each in asked if each.error]
     print(*bench.said("step"), *(f"step {each.step}: {each.error} {each.reply}" for each in refused), sep="\n")

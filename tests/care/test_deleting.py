@@ -30,10 +30,10 @@ def test_nothing_of_a_deleted_run_is_left_in_any_file_and_the_other_is_whole(sta
 def test_readings_stay_only_where_another_run_shares_them(state):
     with Store(state) as store:
         run = replace(store.run("r1"), bench="lab:x", started=100.0, ended=200.0)
-        run.details |= {"claims": ["plate"], "instruments": {}}
+        run.details.claims, run.details.instruments = ["plate"], {}
         store.runs.save(run)
         other = replace(store.run("r2"), bench="lab:x", started=150.0, ended=160.0)
-        other.details |= {"claims": ["feed"], "instruments": {}}
+        other.details.claims, other.details.instruments = ["feed"], {}
         store.runs.save(other)
         plate, room = (
             store.readings.register("lab:x", name, "degC") for name in ("plate.setpoint", "room.temperature")
@@ -53,7 +53,7 @@ def test_its_doses_still_count_against_the_hour_and_the_levels(tmp_path):
     again = bench.run(dose)
     assert (again.id, again.status) == ("r2", "failed")
     assert "per_hour" in again.reason
-    assert again.details["levels"]["flask"] == pytest.approx([52, 52])
+    assert again.details.levels["flask"] == pytest.approx([52, 52])
     assert bench.truth.containers["flask"].volume == pytest.approx(52, abs=0.05)
 
 

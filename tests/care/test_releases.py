@@ -83,7 +83,7 @@ def test_its_unfinished_run_goes_on_and_repeats_no_dose(old):
     assert run.status == "completed", run.reason
     assert bench.truth.containers["flask"].volume == pytest.approx(50.25, abs=0.01)
     assert bench.truth.heaters["plate"].peak_setpoint == 40
-    assert run.details["levels"]["flask"] == pytest.approx([53, 53])
+    assert run.details.levels["flask"] == pytest.approx([53, 53])
 
 
 def continued(old, script=()):

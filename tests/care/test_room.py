@@ -64,7 +64,7 @@ def test_deleting_spares_an_unfinished_run_and_marks_those_that_lose_readings(st
     with Store(state) as store:
         assert [("pruned" in run.details) for run in store.runs.all()] == [True, False]
         assert store.readings.outline(probe, NOW - 11 * DAY, NOW - 5.1 * DAY, 500).extremes == []
-        assert store.steps.count("run = 'r1'") > 0
+        assert store.steps.totals("r1")[0] > 0
 
 
 @pytest.mark.parametrize("options", [[], ["--thin-after", "30"], ["--delete-after", "-1 day"], ["--thin-after", "3 m"]])

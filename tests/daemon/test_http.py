@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
+from labd.core import events
 from labd.service.api.events import BACKLOG, MAX_CLIENTS, Broadcast
 from labd.service.api.guard import MAX_BODY
-from labd.store.rows import Event
 from tests.daemon.stations import DOSING, LAB, asked, deeds
 from tests.support.command import eventually
 from tests.support.daemon import command
@@ -168,8 +168,8 @@ def test_a_slow_reader_loses_the_oldest_events_and_is_told(idle):
         notice, stream = idle.service.listeners.pop(), broadcast.stream("r1")
         await anext(stream)
         for number in range(BACKLOG + 5):
-            notice(Event("", "r1", 0, "note", str(number)))
-            notice(Event("", "r2", 0, "note", "of another run"))
+            notice(events.Note(str(number), run="r1"))
+            notice(events.Note("of another run", run="r2"))
         broadcast.close()
         return [json.loads(frame.removeprefix("data: ")) async for frame in stream]
 

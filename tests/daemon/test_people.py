@@ -34,7 +34,9 @@ def test_a_paused_run_doses_nothing_and_lends_its_instruments_to_a_person(daemon
     daemon.until(run, "completed")
     assert daemon.look(dosed) == 1.1
     assert {("submitted", "tester"), ("hold", "ada"), ("answered", "ada"), ("lifted", "ada")} <= set(deeds(daemon, run))
-    assert [each.kind for each in daemon.service.store.journal.all("actor = 'ada' AND status = 'done'")] == ["dose"]
+    assert [
+        each.kind for each in daemon.service.store.journal.all() if (each.actor, each.status) == ("ada", "done")
+    ] == ["dose"]
 
 
 def test_a_paused_run_does_not_hand_the_bench_to_the_next(daemon):
@@ -219,4 +221,6 @@ def test_refill_and_ack_go_on_the_record(daemon):
         daemon.labd("refill", *wrong, code=2)
     daemon.labd("ack")
     daemon.post("clear")  # syncs the record
-    assert [each.kind for each in daemon.service.store.events.all("actor = 'ada'")] == ["refill"] * 2 + ["acknowledged"]
+    assert [each.kind for each in daemon.service.store.events.all() if each.actor == "ada"] == ["refill"] * 2 + [
+        "acknowledged"
+    ]

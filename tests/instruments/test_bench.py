@@ -83,7 +83,7 @@ def test_ph_is_compensated_by_the_channel_that_the_lab_file_names(key, error, tm
 
     async def read():
         async with simulated.service() as service:
-            await service.act("tester", "wait", {"duration": "20 s"}, by_person=True)
+            await service.manual.act("tester", "wait", {"duration": "20 s"}, by_person=True)
             return service.bench.channels.value("ph.value")
 
     assert asyncio.run(read()) == pytest.approx(simulated.truth.containers["flask"].ph - error, abs=0.02)
@@ -112,7 +112,9 @@ def test_a_dose_by_hand_passes_the_gate_and_the_inventory(tmp_path):
     async def doses():
         async with simulated.service() as service:
             done = [
-                await service.act("tester", "dose", {"pump": "pipette", "volume": volume}, volume, by_person=True)
+                await service.manual.act(
+                    "tester", "dose", {"pump": "pipette", "volume": volume}, volume, by_person=True
+                )
                 for volume in ("4.5 mL", "3 mL", "2.5 mL")  # over the limit, good, and more than is left
             ]
             return [each.status for each in done], service.bench.inventory.levels()

@@ -51,7 +51,7 @@ def step(simulated, target, **given):
 def look(simulated, function):
     async def work():
         async with simulated.service() as service:
-            await service.act("ada", "wait", {"duration": "30 s"}, by_person=True)
+            await service.manual.act("ada", "wait", {"duration": "30 s"}, by_person=True)
             return await service.thread.do(lambda: function(service.bench))
 
     return asyncio.run(work())
@@ -62,7 +62,7 @@ def delivered(simulated):
     before = simulated.truth.pumps["feed"].moved
     run = simulated.run(DOSE)
     assert run.status == "completed", run.reason
-    return simulated.truth.pumps["feed"].moved - before, run.details["calibrations"]
+    return simulated.truth.pumps["feed"].moved - before, run.details.calibrations
 
 
 def put_in(truth, ph):

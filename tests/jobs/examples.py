@@ -78,7 +78,7 @@ def optimise(bench, run):
             true.append(83 * flask.amounts["product"] / flask.amounts["standard"])
 
     trials = run(watch)
-    books = bench.last.details["levels"]
+    books = bench.last.details.levels
     allowed = [each.results["yield"] for each in trials if each.status == "done" and each.results["impurity"] < 2]
     came = [each.data["question"]["subject"] for each in bench.events if each.message.startswith("Results")]
     came = list(reversed(dict.fromkeys(reversed(came))))

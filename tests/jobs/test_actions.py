@@ -105,7 +105,7 @@ def test_all_empties_the_source_and_books_no_air(tmp_path):
     assert bench.truth.containers["flask"].volume == 0
     assert sum(each.confirmed for each in record(bench, "transfers")) == 55
     assert results(bench) == {"out.volume": 50}
-    assert bench.last.details["levels"]["waste"] == [50, 50]
+    assert bench.last.details.levels["waste"] == [50, 50]
 
 
 def test_a_dose_that_the_balance_does_not_show_is_uncertain(tmp_path):

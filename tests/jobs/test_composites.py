@@ -49,7 +49,7 @@ def test_whatever_ends_one_branch_stops_them_all(tmp_path, action, said, most):
     bench = ran(tmp_path, lab("feed second"), action, more="cleanup: [wait: {duration: 20 s}]", status="failed")
     assert said in bench.last.reason
     assert all(0 < volume <= limit + 1e-9 for volume, limit in zip(moved(bench), most, strict=True))
-    levels = bench.last.details["levels"]
+    levels = bench.last.details.levels
     assert levels["flask"] == pytest.approx([bench.truth.containers["flask"].volume] * 2, abs=0.003)
 
 

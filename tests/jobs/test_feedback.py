@@ -73,9 +73,9 @@ def test_the_lock_out_also_stops_a_caller_from_outside(tmp_path):
 
     async def twice():
         async with bench.service() as service:
-            first = await service.act("client", "ph_stat", call, "one", by_person=False)
+            first = await service.manual.act("client", "ph_stat", call, "one", by_person=False)
             try:
-                return first, (await service.act("client", "ph_stat", call, "two", by_person=False)).message
+                return first, (await service.manual.act("client", "ph_stat", call, "two", by_person=False)).message
             except Refused as refusal:
                 return first, str(refusal)
 

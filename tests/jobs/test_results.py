@@ -7,7 +7,9 @@ import openpyxl
 import pytest
 
 from labd.core.errors import InputError
-from labd.runs.inbox import PATIENCE, QUIET, Inbox, watching_inbox
+from labd.core.events import Answered
+from labd.runs.inbox import PATIENCE, QUIET, Inbox
+from labd.service.hosting import watching_inbox
 from tests.jobs.benches import lab, procedure, ran, record
 from tests.support.simulated import Simulated
 
@@ -23,12 +25,18 @@ agent: {pending: 3}
 """
 
 
+def inbox_of(service, folder):
+    inbox = Inbox(service.thread, service.bench, service.results, str(folder))
+    service.listeners.append(inbox.notice)
+    return inbox
+
+
 class Waiting:
     """A run whose three trials all await their results."""
 
     def __init__(self, bench, service, run, folder):
         self.bench, self.service, self.run, self.folder = bench, service, run, folder
-        self.inbox, self.clock = Inbox(service, str(folder)), 0.0
+        self.inbox, self.clock = inbox_of(service, folder), 0.0
 
     async def look(self, after=QUIET):
         await self.inbox.look(self.clock)
@@ -40,7 +48,7 @@ class Waiting:
         await self.look(after)
 
     def answers(self, name="yield"):
-        asked = self.service.store.questions.all("run = ?", self.run.id)
+        asked = self.service.store.questions.all()
         return [each.answer.get(name) for each in asked if name in each.wants]
 
     async def refusals(self):
@@ -124,10 +132,10 @@ async def test_a_duplicate_is_ignored_and_a_correction_keeps_both_values(here):
     await here.service.answer("ada", "r1-1", {"yield": 78})
     await here.drop("sample,yield\nr1-1,79\n", "reinjected.csv")
     await here.service.answer("ada", "R1-1", {"yield": "80 %"})
-    here.inbox = Inbox(here.service, str(here.folder))  # as after a restart, every file is read again
+    here.inbox = inbox_of(here.service, here.folder)  # as after a restart, every file is read again
     await here.look()
     assert here.answers() == [80, None, None]
-    events = here.service.store.events.all("kind = 'answered'")
+    events = here.service.store.events.of_kind(here.run.id, Answered)
     assert [(each.actor, each.data["earlier"]) for each in events] == [
         ("inbox:hplc.csv", {}),
         ("inbox:reinjected.csv", {"yield": 78}),
@@ -155,7 +163,7 @@ async def test_what_is_not_valid_is_refused_however_it_comes(here):
     assert "hplc.csv:2: sample r1-1: yield came to 140 %" in said
     assert "hplc.csv:4: '<LOD' under 'yield' is not a number" in said
     await here.service.thread.call(here.service.bench.recorder.sync)
-    here.inbox = Inbox(here.service, str(here.folder))
+    here.inbox = inbox_of(here.service, here.folder)
     await here.look()
     assert len(await here.refusals()) == 1
 

@@ -39,9 +39,9 @@ def test_text_and_plot_keep_headings_as_text(log):
     assert "Rows skipped, with no time or no reading: 1 (line 102)" in printed
     assert "\x1b" not in printed
     html = page.read_text(encoding="utf-8")
-    assert '"name":"overshoot"' in html
+    assert ": overshoot, " in html
     assert "<img src=x" not in html
-    assert "<script src" not in html, "the page needs no network"
+    assert "<script" not in html, "the page needs no network"
 
 
 def test_options_choose_the_column_the_pace_and_the_set_point(log):
@@ -61,5 +61,5 @@ def test_a_bad_option_exits_with_2(log, options, message):
 
 
 def test_the_observer_imports_nothing_heavy():
-    code = "import sys, labd.observe.log; print(sorted({'scipy', 'plotly', 'openpyxl'} & set(sys.modules)))"
+    code = "import sys, labd.observe.log; print(sorted({'scipy', 'jinja2', 'openpyxl'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from labd.core.text import tokens
 from labd.observe import Mark, is_stable, observe, slope
-from labd.observe.phrasing import tokens
 from tests.observe import signals
 
 T = np.arange(600.0)

@@ -6,10 +6,10 @@ from functools import cache
 import numpy as np
 import pytest
 
+from labd.core.text import tokens
 from labd.observe import observe
 from labd.observe.log import read_log
 from labd.observe.log.setpoints import at_times_of, find_setpoints
-from labd.observe.phrasing import tokens
 from tests.observe import signals
 from tests.support.needs import shared
 

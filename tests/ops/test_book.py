@@ -1,11 +1,11 @@
 """Merging and escalation, with the clock in the test's hand."""
 
+from labd.core.events import Event
 from labd.service.alerts.book import GIVE_UP, MOST, QUIET, Book
-from labd.store.rows import Event
 
 
 def note(book, cause, now, *, urgent=False, run="r1"):
-    book.note(cause, Event("lab:x", run, now, "hold", cause), now, needs_person=urgent)
+    book.note(cause, Event(cause, run=run, at=now), now, needs_person=urgent)
 
 
 def tell(book, contact, now):

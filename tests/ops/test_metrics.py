@@ -119,7 +119,9 @@ def test_every_metric_is_served_and_documented(busy):
 def test_a_bad_reading_is_absent_and_refusals_and_trips_are_counted(tmp_path):
     with daemon_thread(LAB, tmp_path) as daemon:
         assert Scrape(daemon)("labd_trips_total", cause="interlock") == 0
-        daemon.call(lambda: daemon.service.act("ada", "heat", {"heater": "plate", "to": "200 degC"}, by_person=True))
+        daemon.call(
+            lambda: daemon.service.manual.act("ada", "heat", {"heater": "plate", "to": "200 degC"}, by_person=True)
+        )
         strike(daemon, "probe_sentinel", "probe")
         strike(daemon, "cable_out", "feed")
         daemon.until(daemon.submit(recipe("wait: {duration: 5 min}")), "failed")

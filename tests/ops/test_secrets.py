@@ -7,11 +7,11 @@ import pytest
 import structlog
 
 from labd.config.lab import parse_lab
+from labd.core import events
 from labd.core.errors import FileError
 from labd.core.secrets import register, scrub, secret
 from labd.service import logs
 from labd.service.alerts.contacts import load_contacts
-from labd.store.rows import Event
 from tests.ops.rig import HEAT, LAB, TOKEN, recipe
 from tests.support.daemon import command, daemon_thread
 from tests.support.model import Fault, ModelServer, call
@@ -114,9 +114,9 @@ def test_libraries_log_through_the_same_scrubbing(capsys):
 def test_a_loose_cable_does_not_flood_the_log_or_hide_anything_else(capsys):
     logs.configure()
     for _ in range(500):
-        logs.log_event(Event("b", None, 0, "link_lost", "gone", data={"instrument": "plate"}))
-        logs.log_event(Event("b", "r1", 0, "status", "", data={"status": "acting"}))
-    logs.log_event(Event("b", None, 0, "link_lost", "gone", data={"instrument": "feed"}))
+        logs.log_event(events.LinkLost("gone", instrument="plate"))
+        logs.log_event(events.StatusChanged("", run="r1", status="acting"))
+    logs.log_event(events.LinkLost("gone", instrument="feed"))
     written = lines(capsys)
     assert [line["instrument"] for line in written] == ["plate"] * logs.BURST + ["feed"]
     assert "throttled" in written[-2]

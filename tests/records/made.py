@@ -19,7 +19,7 @@ def long_run(store, seconds, trials=0):
         "made", True, "long", "campaign", "optimizer", 0, "tester", START, "e.yaml", "name: long", "name: a", details
     )
     run.status, run.started, run.ended = Status.COMPLETED, START, START + seconds
-    store.add_run(run)
+    store.runs.add(run)
     noise = random.Random(0)
     for n in range(trials):
         began, ended = (START + seconds * each / trials for each in (n, n + 1))

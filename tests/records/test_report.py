@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from labd.core import events
 from labd.core.status import Status
 from labd.records.chart import clock_axis, number_axis
 from labd.records.outcome import three_lines
 from labd.records.run_view import RunView
-from labd.store.rows import Entry, Event, Transfer, Trial
+from labd.store.rows import Entry, Transfer, Trial
 from labd.store.store import Store
 from tests.records.made import BROKEN, SPIKE, START, long_run
 from tests.records.runs import LAB, MARKUP
@@ -66,7 +67,7 @@ def test_trials_decisions_consumption_and_versions(campaign, report):
     assert "feed 0.7 mL → 0.7 mL" in report.text
     assert re.findall(r"fixed, step (\d)", report.text) == ["1", "2", "3", "4"]
     assert re.search(r"syringe → flask\s*4 doses\s*1.4 mL", report.text)
-    assert campaign.run.details["instruments"]["plate"] in report.text
+    assert campaign.run.details.instruments["plate"] in report.text
     assert "plate.target" in report.text
     assert re.search(r"feed at [^:]*[\d:]*: 0.7 mL in 1 dose", report.text)
 
@@ -94,10 +95,15 @@ def test_a_run_that_went_wrong_tells_why(tmp_path):
             "expired": True,
             "summary": "×1.02",
         }
-        run.details |= {"calibrations": [made], "unconfirmed": ["plate"]}
+        run.details.calibrations, run.details.unconfirmed = [made], ["plate"]
         store.runs.save(run)
-        store.events.save(Event(run.bench, "r1", run.ended, "refused", "9 mL is over the limit", "model"))
-        store.events.save(Event(run.bench, None, run.ended + 9, "refill", "after the run", "Ada"))
+        store.events.save(
+            run.bench,
+            events.Refused("9 mL is over the limit", run="r1", at=run.ended, actor="model", rule="dose", action="a"),
+        )
+        store.events.save(
+            run.bench, events.Refill("after the run", at=run.ended + 9, actor="Ada", container="syringe", volume=1)
+        )
         dose = Transfer("d#1", run.bench, "r1", "d", "d", "feed", "syringe", "flask", 0, 2, 1, run.started)
         store.transfers.save(replace(dose, confirmed=0.5, uncertain=1.5, status="uncertain"))
     text = written("report", bench.folder, tmp_path / "r.html").text
@@ -144,9 +150,11 @@ def test_a_long_plot_is_small_and_shows_a_spike_a_bad_reading_and_a_gap(tmp_path
 )
 def test_a_recipe_is_summed_up_by_the_result_that_it_declares(campaign, tmp_path, sizes, line):
     file = "{parameters: {size: {}}, results: {half: {is: $size / 2}, assay: {is: $raw / $size}}}"
-    details = campaign.run.details | {"goal": None, "units": {"size": "g", "raw": "g", "half": "g", "assay": "%"}}
+    details = replace(campaign.run.details, goal=None, units={"size": "g", "raw": "g", "half": "g", "assay": "%"})
     with Store(tmp_path / "state") as store:
-        store.add_run(run := replace(campaign.run, id="", number=None, kind="recipe", experiment=file, details=details))
+        store.runs.add(
+            run := replace(campaign.run, id="", number=None, kind="recipe", experiment=file, details=details)
+        )
         for n, (size, assay) in enumerate(zip(sizes, (98.0, 100.0, 102.0), strict=True), 1):
             results = {"raw": 1.0, "half": size / 2, "assay": assay}
             store.trials.save(Trial("r1", n, f"{n}.1", n, "fixed", {"size": size}, run.started, "done", "", results))
@@ -184,7 +192,7 @@ def test_a_task_shows_the_models_reasons_notebook_and_refusals(tmp_path):
 def test_unfinished_runs_can_be_written(campaign, tmp_path, kind, begun):
     with Store(tmp_path / "state") as store:
         status, started = (Status.ACTING, START) if begun else (Status.QUEUED, None)
-        store.add_run(replace(campaign.run, id="", number=None, status=status, reason="", started=started, ended=None))
+        store.runs.add(replace(campaign.run, id="", number=None, status=status, reason="", started=started, ended=None))
     command(kind, "last", "--state", tmp_path / "state", "--out", tmp_path / "out")
     said = tmp_path / "out" / "ro-crate-metadata.json" if kind == "export" else tmp_path / "out"
     assert ("has not ended" if kind != "sign" else "Unattended experiment") in said.read_text("utf-8")

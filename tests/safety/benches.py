@@ -55,7 +55,7 @@ def recipe(*actions, more=""):
 
 def act(service, kind, key=None, *, by_person=True, **arguments):
     """One action from outside a run."""
-    return service.act("tester", kind, arguments, key, by_person=by_person)
+    return service.manual.act("tester", kind, arguments, key, by_person=by_person)
 
 
 def sleep(service, seconds):

@@ -12,8 +12,9 @@ def assert_inventory_brackets_truth(bench, status):
 
 async def settle_truthfully(bench, service):
     """`labd clear --delivered`, by someone who can tell exactly what each uncertain dose came to."""
-    for doubt in service.store.transfers.all("status = 'uncertain'"):
-        others = service.store.transfers.all("pump = ? AND dose != ?", doubt.pump, doubt.dose)
+    transfers = service.store.transfers.all()
+    for doubt in (each for each in transfers if each.status == "uncertain"):
+        others = [each for each in transfers if each.pump == doubt.pump and each.dose != doubt.dose]
         delivered = bench.truth.pumps[doubt.pump].moved - sum(each.confirmed for each in others)
         low, high = doubt.before + doubt.confirmed, doubt.before + doubt.most
         slack = COUNT * bench.truth.pumps[doubt.pump].starts

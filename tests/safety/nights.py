@@ -161,7 +161,7 @@ class _Night(Mortal):
         if self._unseen:
             await service.clear("tester")
             for name, container in self.truth.containers.items():  # the person can see the levels
-                if not service.store.transfers.count("status = 'open'"):
+                if all(each.status != "open" for each in service.store.transfers.all()):
                     await service.refill("tester", name, f"{container.volume:.6f} mL")
         else:
             assert_inventory_brackets_truth(self, await service.status())

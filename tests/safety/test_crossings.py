@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from labd.actions.tools import parse_call
-from labd.bench.session import PAUSE
+from labd.core.events import PAUSE
 from labd.runs.manual_actions import Outside
 from tests.safety.benches import act, fault, recipe, sleep
 
@@ -61,7 +61,7 @@ def test_heat_off_during_a_restoration_wins_and_is_no_reason_to_hold(make, delay
 
     async def answer(labd):
         labd.sessions["r1"].working += 1  # as if another branch had begun
-        await labd.supervisor.beat()
+        await labd.beat.wait()
         await asyncio.sleep(delay)
         labd.sessions["r1"].working -= 1
         labd.questions.answer(labd.questions.find(None, ("ask",)), {}, "tester")
@@ -81,9 +81,9 @@ def test_a_restoration_does_not_undo_what_is_being_set(make):
         faster = parse_call("stir", {"stirrer": "plate", "speed": "600 rpm"}, labd.lab, ["stir"])
 
         async def cross():
-            await labd.supervisor.beat()
-            await asyncio.sleep(labd.supervisor.period - 0.06)
-            labd.custody.reconnected(labd.instruments["plate"], 0)
+            await labd.beat.wait()
+            await asyncio.sleep(labd.beat.period - 0.06)
+            labd.sessions.reconnected(labd.instruments["plate"], 0)
             await Outside(labd).perform(faster, "tester", None, by_person=True)
             await asyncio.sleep(10)
 
@@ -161,16 +161,16 @@ def test_an_abort_that_comes_as_a_run_ends_does_not_change_how_it_ended(make):
 
     async def work(service):
         main, labd, aborting = asyncio.get_running_loop(), service.bench, []
-        close = labd.custody.close
+        close = labd.sessions.close
 
         async def slowly(session):
             unconfirmed = await close(session)
             aborting.append(asyncio.run_coroutine_threadsafe(service.queue.abort(run, "tester"), main))
             while not service.queue.active["r1"].cancelling():
-                await labd.supervisor.beat()
+                await labd.beat.wait()
             return unconfirmed
 
-        labd.custody.close = slowly
+        labd.sessions.close = slowly
         run = await service.queue.continue_or_submit(bench.experiment(recipe(HEAT)), "tester")
         await service.queue.wait(run)
         await asyncio.wrap_future(aborting[0])

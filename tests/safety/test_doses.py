@@ -147,7 +147,7 @@ def test_an_uncertain_dose_locks_the_pump_for_every_caller(make):
     async def work(service):
         run = await bench.carry_out(service, FIVE_ML, until_held=True)
         await service.queue.abort(run, "tester")
-        return await service.act("tester", "dose", {"pump": "feed", "volume": "1 mL"}, "key", by_person=True)
+        return await service.manual.act("tester", "dose", {"pump": "feed", "volume": "1 mL"}, "key", by_person=True)
 
     entry = bench.live(work)
     assert (entry.status, bench.truth.pumps["feed"].starts) == ("refused", 1)
@@ -238,7 +238,7 @@ def test_two_doses_at_once_cannot_share_the_same_room(make):
 
     async def work(service):
         doses = [{"pump": pump, "volume": "10 mL", "rate": "5 mL/min"} for pump in ("feed", "other", "feed")]
-        acts = [service.act("tester", "dose", each, str(key), by_person=True) for key, each in enumerate(doses)]
+        acts = [service.manual.act("tester", "dose", each, str(key), by_person=True) for key, each in enumerate(doses)]
         return await asyncio.gather(*acts)
 
     assert sorted(entry.status for entry in bench.live(work)) == ["done", "refused", "refused"]
@@ -249,7 +249,7 @@ def test_the_same_key_gives_the_first_outcome_even_after_a_restart(make):
     bench = make()
 
     def dose(service):
-        return service.act("tester", "dose", {"pump": "feed", "volume": "1 mL"}, "once", by_person=False)
+        return service.manual.act("tester", "dose", {"pump": "feed", "volume": "1 mL"}, "once", by_person=False)
 
     assert bench.live(dose).message == bench.live(dose).message
     assert moved(bench) == pytest.approx(1)

@@ -138,8 +138,8 @@ def test_off_is_sent_until_it_arrives(make, heater):
     bench = make(heater=heater, faults=[fault("cable_out", "plate", at=30, duration=12)])
 
     async def work(service):
-        await service.act("tester", "heat", {"heater": "plate", "to": "80 degC"}, by_person=True)
-        await service.act("tester", "wait", {"duration": "30 s"}, by_person=True)
+        await service.manual.act("tester", "heat", {"heater": "plate", "to": "80 degC"}, by_person=True)
+        await service.manual.act("tester", "wait", {"duration": "30 s"}, by_person=True)
         unconfirmed = await service.stop("tester")
         await service.thread.call(lambda: asyncio.sleep(30))
         return unconfirmed, off_since(bench)
@@ -218,7 +218,7 @@ def test_heat_from_outside_a_run_ends_with_its_lease(make):
     bench = make("waits: {lease: 2 min}")
 
     async def work(service):
-        await service.act("someone", "heat", {"heater": "plate", "to": "80 degC"}, by_person=False)
+        await service.manual.act("someone", "heat", {"heater": "plate", "to": "80 degC"}, by_person=False)
         await service.thread.call(lambda: asyncio.sleep(300))
 
     bench.live(work)

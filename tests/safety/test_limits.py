@@ -13,7 +13,7 @@ instruments: {drain: {driver: atlas-pump, port: COM4, source: flask, into: waste
 def act(bench, kind, **arguments):
     """Each in a process of its own."""
     key = str(len(bench.lives))
-    return bench.live(lambda service: service.act("tester", kind, arguments, key, by_person=True))
+    return bench.live(lambda service: service.manual.act("tester", kind, arguments, key, by_person=True))
 
 
 def dose(bench, volume, **more):

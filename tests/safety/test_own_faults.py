@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from labd.config.lab import parse_lab
+from labd.core import events
 from labd.core.errors import InputError, LabdError, StoreError
 from tests.safety.benches import act, fault, lab, recipe, sleep
 from tests.support.model import ModelServer, call
@@ -71,7 +72,7 @@ def test_text_that_the_store_cannot_take_costs_no_record_and_trips_nothing(make)
     async def work(service):
         with pytest.raises(InputError, match="printable"):
             await act(service, "dose", torn, **DOSE)
-        await service.thread.do(lambda: service.bench.recorder.emit("note", torn))
+        await service.thread.do(lambda: service.bench.recorder.emit(events.Note(torn)))
         await act(service, "dose", "key", **DOSE)
         return (await service.status()).trip
 
@@ -96,7 +97,7 @@ PH_STAT = {"pump": "feed", "channel": "ph.value", "to": "9 pH", "step": {"min": 
 def test_a_caller_who_is_no_person_cannot_change_what_protects_the_bench(make, kind, arguments, word):
     bench = make("instruments: {ph: {driver: atlas-sensor, port: COM4, vessel: flask}}")
     with pytest.raises(InputError, match=word):
-        bench.live(lambda service: service.act("model", kind, arguments, "key", by_person=False))
+        bench.live(lambda service: service.manual.act("model", kind, arguments, "key", by_person=False))
 
 
 def test_a_dose_that_a_kill_cut_short_is_reported_with_all_that_it_moved(make):

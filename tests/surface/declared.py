@@ -1,5 +1,6 @@
 """The part of the public surface that can be read without running anything. Each item is one line of text."""
 
+import dataclasses
 import inspect
 from enum import EnumType
 from typing import get_args
@@ -13,6 +14,7 @@ import labd_simulators
 from labd.actions.base import vocabulary
 from labd.cli.app import build
 from labd.config.lab import Lab
+from labd.core.events import KINDS
 from labd.experiment.file import ExperimentFile
 from labd.service.metrics.gauges import HELP
 
@@ -90,25 +92,6 @@ def gauges():
 
 
 def event_kinds():
-    """From the calls of `emit` and `Event`, with the keys of their data."""
-    import ast
-    from pathlib import Path
-
-    for path in Path(labd.plugin.__file__).parent.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            name = isinstance(node, ast.Call) and getattr(node.func, "attr", getattr(node.func, "id", ""))
-            if name in ("emit", "_record", "Event") and len(node.args) > (place := 3 * (name == "Event")):
-                for kind in ast.walk(node.args[place]):
-                    if isinstance(kind, ast.Constant):
-                        yield f"event {kind.value}"
-                        keys = {each.arg for each in node.keywords} - {"run", "actor", "data", None}
-                        yield from (f"event {kind.value}.{key}" for key in keys)
-    indirect = {
-        "action": "id action status step arguments",
-        "status": "status",
-        "missed": "count",
-        "run_ended": "status reason",
-        "stop": "cause remedy unconfirmed",
-    }
-    yield "event pruned"
-    yield from (f"event {kind}.{key}" for kind, keys in indirect.items() for key in keys.split())
+    for name, kind in KINDS.items():
+        yield f"event {name}"
+        yield from (f"event {name}.{field.name}" for field in dataclasses.fields(kind))

@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, ValidationInfo
+from pydantic import AfterValidator, BaseModel, PlainSerializer, SerializationInfo, ValidationInfo, WithJsonSchema
 
 from labd.config.instrument import Role
 from labd.config.lab import DryScope, Lab
@@ -16,6 +16,10 @@ from labd.core.units import Unit
 
 Sign = Literal["any", "not negative", "positive"]
 LARGEST = {"s": 90 * 86400.0}
+
+
+class OutOfRange(InputError):
+    """An argument that was worked out from variables is too small or too large."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +39,12 @@ class Amount:
             raise InputError(f"{self} is not a finite number")
         if self.sign == "not negative" and -1e-9 < value < 0:
             return 0.0
+        error = InputError if self.expression.constant else OutOfRange
         comes_to = "" if self.expression.constant else f" comes to {figure(value)} {self.unit or ''}, and"
         if (self.sign != "any" and value < 0) or (self.sign == "positive" and value == 0):
-            raise InputError(
-                f"{self}{comes_to} must {'be above zero' if self.sign == 'positive' else 'not be negative'}"
-            )
+            raise error(f"{self}{comes_to} must {'be above zero' if self.sign == 'positive' else 'not be negative'}")
         if value > LARGEST.get(self.unit or "", math.inf):
-            raise InputError(f"{self}{comes_to} must be at most 90 days")
+            raise error(f"{self}{comes_to} must be at most 90 days")
         return value
 
     def __str__(self) -> str:
@@ -74,11 +77,24 @@ def check_role(lab: Lab, role: Role, name: str) -> str:
     return name
 
 
-def _instrument(role: Role) -> AfterValidator:
+def _instrument(role: Role) -> tuple[Any, ...]:
+    """Annotations for the name of an instrument that an action commands. See `Action.commanded`."""
+
     def check(name: str, info: ValidationInfo) -> str:
         return name if name.startswith("$") or not info.context else check_role(info.context["lab"], role, name)
 
-    return AfterValidator(check)
+    def dump(name: str, info: SerializationInfo) -> str:
+        return str(info.context(role, name)) if callable(info.context) else name
+
+    return AfterValidator(check), PlainSerializer(dump), WithJsonSchema({"type": "string", "role": role})
+
+
+def roles_in(annotation: Any) -> set[Role]:
+    """The roles of the instruments that a value of this type can name, at any depth."""
+    if isinstance(annotation, WithJsonSchema):
+        return {role for role in get_args(Role) if (annotation.json_schema or {}).get("role") == role}
+    fields = annotation.model_fields.values() if isinstance(annotation, type(BaseModel)) else ()
+    return set().union(*map(roles_in, (*get_args(annotation), *(each.rebuild_annotation() for each in fields))))
 
 
 def _channel(name: str, info: ValidationInfo) -> str:
@@ -102,8 +118,8 @@ Level = Annotated[Amount, *_amount(None)]  # in a channel's unit
 Tolerance = Annotated[Amount, *_amount(None, "positive")]  # a difference in a channel's unit
 Condition = Annotated[Expression, *as_text(parse)]
 
-HeaterName = Annotated[str, _instrument("heater")]
-StirrerName = Annotated[str, _instrument("stirrer")]
-PumpName = Annotated[str, _instrument("pump")]
-SwitchName = Annotated[str, _instrument("switch")]
+HeaterName = Annotated[str, *_instrument("heater")]
+StirrerName = Annotated[str, *_instrument("stirrer")]
+PumpName = Annotated[str, *_instrument("pump")]
+SwitchName = Annotated[str, *_instrument("switch")]
 ChannelName = Annotated[str, AfterValidator(_channel)]

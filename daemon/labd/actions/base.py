@@ -6,11 +6,11 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
+from typing import Annotated, Any, ClassVar, Self, get_args
 
-from pydantic import PlainSerializer, PlainValidator, ValidationError, ValidationInfo
+from pydantic import PlainSerializer, PlainValidator, TypeAdapter, ValidationError, ValidationInfo, WithJsonSchema
 
-from labd.actions.arguments import Time, check_role
+from labd.actions.arguments import Time, check_role, roles_in
 from labd.bench.gate import Rules
 from labd.config.document import Section, faults, located
 from labd.config.instrument import Name, Role
@@ -20,10 +20,6 @@ from labd.core.errors import InputError
 from labd.core.expression import Scope
 from labd.core.text import unknown
 
-if TYPE_CHECKING:
-    from labd.actions.context import Context
-    from labd.actions.rehearsal import Rehearsal
-
 _KINDS: dict[str, type["Action"]] = {}
 _BROKEN: list[str] = []
 
@@ -31,7 +27,8 @@ _BROKEN: list[str] = []
 class Action(Section):
     """A subclass that sets `kind` joins the vocabulary. Its docstring is its description as a tool.
 
-    A field named `heater`, `stirrer`, `pump` or `switch` names an instrument that the action commands.
+    It commands the instruments in its fields of type `HeaterName`, `StirrerName`, `PumpName` or `SwitchName`, and in
+    any field that is called `heater`, `stirrer`, `pump` or `switch`. `context` is a `Context`.
     """
 
     kind: ClassVar[str]
@@ -48,11 +45,11 @@ class Action(Section):
             _KINDS[cls.kind] = cls
 
     @abstractmethod
-    async def perform(self, context: "Context") -> str:
+    async def perform(self, context: Any) -> str:
         """Do it, and say in a few words what was done. A restart calls this again, with `context.progress`."""
 
     @abstractmethod
-    def rehearse(self, rehearsal: "Rehearsal") -> None:
+    def rehearse(self, rehearsal: Any) -> None:
         """Go through it without a bench: work out every argument, and say what it would use and take."""
 
     @classmethod
@@ -64,7 +61,7 @@ class Action(Section):
         """Seconds after which the action fails, holds and downtime included."""
         return self.timeout.of(scope) if self.timeout else None
 
-    def report(self, context: "Context") -> None:
+    def report(self, context: Any) -> None:
         """Give the results that stand even if it is stopped early, as `together` does to its background."""
 
     def guards(self, lab: Lab) -> Mapping[str, Interlock]:
@@ -80,20 +77,46 @@ class Action(Section):
             yield from child.walk()
 
     def instruments(self) -> dict[Role, str]:
+        """Those in fields that are named after a role. `commanded` has all."""
         return {role: name for role in get_args(Role) if isinstance(name := getattr(self, role, None), str)}
+
+    @classmethod
+    def roles(cls) -> set[Role]:
+        """The kinds of instrument that it needs."""
+        return roles_in(cls) | {role for role in get_args(Role) if role in cls.model_fields}
+
+    def commanded(self) -> list[tuple[Role, str]]:
+        """The instruments that it and its parts command."""
+        return [each for action in self.walk() for each in action._own_instruments()]
+
+    def _own_instruments(self) -> list[tuple[Role, str]]:
+        found = list(self.instruments().items())
+        self.model_dump(context=lambda role, name: found.append((role, name)))  # visits each typed name, at any depth
+        return found
+
+    def starts_something(self) -> bool:
+        return any(each._own_instruments() and not each.makes_safe for each in self.walk())
 
     def claims(self, lab: Lab) -> frozenset[str]:
         """The instruments that it commands, with their containers."""
-        names = {name for action in self.walk() for name in action.instruments().values()} & lab.instruments.keys()
+        names = {name for _, name in self.commanded()} & lab.instruments.keys()
         return frozenset(names.union(*(lab.instruments[name].containers for name in names)))
 
     def bound(self, scope: Scope, lab: Lab) -> Self:
-        """This action with each instrument that a parameter chooses, as in `pump: $base`, put in."""
-        chosen = {role: name for role, name in self.instruments().items() if name.startswith("$")}
-        names: dict[str, str] = {
-            role: check_role(lab, role, str(scope.variable(name[1:]))) for role, name in chosen.items()
+        """A copy in which each instrument that a parameter chooses, as in `pump: $base`, is replaced by its name."""
+
+        def chosen(role: Role, name: str) -> str:
+            return check_role(lab, role, str(scope.variable(name[1:]))) if name.startswith("$") else name
+
+        if not any(name.startswith("$") for _, name in self._own_instruments()):
+            return self
+        given, fields = self.model_dump(), type(self).model_fields
+        dumped = self.model_dump(context=chosen) | {
+            role: chosen(role, name) for role, name in self.instruments().items()
         }
-        return self.model_copy(update=names) if names else self
+        changed = {key: value for key, value in dumped.items() if value != given.get(key, value)}
+        typed = {key: TypeAdapter(fields[key].rebuild_annotation()).validate_python(changed[key]) for key in changed}
+        return self.model_copy(update=typed)
 
     def arguments(self) -> dict[str, Any]:
         """As they would be written in a file."""
@@ -125,7 +148,7 @@ def _load(plugin: EntryPoint) -> None:
         _KINDS.clear()
         _KINDS.update(known)
         package, why = plugin.dist.name if plugin.dist else plugin.module, f"{type(error).__name__}: {error}"
-        _BROKEN.append(f"the actions of the package {package} cannot be loaded ({why}); mend or reinstall that package")
+        _BROKEN.append(f"the actions of the package {package} cannot be loaded ({why}); fix or reinstall that package")
 
 
 def broken_plugins() -> list[str]:
@@ -149,5 +172,6 @@ def _line(data: Any, info: ValidationInfo) -> Action:
         raise located(faults(error, under=(kind,))) from None
 
 
-Line = Annotated[Action, PlainValidator(_line), PlainSerializer(lambda action: {action.kind: action.arguments()})]
+_AS_WRITTEN = PlainSerializer(lambda action: {action.kind: action.arguments()})
+Line = Annotated[Action, PlainValidator(_line), _AS_WRITTEN, WithJsonSchema({"type": "object"})]
 Procedure = list[Line]

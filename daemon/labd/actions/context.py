@@ -14,6 +14,7 @@ from labd.bench.channels import LiveScope
 from labd.bench.gate import Rules
 from labd.bench.running_action import Outcome, RunningAction
 from labd.bench.session import Session
+from labd.core import events
 from labd.core.errors import Closing, Failed, InputError, Refused, Tripped
 from labd.core.expression import Expression, NoValue, Scope
 from labd.core.text import span
@@ -66,26 +67,20 @@ class Frame:
         await (self.bench.recorder.try_sync() if action.makes_safe else self.bench.recorder.sync())
         return entry
 
+    def new_entry(self, action: Action, key: str) -> Entry:
+        place = (key, self.bench.name, self.session.run, self.step, self.trial)
+        return Entry(*place, action.kind, action.arguments(), self.actor, self.bench.now())
+
     async def _known(self, key: str) -> Entry | None:
         return await self.bench.recorder.current(self.bench.store.journal, key)
 
     async def _perform(self, action: Action, key: str, known: Entry | None) -> Entry:
         bench = self.bench
-        entry = known or Entry(
-            key,
-            bench.name,
-            self.session.run,
-            self.step,
-            self.trial,
-            action.kind,
-            action.arguments(),
-            self.actor,
-            bench.now(),
-        )
+        entry = known or self.new_entry(action, key)
         self.variables.adopt(entry.results)
         if entry.status != "open":
             return entry
-        act = RunningAction(bench, self.session, entry, manual=self.manual)
+        act = bench.running_action(self.session, entry, self.manual)
         with act.working(), structlog.contextvars.bound_contextvars(run=entry.run, step=entry.step, action=key):
             # An open action may be held by an interlock of its own, which has to be watched again first.
             if not (known or self.manual or action.makes_safe):
@@ -101,13 +96,9 @@ class Frame:
         """An action can end at a restart without going back into its parts, or watching its interlocks again."""
         bench, prefix = self.bench, f"{entry.id}/"
         await bench.recorder.try_sync()
-        for part in await bench.recorder.read(
-            lambda: bench.store.journal.all("run = ? AND status = 'open'", entry.run)
-        ):
+        for part in await bench.recorder.read(lambda: bench.store.journal.still_open(entry.run)):
             if part.id.startswith(prefix):
-                RunningAction(bench, self.session, part, manual=self.manual).finish(
-                    "stopped", "not continued after a restart"
-                )
+                bench.running_action(self.session, part, self.manual).finish("stopped", "not continued after a restart")
         for key in [key for key in self.session.holds if key.startswith(f"interlock/{prefix}")]:
             self.session.lift(key)
 
@@ -122,7 +113,7 @@ class Frame:
                 return "failed", f"{error}{context.so_far()}"
             rule = error.rule if isinstance(error, Refused) else "argument"
             self.bench.recorder.emit(
-                "refused", str(error), run=self.session.run, actor=self.actor, rule=rule, action=act.entry.id
+                events.Refused(str(error), run=self.session.run, actor=self.actor, rule=rule, action=act.entry.id)
             )
             return "refused", f"{error}{context.so_far()}"
         except NoValue as error:
@@ -146,7 +137,7 @@ class Frame:
                 raise TimeoutError
             async with (
                 asyncio.timeout(left),
-                bench.supervisor.guarding(self.session, action.guards(bench.lab), context.scope, act.entry.id),
+                bench.interlocks.guarding(self.session, action.guards(bench.lab), context.scope, act.entry.id),
             ):
                 if not any(action.children()):  # after a restart, a part has to get at the interlock that holds it
                     await act.ready()
@@ -201,7 +192,8 @@ class Context:
 
     async def perform_all(self, actions: Sequence[Action], place: str) -> None:
         """Carry out actions that are part of this one. `place` tells them from its other parts."""
-        self.adopt(await self.frame.perform_all(actions, f"{self.id}/{place}", new=self._new))
+        with self.act.waiting():  # the parts say whether anything is at work
+            self.adopt(await self.frame.perform_all(actions, f"{self.id}/{place}", new=self._new))
 
     def so_far(self) -> str:
         moved = self.bench.inventory.moved(self.session.owner, self.id)

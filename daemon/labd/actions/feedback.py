@@ -9,12 +9,12 @@ from labd.actions.base import Action
 from labd.actions.context import Context
 from labd.actions.rehearsal import Rehearsal
 from labd.bench.gate import Rules
-from labd.bench.liquid.stock import Bounds
+from labd.bench.liquid.stock import Bounds, Shortage
 from labd.bench.session import STOCK
 from labd.config.document import Section
 from labd.config.interlock import Interlock
 from labd.config.lab import Lab
-from labd.core.errors import Failed, InputError, Refused
+from labd.core.errors import Failed, InputError
 from labd.core.expression import Expression, Scope
 from labd.core.text import figure
 from labd.core.units import Quantity, unit
@@ -100,10 +100,10 @@ class Feedback(Action):
             dose = f"{context.id}/{number}"
             if not (await context.bench.dosing.deliver(context.act, self.pump, volume, rate, dose=dose)).high:
                 raise Failed(f"{figure(volume)} mL is too little for {self.pump} to deliver; raise the step's `min`")
-        except Refused as refusal:
-            if refusal.rule not in ("stock", "capacity") or context.act.manual:
+        except Shortage as refusal:
+            if context.act.manual:
                 raise
-            context.session.hold(STOCK, f"{self.kind}: {refusal}", "See to it, and tell labd with `labd refill`.")
+            context.session.hold(STOCK, f"{self.kind}: {refusal}", refusal.remedy)
 
     def locked_out(self, context: Context, value: float, ahead: float, *, in_band: bool = False) -> bool:
         """Hold for a person once `lockout` has gone in to no effect. Tells whether it did.

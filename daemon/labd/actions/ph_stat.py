@@ -8,7 +8,7 @@ from labd.actions.context import Context
 from labd.actions.curve import next_step
 from labd.actions.feedback import Feedback
 from labd.actions.rehearsal import Rehearsal
-from labd.bench.supervisor import STALL
+from labd.bench.runtime.beat import STALL
 from labd.core.errors import InputError
 from labd.core.text import figure, span
 from labd.core.units import Quantity, unit

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from labd.actions.base import Action
 from labd.actions.variables import Variables
 from labd.bench.gate import Rules
-from labd.bench.liquid.stock import Levels, check_room, move
+from labd.bench.liquid.stock import Levels, Shortage, check_room, move
 from labd.config.document import Location
 from labd.config.interlock import Interlock
 from labd.config.lab import DryScope
@@ -18,14 +18,6 @@ from labd.core.expression import NoValue
 from labd.core.units import Quantity, Unit
 
 MAX_ACTIONS = 20_000  # in one rehearsal, with every repeat unrolled
-
-
-class Shortage(Refused):
-    """What a refill would mend: too little in a container, or too little room."""
-
-    def __init__(self, refusal: Refused, container: str, place: Location) -> None:
-        super().__init__(refusal.rule, str(refusal))
-        self.container, self.place = container, place
 
 
 @dataclass
@@ -49,7 +41,7 @@ class Rehearsal(DryScope):
         self.rules, self.variables, self.levels, self.generous = rules, variables, dict(levels), generous
         variables.missing = self._missing
         self.problems: list[tuple[Location, LabdError]] = []  # what is wrong whatever the levels
-        self.shortages: list[Shortage] = []
+        self.shortages: list[tuple[Location, Shortage]] = []
         self.claims: set[str] = set()
         self.results: dict[str, Unit] = {}
         self.shortest = self.longest = 0.0  # s
@@ -185,10 +177,8 @@ class Rehearsal(DryScope):
     def _check_room(self, pump: str, volume: float, *, emptying: bool) -> None:
         try:
             check_room(self.lab, self.levels, pump, volume, emptying=emptying)
-        except Refused as refusal:
-            config = self.lab.instruments[pump]
-            container = config.source if refusal.rule == "stock" else config.into
-            self.shortages.append(Shortage(refusal, str(container), self._place))
+        except Shortage as shortage:
+            self.shortages.append((self._place, shortage))
 
     def move(self, pump: str, volume: float) -> None:
         if self._branch:

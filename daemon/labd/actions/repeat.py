@@ -10,6 +10,7 @@ from labd.actions.rehearsal import Rehearsal
 from labd.bench.interlocks import present_values
 from labd.core.errors import Failed, InputError
 from labd.core.expression import Scope
+from labd.core.text import counted
 
 MAX_TIMES = 10_000
 
@@ -39,13 +40,12 @@ class Repeat(Action):
             await context.remember(times=int(self._rounds(context.scope)), done=0)
         met = False
         while not met and progress["done"] < progress["times"]:
-            with context.act.working(-1):
-                await context.perform_all(self.do, str(progress["done"] + 1))
+            await context.perform_all(self.do, str(progress["done"] + 1))
             if not (met := bool(self.until and context.holds(self.until))):
                 await context.remember(done=progress["done"] + 1)
         if self.until and not met:
             values = present_values(self.until, context.scope)
-            raise Failed(f"after {progress['done']} rounds it is still not so that {self.until}{values}")
+            raise Failed(f"condition not met after {counted(progress['done'], 'round')}: {self.until}{values}")
         return f"{self.until} after round {progress['done'] + 1}" if met else f"did it {progress['done']} times"
 
     def rehearse(self, rehearsal: Rehearsal) -> None:

@@ -7,7 +7,6 @@ from pydantic import Field, model_validator
 from labd.actions.base import Action, Procedure
 from labd.actions.context import Context, failure
 from labd.actions.rehearsal import Rehearsal
-from labd.bench.running_action import RunningAction
 from labd.core.errors import Failed, InputError
 from labd.core.text import span
 from labd.store.rows import Entry
@@ -28,7 +27,7 @@ class Together(Action):
     def _a_pump_has_one_owner(self) -> Self:
         taken: set[str] = set()
         for branch in (self.do, *([each] for each in self.background)):
-            pumps = {pump for top in branch for each in top.walk() if (pump := each.instruments().get("pump"))}
+            pumps = {name for each in branch for role, name in each.commanded() if role == "pump"}
             if twice := pumps & taken:
                 raise InputError(f"{min(twice)} cannot do two things at once; use it in one branch only")
             taken |= pumps
@@ -42,7 +41,7 @@ class Together(Action):
         if await self._over(context):
             await self._account_for_cut_off(context)
         else:
-            with context.act.working(-1):
+            with context.act.waiting():
                 await self._run(context)
             await context.bench.recorder.sync()
             await self._over(context)
@@ -55,7 +54,7 @@ class Together(Action):
         for entry in await self._entries(context, "background"):
             if entry.status == "open":
                 action = self.background[int(entry.id.rpartition("/")[2]) - 1]
-                act = RunningAction(context.bench, context.session, entry, manual=context.act.manual)
+                act = context.bench.running_action(context.session, entry, context.act.manual)
                 part = Context(context.frame, act, action.name)
                 action.report(part)
                 act.finish("stopped", f"{NEEDLESS}{part.so_far()}")

@@ -1,13 +1,12 @@
-"""Actions as tools, for a model or an MCP client. A schema is paid for at every step, so they are terse."""
+"""Actions as tools, for a model or an MCP client. Their schemas are sent at every step, so they are terse."""
 
 import inspect
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_args
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from labd.actions.arguments import Amount
 from labd.actions.base import Action, vocabulary
 from labd.bench.gate import Rules
 from labd.config.document import describe, faults
@@ -15,8 +14,9 @@ from labd.config.instrument import Role
 from labd.config.lab import Lab
 from labd.core.errors import InputError, NotFound
 
-# A `name` could replace a variable that an interlock depends on, and the others an action's own protection.
+# Only people may give these. `name` could replace a variable that an interlock uses; the others weaken protection.
 FOR_PEOPLE = {"name", "interlocks", "lockout"}
+_KEPT = ("type", "enum", "required", "minimum", "maximum", "description")
 
 
 @dataclass(frozen=True)
@@ -28,59 +28,66 @@ class Tool:
 
 def usable(lab: Lab) -> list[str]:
     """The actions for which this lab has the instruments."""
-    roles = get_args(Role)
-    return [
-        kind
-        for kind, action in vocabulary().items()
-        if all(lab.having(role) for role in roles if role in action.model_fields)
-    ]
+    return [kind for kind, action in vocabulary().items() if all(map(lab.having, action.roles()))]
 
 
 def tool(kind: str, rules: Rules) -> Tool:
     action = vocabulary()[kind]
     fields = {field.alias or name: field for name, field in action.model_fields.items()}
-    properties = {
-        key: _schema(key, fields[key].annotation, example, rules.lab) for key, example in action.offered.items()
-    }
+    properties = {}
+    for key, example in action.offered.items():
+        schema = terse_schema(fields[key].rebuild_annotation(), rules.lab)
+        schema |= {"enum": rules.lab.having(key)} if key in get_args(Role) else {}  # type: ignore[arg-type]
+        properties[key] = schema | ({"description": f"e.g. {example}"} if example else {})
     required = [key for key in action.offered if fields[key].is_required()]
     summary = " ".join(inspect.cleandoc(action.__doc__ or "").split("\n\n")[0].split())
-    return Tool(
-        kind,
-        f"{summary} {action.limits(rules)}".strip(),
-        {"type": "object", "properties": properties, "required": required},
-    )
+    parameters = {"type": "object", "properties": properties, "required": required}
+    return Tool(kind, f"{summary} {action.limits(rules)}".strip(), parameters)
 
 
-def _schema(key: str, annotation: Any, example: str, lab: Lab) -> dict[str, Any]:
-    schema: dict[str, Any] = {"type": "string"}
-    if key in get_args(Role):
-        schema["enum"] = lab.having(key)  # type: ignore[arg-type]
-    elif words := next((each for each in (annotation, *get_args(annotation)) if get_origin(each) is Literal), None):
-        if Amount not in get_args(annotation):
-            schema["enum"] = list(get_args(words))
-    elif get_origin(annotation) is list:
-        schema = {"type": "array", "items": {"type": "string" if "Action" not in str(annotation) else "object"}}
-    elif isinstance(annotation, type) and hasattr(annotation, "model_fields"):
-        schema = {"type": "object", "properties": {name: {"type": "string"} for name in annotation.model_fields}}
-    return schema | ({"description": f"e.g. {example}"} if example else {})
+def terse_schema(annotation: Any, lab: Lab | None = None) -> dict[str, Any]:
+    """pydantic's JSON Schema, without the titles, defaults, nulls and references that would only cost tokens."""
+    whole = TypeAdapter(annotation).json_schema()
+
+    def trimmed(schema: dict[str, Any]) -> dict[str, Any]:
+        schema = whole["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+        if "anyOf" in schema:
+            return trimmed(schema["anyOf"][0])
+        kept = {"type": "string"} | {key: schema[key] for key in _KEPT if key in schema}
+        kept |= {"enum": [schema["const"]]} if "const" in schema else {}
+        kept |= {"enum": lab.having(schema["role"])} if lab and "role" in schema else {}
+        kept |= {"items": trimmed(schema["items"])} if "items" in schema else {}
+        inner = {key: trimmed(each) for key, each in schema.get("properties", {}).items()}
+        return kept | ({"properties": inner} if "properties" in schema else {})
+
+    return trimmed(whole)
+
+
+def without_blanks(arguments: Any) -> Any:
+    """Models fill in optional arguments with null or an empty string."""
+    if isinstance(arguments, dict):
+        return {key: value for key, value in arguments.items() if value is not None and str(value).strip()}
+    return arguments
+
+
+def correction(error: ValidationError, keys: Sequence[str] = ()) -> InputError:
+    return InputError("; ".join(describe(*fault) for fault in faults(error, keys)[:4]))
 
 
 def parse_call(kind: str, arguments: Any, lab: Lab, allowed: Collection[str], *, by_person: bool = False) -> Action:
     """The action that a call asks for, or InputError with a short correction. `allowed` holds for nested ones too."""
     if kind not in allowed:
         raise NotFound("tool", kind, allowed)
-    if isinstance(arguments, dict):  # models fill in optional arguments with nothing
-        arguments = {key: value for key, value in arguments.items() if value not in (None, "")}
     try:
-        action = vocabulary()[kind].model_validate(arguments, context={"lab": lab})
+        action = vocabulary()[kind].model_validate(without_blanks(arguments), context={"lab": lab})
     except ValidationError as error:
-        raise InputError("; ".join(describe(*fault) for fault in faults(error)[:4])) from None
+        raise correction(error) from None
     for nested in action.walk():
         if nested.kind not in allowed:
             raise NotFound("tool", nested.kind, allowed)
         if not by_person and (barred := FOR_PEOPLE & nested.arguments().keys()):
             raise InputError(f"only a person can give `{min(barred)}`; leave it out")
-        for role, name in nested.instruments().items():
-            if name not in lab.having(role):
-                raise NotFound(role, name, lab.having(role))
+    for role, name in action.commanded():
+        if name not in lab.having(role):
+            raise NotFound(role, name, lab.having(role))
     return action

@@ -3,9 +3,9 @@
 from labd.actions.tools import parse_call
 from labd.actions.variables import Variables
 from labd.agent.state import Call, Decision
-from labd.agent.wording import exact, spelt
 from labd.core.errors import InputError
 from labd.core.expression import NoValue
+from labd.core.text import exact, spelt
 from labd.core.units import Quantity
 from labd.experiment.execution import Execution, Present
 
@@ -22,12 +22,12 @@ async def question(execution: Execution, decision: Decision) -> str:
 
 
 def _starts_something(execution: Execution, call: Call) -> bool:
-    """Watching, waiting and making safe need nobody's leave."""
+    """Measuring, waiting and making safe need no approval."""
     experiment = execution.experiment
     if call["name"] not in experiment.tools:
         return call["name"] == "run_trial"
     action = parse_call(call["name"], call["arguments"], execution.lab, experiment.tools)
-    return any(each.instruments() and not each.makes_safe for each in action.walk())
+    return action.starts_something()
 
 
 def _exactly(execution: Execution, call: Call) -> str:
@@ -43,7 +43,7 @@ def _applies(execution: Execution, present: Present, call: Call) -> bool:
     experiment = execution.experiment
     assert experiment.file.approval and experiment.file.approval.when  # noqa: PT018
     variables = experiment.variables()
-    for entry in execution.store.journal.all("run = ? AND step = 0", execution.run.id):
+    for entry in execution.store.journal.of_step(execution.run.id, 0):
         variables.adopt(entry.results)
     if call["name"] == "run_trial":
         variables.values |= experiment.bind(call["arguments"], "")

@@ -11,8 +11,8 @@ from langsmith import tracing_context
 from labd.agent.checkpoints import checkpointer
 from labd.agent.graph import build
 from labd.agent.nodes import Agent
-from labd.core.status import Status
-from labd.experiment.execution import Ending, Execution
+from labd.core.status import Ending, Status
+from labd.experiment.execution import Execution
 
 
 async def conduct(execution: Execution) -> Ending:

@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 
 from labd.agent.state import Decision, Notebook, Outcome
-from labd.agent.wording import clip
 from labd.campaign.campaign import Campaign
-from labd.core.status import Status
-from labd.core.text import span
-from labd.experiment.execution import Ending, Execution
+from labd.core.status import Ending, Status
+from labd.core.text import clip, span
+from labd.experiment.execution import Execution
 
 TARGET = "target reached"
 ALL_DONE = "all trials done"
@@ -42,7 +41,7 @@ def finished(decision: Decision, outcomes: Sequence[Outcome]) -> str:
 def reason_to_end(execution: Execution, campaign: Campaign, steps: int) -> str:
     """Empty if another step may follow these. A campaign has no more trials than its budget has steps."""
     experiment = execution.experiment
-    if experiment.kind == "campaign" and campaign.reached(campaign.trials):
+    if campaign.reached:
         return TARGET
     if reason := out_of_time(execution):
         return reason
@@ -57,7 +56,7 @@ def ending(reason: str, campaign: Campaign, notebook: Notebook) -> Ending:
     """How the run ends, now that no more results will come."""
     trials = campaign.trials
     failed = [trial for trial in trials if trial.status == "failed"]
-    if campaign.experiment.kind == "campaign" and campaign.reached(trials):
+    if campaign.reached:
         reason = TARGET
     elif reason == ALL_DONE:
         if not trials:

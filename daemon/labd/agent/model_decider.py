@@ -3,10 +3,9 @@
 import asyncio
 import contextlib
 import importlib
-import json
 import math
 from collections.abc import AsyncIterator, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Literal, NotRequired, Self
 
 from labd.agent.endings import Over, deadline
 from labd.agent.lookups import notebook_tools
@@ -21,15 +20,16 @@ from labd.agent.observing import Observer
 from labd.agent.prompt import context
 from labd.agent.prompt.instructions import goal, instructions
 from labd.agent.state import Decision, Learning, Notebook, PlanItem
-from labd.agent.tools import TEXT, WHOLE, Tool, schema, simple
-from labd.agent.wording import clip
+from labd.agent.tools import Tool, Whole, arguments, make_tool
 from labd.campaign.campaign import Campaign
-from labd.core.text import span
+from labd.core.text import clip, span
 from labd.experiment.execution import Execution
 
 PLAN_ITEMS = 8
 NEW_LEARNINGS = 3  # from one reflection
 SURPRISE_GAP = 3  # steps between two reflections, at least, so that a run of failures does not double the cost
+_LEARNING = arguments(text=str, steps=NotRequired[list[Whole]])
+_REFLECTION = arguments(learnings=NotRequired[list[_LEARNING]], disproved=NotRequired[list[str]])  # type: ignore[valid-type]
 _NEXT = {"task": "Choose the next step.", "campaign": "Call `run_trial` with the parameters to try next."}
 
 
@@ -71,8 +71,8 @@ class ModelDecider:
 
     async def plan(self, notebook: Notebook) -> Notebook:
         """If the model gives no plan, the run goes on with the old one."""
-        item = schema({"text": TEXT, "tool": TEXT | {"enum": [*self._experiment.tools, "finish"]}}, ["text", "tool"])
-        tool = simple("plan", "Set the plan.", schema({"steps": {"type": "array", "items": item}}, ["steps"]))
+        item = arguments(text=str, tool=Literal[(*self._experiment.tools, "finish")])
+        tool = make_tool("plan", "Set the plan.", arguments(steps=list[item]))  # type: ignore[valid-type]
         usable = " ".join(
             f"{each.name}: {each.description}" for each in self.tools if each.name in self._experiment.tools
         )
@@ -96,12 +96,10 @@ class ModelDecider:
 
     async def reflect(self, notebook: Notebook) -> Notebook:
         if self._config.memory == "summary":
-            tool = simple("reflect", "Replace the summary.", schema({"summary": TEXT}, ["summary"]))
+            tool = make_tool("reflect", "Replace the summary.", arguments(summary=str))
             ask = "Call `reflect` with a summary of the whole run so far, in at most 150 words."
         else:
-            item = schema({"text": TEXT, "steps": {"type": "array", "items": WHOLE}}, ["text"])
-            lists = {"learnings": {"type": "array", "items": item}, "disproved": {"type": "array", "items": TEXT}}
-            tool = simple("reflect", "Revise the learnings.", schema(lists))
+            tool = make_tool("reflect", "Revise the learnings.", _REFLECTION)
             surprise = f"Unexpected: {notebook['surprise']}\n" if notebook["surprise"] else ""
             ask = (
                 f"{surprise}Call `reflect` with up to {NEW_LEARNINGS} short rules that the results support, each with"
@@ -132,9 +130,8 @@ class ModelDecider:
         execution, experiment = self._execution, self._experiment
 
         def history() -> Iterator[str]:
-            query = "SELECT number, observations FROM steps WHERE run = ? AND number < ? ORDER BY number"
-            for number, lines in execution.store.database.stream(query, (execution.run.id, notebook["step"])):
-                yield from (f"step {number}: {line}" for line in json.loads(lines))
+            for number, line in execution.store.steps.observations(execution.run.id, notebook["step"]):
+                yield f"step {number}: {line}"
 
         told = context.build(notebook, self._config, goal(experiment), history)
         left = deadline(execution) - execution.now()

@@ -9,17 +9,19 @@ from langgraph.graph import END
 from langgraph.types import interrupt
 
 from labd.agent import approval, endings, stall_detection
+from labd.agent.bench_tools import bench_tools
 from labd.agent.memory.updating import kept_notes, operator_notes, update
 from labd.agent.model.errors import Unavailable
 from labd.agent.model_decider import ModelDecider
 from labd.agent.observing import Observer
 from labd.agent.record import record_decision, record_outcomes
 from labd.agent.state import WENT_WRONG, Call, Decider, Decision, Notebook, State, blank
-from labd.agent.tools import Turn, bench_tools, outcome
-from labd.agent.wording import clip
+from labd.agent.tools import Turn, outcome
 from labd.campaign.campaign import Campaign
+from labd.core import events
 from labd.core.errors import Failed
 from labd.core.status import Status
+from labd.core.text import clip
 from labd.experiment.execution import Execution
 from labd.store.rows import Parameters
 
@@ -109,7 +111,7 @@ class Agent:
                 await execution.hold(f"model/{model.client.requests}", why, remedy)
                 model.client.down = False
                 return None
-            execution.emit("fallback", f"the optimizer decides step {step}, since {why}", step=step)
+            execution.emit(events.Fallback(f"the optimizer decides step {step}, since {why}", step=step))
         return _trial("optimizer", await self._campaign.suggest(notebook["declined"]), why)
 
     async def approve(self, state: State) -> Next:
@@ -178,7 +180,7 @@ class Agent:
         await campaign.catch_up(0, endings.deadline(execution))
         if self._experiment.kind == "campaign" and campaign.trials:
             verdict = await campaign.verdict()
-            execution.emit("verdict", verdict.text, noise=verdict.noise, beats_noise=verdict.beats_noise)
+            execution.emit(events.Verdict(verdict.text, noise=verdict.noise, beats_noise=verdict.beats_noise))
         ending = endings.ending(reason, campaign, notebook)
         return END, State(ending=[ending.status.value, ending.reason])
 

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from labd.agent.state import Outcome, Sight
-from labd.agent.wording import clip
 from labd.core.observation import Observation
-from labd.core.text import figure
+from labd.core.text import clip, figure
 from labd.experiment.execution import Execution, Present
 from labd.observe import Mark, observe
 from labd.store.readings import Series
@@ -71,29 +70,33 @@ class Observer:
         return end - start >= FEWEST_POLLS * self._lab.poll
 
     def _step(self, outcomes: Sequence[Outcome], present: Present) -> tuple[list[Outcome], Sight]:
-        observed, faults, noise = [], [], dict[str, float]()
+        observed, faults, noise = [], dict[str, bool](), dict[str, float]()
         for outcome in outcomes:
             seen = self._during(outcome, present)
             told = [name for name in seen if seen[name].invalid or not self._is_a_means(name)]
             told.sort(key=lambda name: (not seen[name].invalid, not _moved(seen[name])))
             lines = [f"{name}: {clip(seen[name].text, 240)}" for name in told if seen[name].text not in outcome["text"]]
             observed.append(Outcome(**{**outcome, "facts": outcome["facts"] + lines[:LINES]}))
-            faults += [fault for name in seen for fault in self._faults(name, seen[name])]
+            faults |= {fault: surprising for name in seen for fault, surprising in self._faults(name, seen[name])}
             noise |= {name: each.noise or 0.0 for name, each in seen.items()}
         levels = {}
         for name, info in self._lab.channels.items():
             if (value := present.readings[name].value) is not None and (info.counted or name in self._watched):
                 levels[name] = [value, 1e-9 if info.counted else max(5 * noise.get(name, 0.0), abs(value) / 100)]
-        sight = Sight(at=present.at, bench=self.facts(present), levels=levels, faults=list(dict.fromkeys(faults))[:4])
-        return observed, sight
+        first = list(faults)[:4]
+        surprising = [fault for fault in first if faults[fault]]
+        return observed, Sight(
+            at=present.at, bench=self.facts(present), levels=levels, faults=first, surprising=surprising
+        )
 
     def _is_a_means(self, channel: str) -> bool:
         """A hotplate's own temperature is meant to swing, so that its vessel's does not. Only its faults are news."""
         return self._lab.instruments[channel.split(".")[0]].sensor not in (None, channel)
 
-    def _faults(self, channel: str, seen: Observation) -> list[str]:
+    def _faults(self, channel: str, seen: Observation) -> list[tuple[str, bool]]:
+        """Each with whether it is a surprise."""
         kinds = ("dropout", "stuck") if self._is_a_means(channel) else _FAULTS
-        return [f"{channel} {_FAULTS[event.kind]}" for event in seen.events if event.kind in kinds]
+        return [(f"{channel} {_FAULTS[e.kind]}", e.kind != "overshoot") for e in seen.events if e.kind in kinds]
 
     def _during(self, outcome: Outcome, present: Present) -> dict[str, Observation]:
         if not self._has_a_course(outcome):
@@ -102,9 +105,7 @@ class Observer:
         if "trial" in outcome:
             return {name: self.channel(name, start, end) for name in self._watched}
         # What follows a dose is told together with it, so that the dip and the recovery show.
-        last_two = self._execution.store.journal.all(
-            "run = ? AND started <= ?", self._execution.run.id, start, order="step DESC, rowid DESC", limit=2
-        )
+        last_two = self._execution.store.journal.last_begun(self._execution.run.id, start, 2)
         doses = [each for each in last_two if (each.kind, each.status) == ("dose", "done")]
         marks = [Mark(each.started, "the dose") for each in doses[:1]]
         start = marks[0].at - BEFORE_A_DOSE if marks else start
@@ -119,7 +120,7 @@ class Observer:
         """A line for each instrument and container. A bad reading is shown as one."""
         lab, found = self._lab, {}
         for name, instrument in lab.instruments.items():
-            output, parts = present.outputs.get(name, {}), []
+            output, parts, unreadable = present.outputs.get(name, {}), [], False
             if "heater" in instrument.roles:
                 steers = f"steers {output['control']} to" if output.get("control") else "set to"
                 parts.append("heat off" if output.get("to") is None else f"{steers} {figure(output['to'])} degC")
@@ -130,10 +131,11 @@ class Observer:
             for channel, info in lab.channels.items():
                 if channel.startswith(f"{name}.") and (info.measured or info.counted):
                     _, value, reason = present.readings[channel]
+                    unreadable |= value is None
                     shown = f"unreadable ({reason})" if value is None else f"{figure(value)} {info.unit.text}"
                     parts.append(f"{channel.removeprefix(f'{name}.')} {shown}")
             # Between two trials every instrument is as the cleanup left it, which is no news unless it has a fault.
-            if parts and (self._execution.experiment.kind == "task" or any("unreadable" in each for each in parts)):
+            if parts and (self._execution.experiment.kind == "task" or unreadable):
                 found[name] = clip(", ".join(parts), 240)
         for name, container in lab.containers.items():
             if (volume := present.readings[f"{name}.volume"].value) is not None:

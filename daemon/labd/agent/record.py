@@ -5,13 +5,10 @@ from collections.abc import Sequence
 
 from labd.agent.memory.updating import line
 from labd.agent.state import Decision, Notebook, Outcome
-from labd.agent.wording import clip, spelt
+from labd.core import events
+from labd.core.text import clip, spelt
 from labd.experiment.execution import Execution
 from labd.store.steps import Step
-
-_REQUESTS = (
-    "SELECT input_tokens, output_tokens, seconds, purpose FROM exchanges WHERE run = ? AND step = ? ORDER BY rowid"
-)
 
 
 def record_decision(execution: Execution, notebook: Notebook, decision: Decision) -> None:
@@ -20,11 +17,12 @@ def record_decision(execution: Execution, notebook: Notebook, decision: Decision
     One with no calls is kept only for the tokens that were spent before a budget cut it short.
     """
     store, run, number = execution.store, execution.run.id, notebook["step"] + 1
-    requests = store.database.execute(_REQUESTS, (run, number))
+    requests = store.exchanges.of_step(run, number)
     if requests or decision["calls"]:
         step = Step(run, number, execution.now(), decision["decider"], [], decision["why"], state=dict(notebook))
         step.calls = [{**call, "status": "open"} for call in decision["calls"]]
-        step.input_tokens, step.output_tokens = (sum(row[column] for row in requests) for column in (0, 1))
+        step.input_tokens = sum(each.input_tokens for each in requests)
+        step.output_tokens = sum(each.output_tokens for each in requests)
         store.steps.save(step)
 
 
@@ -35,21 +33,23 @@ def record_outcomes(execution: Execution, notebook: Notebook, decision: Decision
     assert step
     if step.observations:
         return
-    results = list(zip(decision["calls"], outcomes, strict=True))
-    step.calls = [{**call, "status": outcome["status"]} for call, outcome in results]
-    step.observations = [text for call, outcome in results for text in (line(call, outcome), *outcome["facts"])]
+    step.calls = []
+    for call, outcome in zip(decision["calls"], outcomes, strict=True):
+        step.calls.append({**call, "status": outcome["status"], "line": len(step.observations)})
+        step.observations += [line(call, outcome), *outcome["facts"]]
     step.state = dict(notebook)
     store.steps.save(step)
-    requests = store.database.execute(_REQUESTS, (run, number))
+    requests = store.exchanges.of_step(run, number)
     calls = clip(", ".join(map(spelt, decision["calls"])), 300)
     execution.emit(
-        "step",
-        f"step {number}, {step.decider}: {calls}{f' — {step.why}' if step.why else ''}",
-        step=number,
-        decider=step.decider,
-        input_tokens=step.input_tokens,
-        output_tokens=step.output_tokens,
-        prompt_tokens=next((row[0] for row in reversed(requests) if row[3] == "decide"), 0),
-        state_bytes=len(json.dumps(notebook)),
-        model_seconds=[row[2] for row in requests],
+        events.Step(
+            f"step {number}, {step.decider}: {calls}{f' — {step.why}' if step.why else ''}",
+            step=number,
+            decider=step.decider,
+            input_tokens=step.input_tokens,
+            output_tokens=step.output_tokens,
+            prompt_tokens=next((each.input_tokens for each in reversed(requests) if each.purpose == "decide"), 0),
+            state_bytes=len(json.dumps(notebook)),
+            model_seconds=[each.seconds for each in requests],
+        )
     )

@@ -43,6 +43,7 @@ class Sight(TypedDict):
     bench: dict[str, str]  # a line for each instrument and container
     levels: dict[str, list[float]]  # by channel: its value, and the least change that is not noise
     faults: list[str]  # what the observer found amiss, worded as learnings
+    surprising: list[str]  # those of them that are worth a reflection
 
 
 class Learning(TypedDict):
@@ -67,6 +68,7 @@ class Recent(TypedDict):
     key: str  # the same for the same calls
     lines: list[str]  # one for each call
     facts: list[str]
+    trials: NotRequired[list[int]]  # which of the lines are those of trials
 
 
 class TrialNote(TypedDict):

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import time
-from dataclasses import asdict, dataclass
 from functools import partial
 
 import structlog
@@ -11,21 +10,30 @@ import structlog
 from labd.bench.calibration import Calibrations
 from labd.bench.channels import Channels
 from labd.bench.gate import Gate
+from labd.bench.heat.heat_check import HeatCheck
+from labd.bench.heat.heaters import Heaters
 from labd.bench.instrument import OpenTransport, make_instruments, make_lines
+from labd.bench.interlocks import Interlocks
 from labd.bench.liquid.dosing import Dosing
 from labd.bench.liquid.inventory import Inventory
+from labd.bench.liquid.reservations import Reservations
 from labd.bench.naming import unsettled_former_name
 from labd.bench.outputs import Outputs
 from labd.bench.questions import Questions
 from labd.bench.recorder import Recorder
+from labd.bench.running_action import RunningAction
+from labd.bench.runtime.beat import Beat
 from labd.bench.runtime.tasks import Background
 from labd.bench.safe import SafeState
 from labd.bench.sampler import Sampler
-from labd.bench.session import PAUSE, STOCK, Session
-from labd.bench.sessions import Custody
+from labd.bench.session import STOCK, Session
+from labd.bench.sessions import Sessions
 from labd.bench.supervisor import Supervisor
+from labd.bench.trips import Trip, Trips
 from labd.config.lab import Lab
+from labd.core import events
 from labd.core.errors import Tripped
+from labd.core.events import PAUSE
 from labd.store.store import Store
 from labd_drivers.errors import DriverError
 
@@ -34,16 +42,8 @@ log = structlog.get_logger()
 FIRST_READINGS = 15.0  # s for which a start waits to have tried every instrument
 
 
-@dataclass(frozen=True)
-class Trip:
-    cause: str  # one of a few fixed words: interlock, heater, swapped, stop, internal
-    reason: str
-    remedy: str
-    at: float
-
-
 class Bench:
-    """Making one only reads the store, which is all that `clear` and `refill` need. `start` reaches the instruments."""
+    """Builds the parts and hands each what it needs. That only reads the store; `start` reaches the instruments."""
 
     def __init__(
         self,
@@ -56,42 +56,66 @@ class Bench:
         write_every: float = 5.0,
     ) -> None:
         self.lab, self.store, self.name = lab, store, name
-        self.started = self.closing = False
         self._broken = False  # a task has died, and it may be the supervisor
         self._reporting: asyncio.Task[None] | None = None
-        self.recorder = Recorder(store, name, time.time() if utc is None else utc, write_every)
-        self.background = Background(self._internal_error)
+        self.recorder = recorder = Recorder(store, name, time.time() if utc is None else utc, write_every)
+        self.background = background = Background(self._internal_error)
         remembered = store.recall(name)
-        self.trip = Trip(**remembered["trip"]) if "trip" in remembered else None
         self._former = None if "ports" in remembered else unsettled_former_name(lab, store, name)
-        self.sessions = {
-            run: Session.recall(run, state, remembered.get("alive", 0.0), self.recorder)
+        sessions = {
+            run: Session.recall(run, state, remembered.get("alive", 0.0), recorder)
             for key, state in remembered.items()
             if (run := key.removeprefix("session/")) != key
         }
         self.lines = make_lines(lab, open_transport)
-        self.instruments = make_instruments(lab, self.lines, self.recorder)
-        self.calibrations = Calibrations(lab, self.instruments, self.recorder, remembered)
-        self.channels = Channels(lab, self.recorder)
-        self.inventory = Inventory(lab, self.recorder, self.channels, remembered.get("levels", {}))
-        self.questions = Questions(self.recorder)
-        self.safe = SafeState(self.instruments, self.recorder, self.background)
-        self.gate = Gate(self)
-        self.outputs = Outputs(self)
-        self.dosing = Dosing(self)
-        self.custody = Custody(self)
-        self.supervisor = Supervisor(self)
-        self.safe.on_apply = self.outputs.forget
-        for instrument in self.instruments.values():
-            instrument.driver.guard = partial(self.gate.guard, instrument.name)
-            instrument.on_alarm, instrument.on_connect = self.dosing.alarm, self.custody.reconnected
+        self.instruments = instruments = make_instruments(lab, self.lines, recorder)
+        self.calibrations = Calibrations(lab, instruments, recorder, remembered)
+        self.channels = channels = Channels(lab, recorder)
+        self.inventory = inventory = Inventory(lab, recorder, channels, remembered.get("levels", {}))
+        self.questions, self.trips, self.beat = Questions(recorder), Trips(recorder), Beat(lab.poll)
+        self.safe = safe = SafeState(instruments, recorder, background)
+        self.gate = gate = Gate(lab, recorder, safe, self.trips)
+        self.heaters = heaters = Heaters(lab, recorder, channels, background, self.beat)
+        self.outputs = Outputs(lab, instruments, gate, safe, heaters)
+        self.dosing = Dosing(
+            lab,
+            instruments,
+            recorder,
+            inventory,
+            gate,
+            Reservations(lab, gate, inventory),
+            safe,
+            background,
+            self.beat,
+            sessions,
+        )
+        self.interlocks = interlocks = Interlocks(lab, channels, gate, self.trip_now)
+        parts = (inventory, self.questions, safe, self.outputs, self.dosing, interlocks, background, self.trips)
+        self.sessions = Sessions(sessions, lab, instruments, recorder, *parts, self.trip_now)
+        checks = [HeatCheck(name, lab, channels, inventory) for name in lab.having("heater")]
+        self.supervisor = Supervisor(
+            recorder, self.beat, self.sessions, self.questions, interlocks, heaters, checks, self.trip_now, self.now()
+        )
+        self.running_action = partial(RunningAction, recorder, self.beat, interlocks, self.questions, gate)
+        safe.on_apply = heaters.forget
+        for instrument in instruments.values():
+            instrument.driver.guard = partial(gate.guard, instrument.name)
+            instrument.on_alarm, instrument.on_connect = self.dosing.alarm, self.sessions.reconnected
+
+    @property
+    def trip(self) -> Trip | None:
+        return self.trips.current
+
+    @property
+    def closing(self) -> bool:
+        return self.gate.closing
 
     def now(self) -> float:
         return self.recorder.now()
 
     async def start(self) -> None:
         """Any instrument may have been left running: make all of them safe, and only then begin to watch."""
-        self.started = True
+        self.sessions.driving = True
         begun = self.safe.begin(self.instruments)
         self.recorder.remember("ports", sorted(self.lines))
         if self._former:
@@ -119,37 +143,28 @@ class Bench:
         """Make the bench safe and keep it so. Returns at once; a bench that is tripped keeps its first reason."""
         if self.trip:
             return
-        self.trip = trip = Trip(
-            cause, reason, f"Look at the bench, then run `labd clear`. {advice}".strip(), self.now()
-        )
         begun = self.safe.begin(self.instruments)
-        self.recorder.remember("trip", asdict(trip))
-        runs: list[str | None] = [session.run for session in self.sessions.values() if session.run]
-        for session in list(self.sessions.values()):
+        trip = self.trips.record(cause, reason, advice)
+        runs = [session.run for session in self.sessions.values() if session.run]
+        for session in self.sessions.values():
             session.end(Tripped(reason))
             if not session.run:
-                self.background.spawn(self.custody.close(session))
+                self.background.spawn(self.sessions.close(session))
 
         async def report() -> None:
             written = self.background.spawn(self.recorder.try_sync())
-            unconfirmed = await self.safe.confirm(begun)
-            for run in runs or [None]:
-                self.recorder.emit(
-                    "trip", reason, run=run, actor=actor, cause=cause, remedy=trip.remedy, unconfirmed=unconfirmed
-                )
+            self.trips.report(trip, runs, actor, await self.safe.confirm(begun))
             await written
 
         self._reporting = self.background.spawn(report())
-
-    def refuse_if_tripped(self) -> None:
-        if self.trip:
-            raise Tripped(f"the bench is tripped ({self.trip.reason}). {self.trip.remedy}")
 
     async def stop(self, actor: str) -> list[str]:
         """The emergency stop. Returns the instruments that have not confirmed that they are safe."""
         if self.trip:
             self.safe.begin(self.instruments)
-            self.recorder.emit("stop", f"emergency stop by {actor}, on a bench that was already tripped", actor=actor)
+            self.recorder.emit(
+                events.Stop(f"emergency stop by {actor}, on a bench that was already tripped", actor=actor)
+            )
         self.trip_now("stop", f"emergency stop by {actor}", actor=actor)
         return await self.safe.confirm(list(self.safe.pending))
 
@@ -157,14 +172,9 @@ class Bench:
         """A person has looked: settle uncertain doses, and lift the trip and the holds. Actuates nothing."""
         if self._broken:
             raise Tripped("labd failed internally, and may no longer be watching; restart labd, then clear the trip")
-        notes = self.dosing.settle(actor, pump, delivered)
-        if self.trip:
-            notes.append(f"cleared the trip: {self.trip.reason}")
-            self.trip = None
-            self.recorder.remember("trip", None)
-            self.recorder.emit("cleared", notes[-1], actor=actor)
+        notes = self.dosing.settle(actor, pump, delivered) + self.trips.clear(actor)
         for session in self.sessions.values():
-            notes += self.release(session, actor, but=PAUSE)
+            notes += session.release(actor, but=PAUSE)
         await self.recorder.sync()
         return notes
 
@@ -172,22 +182,8 @@ class Bench:
         self.inventory.refill(container, volume, actor)
         for session in self.sessions.values():
             if container in session.claims and STOCK in session.holds:
-                self.release(session, actor, only=STOCK)
+                session.release(actor, only=STOCK)
         await self.recorder.sync()
-
-    def release(self, session: Session, actor: str, *, but: str = "", only: str = "") -> list[str]:
-        """Lift the holds that a person's word is enough for."""
-        holds = {
-            key: hold
-            for key, hold in session.holds.items()
-            if hold.by_person and key != but and only in ("", key) and not key.startswith("uncertain/")
-        }
-        for key in holds:
-            session.lift(key, actor)
-        if session.left is not None:  # the person has seen the outage so far
-            session.left, session.waiting_since = self.now(), None
-            session.save()
-        return [f"lifted the hold on {session.owner}: {hold.reason}" for hold in holds.values()]
 
     def _internal_error(self, error: BaseException) -> None:
         log.error("bench task failed", exc_info=error)
@@ -196,27 +192,30 @@ class Bench:
 
     def begin_closing(self) -> None:
         """From here on nothing starts, and every instrument is on its way to the safe state."""
-        if self.started and not self.closing:
+        if self.sessions.driving and not self.closing:
             for session in self.sessions.values():
                 session.left, session.parked = session.left or self.now(), True
                 session.save()
-                if session.tending:
-                    session.tending.cancel()
+                session.stop_tending()
             self.safe.begin(self.instruments)
-        self.closing = True
+        self.gate.closing = True
 
     async def close(self) -> list[str]:
         """Leave the bench safe, and unfinished runs as they are. Returns the instruments that have not confirmed."""
         self.begin_closing()
         unconfirmed: list[str] = []
-        if self.started:
+        if self.sessions.driving:
             unconfirmed = await self.safe.confirm(list(self.safe.pending))
             await self.dosing.finish()
         if self._reporting:
             await asyncio.wait([self._reporting], timeout=1)
         await self.background.cancel()
         await asyncio.gather(
-            *(self._let_go(name) for name in self.lab.having("pump") if self.started and name not in unconfirmed)
+            *(
+                self._let_go(name)
+                for name in self.lab.having("pump")
+                if self.sessions.driving and name not in unconfirmed
+            )
         )
         await asyncio.gather(*(line.close() for line in self.lines.values()))
         await self.recorder.close()

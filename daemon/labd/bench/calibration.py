@@ -9,6 +9,7 @@ from labd.bench.instrument import Instrument
 from labd.bench.recorder import Recorder
 from labd.config.instrument import InstrumentConfig
 from labd.config.lab import Lab
+from labd.core import events
 
 Kind = Literal["pump", "ph", "temperature"]
 KEY = "calibration/"
@@ -96,13 +97,15 @@ class Calibrations:
     def add(self, record: Calibration) -> None:
         self._keep(record)
         message = f"{record.target} was calibrated: {record.summary}"
-        self._recorder.emit("calibrated", message, actor=record.actor, calibration=asdict(record))
+        self._recorder.emit(events.Calibrated(message, actor=record.actor, calibration=asdict(record)))
 
     def forget(self, target: str, actor: str) -> None:
         del self.records[target]
         self._recorder.remember(KEY + target, None)
         self._apply()
-        self._recorder.emit("calibrated", f"the calibration of {target} was forgotten", actor=actor, calibration=None)
+        self._recorder.emit(
+            events.Calibrated(f"the calibration of {target} was forgotten", actor=actor, calibration=None)
+        )
 
     def _keep(self, record: Calibration) -> None:
         self.records[record.target] = record
@@ -115,10 +118,11 @@ class Calibrations:
                 self._keep(record := replace(record, last_seen=instrument.identity))
                 if void := record.void(self._lab):
                     self._recorder.emit(
-                        "calibration_void",
-                        f"the calibration of {record.target} is no longer applied, as {void}",
-                        instrument=instrument.name,
-                        remedy=f"Check which cable goes where, or run `labd calibrate {record.target}`.",
+                        events.CalibrationVoid(
+                            f"the calibration of {record.target} is no longer applied, as {void}",
+                            instrument=instrument.name,
+                            remedy=f"Check which cable goes where, or run `labd calibrate {record.target}`.",
+                        )
                     )
 
     def _apply(self) -> None:

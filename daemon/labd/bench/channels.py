@@ -54,14 +54,18 @@ class Channels:
                 del channel.times[:old], channel.values[:old]
 
     def reading(self, name: str) -> Reading:
-        """The latest reading, without a value if it is too old to say anything about the present."""
-        channel = self._channels[name]
-        latest = channel.latest
+        """The latest reading, without its value if that is stale."""
+        latest = self._channels[name].latest
         if latest is None:
             return Reading(self.now(), None, "never read")
-        if latest.value is not None and not channel.info.counted and self.now() - latest.at > self._stale_after:
+        if self.stale(name):
             return Reading(latest.at, None, f"stale for {span(self.now() - latest.at)}")
         return latest
+
+    def stale(self, name: str) -> bool:
+        """Whether the latest reading was good, but is too old to say anything about the present."""
+        latest, counted = self._channels[name].latest, self.info(name).counted
+        return bool(latest and latest.value is not None and not counted and self.now() - latest.at > self._stale_after)
 
     def value(self, name: str) -> float:
         reading = self.reading(name)

@@ -1,20 +1,16 @@
 """Every actuation passes here, whoever asks. The gate refuses with a reason; it never clips."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from labd.bench.liquid.stock import Levels, check_room, move
-from labd.bench.safe import making_safe
+from labd.bench.recorder import Recorder
+from labd.bench.safe import SafeState, making_safe
 from labd.bench.session import Session
+from labd.bench.trips import Trips
 from labd.config.lab import Lab
 from labd.config.limits import DUST, Limits
 from labd.core.errors import Closing, Refused
 from labd.core.text import figure
-
-if TYPE_CHECKING:
-    from labd.bench.bench import Bench
 
 
 class Rules:
@@ -55,25 +51,21 @@ class Rules:
 
 
 @dataclass
-class _Reservation:
-    owner: str
-    dose: str
-    volume: float
-
-
 class Gate:
-    def __init__(self, bench: "Bench") -> None:
-        self._bench = bench
-        self._reserved: dict[str, _Reservation] = {}  # by pump
+    _lab: Lab
+    _recorder: Recorder
+    _safe: SafeState
+    _trips: Trips
+    closing: bool = False  # labd is shutting down
 
     def guard(self, instrument: str) -> None:
         """The last check before a starting command, made under its line's lock."""
         if making_safe.get():
             return
-        self._bench.refuse_if_tripped()
-        if self._bench.closing:
+        self._trips.refuse_if_tripped()
+        if self.closing:
             raise Closing("labd is shutting down")
-        if instrument in self._bench.safe.pending:
+        if instrument in self._safe.pending:
             raise Refused("unconfirmed", f"{instrument} has not yet confirmed that it is safe")
 
     def admit(self, session: Session, instrument: str) -> Rules:
@@ -83,39 +75,6 @@ class Gate:
             raise session.over
         if instrument not in session.claims:
             raise Refused("owner", f"{instrument} is not one of the instruments that {session.owner} has claimed")
-        if failure := self._bench.recorder.failure:
+        if failure := self._recorder.failure:
             raise Refused("disk", f"nothing starts while the record cannot be written: {failure}")
-        return Rules(self._bench.lab, session.limits)
-
-    @contextmanager
-    def reserve(
-        self, session: Session, pump: str, dose: str, volume: float, rate: float | None, *, emptying: bool
-    ) -> Iterator[None]:
-        """Check what is left of a dose against limits and levels, and keep its pump and its volume from all others."""
-        inventory = self._bench.inventory
-        rules = self.admit(session, pump)
-        if inventory.uncertain(pump):
-            raise Refused("uncertain", f"{pump} is locked by an uncertain dose until a person runs `labd clear`")
-        if pump in self._reserved:
-            raise Refused("owner", f"{pump} is busy with another dose")
-        left = max(volume - inventory.moved(session.owner, dose).high, 0)
-        rules.limits(pump).enforce(pump, "dose", volume)
-        rules.limits(pump).enforce(pump, "per_hour", *inventory.fullest_hour(pump, left, rate))
-        rules.limits(pump).enforce(pump, "total", left, inventory.moved(session.owner, pump).high)
-        check_room(self._bench.lab, self._promised_levels(), pump, left, emptying=emptying)
-        self._reserved[pump] = _Reservation(session.owner, dose, volume)
-        try:
-            yield
-        finally:
-            del self._reserved[pump]
-
-    def reserved(self, pump: str) -> bool:
-        return pump in self._reserved
-
-    def _promised_levels(self) -> Levels:
-        levels = self._bench.inventory.levels()
-        for pump, reserved in self._reserved.items():
-            config = self._bench.lab.instruments[pump]
-            left = max(reserved.volume - self._bench.inventory.moved(reserved.owner, reserved.dose).high, 0)
-            move(levels, str(config.source), str(config.into), 0, left)
-        return levels
+        return Rules(self._lab, session.limits)

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, TypeVar
 from labd.bench.recorder import Recorder
 from labd.config.instrument import InstrumentConfig
 from labd.config.lab import Lab
+from labd.core import events
 from labd.core.errors import Failed, LabdError, Refused
 from labd.core.text import span
 from labd_drivers.base import Alarm, Driver
@@ -68,7 +69,9 @@ class Instrument:
     def _back(self) -> None:
         outage = 0.0 if self.down_since is None else self._recorder.now() - self.down_since
         if self._told:
-            self._recorder.emit("link_back", f"{self.name} answers again after {span(outage)}", instrument=self.name)
+            self._recorder.emit(
+                events.LinkBack(f"{self.name} answers again after {span(outage)}", instrument=self.name)
+            )
         self.error, self.down_since, self._told = None, None, False
         self.on_connect(self, outage)
 
@@ -82,7 +85,7 @@ class Instrument:
         self.down_since = now if self.down_since is None else self.down_since
         if not self._told and now - self.down_since >= WORTH_TELLING:
             self._told = True
-            self._recorder.emit("link_lost", f"{self.name} does not answer: {error}", instrument=self.name)
+            self._recorder.emit(events.LinkLost(f"{self.name} does not answer: {error}", instrument=self.name))
         return error
 
     def _alarm(self, alarm: Alarm) -> None:
@@ -90,9 +93,11 @@ class Instrument:
         if alarm.kind == "reset":
             self._generation = None
         if alarm.kind == "reset" and self.identity is None and self.line.generation:  # its first words: no warning
-            self._recorder.emit("switched_on", f"{self.name} has been switched on or reset", instrument=self.name)
+            self._recorder.emit(events.SwitchedOn(f"{self.name} has been switched on or reset", instrument=self.name))
         else:
-            self._recorder.emit("alarm", f"{self.name} reported: {alarm.text}", instrument=self.name, alarm=alarm.kind)
+            self._recorder.emit(
+                events.Alarm(f"{self.name} reported: {alarm.text}", instrument=self.name, alarm=alarm.kind)
+            )
         self.on_alarm(self, alarm)
 
     async def insist(self, command: Callable[[Any], Awaitable[T]], patience: float) -> T:

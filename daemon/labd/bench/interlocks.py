@@ -1,34 +1,37 @@
-"""An interlock while it is being watched."""
+"""Watching interlocks: the lab's, an experiment's, and those of one action."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
+from labd.bench.channels import Channels, LiveScope, no_variables
+from labd.bench.gate import Gate
+from labd.bench.runtime.tasks import Interruptible
 from labd.bench.session import Session
+from labd.bench.trips import TripNow
 from labd.config.interlock import Interlock
-from labd.core.errors import InputError
+from labd.config.lab import Lab
+from labd.core.errors import Failed, InputError
 from labd.core.expression import Expression, NoValue, Scope, Unreadable
 from labd.core.text import span
 from labd.core.units import Quantity
 
 
+@dataclass(eq=False)
 class Watch:
-    """`fire` gets the reason at every check for which the interlock stands; a hold needs a `session` instead."""
+    """One interlock. While it is true, each check calls `_fire` with the reason, or else holds the session."""
 
-    def __init__(
-        self,
-        name: str,
-        interlock: Interlock,
-        scope: Scope,
-        grace: float,
-        fire: Callable[[str], None] | None = None,
-        session: Session | None = None,
-        place: str = "",
-    ) -> None:
-        self.name, self.interlock = name, interlock
-        self.key = f"interlock/{place}/{name}"
-        self.blind: str | None = None  # why the condition cannot be told at present
-        self._scope, self._grace, self._fire, self._session = scope, grace, fire, session
-        self._true_since: float | None = None
-        self._blind_since = 0.0
+    name: str
+    interlock: Interlock
+    _scope: Scope
+    _grace: float
+    _fire: Callable[[str], None] | None
+    _session: Session | None
+    key: str  # of its hold
+    blind: str | None = None  # why the condition cannot be evaluated at present
+    _true_since: float | None = None
+    _blind_since: float = 0.0
 
     def check(self, now: float) -> None:
         reason = self._reason(now)
@@ -71,6 +74,69 @@ class Watch:
             return condition.truth(self._scope).holds
         except (NoValue, InputError):
             return False
+
+
+class Interlocks:
+    def __init__(self, lab: Lab, channels: Channels, gate: Gate, trip: TripNow) -> None:
+        self._lab, self._now, self._gate, self._trip = lab, channels.now, gate, trip
+        # Under None are the lab's trips, which matter on an idle bench too. Each session watches the others itself.
+        self._watches: dict[Session | None, list[Watch]] = {}
+        self._watches[None] = self._make(lab.interlocks, ("trip",), LiveScope(channels, no_variables), None, "")
+
+    def _make(
+        self,
+        interlocks: Mapping[str, Interlock],
+        then: Sequence[str],
+        scope: Scope,
+        session: Session | None,
+        place: str,
+        fail: Callable[[str], None] | None = None,
+    ) -> list[Watch]:
+        fire = {"trip": lambda reason: self._trip("interlock", reason, ""), "fail": fail, "hold": None}
+        chosen = ((name, each) for name, each in interlocks.items() if each.then in then)
+        return [
+            Watch(name, each, scope, self._lab.grace, fire[each.then], session, f"interlock/{place}/{name}")
+            for name, each in chosen
+        ]
+
+    def watch(self, session: Session, interlocks: Mapping[str, Interlock], scope: Scope) -> None:
+        """Watch an experiment's interlocks, and the lab's holds, until `forget`. For `fail`, see `guarding`."""
+        self._watches[session] = self._make(self._lab.interlocks, ("hold",), scope, session, "lab")
+        self._watches[session] += self._make(interlocks, ("trip", "hold"), scope, session, "experiment")
+
+    def forget(self, session: Session) -> None:
+        self._watches.pop(session, None)
+
+    def check(self, session: Session | None, now: float) -> None:
+        for watch in self._watches.get(session, ()):
+            watch.check(now)
+
+    def blind(self, session: Session) -> bool:
+        """Whether an interlock that protects this session has no reading, and has not yet fired because of that."""
+        return any(watch.blind for owner in (None, session) for watch in self._watches.get(owner, ()))
+
+    @asynccontextmanager
+    async def guarding(
+        self, session: Session, interlocks: Mapping[str, Interlock], scope: Scope, place: str
+    ) -> AsyncIterator[None]:
+        """Watch these interlocks for the length of the block. One that says `fail` ends the block with Failed."""
+        if not interlocks:
+            yield
+            return
+        with Interruptible() as block:
+            then, watched = ("trip", "hold", "fail"), self._watches.get(session, [])
+            watches = self._make(interlocks, then, scope, session, place, lambda why: block.interrupt(Failed(why)))
+            watched += watches
+            try:
+                for watch in watches:
+                    watch.check(self._now())
+                await asyncio.sleep(0)  # lets one that is already true take effect before anything is done
+                yield
+            finally:
+                for watch in watches:
+                    watched.remove(watch)
+                    if not self._gate.closing:
+                        session.lift(watch.key)
 
 
 def present_values(condition: Expression, scope: Scope) -> str:

@@ -1,18 +1,20 @@
-"""The safe state with no bench round it, for when no daemon answers. It needs no store, and no room on the disk."""
+"""Making the instruments safe when no daemon answers. This needs no store, and no room on the disk."""
 
 import asyncio
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import cast
 
-from labd.bench.bench import Bench
-from labd.bench.instrument import make_instruments, make_lines
+from labd.bench.instrument import Instrument, make_instruments, make_lines
+from labd.bench.liquid.inventory import Inventory
 from labd.bench.liquid.transfer import Delivery
 from labd.bench.recorder import Recorder
 from labd.bench.runtime.tasks import Background
 from labd.bench.safe import SafeState
 from labd.config.lab import Lab
+from labd.core.events import Event, Unconfirmed
 from labd.store.store import Store
 from labd_drivers.base import Alarm
 from labd_drivers.errors import DriverError
@@ -25,36 +27,36 @@ class OfflineStop:
     unconfirmed: dict[str, str] = field(default_factory=dict)  # instrument -> why, and what to do
     alarms: list[tuple[str, Alarm]] = field(default_factory=list)
 
-    def pass_on_alarms(self, bench: Bench) -> None:
-        """A pump tells only once that it was reset, and its open dose is settled by a later process."""
+    def pass_on_alarms(self, instruments: Mapping[str, Instrument], inventory: Inventory, recorder: Recorder) -> None:
+        """Record the alarms: a pump reports a reset only once, and a later process needs it to settle the open dose."""
         for name, alarm in self.alarms:
-            bench.instruments[name].driver.on_alarm(alarm)
-            for transfer in list(bench.inventory.unsettled.values()):
+            instruments[name].driver.on_alarm(alarm)
+            for transfer in list(inventory.unsettled.values()):
                 if transfer.pump == name and transfer.status == "open":
-                    Delivery(transfer, bench.instruments[name], bench.inventory, bench.recorder).alarm(alarm)
+                    Delivery(transfer, instruments[name], inventory, recorder).alarm(alarm)
 
 
 class _Unrecorded(Recorder):
-    def __init__(self, halt: OfflineStop) -> None:
+    def __init__(self, stop: OfflineStop) -> None:
         super().__init__(cast(Store, None), "", time.time(), 0)
-        self._halt = halt
+        self._stop = stop
 
-    def emit(self, kind: str, message: str, **data: Any) -> None:
-        if kind == "unconfirmed":
-            self._halt.unconfirmed[data["instrument"]] = f"{message}. {data['remedy']}"
+    def emit(self, event: Event) -> None:
+        if isinstance(event, Unconfirmed):
+            self._stop.unconfirmed[event.instrument] = f"{event.message}. {event.remedy}"
 
 
 async def make_safe(lab: Lab) -> OfflineStop:
-    halt = OfflineStop()
-    recorder, background = _Unrecorded(halt), Background(lambda error: None)  # its instrument stays unconfirmed
+    stop = OfflineStop()
+    recorder, background = _Unrecorded(stop), Background(lambda error: None)  # its instrument stays unconfirmed
     lines = make_lines(lab, lambda port: None)
     instruments = make_instruments(lab, lines, recorder)
     for instrument in instruments.values():
-        instrument.on_alarm = lambda instrument, alarm: halt.alarms.append((instrument.name, alarm))
+        instrument.on_alarm = lambda instrument, alarm: stop.alarms.append((instrument.name, alarm))
     await SafeState(instruments, recorder, background).apply(instruments)
     await background.cancel()
-    for name in (instruments.keys() & set(lab.having("pump"))) - halt.unconfirmed.keys():
+    for name in (instruments.keys() & set(lab.having("pump"))) - stop.unconfirmed.keys():
         with suppress(DriverError):
             await instruments[name].driver.release()  # unpolled, its watchdog would sound its alarm
     await asyncio.gather(*(line.close() for line in lines.values()))
-    return halt
+    return stop

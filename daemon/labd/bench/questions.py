@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Literal
 
 from labd.bench.recorder import Recorder
+from labd.core import events
 from labd.core.errors import InputError, NotFound
 from labd.core.quantity import quantity
-from labd.store.rows import Question, QuestionKind
+from labd.core.question import Question, QuestionKind
 
 Ending = Literal["yes", "no", "expired", "withdrawn"]
 _REMEDIES = {
@@ -22,7 +23,7 @@ _REMEDIES = {
 class Questions:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._table = recorder, recorder.store.questions
-        self.open = {each.id: each for each in self._table.all("bench = ? AND status = 'open'", recorder.bench)}
+        self.open = {each.id: each for each in self._table.still_open(recorder.bench)}
         self._closed: dict[str, asyncio.Event] = {}
 
     async def post(
@@ -46,7 +47,7 @@ class Questions:
             key, self._recorder.bench, run, kind, subject, message, wants, now, now + timeout
         )
         self._recorder.save(self._table, key, question)
-        self._recorder.emit("question", message, run=run, question=asdict(question), remedy=_REMEDIES[kind])
+        self._recorder.emit(events.Asked(message, run=run, question=replace(question), remedy=_REMEDIES[kind]))
         await self._recorder.sync()
         return question
 
@@ -115,7 +116,7 @@ class Questions:
         self._recorder.save(self._table, question.id, question)
         message = f"{question.message} — {'; '.join(filter(None, said))}"
         self._recorder.emit(
-            "answered", message, run=question.run, actor=actor, question=asdict(question), earlier=dict(earlier)
+            events.Answered(message, run=question.run, actor=actor, question=replace(question), earlier=dict(earlier))
         )
 
 

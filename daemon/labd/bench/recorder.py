@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import structlog
 
 from labd.core.errors import StoreError
+from labd.core.events import DiskBack, DiskFailing, Event
 from labd.core.secrets import scrub
 from labd.store.readings import Row
-from labd.store.rows import Event
 from labd.store.store import Store
 from labd.store.table import Table
 
@@ -55,16 +55,17 @@ class Recorder:
         """Keep `value`, which must not change afterwards, over restarts; None forgets it."""
         self._pending[key] = lambda: self.store.remember(self.bench, key, value)
 
-    def emit(self, kind: str, message: str, *, run: str | None = None, actor: str = "labd", **data: Any) -> None:
+    def emit(self, event: Event) -> None:
         """Put an event on the record, soon, and tell the listeners."""
-        text = scrub(message).encode(errors="replace").decode()  # half a character would fail the whole write
-        event = Event(self.bench, run, self.now(), kind, text, actor, data)
-        self.save(self.store.events, object(), event)
-        self._due.set()
+        event.at = self.now()
+        event.message = scrub(event.message).encode(errors="replace").decode()  # a lone surrogate would fail the write
+        if event.spec.stored:
+            self._pending[object()] = lambda: self.store.events.save(self.bench, event)
+            self._due.set()
         self.announce(event)
 
     def announce(self, event: Event) -> None:
-        """Tell the listeners only, of something that the record has in another form."""
+        """Tell the listeners, without recording it."""
         for listener in self.listeners:
             try:
                 listener(event)
@@ -122,10 +123,10 @@ class Recorder:
     def _set_failure(self, failure: str | None) -> None:
         before, self.failure = self.failure, failure
         if failure and not before:
-            remedy = "Free some space or mend the disk."
-            self.emit("disk_failing", f"cannot write the record, so nothing new will start: {failure}", remedy=remedy)
+            message = f"cannot write the record, so nothing new will start: {failure}"
+            self.emit(DiskFailing(message, remedy="Free some space or repair the disk."))
         elif before and not failure:
-            self.emit("disk_back", "the record is being written again")
+            self.emit(DiskBack("the record is being written again"))
 
     async def keep_up(self) -> None:
         """Write readings and events as they come, with the time at which labd was last known to be running."""

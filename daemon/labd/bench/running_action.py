@@ -1,52 +1,53 @@
-"""One action's turn on the bench: its entry in the journal, its clock, and its right to go on."""
+"""An action while it runs: its entry in the journal, its clock, and whether a hold keeps it from going on."""
 
 import asyncio
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from labd.bench.session import PAUSE, Hold, Session
-from labd.bench.supervisor import STALL
+from labd.bench.gate import Gate
+from labd.bench.interlocks import Interlocks
+from labd.bench.questions import Questions
+from labd.bench.recorder import Recorder
+from labd.bench.runtime.beat import STALL, Beat
+from labd.bench.session import Hold, Session
+from labd.core import events
 from labd.core.errors import Refused
-from labd.store.rows import Entry, Event, Question, QuestionKind
-
-if TYPE_CHECKING:
-    from labd.bench.bench import Bench
+from labd.core.events import PAUSE
+from labd.core.question import Question, QuestionKind
+from labd.store.rows import Entry
 
 Outcome = Literal["done", "refused", "failed", "stopped"]
 
 
+@dataclass
 class RunningAction:
-    """A `manual` action comes from outside a procedure: it passes a pause, and is refused where another would wait."""
-
-    def __init__(self, bench: "Bench", session: Session, entry: Entry, *, manual: bool) -> None:
-        self.bench, self.session, self.entry, self.manual = bench, session, entry, manual
+    _recorder: Recorder
+    _beat: Beat
+    _interlocks: Interlocks
+    _questions: Questions
+    _gate: Gate
+    session: Session
+    entry: Entry
+    manual: bool  # it comes from outside a procedure: it passes a pause, and is refused where another would wait
+    _waits: int = 0
 
     def save(self) -> None:
-        """Note the entry, with its `progress`. Call `bench.recorder.sync` as well if a restart must not miss it."""
-        self.bench.recorder.save(self.bench.store.journal, self.entry.id, self.entry)
+        """Note the entry, with its `progress`. Call the recorder's `sync` as well if a restart must not miss it."""
+        self._recorder.save(self._recorder.store.journal, self.entry.id, self.entry)
 
     def announce(self) -> None:
         entry = self.entry
-        data = {
-            "id": entry.id,
-            "action": entry.kind,
-            "status": entry.status,
-            "step": entry.step,
-            "arguments": entry.arguments,
+        about: dict[str, Any] = {
+            key: getattr(entry, key) for key in ("run", "actor", "id", "status", "step", "arguments")
         }
-        self.bench.recorder.announce(
-            Event(entry.bench, entry.run, self.bench.now(), "action", entry.message, entry.actor, data)
-        )
+        self._recorder.emit(events.Action(entry.message, action=entry.kind, **about))
 
     def finish(self, status: Outcome, message: str) -> None:
-        self.entry.status, self.entry.message, self.entry.ended, self.entry.progress = (
-            status,
-            message,
-            self.bench.now(),
-            {},
-        )
+        entry = self.entry
+        entry.status, entry.message, entry.ended, entry.progress = status, message, self._recorder.now(), {}
         self.save()
         self.announce()
 
@@ -61,19 +62,19 @@ class RunningAction:
 
     async def ready(self) -> None:
         """Return once nothing holds the session, its outputs stand, and its interlocks can see."""
-        while self.held or self.bench.supervisor.blind(self.session):
+        while self.held or self._interlocks.blind(self.session):
             if self.manual and self._hold:
                 raise Refused("held", f"the bench is held: {self._hold.reason}")
             if self.manual and self.session.parked and self.session.run:
                 raise Refused("held", f"run {self.session.run} has waited so long that the bench was made safe")
-            await self.bench.supervisor.beat()
+            await self._beat.wait()
 
     async def tick(self, longest: float = math.inf) -> float:
         """Wait for the next readings. Returns the seconds that count: none while held, or while labd was stopped."""
         await self.ready()
-        pause, began = min(longest, self.bench.supervisor.period), self.bench.now()
+        pause, began = min(longest, self._beat.period), self._recorder.now()
         await asyncio.sleep(pause)
-        passed = self.bench.now() - began
+        passed = self._recorder.now() - began
         return 0.0 if self.held or passed > pause + STALL else max(passed, pause)
 
     async def elapse(self, seconds: float) -> None:
@@ -84,21 +85,33 @@ class RunningAction:
             self.save()
 
     @contextmanager
-    def working(self, change: int = 1) -> Iterator[None]:
-        self.session.working += change
+    def working(self) -> Iterator[None]:
+        """While no action of a session is working, the session is waiting, and `waits.heated` applies."""
+        self.session.working += 1
         try:
             yield
         finally:
-            self.session.working -= change
+            self.session.working -= 1
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """The action waits for a person or for its own parts, and does not count as working. Blocks may overlap."""
+        self.session.working -= not self._waits
+        self._waits += 1
+        try:
+            yield
+        finally:
+            self._waits -= 1
+            self.session.working += not self._waits
 
     async def ask(
         self, key: str, kind: QuestionKind, message: str, timeout: float, wants: dict[str, str], subject: str = ""
     ) -> Question:
         """Wait for a person. After a restart the same `key` finds the same question, deadline and answer."""
-        question = await self.bench.questions.post(key, self.entry.run, kind, message, timeout, wants, subject)
-        with self.working(-1):
+        question = await self._questions.post(key, self.entry.run, kind, message, timeout, wants, subject)
+        with self.waiting():
             try:
-                return await self.bench.questions.wait(question)
+                return await self._questions.wait(question)
             finally:
-                if not self.bench.closing:
-                    self.bench.questions.withdraw(question)
+                if not self._gate.closing:
+                    self._questions.withdraw(question)

@@ -8,6 +8,7 @@ from functools import partial
 from labd.bench.instrument import Instrument
 from labd.bench.recorder import Recorder
 from labd.bench.runtime.tasks import Background
+from labd.core import events
 from labd_drivers.line import urgent
 
 PATIENCE = 6.0  # s after which an instrument is reported as unconfirmed; the tries go on
@@ -88,10 +89,11 @@ class SafeState:
             else "It has no watchdog of its own."
         )
         self._recorder.emit(
-            "unconfirmed",
-            f"{instrument.name} has not confirmed that it is safe ({instrument.error or 'no answer yet'})",
-            instrument=instrument.name,
-            remedy=f"{outlook} Check it, and switch it off by hand.",
+            events.Unconfirmed(
+                f"{instrument.name} has not confirmed that it is safe ({instrument.error or 'no answer yet'})",
+                instrument=instrument.name,
+                remedy=f"{outlook} Check it, and switch it off by hand.",
+            )
         )
 
     async def _insist(self, instrument: Instrument, commands: list[Command]) -> None:
@@ -110,5 +112,5 @@ class SafeState:
         if instrument.name in self.unconfirmed:
             self.unconfirmed.remove(instrument.name)
             self._recorder.emit(
-                "confirmed", f"{instrument.name} has now confirmed that it is safe", instrument=instrument.name
+                events.Confirmed(f"{instrument.name} has now confirmed that it is safe", instrument=instrument.name)
             )

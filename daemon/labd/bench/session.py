@@ -4,22 +4,20 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from labd.bench.recorder import Recorder
 from labd.bench.runtime.tasks import Interruptible
 from labd.config.limits import Limits
+from labd.core import events
 from labd.core.errors import Aborted, Failed, LabdError, Tripped
 
-if TYPE_CHECKING:
-    from labd.bench.interlocks import Watch
-
-PAUSE = "pause"  # the key of the hold that a person asked for
-STOCK = "stock"  # and of the one that a refill lifts
+STOCK = "stock"  # the key of the hold that a refill lifts
 
 
 @dataclass(frozen=True)
 class Hold:
+    key: str
     reason: str
     remedy: str
     since: float
@@ -44,7 +42,6 @@ class Session:
         self.holds: dict[str, Hold] = {}
         self.outputs: dict[str, Output] = {}
         self.identities: dict[str, str] = {}
-        self.watches: list[Watch] = []
         self.parked = False  # the safe state stands in for the outputs
         self.half_restored = False  # but some of them may be on again
         self.unsure: set[str] = set()  # instruments that may have lost their setpoints
@@ -60,6 +57,11 @@ class Session:
         self._blocks: list[Interruptible] = []
 
     @property
+    def attended(self) -> bool:
+        """Whether this process has taken the session up, and it has not ended."""
+        return self.left is None and not self.over
+
+    @property
     def needs_person(self) -> bool:
         return any(hold.by_person for hold in self.holds.values())
 
@@ -67,9 +69,11 @@ class Session:
         self, key: str, reason: str, remedy: str, *, by_person: bool = True, cold: bool = False, actor: str = "labd"
     ) -> None:
         if key not in self.holds:
-            self.holds[key] = Hold(reason, remedy, self._recorder.now(), by_person, cold)
+            self.holds[key] = Hold(key, reason, remedy, self._recorder.now(), by_person, cold)
             self.save()
-            self._recorder.emit("hold", reason, run=self.run, actor=actor, key=key, remedy=remedy, by_person=by_person)
+            self._recorder.emit(
+                events.Hold(reason, run=self.run, actor=actor, key=key, remedy=remedy, by_person=by_person)
+            )
 
     def hold_once(self, key: str, reason: str, remedy: str) -> None:
         """A cold hold that replay does not raise again after a person has lifted it."""
@@ -80,12 +84,28 @@ class Session:
     def lift(self, key: str, actor: str = "labd") -> None:
         if hold := self.holds.pop(key, None):
             self.save()
-            self._recorder.emit("lifted", f"no longer held: {hold.reason}", run=self.run, actor=actor, key=key)
+            self._recorder.emit(events.Lifted(f"no longer held: {hold.reason}", run=self.run, actor=actor, key=key))
+
+    def release(self, actor: str, *, but: str = "", only: str = "") -> list[str]:
+        """Lift the holds that a person may lift by saying so. Returns a sentence for each."""
+        holds = [each for each in self.holds.values() if each.by_person and not each.key.startswith(events.UNCERTAIN)]
+        holds = [each for each in holds if each.key != but and only in ("", each.key)]
+        for hold in holds:
+            self.lift(hold.key, actor)
+        if self.left is not None:  # the person has seen the outage so far
+            self.left, self.waiting_since = self._recorder.now(), None
+            self.save()
+        return [f"lifted the hold on {self.owner}: {hold.reason}" for hold in holds]
+
+    def stop_tending(self) -> None:
+        if self.tending:
+            self.tending.cancel()
+            self.tending = None
 
     def disturb(self, how: str) -> None:
         self.disturbed = self._recorder.now()
         self.save()
-        self._recorder.emit("disturbed", how, run=self.run)
+        self._recorder.emit(events.Disturbed(how, run=self.run))
 
     def end(self, error: LabdError) -> None:
         """Interrupt whatever is being done, and let nothing follow."""
@@ -127,13 +147,10 @@ class Session:
     @classmethod
     def recall(cls, run: str, state: dict[str, Any], alive: float, recorder: Recorder) -> "Session":
         session = cls(run, run, frozenset(state["claims"]), recorder)
-        session.holds = {key: Hold(**hold) for key, hold in state["holds"].items()}
+        session.holds = {key: Hold(**hold | {"key": key}) for key, hold in state["holds"].items()}
         session.outputs = {name: Output(**output) for name, output in state["outputs"].items()}
-        session.identities, session.disturbed, session._raised = (
-            state["identities"],
-            state["disturbed"],
-            state["raised"],
-        )
+        session.identities, session.disturbed = state["identities"], state["disturbed"]
+        session._raised = state["raised"]
         session.left, session.waiting_since = state["left"] or alive, state["waiting_since"]
         session.parked = True
         if state["over"]:

@@ -1,32 +1,59 @@
-"""Who has which instruments, and when a session's outputs give way to the safe state and come back."""
+"""Who owns which instruments, and when an owner's outputs are replaced by the safe state and restored again."""
 
 import asyncio
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 from labd.bench.instrument import WORTH_TELLING, Instrument
+from labd.bench.interlocks import Interlocks
+from labd.bench.liquid.dosing import Dosing
+from labd.bench.liquid.inventory import Inventory
+from labd.bench.outputs import Outputs
+from labd.bench.questions import Questions
+from labd.bench.recorder import Recorder
+from labd.bench.runtime.tasks import Background
+from labd.bench.safe import SafeState
 from labd.bench.session import Session
+from labd.bench.trips import TripNow, Trips
 from labd.config.interlock import Interlock
+from labd.config.lab import Lab
 from labd.config.limits import Limits
+from labd.core import events
 from labd.core.errors import Failed, LabdError, Refused, StoreError
 from labd.core.expression import Scope
 from labd.core.text import span
-from labd.store.rows import Event
-
-if TYPE_CHECKING:
-    from labd.bench.bench import Bench
 
 LOOK = "Look at the bench, then run `labd resume` (or `labd clear`, if no daemon is running)."
 
 
-class Custody:
-    def __init__(self, bench: "Bench") -> None:
-        self._bench = bench
+@dataclass
+class Sessions:
+    _sessions: dict[str, Session]
+    _lab: Lab
+    _instruments: Mapping[str, Instrument]
+    _recorder: Recorder
+    _inventory: Inventory
+    _questions: Questions
+    _safe: SafeState
+    _outputs: Outputs
+    _dosing: Dosing
+    _interlocks: Interlocks
+    _background: Background
+    _trips: Trips
+    _trip: TripNow
+    driving: bool = False  # False for a bench that was only read from the store, which must not command anything
+
+    def get(self, owner: str | None) -> Session | None:
+        return self._sessions.get(owner or "")
+
+    def values(self) -> list[Session]:
+        """A copy, so that other threads can go through it."""
+        return list(self._sessions.values())
 
     def owner(self, name: str) -> Session | None:
         """The session that has claimed this instrument or container."""
-        return next((session for session in self._bench.sessions.values() if name in session.claims), None)
+        return next((session for session in self._sessions.values() if name in session.claims), None)
 
     async def open(
         self,
@@ -38,41 +65,33 @@ class Custody:
         interlocks: Mapping[str, Interlock],
     ) -> Session:
         """Begin a session, or take up the one that an earlier process left."""
-        bench = self._bench
-        if run and owner not in bench.sessions:
-            bench.refuse_if_tripped()
-        session = bench.sessions.get(owner) or self._claim(owner, run, claims)
-        session.limits = {name: bench.lab.instruments[name].limits.tightened(each) for name, each in limits.items()}
+        if run and owner not in self._sessions:
+            self._trips.refuse_if_tripped()
+        session = self._sessions.get(owner) or self._claim(owner, run, claims)
+        session.limits = {name: self._lab.instruments[name].limits.tightened(each) for name, each in limits.items()}
         try:
-            await bench.inventory.follow(owner, [name for name in bench.lab.having("pump") if name in claims])
+            await self._inventory.follow(owner, [name for name in self._lab.having("pump") if name in claims])
         except StoreError:
             if not run:  # a run ends of it, but a lease would be used with no count of its doses
-                bench.sessions.pop(owner, None)
+                self._sessions.pop(owner, None)
             raise
         if session.over:
             raise session.over
-        of_lab = {name: each for name, each in bench.lab.interlocks.items() if each.then == "hold"}
-        session.watches = [
-            bench.supervisor.watch(name, each, scope, session, place)
-            for place, group in (("lab", of_lab), ("experiment", interlocks))
-            for name, each in group.items()
-            if each.then != "fail"
-        ]
+        self._interlocks.watch(session, interlocks, scope)
         if session.left is not None:
-            seconds, session.left = bench.now() - session.left, None
+            seconds, session.left = self._recorder.now() - session.left, None
             self.outage(session, seconds if seconds > -WORTH_TELLING else math.inf)
-        for instrument in bench.instruments.values():
+        for instrument in self._instruments.values():
             self._check_identity(session, instrument)
-        bench.dosing.hold_for_uncertain()
-        for watch in session.watches:
-            watch.check(bench.now())
+        self._dosing.hold_for_uncertain()
+        self._interlocks.check(session, self._recorder.now())
         session.save()
-        await bench.recorder.try_sync()
+        await self._recorder.try_sync()
         return session
 
     def _claim(self, owner: str, run: str | None, claims: frozenset[str]) -> Session:
-        self.extend(session := Session(owner, run, frozenset(), self._bench.recorder), claims)
-        self._bench.sessions[owner] = session
+        self.extend(session := Session(owner, run, frozenset(), self._recorder), claims)
+        self._sessions[owner] = session
         session.save()
         return session
 
@@ -84,31 +103,29 @@ class Custody:
 
     async def close(self, session: Session) -> list[str]:
         """End a session in the safe state. Returns the instruments that have not confirmed it."""
-        bench = self._bench
         session.end(Failed("the run is over"))
-        self.stop_tending(session)
-        unconfirmed = await bench.safe.apply(session.claims) if bench.started else []
-        await bench.dosing.finish()
-        for question in [each for each in bench.questions.open.values() if session.run and each.run == session.run]:
-            bench.questions.withdraw(question)
-        bench.sessions.pop(session.owner, None)
-        bench.inventory.forget(session.owner)
-        bench.recorder.remember(f"session/{session.owner}", None)
+        session.stop_tending()
+        unconfirmed = await self._safe.apply(session.claims) if self.driving else []
+        await self._dosing.finish()
+        for question in [each for each in self._questions.open.values() if session.run and each.run == session.run]:
+            self._questions.withdraw(question)
+        self._sessions.pop(session.owner, None)
+        self._inventory.forget(session.owner)
+        self._interlocks.forget(session)
+        self._recorder.remember(f"session/{session.owner}", None)
         self.released(session)
         return unconfirmed
 
     def released(self, session: Session) -> None:
         """Give up all that a session has claimed."""
         session.claims, session.outputs, session.identities = frozenset(), {}, {}
-        self._bench.recorder.announce(
-            Event(self._bench.name, session.run, self._bench.now(), "released", session.owner)
-        )
+        self._recorder.emit(events.Released(session.owner, run=session.run))
 
     def outage(self, session: Session, seconds: float) -> None:
         """labd was not running for this long. Watchdogs may have fired, so nothing is taken for granted."""
         length = "an unknown time (the clock was set back)" if math.isinf(seconds) else span(seconds)
         session.disturb(f"labd was not running for {length}")
-        if seconds > self._bench.lab.resume_within:
+        if seconds > self._lab.resume_within:
             session.hold(
                 "outage", f"labd was not running for {length}, which is longer than `resume_within`", LOOK, cold=True
             )
@@ -118,7 +135,7 @@ class Custody:
     def reconnected(self, instrument: Instrument, outage: float) -> None:
         """An instrument has been identified again. It may be another one, or have lost power and its setpoints."""
         session = self.owner(instrument.name)
-        if session is None or session.left is not None or session.over:
+        if session is None or not session.attended:
             return
         self._check_identity(session, instrument)
         if instrument.name in session.outputs and not session.parked and not session.over:
@@ -134,15 +151,13 @@ class Custody:
             session.identities[name] = identity
             session.save()
         elif known != identity:
-            if delivery := self._bench.dosing.delivery(name):
+            if delivery := self._dosing.delivery(name):
                 delivery.doubt("the pump was swapped")
-            self._bench.trip_now(
-                "swapped", f"{name} was {known!r} and is now {identity!r}", "Check which cable goes where."
-            )
+            self._trip("swapped", f"{name} was {known!r} and is now {identity!r}", "Check which cable goes where.")
 
     def tend(self, session: Session, now: float) -> None:
         """Called at every beat: enforce the limits on waiting, and restore outputs when that is due."""
-        waits = self._bench.lab.waits
+        waits = self._lab.waits
         waiting = session.needs_person or session.working <= 0 or not session.run
         if waiting != (session.waiting_since is not None):
             session.waiting_since = now if waiting else None
@@ -156,17 +171,17 @@ class Custody:
         if not session.run:
             if waited > waits.lease or any(hold.cold for hold in session.holds.values()):
                 if session.claims:
-                    self._bench.recorder.emit(
-                        "lease_over", f"the lease on {', '.join(sorted(session.claims))} is over, so they go safe"
+                    self._recorder.emit(
+                        events.LeaseOver(f"the lease on {', '.join(sorted(session.claims))} is over, so they go safe")
                     )
                 session.end(Failed("the lease is over"))
-                self._bench.background.spawn(self.close(session))
+                self._background.spawn(self.close(session))
                 return
         elif waited > waits.heated or any(hold.cold for hold in session.holds.values()):
             if not session.parked or session.half_restored:
                 self._park(session, f"after waiting for {span(waited)}" if waited > waits.heated else "for the hold")
             return
-        silent = sorted(session.claims & self._bench.safe.unconfirmed) if session.parked else []
+        silent = sorted(session.claims & self._safe.unconfirmed) if session.parked else []
         if not silent:
             session.lift("unconfirmed")
         elif not session.needs_person:
@@ -174,31 +189,27 @@ class Custody:
             session.hold("unconfirmed", reason, "It goes on by itself when that answers.", by_person=False)
         if (session.parked or session.unsure) and self._may_restore(session):
             session.half_restored = True
-            session.tending = self._bench.background.spawn(self._restore(session))
+            session.tending = self._background.spawn(self._restore(session))
 
     def _may_restore(self, session: Session) -> bool:
-        bench = self._bench
         busy = any(
-            name in bench.safe.pending or (session.parked and bench.dosing.delivery(name)) for name in session.claims
+            name in self._safe.pending or (session.parked and self._dosing.delivery(name)) for name in session.claims
         )
         return not (
-            session.tending or busy or (session.parked and (session.needs_person or bench.supervisor.blind(session)))
+            session.tending or busy or (session.parked and (session.needs_person or self._interlocks.blind(session)))
         )
 
-    def stop_tending(self, session: Session) -> None:
-        if session.tending:
-            session.tending.cancel()
-            session.tending = None
-
     def _park(self, session: Session, why: str = "") -> None:
-        self.stop_tending(session)
+        session.stop_tending()
         session.parked, session.half_restored = True, False
-        begun = self._bench.safe.begin(session.claims)
-        self._bench.background.spawn(self._bench.safe.confirm(begun))
+        begun = self._safe.begin(session.claims)
+        self._background.spawn(self._safe.confirm(begun))
         if why and any(output.to is not None for output in session.outputs.values()):
             session.disturb(f"the bench was made safe {why}")
-            self._bench.recorder.emit(
-                "parked", f"the bench was made safe {why}; it is set up again when the run goes on", run=session.run
+            self._recorder.emit(
+                events.Parked(
+                    f"the bench was made safe {why}; it is set up again when the run goes on", run=session.run
+                )
             )
 
     async def _restore(self, session: Session) -> None:
@@ -209,7 +220,7 @@ class Custody:
         session.unsure.clear()
         try:
             for name in names:
-                await self._bench.outputs.restore(session, name)
+                await self._outputs.restore(session, name)
         except asyncio.CancelledError:
             session.unsure.update(names)
             raise
@@ -218,8 +229,8 @@ class Custody:
                 session.hold("restore", f"could not set the bench up again: {error}", LOOK, cold=True)
         else:
             if session.parked and names:
-                self._bench.recorder.emit(
-                    "restored", f"setpoints restored and confirmed: {', '.join(names)}", run=session.run
+                self._recorder.emit(
+                    events.Restored(f"setpoints restored and confirmed: {', '.join(names)}", run=session.run)
                 )
             session.parked = session.half_restored = False
         finally:

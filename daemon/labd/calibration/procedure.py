@@ -2,10 +2,12 @@
 
 import asyncio
 import math
+from collections.abc import Awaitable, Callable
 from statistics import median
 
 from labd.bench.bench import Bench
 from labd.bench.calibration import Calibration, setup_of
+from labd.bench.runtime.thread import BenchThread
 from labd.calibration import steps
 from labd.calibration.fit import Fit, Point, check_buffer, fit_ph, fit_pump, fit_temperature
 from labd.calibration.steps import Progress, Step
@@ -13,7 +15,6 @@ from labd.core.errors import Failed, InputError, Refused
 from labd.core.quantity import convert
 from labd.core.text import figure, span
 from labd.observe import is_stable
-from labd.service.service import Service
 from labd.store.rows import Entry
 
 FRESH = 1800.0  # s for which one step's measurement can be used by the next
@@ -25,26 +26,21 @@ STEADY_PH, STEADY_TEMPERATURE, STEADY_WEIGHT = (20.0, 0.02), (30.0, 0.15), (4.0,
 BALANCE_FLICKER = 0.002  # g
 
 
-async def calibrate(service: Service, actor: str, step: Step) -> Progress:
-    """Raises InputError before anything is done, Refused, or Failed; the earlier calibration then stays."""
-    done = await _step(service, actor, step)
-    if service.simulated:  # the command line finds a daemon by its folder, whichever lab file was meant
-        done.message += " This bench is simulated."
-    return done
-
-
-async def _step(service: Service, actor: str, step: Step) -> Progress:
-    bench, call = service.bench, service.thread.call
+async def calibrate(
+    thread: BenchThread, bench: Bench, act: Callable[..., Awaitable[Entry]], actor: str, step: Step
+) -> Progress:
+    """Raises InputError before anything is done, Refused, or Failed. The earlier calibration then stays."""
+    call = thread.call
     if step.forget:
         return await call(lambda: _forget(bench, actor, step))
-    step = steps.checked(step, service.lab)
+    step = steps.checked(step, bench.lab)
     work = _Work(bench, actor, step)
     await call(work.begin)
     if step.volume is None:
         return await call(work.take)
     await call(work.before_dose)
     dose = {"pump": step.target, "volume": step.volume, "rate": step.rate}
-    entry = await service.act(actor, "dose", dose, step.key, by_person=True)
+    entry = await act(actor, "dose", dose, step.key)
     return await call(lambda: work.after_dose(entry))
 
 
@@ -96,9 +92,7 @@ class _Work:
         bench, step = self._bench, self._step
         if entry.status != "done":
             raise Failed(f"the dose {'was refused' if entry.status == 'refused' else entry.status}: {entry.message}")
-        transfers = await bench.recorder.read(
-            lambda: bench.store.transfers.all("bench = ? AND action = ?", bench.name, entry.id)
-        )
+        transfers = await bench.recorder.read(lambda: bench.store.transfers.of_action(entry))
         counted = sum(each.confirmed / each.factor for each in transfers)
         if not counted or any(each.uncertain or each.reason for each in transfers):
             raise Failed(f"{entry.message}, which is nothing to calibrate by")

@@ -1,4 +1,4 @@
-"""A run's trials: where each is begun, and where the points that the optimizer learns from are gathered."""
+"""Starts each trial of a run, and gathers the points that the optimizer learns from."""
 
 import asyncio
 import math
@@ -9,20 +9,19 @@ from typing import TYPE_CHECKING
 from labd.campaign import sharing
 from labd.core.errors import InputError
 from labd.experiment.execution import Execution
-from labd.store.other_trials import OtherTrial
-from labd.store.rows import Parameters, Trial
+from labd.store.rows import OtherTrial, Parameters, Trial
 
 if TYPE_CHECKING:
     from labd.optimizer import Point, Space, Verdict
 
 
 class Campaign:
-    """A recipe has one too, without a goal. The optimizer is imported when needed, since SciPy takes a second."""
+    """The trials of one run. The optimizer is imported only when it is needed, since SciPy takes a second to load."""
 
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
         self.experiment = experiment = execution.experiment
-        self.goal = experiment.file.goal
+        self.goal = experiment.goal
         self.trials: list[Trial] = []
         self.others: list[OtherTrial] = []  # of the warm start and of other benches, as of the last `turn`
         self.late = any(each.kind == "await_result" for line in experiment.file.procedure for each in line.walk())
@@ -39,16 +38,13 @@ class Campaign:
         if self.experiment.kind != "task":
             settled = [] if self.late else self.trials[:-1]
             trials, run = self._execution.store.trials, self._execution.run.id
-            self.trials = settled + await asyncio.to_thread(
-                trials.all, "run = ? AND number > ?", run, len(settled), order="number"
-            )
+            self.trials = settled + await asyncio.to_thread(trials.of_run, run, after=len(settled))
 
     async def turn(self) -> str:
         """Before a decision: hear of the others' trials. Returns why a shared campaign is over, if it is."""
         reason = await self._member.turn() if self._member else ""
         if self._member or (self.experiment.file.warm_start and not self.others):
-            table, run = self._execution.store.other_trials, self._execution.run.id
-            self.others = await asyncio.to_thread(table.all, "run = ?", run)
+            self.others = await asyncio.to_thread(self._execution.store.other_trials.of_run, self._execution.run.id)
         return reason
 
     async def run(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial | str:
@@ -114,19 +110,8 @@ class Campaign:
         return bool(self.goal and self.goal.maximize)
 
     def value(self, trial: Trial | OtherTrial) -> float | None:
-        """The goal's result, if the trial has given it."""
-        return trial.results.get(self.goal.result) if self.goal and trial.status == "done" else None
+        return self.goal.value(trial) if self.goal else None
 
-    def merit(self, trial: Trial | OtherTrial) -> float | None:
-        """More is better. None for a trial that cannot be the best: it has no result, or misses the requirement."""
-        value = self.value(trial)
-        if value is None or (trial.margin or 0) < 0:
-            return None
-        return value if self.maximize else -value
-
-    def reached(self, trials: Sequence[Trial]) -> bool:
-        """Whether one of these trials meets the goal's target."""
-        if (target := self.experiment.target) is None:
-            return False
-        least = target if self.maximize else -target
-        return any(merit is not None and merit >= least for merit in map(self.merit, trials))
+    @property
+    def reached(self) -> bool:
+        return bool(self.experiment.kind == "campaign" and self.goal and self.goal.reached(self.trials))

@@ -5,7 +5,6 @@ They are read once, when the run is queued, and kept with it.
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,15 +12,15 @@ from pathlib import Path
 from labd.config.document import Document
 from labd.core.errors import InputError
 from labd.core.expression import NoValue
+from labd.core.goal import Goal
 from labd.core.text import unknown
 from labd.core.units import DIFFERENCE, TEMPERATURE, Quantity, Unit, unit
 from labd.experiment.experiment import Experiment
 from labd.experiment.parameters import Parameter
 from labd.experiment.trial_results import results
-from labd.store.other_trials import OtherTrial
-from labd.store.rows import Parameters, Trial
+from labd.store.rows import OtherTrial, Parameters, Trial
 from labd.store.store import Store
-from labd.tables import Row, Table, cells, read_table
+from labd.tables import Row, Table, cells, read_results
 
 MAX_TRIALS = 5000
 MAX_BYTES = 5_000_000
@@ -90,9 +89,9 @@ def _of_run(experiment: Experiment, name: str, store: Store | None, simulated: b
     run = store.run(name)
     if run.simulated and not simulated:
         raise InputError(f"{run.id} was simulated, so it can warm only a run with --simulate")
-    units = run.details["units"]
-    trials: dict[str, Trial | OtherTrial] = {each.sample: each for each in store.trials.all("run = ?", run.id)}
-    trials |= {f"{each.source} on {each.bench}": each for each in store.other_trials.all("run = ? AND shared", run.id)}
+    units = run.details.units
+    trials: dict[str, Trial | OtherTrial] = {each.sample: each for each in store.trials.of_run(run.id)}
+    trials |= {f"{each.source} on {each.bench}": each for each in store.other_trials.of_run(run.id, only_shared=True)}
     for source, trial in trials.items():
         if missing := experiment.file.parameters.keys() - trial.parameters.keys():
             raise InputError(f"{run.id} does not say what {min(missing)} was; put its trials in a CSV file that does")
@@ -112,12 +111,7 @@ def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherT
     # An error quotes the file to whoever submitted the run, and the daemon can read more than they can, such as keys.
     if "\0" in str(path) or not os.path.realpath(path).lower().endswith(SUFFIXES):
         raise InputError(f"{entry!r} is neither a run nor a {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} file")
-    with suppress(OSError):  # the reader says why a file cannot be read
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than {MAX_BYTES / 1e6:g} MB; keep only the trials in it")
-    table = read_table(path, expect=[*experiment.file.parameters, *experiment.units])
-    if len(table) > MAX_TRIALS:
-        raise InputError(f"{path} has more than {MAX_TRIALS} rows; leave some out")
+    table = read_results(path, [*experiment.file.parameters, *experiment.units], MAX_BYTES, MAX_TRIALS)
     marked = table.find("simulated")
     columns = _columns(experiment, table)
     trials: list[OtherTrial] = []
@@ -127,14 +121,14 @@ def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherT
             continue  # a trial that failed or is still to be done, or a remark
         try:
             if marked and not simulated and row.text(marked).casefold() in ("true", "yes", "1"):
-                raise table.error(row.index, "this trial was simulated, so it can warm only a run with --simulate")
+                raise row.error("this trial was simulated, so it can warm only a run with --simulate")
             values = _values(experiment, row, columns)
             try:
                 trials += _trial(experiment, f"{whole}:{row.line}", f"{entry}:{row.line}", values)
             except InputError as error:
-                raise table.error(row.index, str(error)) from None
+                raise row.error(str(error)) from None
         except InputError as error:
-            errors.append(str(error).partition(", or give --")[0])  # an option that only `labd observe` has
+            errors.append(str(error))
     if errors:
         more = [f"and {len(errors) - MAX_ERRORS} more rows"] * (len(errors) > MAX_ERRORS)
         raise InputError("\n  ".join(errors[:MAX_ERRORS] + more))
@@ -144,12 +138,8 @@ def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherT
 def _columns(experiment: Experiment, table: Table) -> dict[str, str]:
     """The column of each parameter, and of each result that the file gives."""
     parameters, derived = experiment.file.parameters, experiment.variables().derived
-    columns = {name: column for name in (*parameters, *experiment.units) if (column := table.find(name))}
+    columns = table.find_each([*parameters, *experiment.units])
     place = f"{table.path}:{table.header_line or 1}"
-    headings = Counter(cells.fold(cells.name_and_unit(column.partition(" #")[0])[0]) for column in table.columns)
-    for name in (*parameters, *experiment.units):
-        if headings[cells.fold(name)] > 1:
-            raise InputError(f"{place}: several columns are headed {name}; keep one")
     for name in (*parameters, *_wanted(experiment)):
         if name not in columns and not (name in derived and derived[name].variables <= {*columns, *derived}):
             spare = [column for column in table.columns if column not in columns.values()]
@@ -180,7 +170,7 @@ def _values(experiment: Experiment, row: Row, columns: Mapping[str, str]) -> Val
             try:
                 values[name] = _quantity(value, written or heading, own)
             except InputError as error:
-                raise row.table.error(row.index, f"under {column!r}: {error}") from None
+                raise row.error(f"under {column!r}: {error}") from None
     return values
 
 
@@ -217,8 +207,7 @@ def _trial(experiment: Experiment, key: str, source: str, values: Values) -> Ite
     assert file.goal
     with suppress(NoValue):
         variables.variable(file.goal.result)
-        truth = file.goal.require.truth(variables) if file.goal.require else None
-        margin = None if truth is None else truth.margin if truth.holds else min(truth.margin, -1e-12)
+        margin = Goal.margin(file.goal.require, variables)
         found = results(experiment, variables, experiment.units)
         yield OtherTrial("", key, False, "", source, parameters, "done", found, margin)
 

@@ -23,12 +23,10 @@ def graph(as_json: JsonOption = False) -> None:
 
 def show_step(store: "Store", run: "Run", number: int, as_json: bool) -> None:
     """The state after a step, and each request to the model with its reply. A step not yet decided has only those."""
-    from labd.store.steps import exchanges
-
-    last = store.steps.count("run = ?", run.id)
+    last, _, _ = store.steps.totals(run.id)
     known = 0 < number <= last + 1
     step = store.steps.get(run.id, number) if known else None
-    requests = exchanges(store.database).all("run = ? AND step = ?", run.id, number) if known else []
+    requests = store.exchanges.of_step(run.id, number) if known else []
     if not (step or requests):
         raise InputError(f"{run.id} has no step {number}; " + (f"choose from 1 to {last}" if last else "it has none"))
     document = (asdict(step) if step else {"run": run.id, "number": number}) | {"exchanges": [*map(asdict, requests)]}

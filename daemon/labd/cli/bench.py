@@ -15,7 +15,7 @@ from labd.cli.run_control import assignments
 from labd.core.errors import InputError
 from labd.core.text import figure
 from labd.service.control.client import Client, NoAnswer, NoDaemon, segment
-from labd.service.control.contact import lab_sources
+from labd.service.control.contact import lab_from, lab_sources
 from labd.service.control.emergency import emergency_stop, stop_without_trip
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def stop(
 def _offline(lab: Path | None, state: Path, work: Callable[["Service"], Awaitable[T]]) -> T:
     import asyncio
 
-    from labd.service.control.offline import lab_from, offline_service
+    from labd.service.control.offline import offline_service
 
     loaded = lab_from(lab_sources(state, lab, under_way=False)[0])
 

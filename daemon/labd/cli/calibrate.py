@@ -1,5 +1,6 @@
 """`labd calibrate`: the records, one step by flags, or all the steps at a prompt."""
 
+import logging
 import secrets
 import sys
 import time
@@ -14,7 +15,7 @@ from labd.core.errors import Aborted, InputError
 if TYPE_CHECKING:
     from labd.bench.calibration import Calibration
     from labd.config.lab import Lab
-    from labd.store.rows import Event
+    from labd.core.events import Event
 
 
 def _flag(panel: str, metavar: str, text: str) -> Any:
@@ -54,7 +55,7 @@ def calibrate(
     else:
         from labd.cli.calibrate_guide import guide
 
-        done = guide(desk, target)
+        done = guide(desk.overview(), desk.step, target)
         if as_json:
             show_result(True, done, "")
 
@@ -101,7 +102,6 @@ class Desk:
 async def _alone(lab: "Lab", state: Path, asked: dict[str, Any]) -> dict[str, Any]:
     import asyncio
 
-    from labd.calibration import procedure
     from labd.calibration.steps import Step, checked
     from labd.service import logs
     from labd.service.hosting import hosted
@@ -112,12 +112,12 @@ async def _alone(lab: "Lab", state: Path, asked: dict[str, Any]) -> dict[str, An
     logs.configure(quiet=True)
     if step.forget:
         async with open_service(lab, state, "offline") as service:
-            return (await procedure.calibrate(service, actor(), step)).model_dump()
+            return (await service.calibrate(actor(), step)).model_dump()
     checked(step, lab)
     with ending_signals() as signalled:
         async with hosted(lab, state, "one_run", "127.0.0.1:0", None, [_warn]) as service:  # for `labd stop` to reach
             if not signalled.done():
-                work = asyncio.create_task(procedure.calibrate(service, actor(), step))
+                work = asyncio.create_task(service.calibrate(actor(), step))
                 endings: list[asyncio.Future[Any]] = [signalled, work]
                 await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
                 if work.done():
@@ -129,8 +129,8 @@ async def _alone(lab: "Lab", state: Path, asked: dict[str, Any]) -> dict[str, An
 
 def _warn(event: "Event") -> None:
     """With no daemon, nobody else would say these."""
-    if event.kind in ("unconfirmed", "uncertain", "trip"):
-        typer.echo(printable(f"{event.message}. {event.data['remedy']}"), err=True)
+    if event.spec.level >= logging.ERROR:
+        typer.echo(printable(f"{event.message}. {event.advice}"), err=True)
 
 
 def _records(lab: "Lab", state: Path) -> dict[str, "Calibration"]:

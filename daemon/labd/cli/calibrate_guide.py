@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
@@ -11,20 +11,16 @@ from labd.cli.common import printable
 from labd.core.errors import Aborted, InputError, LabdError
 from labd.core.quantity import convert
 
-if TYPE_CHECKING:
-    from labd.cli.calibrate import Desk
-
 WATER = "0.998 g/mL"
 NONE = "none"
 
 
-def guide(desk: "Desk", name: str) -> Any:
-    """Returns the step that made the record."""
-    found = desk.overview()
+def guide(found: Any, take_step: Callable[..., Any], name: str) -> Any:
+    """`found` lists what can be calibrated. Returns the result of the step that made the record."""
     target = resolve(name, found["targets"])
 
     def step(**given: Any) -> Any:
-        done = desk.step(target, **given)
+        done = take_step(target, **given)
         _say(done["message"])
         return done
 

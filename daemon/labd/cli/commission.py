@@ -62,7 +62,7 @@ def _spared(lab: "Lab", folder: Path) -> dict[str, str]:
     if not (folder / "labd.db").exists():
         return {}
     with Store(folder) as store:
-        under_way = store.transfers.all("bench = ? AND status = 'open'", bench_name(lab))
+        under_way = [each for each in store.transfers.unsettled(bench_name(lab)) if each.status == "open"]
     remedy = "labd ended in the middle of this pump's dose: continue the run, or run `labd stop`, to account for it"
     return {transfer.pump: remedy for transfer in under_way}
 

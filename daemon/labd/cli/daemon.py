@@ -28,7 +28,7 @@ from labd.core.errors import LabdError
 from labd.core.files import unreadable
 from labd.core.status import Status
 from labd.service.control.client import Client, NoAnswer, NoDaemon
-from labd.service.control.contact import lab_sources, read_contact
+from labd.service.control.contact import lab_from, lab_sources, read_contact
 
 LOOK_EVERY = 0.25  # s
 STATUS_PATIENCE = 10.0  # s
@@ -100,7 +100,7 @@ def submit(
     with existing_store(state) as store:
         ended = store.run(run["run"])
         print_summary(store, ended, as_json)
-    raise typer.Exit(0 if ended.status == Status.COMPLETED and not ended.details.get("unconfirmed") else 1)
+    raise typer.Exit(0 if ended.status == Status.COMPLETED and not ended.details.unconfirmed else 1)
 
 
 def _follow(client: Client, run: str) -> None:
@@ -144,10 +144,10 @@ def _status_on_record(lab: Path | None, state: Path, as_json: bool) -> None:
 
     from labd.cli.runs import existing_store, unattended
     from labd.records.summary import headline
-    from labd.service.control.offline import lab_from, recorded_status
+    from labd.service.control.offline import recorded_status
 
     now: dict[str, Any] = {"daemon": None} | recorded_status(lab_from(source), state)
     with existing_store(state) as store:
-        last = [headline(run) for run in store.runs.all(order="number DESC", limit=1)]
+        last = [headline(run) for run in store.runs.newest(1)]
     begun = any(run["started"] for run in now["runs"])
     return show_result(as_json, now, "\n\n".join([overview(now, *last), *(unattended(state) if begun else [])]))

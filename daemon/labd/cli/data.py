@@ -41,14 +41,17 @@ def restore(
     as_json: JsonOption = False,
 ) -> None:
     """Put a backup in place of the record, which is kept. The bench is then tripped until you have checked it."""
-    from labd.service import restoring
+    from labd.service.control import restore as restoring
 
     _need_no_daemon(state)
     done = restoring.restore(file, state, actor(), time.time())
     lines = [f"Restored {file}. Runs on record: {done.runs}."]
     lines += [f"Unfinished, and now ended: {', '.join(done.ended)}."] if done.ended else []
     lines += [f"The record that was there is in {done.replaced}."] if done.replaced else []
-    lines += [f"The bench is tripped: {restoring.REASON}.", restoring.REMEDY]
+    lines += [
+        f"The bench is tripped: {restoring.REASON}.",
+        f"Look at the bench, and run `labd clear`. {restoring.ADVICE}",
+    ]
     document = {"runs": done.runs, "ended": done.ended, "replaced": done.replaced and str(done.replaced)}
     show_result(as_json, document, "\n".join(lines))
 
@@ -76,7 +79,7 @@ def prune(
         ]
         _confirm(f"For good, {' and '.join(plans)}?", yes)
         removed, breath = 0, pruning.BREATH * in_use(state)
-        for bench in pruning.benches(store):
+        for bench in store.benches():
             for count in pruning.prune(store, bench, thin_before=thin, delete_before=delete):
                 removed += count
                 time.sleep(breath)

@@ -1,6 +1,7 @@
 """Progress on a terminal: what has happened scrolls up, and the bench as it is now stays below."""
 
 import asyncio
+import logging
 from contextlib import suppress
 
 from rich.console import Console, Group, RenderableType
@@ -8,17 +9,15 @@ from rich.live import Live
 from rich.text import Text
 
 from labd.cli.common import local_time, printable
+from labd.core import events
+from labd.core.events import Event
 from labd.core.text import figure, span
 from labd.service.service import Service
 from labd.service.status import BenchStatus
-from labd.store.rows import Event, Run
+from labd.store.rows import Run
 
 REFRESH = 0.25  # s
-UNSHOWN = {"status", "released", "switched_on"}
-IN_THE_SUMMARY = {"submitted", "verdict", "run_ended"}  # which follows a run in the foreground
-STYLES = dict.fromkeys(("trip", "unconfirmed", "uncertain", "disk_failing"), "bold red") | dict.fromkeys(
-    ("hold", "question", "refused", "link_lost", "low_stock", "disturbed", "fallback", "alarm"), "yellow"
-)
+IN_THE_SUMMARY = (events.Submitted, events.Verdict, events.RunEnded)  # which follows a run in the foreground
 HOW_TO_REPLY = {"approval": "`labd approve` or `labd reject`"}
 
 
@@ -27,26 +26,26 @@ class Progress:
 
     def __init__(self, *, virtual: bool, daemon: bool = False) -> None:
         self._virtual, self._daemon = virtual, daemon
-        self._unshown = UNSHOWN | ({"action"} if virtual else set()) | (set() if daemon else IN_THE_SUMMARY)
+        self._unshown = (events.SwitchedOn, *([events.Action] if virtual else []), *(() if daemon else IN_THE_SUMMARY))
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._began: float | None = None
-        self._said = ""  # the hold that follows an uncertain dose has the same words
         self._doing: dict[str, str] = {}  # the open actions, by id
 
     def notice(self, event: Event) -> None:
         self._began = event.at if self._began is None else self._began
-        if event.kind == "action" and event.data["status"] == "open":
-            arguments = (f"{key} {value}" for key, value in event.data["arguments"].items() if isinstance(value, str))
-            self._doing[event.data["id"]] = f"{event.data['action']}: {', '.join(arguments)}"
+        if isinstance(event, events.Action):
+            if event.status == "open":
+                arguments = (f"{key} {value}" for key, value in event.arguments.items() if isinstance(value, str))
+                self._doing[event.id] = f"{event.action}: {', '.join(arguments)}"
+                return
+            self._doing.pop(event.id, None)
+        repeats_the_last = isinstance(event, events.Hold) and event.key.startswith(events.UNCERTAIN)
+        if event.spec.level < logging.INFO or isinstance(event, self._unshown) or repeats_the_last:
             return
-        if event.kind == "action":
-            self._doing.pop(event.data["id"], None)
-        if event.kind in self._unshown or (event.kind == "hold" and event.message == self._said):
-            return
-        self._said = event.message
-        remedy = event.data.get("remedy", "")
-        if event.kind == "question":
-            how = HOW_TO_REPLY.get(event.data["question"]["kind"], "`labd answer`")
+        remedy, level = event.advice, event.spec.level
+        style = "bold red" if level >= logging.ERROR else "yellow" if level > logging.INFO or event.needs_person else ""
+        if isinstance(event, events.Asked):
+            how = HOW_TO_REPLY.get(event.question.kind, "`labd answer`")
             remedy = f"Reply with {how} in another terminal."
         minutes, seconds = divmod(round(event.at - self._began), 60)
         when = f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}" if self._virtual else local_time(event.at)[-8:]
@@ -54,7 +53,7 @@ class Progress:
             Text.assemble(
                 (f"{when:>9}  ", "dim"),
                 printable(f"{event.run}  ") if self._daemon and event.run else "",
-                (printable(event.message), STYLES.get(event.kind, "")),
+                (printable(event.message), style),
                 printable(f"\n{'':11}{remedy}") if remedy else "",
             )
         )

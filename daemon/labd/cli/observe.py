@@ -10,6 +10,7 @@ import typer
 
 from labd.cli.common import JsonOption
 from labd.core.errors import InputError
+from labd.core.text import span
 
 if TYPE_CHECKING:
     from labd.core.observation import Observation
@@ -58,7 +59,7 @@ def observe(
     from labd.observe.log import read_log
 
     if plot and plot.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--plot writes a web page, so name it {plot.stem}.html; its camera button saves a PNG")
+        raise InputError(f"--plot writes a web page, so name it {plot.stem}.html, and print it from a browser")
     log = read_log(
         file,
         interval=_seconds(interval) if interval is not None else None,
@@ -125,12 +126,12 @@ def _setpoint(log: "Log", text: str | None) -> tuple[float | None, "Channel | No
 
 
 def _write_plot(path: Path, log: "Log", observed: Observed) -> None:
-    from labd.observe.plot import plot
+    from labd.records.log_plot import plot
 
     if path.resolve() == log.path.resolve():
         raise InputError(f"--plot would overwrite the log {path}; give another name")
     try:
-        path.write_text(plot(log.path.name, observed), encoding="utf-8")
+        path.write_bytes(plot(log.path.name, observed))
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 
@@ -152,14 +153,14 @@ def _as_json(log: "Log", observed: Observed, setpoints: dict[str, str]) -> str:
 
 
 def _as_text(log: "Log", observed: Observed, setpoints: dict[str, str]) -> str:
-    from labd.observe.phrasing import duration, plain
+    from labd.observe.phrasing import plain
 
-    span = max(float(channel.times.max()) for channel, _ in observed)
+    seconds = max(float(channel.times.max()) for channel, _ in observed)
     count = max(seen.count for _, seen in observed)
     names = [plain(channel.name, 60) for channel, _ in observed]
     width = min(max(map(len, names)), 30)
     lines = [f"{name:<{width}}  {seen.text}" for name, (_, seen) in zip(names, observed, strict=True)]
-    notes = [f"Readings: {count:,} over {duration(span)}. Time: {log.time}."]
+    notes = [f"Readings: {count:,} over {span(seconds)}. Time: {log.time}."]
     notes += [f"Setpoint of {name!r}: {column!r}." for name, column in setpoints.items()]
     if log.above:
         notes.append(f"Rows above the table: {log.above}.")

@@ -51,9 +51,8 @@ def _attention(status: dict[str, Any]) -> list[str]:
     if status["disk"]:
         lines.append(f"THE RECORD CANNOT BE WRITTEN: {status['disk']}")
     lines += [f"UNCERTAIN: {each['message']}. {each['remedy']}" for each in status["uncertain"]]
-    told = {each["message"] for each in status["uncertain"]}
     for run in status["runs"]:
-        holds = (hold for hold in run["holds"] if hold["reason"] not in told)
+        holds = (hold for hold in run["holds"] if not hold.get("key", "").startswith("uncertain/"))
         lines += [f"{run['run']} waits: {hold['reason']}. {hold['remedy']}" for hold in holds]
         if run["safe_at"] and run["status"] in ("paused", "held", "waiting_approval"):
             lines.append(f"{run['run']}: the heat goes off in {left(run['safe_at'])} if it is still waiting.")

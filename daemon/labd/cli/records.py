@@ -50,8 +50,8 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's readings, actions, trials and events as CSV, with its input files, as an RO-Crate."""
+    from labd.core.text import counted
     from labd.records.export import export as write
-    from labd.records.outcome import counted
 
     with existing_store(state) as store:
         found = store.run(run)
@@ -60,7 +60,7 @@ def export(
     lines = [f"Wrote {'simulated ' * found.simulated}run {found.id} to {out}"]
     lines += [f"  {name}" if rows is None else f"  {name:<18}{counted(rows, 'row')}" for name, rows in files.items()]
     lines += ["The run has not ended, so this is its record up to now."] * (not found.status.ended)
-    lines += ["Raw readings of this run have been pruned."] * bool(found.details.get("pruned"))
+    lines += ["Raw readings of this run have been pruned."] * bool(found.details.pruned)
     listed = [{"path": name, "rows": rows} for name, rows in files.items()]
     document = {"run": found.id, "simulated": found.simulated, "folder": str(out), "files": listed}
     show_result(as_json, document, "\n".join(lines))

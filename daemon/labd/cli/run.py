@@ -93,7 +93,7 @@ def foreground(
                 remedies = _remedies(service, run)
                 await service.close()
                 print_summary(service.store, run, as_json, remedies)
-        if service.unconfirmed or run.details.get("unconfirmed"):
+        if service.unconfirmed or run.details.unconfirmed:
             return 1
         return {Status.COMPLETED: 0, Status.HELD: 1 if signalled.done() else HELD}.get(run.status, 1)
 

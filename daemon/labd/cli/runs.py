@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 60  # of trials in a table; `--json` has them all
 SIMULATION_OVER = "This run cannot be continued: the bench of `--simulate` ends with its labd. Run it afresh."
-NOTABLE = ("trip", "hold", "uncertain", "settled", "refused", "disturbed", "fallback", "unconfirmed", "verdict", "note")
 
 
 def runs(
@@ -33,7 +32,7 @@ def runs(
     found = []
     if (state / "labd.db").exists():
         with Store(state) as store:
-            found = [headline(run) for run in reversed(store.runs.all(order="number DESC", limit=limit))]
+            found = [headline(run) for run in reversed(store.runs.newest(limit))]
     if as_json or not found:
         return show_result(as_json, found, f"No runs yet in {state}. `labd demo` makes one.")
     cut_off = bool(unattended(state))
@@ -103,8 +102,8 @@ def existing_store(state: Path) -> "Store":
 def print_summary(
     store: "Store", run: "Run", as_json: bool, remedies: Sequence[str] = (), *, with_events: bool = False
 ) -> None:
+    from labd.core.events import INCIDENTS, Note, Verdict
     from labd.records.outcome import three_lines
-    from labd.records.run_context import DURING, during
     from labd.records.summary import summarise
 
     summary: dict[str, Any] = summarise(store, run) | {"remedies": list(remedies)}
@@ -112,8 +111,8 @@ def print_summary(
         return show_result(True, summary, "")
     out = console()
     if summary["trials"]:
-        out.print(_trials(summary, ranked=bool(run.details["goal"])), "")
-    elif steps := store.steps.all("run = ?", run.id, order="number DESC", limit=MOST_ROWS)[::-1]:
+        out.print(_trials(summary, ranked=bool(run.details.goal)), "")
+    elif steps := list(store.steps.newest(run.id, MOST_ROWS))[::-1]:
         out.print(_table(("step", "observed"), [(each.number, "\n".join(each.observations)) for each in steps]), "")
     if (shared := summary.get("shared")) and (best := shared["best"]):
         values = ", ".join(
@@ -122,9 +121,7 @@ def print_summary(
         )
         where = f"Best of {len(shared['trials'])} trials on all benches: {best['sample']} on {best['bench']}"
         typer.echo(printable(f"{where}, with {values}.\n"))
-    kinds = NOTABLE if with_events else ("verdict",)
-    notable = f"{DURING} AND kind IN ({', '.join('?' * len(kinds))})"
-    if events := store.events.all(notable, *during(run), *kinds, order="number DESC", limit=MOST_ROWS)[::-1]:
+    if events := list(store.events.during(run, [Verdict, Note, *INCIDENTS] if with_events else [Verdict], MOST_ROWS)):
         rows = [(local_time(each.at), each.kind, each.message) for each in events]
         out.print(_table(("time", "event", ""), rows) if with_events else printable(events[-1].message), "")
     return typer.echo(printable("\n".join([*three_lines(store, run), *remedies])))

@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from enum import StrEnum
 
 
@@ -18,3 +19,9 @@ class Status(StrEnum):
     @property
     def ended(self) -> bool:
         return self in (Status.COMPLETED, Status.FAILED, Status.ABORTED)
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    reason: str

@@ -1,7 +1,12 @@
-"""Small phrases that messages share."""
+"""Phrases, numbers and durations for messages, and what a text costs in tokens."""
 
 import difflib
-from collections.abc import Iterable
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_PIECE = re.compile(r"[A-Za-z]{1,8}|\d{1,3}|[!-/:-@\[-`{-~]{1,3}|\s(?=\d)|\n|\S")
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
@@ -20,9 +25,46 @@ def figure(value: float) -> str:
     return f"{float(f'{value:.4g}') + 0.0:.10g}"
 
 
-def span(seconds: float) -> str:
-    """A length of time in the unit that a person would choose."""
+def figures(number: float, count: int) -> str:
+    """With `count` significant digits, or more if there are more before the decimal point."""
+    return f"{number:.0f}" if 10 ** (count - 1) <= abs(number) < 1e7 else f"{number + 0.0:.{count}g}"
+
+
+def span(seconds: float, digits: int = 3) -> str:
+    """A duration, in the unit that a person would choose."""
     for unit, size, below in (("s", 1, 120), ("min", 60, 7200), ("h", 3600, 4 * 86400)):
         if abs(seconds) < below:
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds / 86400:.3g} days"
+            return f"{figures(seconds / size, digits)} {unit}"
+    return f"{figures(seconds / 86400, digits)} days"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count} {thing}{'' if count == 1 else 's'}"
+
+
+def clip(text: str, most: int) -> str:
+    """At most `most` characters, on one line so that the text cannot pass for a part of a prompt."""
+    line = " ".join(text.split())
+    # Between words, since half of a secret no longer matches the pattern that redacts it.
+    return line if len(line) <= most else (line[:most].rpartition(" ")[0] or line[: most - 1]) + "…"
+
+
+def shown(value: object) -> str:
+    if isinstance(value, float):
+        return figure(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def exact(value: object) -> str:
+    """With every digit."""
+    return str(value).removesuffix(".0") if isinstance(value, float) else shown(value)
+
+
+def spelt(call: Mapping[str, Any]) -> str:
+    """A call with its exact arguments: `dose(pump=feed, volume=1 mL)`."""
+    return f"{call['name']}({', '.join(f'{key}={exact(value)}' for key, value in call['arguments'].items())})"
+
+
+def tokens(text: str) -> int:
+    """An estimate that needs no vocabulary. For a prompt it is up to a tenth above the o200k_base tokenizer."""
+    return len(_PIECE.findall(text))

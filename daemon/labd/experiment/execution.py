@@ -9,19 +9,15 @@ from typing import Any, TypeVar
 from labd.actions.base import Action
 from labd.bench.bench import Bench
 from labd.bench.runtime.thread import BenchThread
+from labd.core.events import Event
+from labd.core.question import Question
 from labd.core.reading import Reading
 from labd.core.status import Status
 from labd.experiment.experiment import Experiment
 from labd.experiment.runner import Runner
-from labd.store.rows import Entry, Parameters, Question, Run, Trial
+from labd.store.rows import Entry, Parameters, Run, Trial
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Ending:
-    status: Status
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -50,11 +46,10 @@ class Execution:
         """Say what the agent is doing. Holds and pauses show by themselves."""
         self._thread.loop.call_soon_threadsafe(self.on_status, status)
 
-    def emit(self, kind: str, message: str, **data: Any) -> None:
+    def emit(self, event: Event) -> None:
         """Put an event on the run's record, and tell the log, the page and the metrics."""
-        self._thread.loop.call_soon_threadsafe(
-            lambda: self._bench.recorder.emit(kind, message, run=self.run.id, **data)
-        )
+        event.run = self.run.id
+        self._thread.loop.call_soon_threadsafe(self._bench.recorder.emit, event)
 
     async def trial(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial:
         """One trial with its cleanup. `call` is its place in the step. A failure is in the Trial, not raised."""
@@ -103,10 +98,9 @@ class Execution:
         """Return once at most `pending` trials await a late result, or at the time `until`."""
 
         async def work() -> None:
-            recorder, trials = self._bench.recorder, self.store.trials
-            awaited = partial(trials.count, "run = ? AND status = 'pending'", self.run.id)
-            while self.now() < until and await recorder.read(awaited) > pending:
-                await self._bench.supervisor.beat()
+            awaited = partial(self.store.trials.with_status, self.run.id, "pending")
+            while self.now() < until and len(await self._bench.recorder.read(awaited)) > pending:
+                await self._bench.beat.wait()
 
         await self._attended(work)
 

@@ -12,6 +12,7 @@ from labd.actions.variables import Variables
 from labd.bench.gate import Rules
 from labd.bench.liquid.stock import Bounds, Levels
 from labd.config.lab import Lab
+from labd.core.goal import Goal
 from labd.core.units import Quantity, Unit
 from labd.experiment.file import ExperimentFile, Kind
 from labd.store.rows import Parameters
@@ -49,11 +50,17 @@ class Experiment:
         """The most steps that a run may take."""
         return self.file.budget.steps or len(self.trials) + DEFAULT_STEPS.get(self.kind, 0)
 
+    @cached_property
+    def goal(self) -> Goal | None:
+        given = self.file.goal
+        target = given.target.to(self.units[given.result]) if given and given.target else None
+        return Goal(given.result, bool(given.maximize), target) if given else None
+
     @property
-    def target(self) -> float | None:
-        """In the unit of the goal's result."""
-        goal = self.file.goal
-        return goal.target.to(self.units[goal.result]) if goal and goal.target else None
+    def all_units(self) -> dict[str, str]:
+        """Of its parameters and results."""
+        units = {name: each.unit for name, each in self.file.parameters.items()} | self.units
+        return {name: each.text for name, each in units.items()}
 
     @property
     def needs(self) -> list[str]:

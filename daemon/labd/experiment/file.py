@@ -28,7 +28,7 @@ class Result(Section):
     max: AnyQuantity | None = None
 
 
-class Goal(Section):
+class GoalConfig(Section):
     maximize: str | None = None
     minimize: str | None = None
     target: AnyQuantity | None = None  # reaching it ends the run
@@ -68,7 +68,7 @@ class ExperimentFile(Section):
     cleanup: Procedure = []
     teardown: Procedure = []
     results: dict[Name, Result] = Field({}, max_length=100)
-    goal: Goal | None = None
+    goal: GoalConfig | None = None
     tools: list[str] | None = None
     limits: dict[str, Limits] = {}
     interlocks: dict[str, Interlock] = {}

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from labd.actions.arguments import OutOfRange
 from labd.actions.base import vocabulary
 from labd.actions.rehearsal import Rehearsal
 from labd.actions.tools import usable
@@ -114,7 +115,7 @@ def _read_tools(experiment: Experiment, document: Document) -> None:
     # A tool that this lab has no instrument for is left out, so that one task can serve several labs.
     wanted = ("heat", "heat_off", "stir", "dose", "wait", "measure") if listed is None else listed
     experiment.tools = [name for name in dict.fromkeys(wanted) if name in usable(lab)]
-    roles = {key for name in experiment.tools for key in vocabulary()[name].model_fields}
+    roles = {role for name in experiment.tools for role in vocabulary()[name].roles()}
     commanded = {name: each for name, each in lab.instruments.items() if each.roles & roles}
     experiment.claims = frozenset(commanded).union(*(each.containers for each in commanded.values()))
 
@@ -133,11 +134,11 @@ def _rehearse(experiment: Experiment, parameters: Parameters) -> Rehearsal:
     _check_results(experiment, rehearsal)
     rehearsal.variables.values, rehearsal.levels = of_setup, experiment.best_levels()
     rehearsal.run(file.teardown, "teardown")
-    for each in rehearsal.shortages:
+    for place, each in rehearsal.shortages:
         if each.rule == "capacity" or each.container in experiment.stocks:
             start = "empty" if each.rule == "capacity" else "full"
             advice = f"{each}, even if it is {start} to begin with; use less, or a larger container"
-            rehearsal.problems.append((each.place, InputError(advice)))
+            rehearsal.problems.append((place, InputError(advice)))
     return rehearsal
 
 
@@ -186,4 +187,4 @@ def _for_these(error: Exception, experiment: Experiment, parameters: Parameters)
         return InputError(
             f"{error} (with {values}); {remedy}" if values else f"{error}; ask for less, or change the limit"
         )
-    return InputError(f"{error} (with {values})" if values and "comes to" in str(error) else str(error))
+    return InputError(f"{error} (with {values})" if values and isinstance(error, OutOfRange) else str(error))

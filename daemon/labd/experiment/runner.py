@@ -12,13 +12,13 @@ from labd.bench.bench import Bench
 from labd.bench.channels import LiveScope
 from labd.bench.runtime.tasks import Interruptible
 from labd.bench.session import STOCK, Session
+from labd.core import events
 from labd.core.errors import Failed, StoreError
 from labd.core.text import span
 from labd.experiment.experiment import Experiment
 from labd.experiment.trial_results import conclude, record_of, trial_variables
 from labd.store.rows import Entry, Parameters, Run, Trial
 
-REFILL = "See to it, and tell labd with `labd refill`."
 BY_HAND = "Finish the cleanup by hand, correct the levels with `labd refill`, then run `labd resume`."
 
 
@@ -35,26 +35,22 @@ class Runner:
         """Claim the instruments, or take up where an earlier process left off."""
         bench, file = self.bench, self._file
         scope = LiveScope(bench.channels, lambda name: self._current.variable(name))
-        self.session = await bench.custody.open(
+        self.session = await bench.sessions.open(
             self.run.id, self.run.id, self.experiment.claims, scope, file.limits, file.interlocks
         )
-        for entry in await bench.recorder.read(
-            lambda: self._store.journal.all("run = ? AND trial IS NULL AND results != '{}'", self.run.id)
-        ):
+        for entry in await bench.recorder.read(lambda: self._store.journal.results_outside_trials(self.run.id)):
             self._of_run.adopt(entry.results)
-        for trial in await bench.recorder.read(
-            lambda: self._store.trials.all("run = ? AND status = 'pending'", self.run.id)
-        ):
+        for trial in await bench.recorder.read(lambda: self._store.trials.with_status(self.run.id, "pending")):
             await self.conclude(trial.number)
 
     async def unheld(self) -> None:
         with self.session.interruptible():
             while self.session.needs_person:
-                await self.bench.supervisor.beat()
+                await self.bench.beat.wait()
 
     async def setup(self) -> None:
         with self.session.interruptible():
-            begun = await self.bench.recorder.read(lambda: self._store.journal.count("run = ?", self.run.id))
+            begun = await self.bench.recorder.read(lambda: self._store.journal.count(self.run.id))
             if self._file.setup and not begun:
                 await self._cover(lambda rehearsal: rehearsal.run(self._file.setup, "setup"), "the setup")
             async with self._failable(self._frame("fixed", 0)) as frame:
@@ -66,28 +62,15 @@ class Runner:
             await self._frame("fixed", None).perform_all(self._file.teardown, f"{self.run.id}/teardown")
 
     async def act(self, step: int, call: int, action: Action, decider: str) -> Entry:
-        key = f"{self.run.id}/{step}.{call}"
+        key, frame = f"{self.run.id}/{step}.{call}", self._frame(decider, step)
         with self.session.interruptible():
             try:
-                async with self._failable(self._frame(decider, step), unless=action.makes_safe) as frame:
+                async with contextlib.nullcontext() if action.makes_safe else self._failable(frame):
                     return await frame.perform(action, key)
             except Failed as error:
                 await self.bench.recorder.sync()
-                now, bench = self.bench.now(), self.bench
-                unbegun = Entry(
-                    key,
-                    bench.name,
-                    self.run.id,
-                    step,
-                    None,
-                    action.kind,
-                    action.arguments(),
-                    decider,
-                    now,
-                    "stopped",
-                    now,
-                    str(error),
-                )
+                bench, now = self.bench, self.bench.now()
+                unbegun = replace(frame.new_entry(action, key), status="stopped", ended=now, message=str(error))
                 entry = await bench.recorder.read(lambda: self._store.journal.get(key)) or unbegun
                 bench.recorder.save(self._store.journal, key, entry)
                 await bench.recorder.sync()
@@ -128,16 +111,16 @@ class Runner:
 
     async def _find_or_begin(self, step: int, place: str, parameters: Parameters, decider: str) -> Trial:
         trials, recorder = self._store.trials, self.bench.recorder
-        if known := await recorder.read(lambda: trials.all("run = ? AND place = ?", self.run.id, place)):
-            return known[0]
-        last = await recorder.read(lambda: trials.all("run = ?", self.run.id, order="number DESC", limit=1))
-        if last and last[0].cleanup:
+        if known := await recorder.read(lambda: trials.at_place(self.run.id, place)):
+            return known
+        last = await recorder.read(lambda: trials.last(self.run.id))
+        if last and last.cleanup:
             self.session.hold_once(
-                f"cleanup/{last[0].number}",
-                f"the cleanup after trial {last[0].number} failed: {last[0].cleanup}",
+                f"cleanup/{last.number}",
+                f"the cleanup after trial {last.number} failed: {last.cleanup}",
                 BY_HAND,
             )
-        number = last[0].number + 1 if last else 1
+        number = last.number + 1 if last else 1
         await self._cover(lambda rehearsal: self.experiment.rehearse_trial(rehearsal, parameters), f"trial {number}")
         trial = Trial(self.run.id, number, place, step, decider, parameters, self.bench.now())
         await self._save(trial)
@@ -152,7 +135,8 @@ class Runner:
             rehearse(rehearsal)
             if not rehearsal.shortages:
                 return
-            self.session.hold(STOCK, f"{what} cannot start: at one point {rehearsal.shortages[0]}", REFILL, cold=True)
+            _, shortage = rehearsal.shortages[0]
+            self.session.hold(STOCK, f"{what} cannot start: at one point {shortage}", shortage.remedy, cold=True)
 
     async def result_came(self, question: str) -> None:
         """A late result has been given, corrected or given up."""
@@ -178,11 +162,12 @@ class Runner:
                     for name, value in trial.results.items()
                 )
                 self.bench.recorder.emit(
-                    "trial",
-                    f"trial {number} {trial.status}{': ' if said else ''}{said}",
-                    run=self.run.id,
-                    trial=number,
-                    status=trial.status,
+                    events.Trial(
+                        f"trial {number} {trial.status}{': ' if said else ''}{said}",
+                        run=self.run.id,
+                        trial=number,
+                        status=trial.status,
+                    )
                 )
             return trial
 
@@ -194,11 +179,8 @@ class Runner:
         return Frame(self.bench, self.session, self._of_run, decider, step)
 
     @contextlib.asynccontextmanager
-    async def _failable(self, frame: Frame, *, unless: bool = False) -> AsyncIterator[Frame]:
+    async def _failable(self, frame: Frame) -> AsyncIterator[Frame]:
         """Work that an interlock's `fail`, or the end of the time budget, cuts short. A cleanup is not such work."""
-        if unless:
-            yield frame
-            return
         interlocks = {
             name: each
             for group in (self.bench.lab, self._file)
@@ -212,7 +194,7 @@ class Runner:
                 started + budget - self.bench.now(), block.interrupt, out_of_time
             )
             try:
-                async with self.bench.supervisor.guarding(self.session, interlocks, frame.scope(), "run"):
+                async with self.bench.interlocks.guarding(self.session, interlocks, frame.scope(), "run"):
                     yield frame
             finally:
                 if timer:

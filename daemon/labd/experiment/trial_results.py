@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from labd.actions.variables import Variables
 from labd.core.errors import InputError
 from labd.core.expression import NoValue
+from labd.core.goal import Goal
+from labd.core.question import Question
 from labd.core.units import Quantity
 from labd.experiment.experiment import Experiment
-from labd.store.rows import Entry, Question, Trial
+from labd.store.rows import Entry, Trial
 from labd.store.store import Store
 
 
@@ -26,9 +28,7 @@ def trial_variables(
 
 def record_of(store: Store, trial: Trial) -> tuple[list[Entry], list[Question]]:
     """The actions of the setup and of this trial, and the trial's late results."""
-    entries = store.journal.all(
-        "run = ? AND (step = 0 OR (step = ? AND trial = ?))", trial.run, trial.step, trial.number
-    )
+    entries = store.journal.of_trial(trial)
     asked = (store.questions.get(entry.id) for entry in entries if entry.trial and entry.kind == "await_result")
     return entries, [question for question in asked if question]
 
@@ -71,8 +71,6 @@ def conclude(experiment: Experiment, trial: Trial, entries: Sequence[Entry], que
             trial.status = "pending"
         elif goal:
             variables.variable(goal.result)
-            if goal.require:
-                truth = goal.require.truth(variables)
-                trial.margin = truth.margin if truth.holds else min(truth.margin, -1e-12)
+            trial.margin = Goal.margin(goal.require, variables)
     except (InputError, NoValue) as error:
         trial.status, trial.reason, trial.results = "failed", str(error), {}

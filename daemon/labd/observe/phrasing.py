@@ -1,36 +1,16 @@
-"""Numbers, rates and times as an experimenter writes them, and what a line of them costs in tokens."""
+"""Numbers and rates as an experimenter writes them."""
 
 import math
-import re
+
+from labd.core.text import figures, tokens
 
 _TEMPERATURES = {"degC": "°C", "°C": "°C", "℃": "°C", "C": "°C", "deg C": "°C"}
-_PIECE = re.compile(r" ?[A-Za-z][a-z]{0,5}|.", re.DOTALL)
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400}
-
-
-def tokens(text: str) -> int:
-    """An upper estimate for common tokenisers, some of which spend a token on every digit."""
-    return len(_PIECE.findall(text)) + len(text.encode(errors="replace")) - len(text)
 
 
 def plain(text: str, longest: int) -> str:
     """Text from a file or a user, on one line and without control characters."""
     return " ".join("".join(char if char.isprintable() else " " for char in text).split())[:longest]
-
-
-def duration(seconds: float) -> str:
-    """In the largest unit that leaves it a handy number."""
-    size = abs(seconds)
-    unit = "s" if size < 300 else "min" if size < 7200 else "h" if size < 172800 else "d"
-    number = seconds / _SECONDS[unit]
-    return f"{figures(number, 2 if abs(number) < 10 or unit in ('s', 'min') else 3)} {unit}"
-
-
-def figures(number: float, count: int) -> str:
-    """With so many significant figures, but all of those before the decimal point."""
-    if 10 ** (count - 1) <= abs(number) < 1e7:
-        return f"{number:.0f}"
-    return f"{number + 0.0:.{count}g}"
 
 
 class Scale:

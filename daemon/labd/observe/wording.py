@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import partial
 
 from labd.core.observation import Event, EventKind, Observation
+from labd.core.text import figures, span, tokens
 from labd.observe.course import MAJOR, is_ongoing
 from labd.observe.notes import Notes
-from labd.observe.phrasing import Scale, duration, figures, plain, tokens
+from labd.observe.phrasing import Scale, plain
 from labd.observe.series import FEW
 
 MAX_TOKENS = 60
+duration = partial(span, digits=2)
 
 
 class Rank(IntEnum):

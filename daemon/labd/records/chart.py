@@ -27,16 +27,16 @@ def _round_step(rough: float) -> float:
 
 
 def number_axis(
-    values: Iterable[float], label: str = "", *, whole: bool = False, margin: float = 0.07, most: int = 7
+    values: Iterable[float], label: str = "", *, whole: bool = False, margin: float = 0.07, max_ticks: int = 7
 ) -> Axis:
-    """`most` is of ticks."""
+    """An axis with at most `max_ticks` ticks."""
     known = list(values) or [0.0]
     low, high = max(min(known), -1e300), min(max(known), 1e300)
     if high - low <= 1e-9 * max(abs(low), abs(high), 1e-200):
         room = 1 if whole else abs(low) * 0.05 or 1
         low, high = low - room, high + room
     low, high = low - margin * (high - low), high + margin * (high - low)
-    step = max(_round_step((high - low) / most), whole)
+    step = max(_round_step((high - low) / max_ticks), whole)
     ticks = [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
     return Axis(low, high, [(tick, f"{tick:.7g}") for tick in ticks], label)
 

@@ -35,9 +35,7 @@ def conditions(store: Store, run: Run, trial: Trial, now: float) -> list[Conditi
     variables, heats = variables_of(run, trial), []
     doses = defaultdict[str, list[float | str]](list)
     cleanup, end = f"{run.id}/{trial.place}/cleanup/", trial.ended or now
-    for entry in store.journal.each(
-        "run = ? AND step IN (0, ?) AND coalesce(trial, ?) = ?", run.id, trial.step, trial.number, trial.number
-    ):
+    for entry in store.journal.of_trial(trial):
         if entry.id.startswith(cleanup):
             end = min(end, entry.started)
         elif entry.trial and entry.kind == "dose":
@@ -46,7 +44,7 @@ def conditions(store: Store, run: Run, trial: Trial, now: float) -> list[Conditi
             to = entry.arguments.get("to")
             heats.append((entry, None if to is None else requested(to, "degC", variables)))
         variables.adopt(entry.results)
-    return [*_temperatures(store, run, trial, heats[: 2 * HEATS], end), *_volumes(store, run, trial, doses)]
+    return [*_temperatures(store, run, trial, heats[: 2 * HEATS], end), *_volumes(store, trial, doses)]
 
 
 def variables_of(run: Run, trial: Trial | None) -> Variables:
@@ -54,7 +52,7 @@ def variables_of(run: Run, trial: Trial | None) -> Variables:
     variables = Variables({name: parse(each["is"]) for name, each in results.items() if each.get("is") is not None})
     for name, value in trial.parameters.items() if trial else ():
         try:
-            typed = quantity(value) if isinstance(value, str) else Quantity(value, unit(run.details["units"][name]))
+            typed = quantity(value) if isinstance(value, str) else Quantity(value, unit(run.details.units[name]))
         except InputError:  # a choice that is a word
             continue
         variables.values[name] = typed
@@ -115,14 +113,9 @@ def _temperatures(
         yield Condition(channel, amount(to, "degC"), actual, met)
 
 
-def _volumes(store: Store, run: Run, trial: Trial, doses: dict[str, list[float | str]]) -> Iterator[Condition]:
+def _volumes(store: Store, trial: Trial, doses: dict[str, list[float | str]]) -> Iterator[Condition]:
     """A pump that was run by feedback, as in a pH-stat, had no volume asked of it."""
-    place = f"{run.id}/{trial.place}/"
-    rows = store.database.execute(
-        "SELECT pump, total(confirmed), total(confirmed + uncertain) FROM transfers"
-        " WHERE id > ?1 AND id < ?1 || 'cleanup' GROUP BY pump ORDER BY min(started)",  # the procedure's are numbered
-        (place,),
-    )
+    rows = store.transfers.moved_in_procedure(trial)
     moved = dict.fromkeys(doses, (0.0, 0.0)) | {pump: (low, high) for pump, low, high in rows}
     for pump, (low, high) in moved.items():
         asked = doses.get(pump) or ["as needed"]

@@ -57,11 +57,11 @@ def describe(folder: Path, run: Run, lines: list[str], written: dict[str, Table]
     variables = {each["@id"]: each for table in written.values() for each in _variables(table)}
     tools: list[Entity] = [
         {"@id": f"#software-{name}", "@type": "SoftwareApplication", "name": name, "version": version}
-        for name, version in run.details["versions"].items()
+        for name, version in run.details.versions.items()
     ]
     tools += [
         {"@id": f"#instrument-{name}", "@type": "IndividualProduct", "name": name, "description": identity or "unknown"}
-        for name, identity in run.details.get("instruments", {}).items()
+        for name, identity in run.details.instruments.items()
     ]
     standing = "Completed" if run.status == Status.COMPLETED else "Failed" if run.status.ended else "Active"
     action = {
@@ -77,7 +77,7 @@ def describe(folder: Path, run: Run, lines: list[str], written: dict[str, Table]
         "object": _links(sources),
         "result": _links(results),
     } | {key: iso(at) for key, at in (("startTime", run.started), ("endTime", run.ended)) if at}
-    pruned = ["Raw readings of this run have been pruned."] if run.details.get("pruned") else []
+    pruned = ["Raw readings of this run have been pruned."] if run.details.pruned else []
     root = {
         "@id": "./",
         "@type": "Dataset",

@@ -24,8 +24,8 @@ class Replicates:
 def main_results(run: Run, trials: list[Trial]) -> list[str]:
     """The goal's; or else those under the file's `results` that are more than its parameters; or else all."""
     found = list(dict.fromkeys(name for trial in trials for name in trial.results))
-    if goal := run.details["goal"]:
-        return [name for name in found if name == goal["result"]]
+    if goal := run.details.goal:
+        return [name for name in found if name == goal.result]
     file = file_data(run.experiment)
     parameters = set(file.get("parameters") or ())
     declared = [
@@ -46,7 +46,7 @@ def replicates(run: Run, trials: list[Trial]) -> list[Replicates]:
         for name in names:
             if len(values := [trial.results[name] for trial in group if name in trial.results]) > 1:
                 mean, sd = statistics.fmean(values), statistics.stdev(values)
-                relative = mean and run.details["units"][name] not in ("degC", "pH")  # their zero is a convention
+                relative = mean and run.details.units[name] not in ("degC", "pH")  # their zero is a convention
                 found.append(
                     Replicates(
                         group[0].parameters, name, len(values), mean, sd, 100 * sd / abs(mean) if relative else None

@@ -3,28 +3,32 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from labd.core.text import figure, span
+from labd.core.events import KINDS
+from labd.core.secrets import scrub
+from labd.core.text import clip, counted, figure, span
 from labd.records.findings import main_results, replicates
-from labd.records.run_context import DURING, during
 from labd.records.summary import best_trial
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
 
-_BY_THE_MODEL = "finished by the model: "  # and then its summary
 SHOWN = 6  # values in one phrase; the trials have the rest
-MISHAPS = {"trip": "trip", "hold": "hold", "refused": "refusal", "link_lost": "lost link", "fallback": "fallback"}
 
 
 def three_lines(store: Store, run: Run) -> list[str]:
     """Plain text with no line breaks in it. It holds names and reasons as they were typed."""
-    if run.kind == "task" and run.reason.startswith(_BY_THE_MODEL):
-        reason, _, summary = run.reason.partition(": ")
-    else:
-        reason, summary = run.reason, ""
-    trials = store.trials.all("run = ?", run.id, order="number")
+    summary = _summary(store, run) if run.kind == "task" else ""
+    reason = run.reason.replace(f": {summary}", "", 1) if summary else run.reason  # the second line has it
+    trials = store.trials.of_run(run.id)
     finding = _of_task(store, run, summary) if run.kind == "task" else _of_trials(run, trials)
     lines = (_ending(run, reason), finding, _bench(store, run))
     return [" ".join(line.split()).removesuffix(".") + "." for line in lines]
+
+
+def _summary(store: Store, run: Run) -> str:
+    """What the model said when it called `finish`, if it did."""
+    calls = (call for step in store.steps.newest(run.id, 1) for call in step.calls)
+    said = (call["arguments"]["summary"] for call in calls if (call["name"], call["status"]) == ("finish", "done"))
+    return scrub(clip(next(said, ""), 2000))
 
 
 def symbol(unit: str) -> str:
@@ -45,10 +49,6 @@ def amounts(values: Mapping[str, float | str], units: Mapping[str, str]) -> str:
     return ", ".join(shown[:SHOWN]) + (f" and {len(shown) - SHOWN} more" if len(shown) > SHOWN else "")
 
 
-def counted(count: int, thing: str) -> str:
-    return f"{count} {thing}{'' if count == 1 else 's'}"
-
-
 def _ending(run: Run, why: str) -> str:
     who = f"{'Simulated run' if run.simulated else 'Run'} {run.id} ({run.name})"
     reason = f": {why}" if why else ""
@@ -59,15 +59,15 @@ def _ending(run: Run, why: str) -> str:
 
 
 def _of_task(store: Store, run: Run, summary: str) -> str:
-    entries = store.journal.each("run = ? AND status = 'done' AND results != '{}'", run.id)
+    entries = (each for each in store.journal.results_outside_trials(run.id) if each.status == "done")
     results = {name: amount(*result) for entry in entries for name, result in entry.results.items()}
-    done = counted(store.journal.count("run = ? AND status = 'done'", run.id), "action") + " carried out"
+    done = counted(store.journal.count(run.id, "done"), "action") + " carried out"
     done += f", with {amounts(results, {})}" if results else ""
     return f"{done}; the model's summary: {summary}" if summary else done
 
 
 def _of_trials(run: Run, trials: list[Trial]) -> str:
-    units, goal = run.details["units"], run.details["goal"]
+    units, goal = run.details.units, run.details.goal
     tally = Counter(trial.status for trial in trials)
     rest = "".join(f"; {counted(tally[each], 'trial')} {each}" for each in ("failed", "pending") if tally[each])
     if (best := best_trial(run, trials)) is None:
@@ -77,7 +77,7 @@ def _of_trials(run: Run, trials: list[Trial]) -> str:
     gave = amounts({name: best.results[name] for name in names if name in best.results}, units)
     at = f" at {amounts(best.parameters, units)}" if best.parameters else ""
     if goal:
-        target = "" if goal["target"] is None else f"; the target is {amount(goal['target'], units[goal['result']])}"
+        target = "" if goal.target is None else f"; the target is {amount(goal.target, units[goal.result])}"
         return f"Best of {counted(len(trials), 'trial')}: {gave}{at} (trial {best.number}){target}{rest}"
     if len(trials) == 1:
         return f"Result: {gave}{at}" if gave else f"The procedure ran to its end{at}; it records no result"
@@ -87,7 +87,7 @@ def _of_trials(run: Run, trials: list[Trial]) -> str:
 
 def _spread(run: Run, trials: list[Trial], name: str) -> str:
     """Of one result: its mean if the trials were all alike, and else its range."""
-    units, done = run.details["units"], [each for each in trials if each.status == "done" and name in each.results]
+    units, done = run.details.units, [each for each in trials if each.status == "done" and name in each.results]
     for each in replicates(run, trials):
         if each.result == name and each.count == len(done):
             scatter = f"SD {each.sd:.2g}" if each.rsd is None else f"RSD {each.rsd:.2g} %"
@@ -99,7 +99,7 @@ def _spread(run: Run, trials: list[Trial], name: str) -> str:
 
 
 def _bench(store: Store, run: Run) -> str:
-    if unconfirmed := run.details.get("unconfirmed"):
+    if unconfirmed := run.details.unconfirmed:
         state = f"CHECK THE BENCH: {', '.join(unconfirmed)} did not confirm the safe state"
     elif not run.started:
         return "It has not touched the bench"
@@ -107,9 +107,9 @@ def _bench(store: Store, run: Run) -> str:
         state = (
             "Its instruments were left in the safe state" if run.status.ended else "Its instruments are still in use"
         )
-    doubtful = store.transfers.count("bench = ? AND owner = ? AND status = 'uncertain'", run.bench, run.id)
+    doubtful = store.transfers.uncertain(run)
     if doubtful:
         state += f"; {counted(doubtful, 'uncertain dose')} to settle with `labd clear`"
-    tally = dict(store.database.execute(f"SELECT kind, count(*) FROM events WHERE {DURING} GROUP BY 1", during(run)))
-    mishaps = [counted(tally[kind], word) for kind, word in MISHAPS.items() if kind in tally]
+    tally, words = store.events.tally(run), {kind: each.spec.counted_as for kind, each in KINDS.items()}
+    mishaps = [counted(tally[kind], word) for kind, word in words.items() if word and kind in tally]
     return f"{state}; {', '.join(mishaps) + ' on the way' if mishaps else 'no trips, holds or refusals'}"

@@ -6,7 +6,6 @@ from dataclasses import replace
 from labd.records.chart import Axis, Chart, choice_axis, number_axis, stepped
 from labd.records.findings import main_results
 from labd.records.outcome import amount, amounts, symbol
-from labd.records.summary import best_trial
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
 
@@ -19,13 +18,13 @@ class Progress:
     """A campaign is judged by its goal, and a recipe's trials by the first of their main results."""
 
     def __init__(self, run: Run, trials: list[Trial]) -> None:
-        self._run, self._units, self._goal = run, run.details["units"], run.details["goal"]
+        self._units, self._goal = run.details.units, run.details.goal
         self._trials = [trial for trial in trials if trial.status in ("done", "failed")]
         self._result = next(iter(main_results(run, self._trials)), "")
         self._values = {
             each.number: each.results[self._result] for each in self._trials if self._result in each.results
         }
-        self._best = best_trial(run, trials) if self._goal else None
+        self._best = self._goal.best(trials) if self._goal else None
 
     def charts(self) -> list[Chart]:
         """The map is of the first two parameters; with any other number of them, each has a plot of its own."""
@@ -36,14 +35,14 @@ class Progress:
         return [self._by_trial(), *maps, *(self._against(name) for name in names if len(names) != 2)]
 
     def _by_trial(self) -> Chart:
-        target, last = self._goal and self._goal["target"], self._trials[-1].number
+        target, last = self._goal.target if self._goal else None, self._trials[-1].number
         x = number_axis([0.5, last + 0.5], "trial", whole=True, margin=0)
         y = number_axis([*self._values.values(), *([] if target is None else [target])], margin=0.1)
         chart = Chart(f"{self._result} by trial", x, y, "square", symbol(self._units[self._result]))
         if self._goal:
             leader, course = None, []
             for trial in self._trials:
-                if leader := best_trial(self._run, [leader, trial] if leader else [trial]):
+                if leader := self._goal.best([leader, trial] if leader else [trial]):
                     course.append((trial.number, self._values[leader.number]))
             chart.line("best so far", "c0", [stepped(course, x.high)])
         if target is not None:
@@ -59,7 +58,7 @@ class Progress:
         (x, across), (y, up) = self._axis(first), self._axis(second)
         chart = Chart("Parameter map", x, y, "square map")
         low, high = min(self._values.values()), max(self._values.values())
-        shades = SHADES[::-1] if self._goal and not self._goal["maximize"] else SHADES
+        shades = SHADES[::-1] if self._goal and not self._goal.maximize else SHADES
         ends = {0: f"{self._result} {amount(low)}", len(shades) - 1: amount(high, self._units[self._result])}
         chart.key = [(shade, ends.get(index, "")) for index, shade in enumerate(shades)]
         fills = {
@@ -93,15 +92,11 @@ class Progress:
 
 def tokens(store: Store, run: Run) -> Chart | None:
     """Of many steps, each bar is the costliest in its stretch."""
-    rows = store.database.execute(
-        "SELECT number, input_tokens, output_tokens, max(input_tokens + output_tokens) FROM steps WHERE run = ?1"
-        " GROUP BY number / ((SELECT max(number) FROM steps WHERE run = ?1) / ?2 + 1) ORDER BY number",
-        (run.id, BARS),
-    )
+    rows = store.steps.costliest(run.id, BARS)
     if not any(total for *_, total in rows):
         return None
     x = number_axis([rows[0][0] - 0.6, max(rows[-1][0], 6) + 0.6], "step", whole=True, margin=0)
-    y = number_axis([0, 1.1 * max(total for *_, total in rows)], whole=True, margin=0, most=4)
+    y = number_axis([0, 1.1 * max(total for *_, total in rows)], whole=True, margin=0, max_ticks=4)
     chart = Chart("Tokens per step", x, y, "low", key=[("input", "input"), ("output", "output")])
     for step, read, written, total in rows:
         title = f"Step {step}: {read} tokens in, {written} out"

@@ -15,14 +15,14 @@ _OF_THE_SEARCH = ("goal", "agent", "shared", "warm_start", "trials", "objective"
 
 def chosen_trial(store: Store, run: Run, number: int | None = None) -> Trial:
     """The trial with this number, or else the best."""
-    trials = store.trials.all("run = ?", run.id, order="number")
+    trials = store.trials.of_run(run.id)
     if run.kind == "task":
         raise InputError(f"{run.id} is a task, which has no trials to repeat; `labd export` lists its actions")
     if number is not None:
         if trial := store.trials.get(run.id, number):
             return trial
         raise NotFound("trial", number, [str(trial.number) for trial in trials[:20]])
-    if not run.details["goal"] and len(trials) > 1:
+    if not run.details.goal and len(trials) > 1:
         raise InputError(f"{run.id} has no goal, so none of its trials is the best; name one with --trial")
     if best := best_trial(run, trials):
         return best
@@ -31,7 +31,7 @@ def chosen_trial(store: Store, run: Run, number: int | None = None) -> Trial:
 
 def recipe(run: Run, trial: Trial) -> str:
     """The run's own file, comments and all, with this one trial in place of the search. Limits and approvals stay."""
-    yaml, units = YAML(), run.details["units"]
+    yaml, units = YAML(), run.details.units
     yaml.width, yaml.preserve_quotes = 4096, True
     yaml.indent(mapping=2, sequence=4, offset=2)
     data = yaml.load(run.experiment.replace("\r\n", "\n"))

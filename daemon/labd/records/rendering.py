@@ -1,6 +1,6 @@
 """HTML from templates. Every value is escaped, so text from files, models and instruments stays text."""
 
-import re
+import logging
 from datetime import UTC, datetime
 from functools import cache
 from importlib import resources
@@ -9,8 +9,9 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from labd.core.text import span
-from labd.records.outcome import amount, counted, symbol, volume
+from labd.core.events import Event
+from labd.core.text import clip, counted, span, spelt
+from labd.records.outcome import amount, symbol, volume
 
 
 def clock(utc: float) -> str:
@@ -32,9 +33,15 @@ def arguments(given: object, units: dict[str, str]) -> str:
     return ", ".join(f"{name} {value}" for name, value in values.items() if name != "hypothesis")
 
 
-def after_call(observation: str) -> str:
-    """The agent begins the line about a call with the call, which stands above it already."""
-    return re.sub(r"^\w+\(.*?\) -> ", "→ ", observation, count=1)
+def after_call(observation: str, calls: list[Any]) -> str:
+    """An observation without the call that it begins with, since that is shown above it."""
+    shown = (f"{clip(spelt(call), 200)} -> " for call in calls)
+    return next(("→ " + observation.removeprefix(each) for each in shown if observation.startswith(each)), observation)
+
+
+def tone(event: Event) -> str:
+    """Its class in the style sheet."""
+    return {logging.ERROR: "bad", logging.WARNING: "warn"}.get(event.spec.level, "busy")
 
 
 def reading(value: float, unit: str) -> str:
@@ -58,8 +65,9 @@ def _environment(package: str) -> Environment:
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    filters = (after_call, amount, arguments, clock, commands, counted, moment, reading, span, symbol, volume)
+    filters = (after_call, amount, arguments, clock, commands, counted, moment, reading, span, symbol, tone, volume)
     environment.filters |= {each.__name__: each for each in filters}
+    environment.globals["style_sheet"] = style_sheet
     return environment
 
 

@@ -3,11 +3,9 @@
 import time
 from typing import Any
 
-from markupsafe import Markup
-
 from labd.config.lab import parse_lab
 from labd.config.limits import UNITS
-from labd.records.rendering import render, style_sheet
+from labd.records.rendering import render
 from labd.records.run_context import stamp
 from labd.store.rows import Run
 from labd.store.store import Store
@@ -49,5 +47,4 @@ def sign(run: Run) -> bytes:
 
 
 def _document(kind: str, run: Run, **values: Any) -> bytes:
-    style = Markup(style_sheet())
-    return render(f"{kind}.html", run=run, generator=generator(kind, run), style=style, written=time.time(), **values)
+    return render(f"{kind}.html", run=run, generator=generator(kind, run), written=time.time(), **values)

@@ -3,12 +3,8 @@
 from functools import lru_cache
 from typing import Any
 
-from labd.store.rows import Run
+from labd.store.rows import FOR_EVER, Run
 from labd.store.store import Store
-
-FOR_EVER = 1e12  # UTC, s
-# Of the events of a run's bench: its own, and those of no run that came while it had begun.
-DURING = "(run = ? OR (run IS NULL AND bench = ? AND at BETWEEN ? AND ?))"
 
 
 @lru_cache(maxsize=16)
@@ -29,11 +25,6 @@ def period(store: Store, run: Run) -> tuple[float, float] | None:
     return run.started, max([run.started, *(reading.at for reading in newest if reading)])
 
 
-def during(run: Run) -> tuple[str, str, float, float]:
-    """The values for `DURING`."""
-    return run.id, run.bench, run.started or FOR_EVER, run.ended or FOR_EVER
-
-
 def lab_name(run: Run) -> str:
     return str(file_data(run.lab).get("name") or "lab")
 
@@ -45,5 +36,5 @@ def stamp(run: Run) -> str:
 
 def foremost(store: Store, bench: str) -> Run | None:
     """The run that is under way on this bench, or else the newest of all."""
-    going = store.runs.all("bench = ? AND started NOT NULL AND ended IS NULL", bench, limit=1)
-    return next(iter(going or store.runs.all(order="number DESC", limit=1)), None)
+    going = [run for run in store.runs.unfinished(bench) if run.started]
+    return next(iter(going or store.runs.newest(1)), None)

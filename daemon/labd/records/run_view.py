@@ -4,24 +4,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from labd.core.events import INCIDENTS, Event, Verdict
 from labd.records import progress
 from labd.records.chart import Chart
 from labd.records.conditions import Condition, conditions
 from labd.records.findings import Replicates, replicates
 from labd.records.outcome import three_lines
-from labd.records.run_context import DURING, during, file_data, lab_name, period
-from labd.records.summary import best_trial
+from labd.records.run_context import file_data, lab_name, period
 from labd.records.timeline import Timeline
-from labd.store.rows import Entry, Event, Run, Trial
+from labd.store.rows import Entry, Run, Trial
 from labd.store.steps import Step
 from labd.store.store import Store
-
-INCIDENTS = (
-    *("trip", "stop", "hold", "lifted", "refused", "uncertain", "settled", "unconfirmed", "confirmed", "alarm"),
-    *("link_lost", "link_back", "parked", "restored", "disturbed", "run_continued", "fallback", "low_stock"),
-    *("disk_failing", "disk_back", "disk_low", "result_refused", "calibration_void", "shared_lost", "shared_back"),
-)
-_BY_PEOPLE = "(actor NOT IN ('labd', 'model', 'optimizer', 'fixed') OR kind = 'answered') AND kind != 'run_started'"
 
 
 @dataclass(frozen=True)
@@ -39,11 +32,11 @@ class RunView:
     def __init__(self, store: Store, run: Run, latest: int = -1) -> None:
         self._store, self.run, self.latest = store, run, latest
         self.period, self.lab = period(store, run), lab_name(run)
-        self.units: dict[str, str] = run.details["units"]
+        self.units: dict[str, str] = run.details.units
         self.objective = file_data(run.experiment).get("objective") or ""
         self.model = (file_data(run.lab).get("model") or {}).get("name") if run.decider == "model" else None
-        self.trials = store.trials.all("run = ?", run.id, order="number")
-        self.best = best_trial(run, self.trials) if run.details["goal"] else None
+        self.trials = store.trials.of_run(run.id)
+        self.best = run.details.goal.best(self.trials) if run.details.goal else None
 
     def lines(self) -> list[str]:
         return three_lines(self._store, self.run)
@@ -69,9 +62,7 @@ class RunView:
 
     def spent(self) -> tuple[int, int, int]:
         """Steps, input tokens and output tokens."""
-        totals = "SELECT count(*), total(input_tokens), total(output_tokens) FROM steps WHERE run = ?"
-        steps, read, written = self._store.database.execute(totals, (self.run.id,))[0]
-        return steps, int(read), int(written)
+        return self._store.steps.totals(self.run.id)
 
     def listed_trials(self) -> list[Trial]:
         newest = self.trials if self.latest < 0 else self.trials[-self.latest :]
@@ -86,7 +77,7 @@ class RunView:
     @cached_property
     def _steps(self) -> list[Step]:
         steps: list[Step] = []
-        for step in self._store.steps.each("run = ?", self.run.id, order="number DESC", limit=self.latest):
+        for step in self._store.steps.newest(self.run.id, self.latest):
             step.state = {} if steps else step.state  # only the newest is shown, and thousands would fill the memory
             steps.append(step)
         return steps
@@ -97,28 +88,18 @@ class RunView:
         return {key: state[key] for key in ("hypothesis", "plan", "learnings") if state.get(key)}
 
     def decisions(self) -> list[Decision]:
-        found = [Decision(event.at, event=event) for event in reversed(self._events(_BY_PEOPLE))]
+        found = [Decision(event.at, event=event) for event in self._store.events.by_people(self.run, self.latest)]
         found += [Decision(step.at, step=step) for step in reversed(self._steps)]
         return sorted(found, key=lambda each: each.at)[-self.latest if self.latest > 0 else 0 :]
 
     def incidents(self) -> list[Event]:
-        return self._events(f"kind IN {INCIDENTS}")[::-1]
+        return list(self._store.events.during(self.run, INCIDENTS, self.latest))
 
     def verdict(self) -> str:
-        return next((event.message for event in self._events("kind = 'verdict'")), "")
-
-    def _events(self, which: str) -> list[Event]:
-        """Newest first."""
-        where = f"{DURING} AND {which}"
-        return self._store.events.all(where, *during(self.run), order="number DESC", limit=self.latest)
+        return next((event.message for event in self._store.events.during(self.run, [Verdict], 1)), "")
 
     def under_way(self) -> list[Entry]:
-        return self._store.journal.all("run = ? AND status = 'open'", self.run.id, limit=10)
+        return self._store.journal.still_open(self.run.id)[:10]
 
     def consumption(self) -> list[tuple[str, str, str, int, float, float]]:
-        """Pump, source, target, doses, and the least and the most that they came to."""
-        return self._store.database.execute(
-            "SELECT pump, source, target, count(DISTINCT dose), total(confirmed), total(confirmed + uncertain)"
-            " FROM transfers WHERE bench = ? AND owner = ? GROUP BY 1, 2, 3 ORDER BY min(started)",
-            (self.run.bench, self.run.id),
-        )
+        return self._store.transfers.consumption(self.run)

@@ -1,11 +1,11 @@
 """A run as tidy tables: one row for each thing that happened, read from the store as it is written out."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from labd.records.run_context import DURING, during, period
-from labd.records.summary import best_trial
+from labd.records.run_context import period
 from labd.store.rows import Run
 from labd.store.store import Store
 
@@ -59,16 +59,21 @@ def _readings(store: Store, run: Run) -> Table:
     return Table("readings", "Every reading, by channel and time. A bad one has an error and no value.", columns, rows)
 
 
-def _selected(store: Store, name: str, description: str, columns: list[Column], sql: str, *values: Any) -> Table:
-    return Table(name, description, columns, lambda: store.database.stream(sql, values))
+def _of(name: str, description: str, columns: list[Column], read: Callable[[], Iterable[Any]], **fields: str) -> Table:
+    """Each column is the field of the same name in what `read` gives, unless `fields` names another."""
+
+    def cell(row: Any, column: Column) -> Any:
+        value = getattr(row, fields.get(column.name, column.name))
+        return json.dumps(value) if column.kind == "json" else value
+
+    return Table(name, description, columns, lambda: (tuple(cell(row, each) for each in columns) for row in read()))
 
 
 def _actions(store: Store, run: Run) -> Table:
     columns = _columns(id="text", step="integer", trial="integer", action="text", arguments="json", actor="text")
     columns += _columns(status="text", started="time", ended="time", message="text", results="json")
-    sql = "SELECT id, step, trial, kind, arguments, actor, status, started, ended, message, results FROM actions"
     description = "Every action, with who asked for it and how it ended. Each result is a value and its unit."
-    return _selected(store, "actions", description, columns, f"{sql} WHERE run = ? ORDER BY rowid", run.id)
+    return _of("actions", description, columns, lambda: store.journal.of_run(run.id), action="kind")
 
 
 def _doses(store: Store, run: Run) -> Table:
@@ -76,17 +81,13 @@ def _doses(store: Store, run: Run) -> Table:
     columns = _columns(action="text", pump="text", source="text", into="text", started="time", ended="time")
     columns += _columns(requested=millilitres, confirmed=millilitres, uncertain=millilitres, rate=("number", "mL/min"))
     columns += _columns(status="text", reason="text")
-    sql = (
-        "SELECT action, pump, source, target, started, ended, requested, confirmed, uncertain, rate, status, reason"
-        " FROM transfers WHERE bench = ? AND owner = ? ORDER BY rowid"
-    )
     description = "Every start of a pump. It moved what is confirmed, and at most what is uncertain on top of that."
-    return _selected(store, "doses", description, columns, sql, run.bench, run.id)
+    return _of("doses", description, columns, lambda: store.transfers.of_owner(run.bench, run.id), into="target")
 
 
 def _trials(store: Store, run: Run) -> Table:
-    trials, units = store.trials.all("run = ?", run.id, order="number"), run.details["units"]
-    best = best_trial(run, trials) if run.details["goal"] else None
+    trials, units = store.trials.of_run(run.id), run.details.units
+    best = run.details.goal.best(trials) if run.details.goal else None
     first = _columns(trial="integer", sample="text", status="text")
     last = _columns(best="boolean", decider="text", started="time", ended="time", disturbed="boolean", reason="text")
     taken = {"run", "simulated", *(column.heading for column in first + last)}
@@ -109,14 +110,11 @@ def _trials(store: Store, run: Run) -> Table:
 def _steps(store: Store, run: Run) -> Table:
     columns = _columns(step="integer", time="time", decider="text", calls="json", why="text", observations="json")
     columns += _columns(input_tokens="integer", output_tokens="integer")
-    sql = "SELECT number, at, decider, calls, why, observations, input_tokens, output_tokens FROM steps"
     description = "Every decision, with who made it, why, and what was observed after it."
-    return _selected(store, "steps", description, columns, f"{sql} WHERE run = ? ORDER BY number", run.id)
+    return _of("steps", description, columns, lambda: store.steps.of_run(run.id), step="number", time="at")
 
 
 def _events(store: Store, run: Run) -> Table:
     columns = _columns(time="time", kind="text", actor="text", message="text", data="json")
-    sql = f"SELECT at, kind, actor, message, data FROM events WHERE {DURING} ORDER BY number"
-    return _selected(
-        store, "events", "What happened to the run, and to its bench meanwhile.", columns, sql, *during(run)
-    )
+    description = "What happened to the run, and to its bench meanwhile."
+    return _of("events", description, columns, lambda: store.events.during(run), time="at")

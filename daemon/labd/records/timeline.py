@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
+from labd.core import events
 from labd.core.observation import Event
 from labd.core.reading import Reading
-from labd.core.text import span
+from labd.core.text import counted, span
 from labd.observe import observe
 from labd.records.chart import Chart, clock_axis, number_axis, stepped
 from labd.records.conditions import requested, variables_of
-from labd.records.outcome import amount, counted, symbol, volume
+from labd.records.outcome import amount, symbol, volume
 from labd.records.rendering import clock
-from labd.records.run_context import DURING, during, file_data
+from labd.records.run_context import file_data
 from labd.store.readings import Outline, Series
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
@@ -53,16 +54,20 @@ class Timeline:
 
     def charts(self) -> list[Chart]:
         doses, holds, aims, charts = self._doses(), list(self._holds()), self._aims(), []
-        trips = self._store.events.all(
-            f"{DURING} AND kind = 'trip' AND at >= ? AND at <= ?", *during(self._run), self._start, self._end + 60
-        )
+        trips = [
+            e for e in self._store.events.during(self._run, [events.Trip]) if self._start <= e.at <= self._end + 60
+        ]
         for title, traces in self._panels():
             values = [value for trace in traces for value in trace.values]
             values += [piece[0][1] for trace in traces for piece in aims.get(trace.series.channel, ())]
             minor = title == "Delivered" or len(set(values)) < 3 or all(each.name in COMMANDED for each in traces)
             unit = symbol(traces[0].series.unit)
             chart = Chart(
-                title, self._axis, number_axis(values, most=4 if minor else 7), "time low" if minor else "time", unit
+                title,
+                self._axis,
+                number_axis(values, max_ticks=4 if minor else 7),
+                "time low" if minor else "time",
+                unit,
             )
             for trial in self._trials if 1 < len(self._trials) <= MARKS else ():
                 xs, kind = (trial.started, trial.ended or self._end), "trial odd" if trial.number % 2 else "trial"
@@ -86,12 +91,11 @@ class Timeline:
         """One for each unit. A heater that steers another channel runs far hotter than that, and has its own."""
         run, readings = self._run, self._store.readings
         containers = file_data(run.lab).get("containers") or {}
-        heats = "SELECT DISTINCT json_extract(arguments, '$.heater') FROM actions WHERE run = ? AND kind = 'heat'"
-        rows = self._store.database.execute(f"{heats} AND json_extract(arguments, '$.control') NOT NULL", (run.id,))
-        steering, groups = {heater for (heater,) in rows}, defaultdict(list)
+        heats = (each.arguments for each in self._store.journal.of_kind(run.id, "heat"))
+        steering, groups = {each["heater"] for each in heats if each.get("control")}, defaultdict(list)
         for series in readings.series(run.bench):
             owner, _, name = series.channel.partition(".")
-            theirs = name in ("delivered", "target") and owner not in run.details["claims"]
+            theirs = name in ("delivered", "target") and owner not in run.details.claims
             if owner in containers or theirs or (name == "target" and not steering):
                 continue
             trace = _Trace(series, readings.outline(series, self._start, self._end, COLUMNS))
@@ -124,7 +128,7 @@ class Timeline:
         if trace.name not in COMMANDED and (good := _points(extremes)):
             for at, event in self._observed(trace):
                 level = good[min(bisect_left(good, (at - 0.001,)), len(good) - 1)][1]
-                text = f"{channel} at {clock(at)}: {_worded(event, trace.series.unit)}"
+                text = f"{channel} at {clock(at)}: {describe(event, trace.series.unit)}"
                 chart.mark("fault" if event.kind in FAULTS else "event", at, level, text)
 
     def _stretches(self, outline: Outline) -> Iterator[list[Reading]]:
@@ -158,22 +162,15 @@ class Timeline:
     def _aims(self) -> dict[str, list[list[tuple[float, float]]]]:
         """By channel, the pH that each pH-stat was to keep. No instrument has that as a setpoint."""
         aims, trials = defaultdict(list), {trial.number: trial for trial in self._trials}
-        where = "run = ? AND kind = 'ph_stat' AND started < ? AND coalesce(ended, ?) > ?"
-        for entry in self._store.journal.each(where, self._run.id, self._end, self._end, self._start):
-            to = requested(entry.arguments["to"], "pH", variables_of(self._run, trials.get(entry.trial or 0)))
+        for entry in self._store.journal.of_kind(self._run.id, "ph_stat"):
             since, until = max(entry.started, self._start), min(entry.ended or self._end, self._end)
-            if not isinstance(to, str):
+            to = requested(entry.arguments["to"], "pH", variables_of(self._run, trials.get(entry.trial or 0)))
+            if since < until and not isinstance(to, str):
                 aims[entry.arguments["channel"]].append([(since, to), (until, to)])
         return aims
 
     def _doses(self) -> list[tuple[float, str]]:
-        rows = self._store.database.execute(
-            "SELECT min(at), pump, count(*), total(moved), total(doubt) FROM"
-            " (SELECT min(started) AS at, pump, total(confirmed) AS moved, total(uncertain) AS doubt FROM transfers"
-            "  WHERE bench = ?1 AND owner = ?2 GROUP BY dose, pump HAVING at BETWEEN ?3 AND ?4)"
-            " GROUP BY pump, CAST((at - ?3) / ?5 AS INTEGER)",
-            (self._run.bench, self._run.id, self._start, self._end, (self._end - self._start) / MARKS),
-        )
+        rows = self._store.transfers.binned(self._run, self._start, self._end, MARKS)
         return [
             (at, f"{pump} at {clock(at)}: {volume(moved, moved + doubt)} in {counted(count, 'dose')}")
             for at, pump, count, moved, doubt in rows
@@ -181,17 +178,17 @@ class Timeline:
 
     def _holds(self) -> Iterator[tuple[float, float, str]]:
         begun = {}
-        for event in self._store.events.each(
-            "run = ? AND kind IN ('hold', 'lifted') AND at < ?", self._run.id, self._end
-        ):
-            if event.kind == "hold":
-                begun[event.data["key"]] = event
-            elif (hold := begun.pop(event.data["key"], None)) and event.at > self._start:
+        for event in self._store.events.during(self._run, [events.Hold, events.Lifted]):
+            if event.run is None or event.at >= self._end:
+                continue
+            if isinstance(event, events.Hold):
+                begun[event.key] = event
+            elif isinstance(event, events.Lifted) and (hold := begun.pop(event.key, None)) and event.at > self._start:
                 yield hold.at, event.at, hold.message
         yield from ((hold.at, self._end, hold.message) for hold in begun.values())
 
 
-def _worded(event: Event, unit: str) -> str:
+def describe(event: Event, unit: str) -> str:
     facts = (
         event.size and f"{event.size:+.3g} {'K' if unit == 'degC' else unit}",
         event.level is not None and f"at {amount(event.level, unit)}",

@@ -4,17 +4,20 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import structlog
 
+from labd.bench.bench import Bench
+from labd.bench.runtime.thread import BenchThread
+from labd.core import events
 from labd.core.errors import InputError, StoreError
+from labd.core.events import Event
+from labd.core.question import Question
 from labd.runs.result_file import ResultFile
-from labd.service.service import Service
-from labd.store.rows import Event, Question
+from labd.runs.results import Results
 from labd.tables import Row
 from labd.tables.cells import fold
 
@@ -37,19 +40,19 @@ class _File:
 class Inbox:
     """Files are left where they are. Reading one again is harmless: a value that its sample has had is ignored."""
 
-    def __init__(self, service: Service, folder: str) -> None:
-        self._service, self._folder = service, Path(service.lab.document.file).parent / Path(folder).expanduser()
+    def __init__(self, thread: BenchThread, bench: Bench, results: Results, folder: str) -> None:
+        self._thread, self._recorder, self._results = thread, bench.recorder, results
+        self._folder = Path(bench.lab.document.file).parent / Path(folder).expanduser()
         with contextlib.suppress(OSError):  # the first look tells of it
             self._folder.mkdir(parents=True, exist_ok=True)
-        service.listeners.append(self._notice)
         self._files: dict[str, _File] = {}
         # What has been complained of, so that a restart does not say it all again.
-        self._told: dict[str, list[str]] = service.store.recall(service.bench.name).get("inbox", {})
+        self._told: dict[str, list[str]] = bench.store.recall(bench.name).get("inbox", {})
 
-    def _notice(self, event: Event) -> None:
-        if event.kind == "question" and event.data["question"]["kind"] == "result":
+    def notice(self, event: Event) -> None:
+        if isinstance(event, events.Asked) and event.question.kind == "result":
             for file in self._files.values():
-                file.read &= fold(event.data["question"]["subject"]) not in file.words
+                file.read &= fold(event.question.subject) not in file.words
 
     async def watch(self) -> None:
         while True:
@@ -92,7 +95,7 @@ class Inbox:
 
     async def _read(self, path: Path, file: _File) -> list[str]:
         """Returns what is wrong. A bad row spoils no other."""
-        thread, results = self._service.thread, self._service.results
+        thread, results = self._thread, self._results
         file.read = True  # before the questions are fetched, so that one that is put meanwhile is not missed
         try:
             samples = await thread.call(results.by_sample)
@@ -118,13 +121,13 @@ class Inbox:
         return problems
 
     async def _take(self, table: ResultFile, row: Row, asked: list[Question]) -> None:
-        thread, results = self._service.thread, self._service.results
+        thread, results = self._thread, self._results
         for wants in {tuple(each.wants.items()): each.wants for each in asked}.values():
             if values := table.values(row, wants):
                 try:
                     await thread.call(partial(results.take, f"inbox:{table.path.name}", asked, values))
                 except InputError as error:
-                    raise table.error(row, f"sample {asked[0].subject}: {error}") from None
+                    raise row.error(f"sample {asked[0].subject}: {error}") from None
 
     async def _tell(self, name: str, problems: list[str]) -> None:
         if len(problems) > MAX_TOLD:
@@ -132,14 +135,13 @@ class Inbox:
         if problems == self._told.get(name, []):
             return
         self._told = told = {key: said for key, said in (self._told | {name: problems}).items() if said}
-        recorder = self._service.bench.recorder
 
         def note() -> None:
-            recorder.remember("inbox", told)
+            self._recorder.remember("inbox", told)
             if problems:
-                recorder.emit("result_refused", "; ".join(problems), file=name, remedy=REMEDY)
+                self._recorder.emit(events.ResultRefused("; ".join(problems), file=name, remedy=REMEDY))
 
-        await self._service.thread.do(note)
+        await self._thread.do(note)
 
 
 def _whole(path: Path) -> bool:
@@ -150,17 +152,3 @@ def _whole(path: Path) -> bool:
             return path.suffix.lower() == ".xlsx" or file.read().rstrip(b"\0").endswith((b"\n", b"\r"))
     except OSError:  # on Windows, its writer may have it locked
         return False
-
-
-@contextlib.asynccontextmanager
-async def watching_inbox(service: Service) -> AsyncIterator[None]:
-    if not service.lab.inbox or service.mode == "offline":
-        yield
-        return
-    task = asyncio.create_task(Inbox(service, service.lab.inbox).watch())
-    try:
-        yield
-    finally:
-        task.cancel()
-        with contextlib.suppress(asyncio.CancelledError):
-            await task

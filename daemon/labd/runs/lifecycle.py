@@ -9,14 +9,15 @@ import structlog
 
 from labd.bench.bench import Bench
 from labd.bench.runtime.thread import BenchThread
-from labd.bench.session import PAUSE
 from labd.bench.sessions import LOOK
+from labd.core import events
 from labd.core.errors import Aborted, Closing, Failed, LabdError, StoreError, Tripped
+from labd.core.events import PAUSE, Event
 from labd.core.secrets import scrub
-from labd.core.status import Status
-from labd.experiment.execution import Ending, Execution
+from labd.core.status import Ending, Status
+from labd.experiment.execution import Execution
 from labd.experiment.experiment import Experiment
-from labd.store.rows import Event, Run
+from labd.store.rows import Run
 
 log = structlog.get_logger()
 
@@ -59,8 +60,8 @@ class Lifecycle:
         # LangGraph takes seconds to import, and the main loop must go on reading requests, such as a stop.
         agent = await asyncio.to_thread(import_module, "labd.agent.conducting")
 
-        if decided := self.run.details.get("ending"):  # labd died while it was making the bench safe
-            return Ending(Status(decided["status"]), decided["reason"])
+        if decided := self.run.details.ending:  # labd died while it was making the bench safe
+            return decided
         await self._thread.call(self._begin)
         await self._thread.call(self._runner.setup)
         ending: Ending = await agent.conduct(self._execution)
@@ -76,14 +77,14 @@ class Lifecycle:
     async def _unpaused(self) -> None:
         """Whoever paused the run may have their hands in the bench, so the next one must not start."""
         while PAUSE in self._runner.session.holds:
-            await self._bench.supervisor.beat()
+            await self._bench.beat.wait()
 
     async def _begin(self) -> None:
         bench, run = self._bench, self.run
-        continuing = run.id in bench.sessions
+        continuing = bench.sessions.get(run.id) is not None
         if run.started and not continuing:
             raise Failed("the record no longer says how this run left the bench, so it cannot be continued")
-        if continuing and (gone := set(run.details["claims"]) - self.experiment.claims):
+        if continuing and (gone := set(run.details.claims) - self.experiment.claims):
             raise Failed(f"it no longer fits the lab file: it was using {', '.join(sorted(gone))}")
         silent = [
             bench.instruments[name] for name in self.experiment.needs if not await bench.instruments[name].answers()
@@ -91,11 +92,11 @@ class Lifecycle:
         missing = "; ".join(f"{each.name}: {each.error}" for each in silent)
         if silent and not continuing:
             raise Failed(f"cannot reach {missing}. `labd check --connect` gives the likely cause")
-        while not continuing and any(map(bench.custody.owner, self.experiment.claims)):  # a lease got in first
-            await bench.supervisor.beat()
+        while not continuing and any(map(bench.sessions.owner, self.experiment.claims)):  # a lease got in first
+            await bench.beat.wait()
         run.started = run.started or bench.now()
-        run.details["instruments"] = {name: bench.instruments[name].identity for name in self.experiment.needs}
-        run.details["calibrations"] = bench.calibrations.listed()
+        run.details.instruments = {name: bench.instruments[name].identity for name in self.experiment.needs}
+        run.details.calibrations = bench.calibrations.listed()
         bench.recorder.listeners.append(self._notice)
         bench.recorder.save(bench.store.runs, run.id, run)  # reaches the disk with the session, or not at all
         await self._runner.open()
@@ -107,12 +108,8 @@ class Lifecycle:
             session.hold(PAUSE, run.reason, "`labd resume` lets it go on.")
         if silent:
             session.hold("unreachable", f"cannot reach {missing}", LOOK, cold=True)
-        bench.recorder.emit(
-            "run_continued" if continuing else "run_started",
-            f"{run.name}, decided by: {run.decider}",
-            run=run.id,
-            actor=run.actor,
-        )
+        kind = events.RunContinued if continuing else events.RunStarted
+        bench.recorder.emit(kind(f"{run.name}, decided by: {run.decider}", run=run.id, actor=run.actor))
         self._publish()
 
     def _ending_for(self, error: Exception | None) -> Ending:
@@ -135,10 +132,10 @@ class Lifecycle:
     def _notice(self, event: Event) -> None:
         if event.run != self.run.id:
             return
-        if event.kind in ("hold", "lifted"):
+        if isinstance(event, events.Hold | events.Lifted):
             self._publish()
-        elif event.kind == "answered" and event.data["question"]["kind"] == "result":
-            self._bench.background.spawn(self._runner.result_came(event.data["question"]["id"]))
+        elif isinstance(event, events.Answered) and event.question.kind == "result":
+            self._bench.background.spawn(self._runner.result_came(event.question.id))
 
     def _publish(self) -> None:
         """Holds and pauses show over whatever the agent is doing."""
@@ -159,39 +156,38 @@ def set_status(bench: Bench, run: Run, status: Status, reason: str) -> None:
     changed, run.status, run.reason = (run.status, run.reason) != (status, reason), status, reason
     if changed:
         bench.recorder.save(bench.store.runs, run.id, run)
-        bench.recorder.announce(Event(bench.name, run.id, bench.now(), "status", reason, data={"status": status}))
+        bench.recorder.emit(events.StatusChanged(reason, run=run.id, status=status))
 
 
 async def end_run(bench: Bench, run: Run, ending: Ending) -> None:
     """Make the run's instruments safe, close whatever it left open, and say how it ended."""
     store, recorder, session = bench.store, bench.recorder, bench.sessions.get(run.id)
-    run.details["ending"] = asdict(ending)
+    run.details.ending = ending
     recorder.save(store.runs, run.id, run)
-    unconfirmed = await bench.custody.close(session) if session else []
+    unconfirmed = await bench.sessions.close(session) if session else []
     await recorder.try_sync()
     with suppress(StoreError):
         await _close_what_is_open(bench, run, ending.reason)
-    run.ended = bench.now()
-    del run.details["ending"]
-    run.details |= {
-        "unconfirmed": unconfirmed,
-        "levels": {name: list(level) for name, level in bench.inventory.levels().items()},
-    }
+    run.ended, run.details.ending, run.details.unconfirmed = bench.now(), None, unconfirmed
+    run.details.levels = {name: list(level) for name, level in bench.inventory.levels().items()}
     warning = f"; NOT confirmed safe: {', '.join(unconfirmed)}" if unconfirmed else ""
     set_status(bench, run, ending.status, ending.reason + warning)
     await recorder.try_sync()
     recorder.emit(
-        "run_ended", f"{run.name} {ending.status}: {run.reason}", run=run.id, unconfirmed=unconfirmed, **asdict(ending)
+        events.RunEnded(
+            f"{run.name} {ending.status}: {run.reason}", run=run.id, unconfirmed=unconfirmed, **asdict(ending)
+        )
     )
     await recorder.try_sync()
 
 
 async def _close_what_is_open(bench: Bench, run: Run, reason: str) -> None:
     store, recorder, now = bench.store, bench.recorder, bench.now()
-    for trial in await recorder.read(lambda: store.trials.all("run = ? AND status IN ('running', 'pending')", run.id)):
+    trials = await recorder.read(lambda: store.trials.of_run(run.id))
+    for trial in (each for each in trials if each.status in ("running", "pending")):
         trial.status, trial.reason, trial.results = "failed", f"the run ended: {reason}", {}
         trial.ended = trial.ended or now
         recorder.save(store.trials, (run.id, trial.number), trial)
-    for entry in await recorder.read(lambda: store.journal.all("run = ? AND status = 'open'", run.id)):
+    for entry in await recorder.read(lambda: store.journal.still_open(run.id)):
         entry.status, entry.message, entry.ended = "stopped", reason, now
         recorder.save(store.journal, entry.id, entry)

@@ -1,34 +1,87 @@
-"""Actions that come from outside a run: from a person, over the API, or from an MCP client. All on the bench's loop."""
+"""Actions that come from outside a run: from a person, over the API, or from an MCP client."""
 
 import asyncio
 import secrets
 from datetime import UTC, datetime
+from typing import Any
 
-from labd.actions.base import Action
+from pydantic import BaseModel
+
+from labd.actions.base import Action, vocabulary
 from labd.actions.context import Frame
+from labd.actions.tools import Tool, parse_call, tool, usable
 from labd.actions.variables import Variables
 from labd.bench.bench import Bench
 from labd.bench.channels import LiveScope, no_variables
+from labd.bench.gate import Rules
 from labd.bench.liquid.stock import Bounds
-from labd.bench.session import PAUSE, Session
-from labd.core.errors import InputError, LabdError, Refused
+from labd.bench.runtime.thread import BenchThread
+from labd.bench.session import Session
+from labd.core import events
+from labd.core.errors import Failed, InputError, LabdError, Refused
+from labd.core.events import PAUSE
 from labd.store.rows import Entry
 
 MAX_AT_ONCE = 32
+FOR_RUNS_ONLY = ("ask", "await_result")
+_KEY = {"type": "string", "description": "new for each action you mean; the same key again returns the first outcome"}
 
 
-class Outside:
+class Value(BaseModel):
+    value: float
+    unit: str
+
+
+class Outcome(BaseModel):
+    """Of an action that reached its end."""
+
+    action: str
+    message: str
+    results: dict[str, Value]
+    started: float
+    ended: float | None
+
+
+class ManualActions:
     """Such actions share one lease. It ends in the safe state `waits.lease` after the last of them began."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, thread: BenchThread, bench: Bench) -> None:
+        self._thread, self._bench = thread, bench
         self._under_way: dict[str, asyncio.Task[Entry | LabdError]] = {}
         self._leasing = asyncio.Lock()
 
-    async def perform(self, action: Action, actor: str, key: str | None, *, by_person: bool) -> Entry:
-        """The same `key` returns the first outcome. A run's instruments are for a person only, while it is paused."""
+    def tools(self) -> list[Tool]:
+        """The tools that a run's model has, each with a `key`."""
+        found = [tool(kind, Rules(self._bench.lab, {})) for kind in self._kinds()]
+        for each in found:
+            each.parameters["properties"]["key"] = _KEY
+            if "pump" in vocabulary()[each.name].roles():
+                each.parameters["required"].append("key")
+        return found
+
+    def _kinds(self) -> list[str]:
+        return [kind for kind in usable(self._bench.lab) if kind not in FOR_RUNS_ONLY]
+
+    async def call(self, actor: str, kind: str, arguments: dict[str, Any], *, by_person: bool) -> Outcome:
+        """`act`, in the form that the API and MCP share. Raises Refused or Failed unless the action was done."""
+        arguments = dict(arguments)
+        if not isinstance(key := arguments.pop("key", None), str | None):
+            raise InputError("a `key` is text")
+        entry = await self.act(actor, kind, arguments, key, by_person=by_person)
+        if entry.status != "done":
+            said = f"{entry.kind} {entry.status}: {entry.message}"
+            raise Refused("gate", said) if entry.status == "refused" else Failed(said)
+        results = {name: Value(value=value, unit=unit) for name, (value, unit) in entry.results.items()}
+        return Outcome(action=kind, message=entry.message, results=results, started=entry.started, ended=entry.ended)
+
+    async def act(self, actor: str, kind: str, arguments: Any, key: str | None = None, *, by_person: bool) -> Entry:
+        """The same `key` returns the first outcome. Only a person may use a run's instruments, and only in a pause."""
+        action = parse_call(kind, arguments, self._bench.lab, self._kinds(), by_person=by_person)
+        return await self._thread.call(lambda: self._perform(action, actor, key, by_person))
+
+    async def _perform(self, action: Action, actor: str, key: str | None, by_person: bool) -> Entry:
         bench = self._bench
-        if key is None and any(each.instruments().get("pump") for each in action.walk()):
+        if key is None and any(role == "pump" for role, _ in action.commanded()):
             raise InputError(
                 "a dose needs a `key` of the caller's choosing, so that sending it again cannot dose twice"
             )
@@ -64,7 +117,7 @@ class Outside:
                 session.working -= 1
                 self._release_if_idle(session)
         except Refused as error:
-            bench.recorder.emit("refused", str(error), actor=actor, rule=error.rule, action=name)
+            bench.recorder.emit(events.Refused(str(error), actor=actor, rule=error.rule, action=name))
             return error
         except LabdError as error:
             return error
@@ -77,15 +130,15 @@ class Outside:
             if each.then == "fail" and not action.makes_safe
         }
         with session.interruptible():
-            async with self._bench.supervisor.guarding(session, failing, frame.scope(), name):
+            async with self._bench.interlocks.guarding(session, failing, frame.scope(), name):
                 return await frame.perform(action, name)
 
     async def _interrupted(self, entry: Entry) -> Entry:
         """Nobody is waiting for it any more, so it is not continued."""
-        bench, its_own = self._bench, "bench = ? AND instr(action || '/', ?) = 1"
+        bench = self._bench
         await bench.dosing.finish()
         await bench.recorder.sync()
-        transfers = await bench.recorder.read(lambda: bench.store.transfers.all(its_own, entry.bench, f"{entry.id}/"))
+        transfers = await bench.recorder.read(lambda: bench.store.transfers.of_action(entry))
         moved = Bounds(sum(each.confirmed for each in transfers), sum(each.most for each in transfers))
         entry.status, entry.ended = "stopped", self._bench.now()
         entry.message = "labd was restarted before this ended" + (f"; delivered so far: {moved}" if moved.high else "")
@@ -94,7 +147,7 @@ class Outside:
 
     async def _session(self, action: Action, by_person: bool) -> Session:
         bench, claims = self._bench, action.claims(self._bench.lab)
-        for session in {owner for name in claims if (owner := bench.custody.owner(name)) and owner.run}:
+        for session in {owner for name in claims if (owner := bench.sessions.owner(name)) and owner.run}:
             if not (by_person and PAUSE in session.holds and session.left is None):
                 hint = "; pause it first" if by_person else ""
                 raise Refused("owner", f"run {session.run} is using {', '.join(sorted(claims & session.claims))}{hint}")
@@ -102,16 +155,16 @@ class Outside:
                 raise Refused(
                     "held", f"run {session.run} has waited so long that the bench was made safe; resume it first"
                 )
-            bench.custody.extend(session, claims)
+            bench.sessions.extend(session, claims)
             return session
         lease = next((each for each in bench.sessions.values() if not each.run and not each.over), None)
         if lease is None:
             while any(not each.run for each in bench.sessions.values()):  # the last one is still going safe
-                await bench.supervisor.beat()
+                await bench.beat.wait()
             # Its name makes a pump's `total` limit count for a day, which is all the run that these actions have.
             today = f"outside-{datetime.fromtimestamp(bench.now(), UTC):%Y-%m-%d}"
-            lease = await bench.custody.open(today, None, frozenset(), LiveScope(bench.channels, no_variables), {}, {})
-        bench.custody.extend(lease, claims)
+            lease = await bench.sessions.open(today, None, frozenset(), LiveScope(bench.channels, no_variables), {}, {})
+        bench.sessions.extend(lease, claims)
         lease.waiting_since = bench.now()
         return lease
 
@@ -123,4 +176,4 @@ class Outside:
         for name, output in lease.outputs.items():
             if output.to is not None or output.on is not None or (output.speed and configs[name].safe.stir != "keep"):
                 return
-        self._bench.custody.released(lease)
+        self._bench.sessions.released(lease)

@@ -7,15 +7,14 @@ from importlib.metadata import version
 
 from labd.bench.bench import Bench
 from labd.bench.runtime.thread import BenchThread
-from labd.bench.session import PAUSE
+from labd.core import events
 from labd.core.errors import Aborted, InputError, NotFound
-from labd.core.status import Status
-from labd.experiment.execution import Ending
+from labd.core.events import PAUSE, Event
+from labd.core.status import Ending, Status
 from labd.experiment.experiment import Experiment
 from labd.experiment.loading import parse_experiment
 from labd.runs.lifecycle import Lifecycle, end_run, set_status
-from labd.store.other_trials import OtherTrial
-from labd.store.rows import Event, Run
+from labd.store.rows import Details, OtherTrial, Run
 
 MAX_QUEUED = 200
 
@@ -25,7 +24,7 @@ class Queue:
 
     def __init__(self, thread: BenchThread, bench: Bench, *, simulated: bool) -> None:
         self._thread, self._bench, self._simulated = thread, bench, simulated
-        self.runs = {run.id: run for run in bench.store.runs.all("bench = ? AND ended IS NULL", bench.name)}
+        self.runs = {run.id: run for run in bench.store.runs.unfinished(bench.name)}
         self.active: dict[str, asyncio.Task[None]] = {}
         self._admitted: dict[str, Experiment] = {}  # the runs that this process is to carry out
         self._changed, self._ending = asyncio.Event(), asyncio.Lock()
@@ -33,19 +32,13 @@ class Queue:
     async def submit(self, experiment: Experiment, actor: str, seed: int = 0) -> Run:
         if len(self.runs) >= MAX_QUEUED:
             raise InputError(f"the queue is full at {MAX_QUEUED} runs")
-        bench, goal = self._bench, experiment.file.goal
-        units = {name: each.unit for name, each in experiment.file.parameters.items()} | experiment.units
-        details = {
-            "units": {name: unit.text for name, unit in units.items()},
-            "goal": goal and {"result": goal.result, "maximize": bool(goal.maximize), "target": experiment.target},
-            "claims": sorted(experiment.claims),
-            "versions": {"labd": version("labd"), "python": platform.python_version()},
-        }
+        bench, versions = self._bench, {"labd": version("labd"), "python": platform.python_version()}
+        details = Details(experiment.all_units, experiment.goal, sorted(experiment.claims), versions)
         earlier, said = await asyncio.to_thread(self._warm_start, experiment)
         if experiment.file.shared:
             from labd.campaign.sharing import enrol
 
-            details["shared"] = await enrol(experiment, simulated=self._simulated)
+            details.shared = await enrol(experiment, simulated=self._simulated)
         run = Run(
             bench=bench.name,
             simulated=self._simulated,
@@ -63,7 +56,7 @@ class Queue:
         await asyncio.to_thread(self._add, run, earlier)
         self.runs[run.id] = run
         await self._thread.do(
-            lambda: bench.recorder.emit("submitted", f"{run.name} was queued{said}", run=run.id, actor=actor)
+            lambda: bench.recorder.emit(events.Submitted(f"{run.name} was queued{said}", run=run.id, actor=actor))
         )
         self.admit(run, experiment)
         return run
@@ -79,7 +72,7 @@ class Queue:
     def _add(self, run: Run, earlier: list[OtherTrial]) -> None:
         store = self._bench.store
         with store.database.transaction():
-            store.add_run(run)
+            store.runs.add(run)
             for trial in earlier:
                 store.other_trials.save(replace(trial, run=run.id))
 
@@ -97,9 +90,9 @@ class Queue:
             if run.experiment == experiment.text and (run.started or run.status == Status.QUEUED):
                 self.admit(run, experiment)
                 return run
-        self._bench.refuse_if_tripped()
+        self._bench.trips.refuse_if_tripped()
         for run in list(self.runs.values()):
-            if (run.started and experiment.claims.intersection(run.details["claims"])) or run.file == experiment.path:
+            if (run.started and experiment.claims.intersection(run.details.claims)) or run.file == experiment.path:
                 why = (
                     "its file was edited or run anew"
                     if run.file == experiment.path
@@ -119,7 +112,7 @@ class Queue:
             if run.id not in self._admitted or (run.status == Status.PAUSED and not run.started):
                 continue
             experiment = self._admitted[run.id]
-            owned = any(session.claims & experiment.claims for session in list(bench.sessions.values()))
+            owned = any(session.claims & experiment.claims for session in bench.sessions.values())
             busy = any(self._admitted[other].claims & experiment.claims for other in self.active)
             free = not (bench.trip or owned or busy or taken & experiment.claims)
             if run.id not in self.active and (run.started or free) and not bench.closing:
@@ -138,7 +131,7 @@ class Queue:
         self.advance()
 
     def notice(self, event: Event) -> None:
-        if event.kind in ("cleared", "released"):
+        if isinstance(event, events.Cleared | events.Released):
             self.advance()
         self._changed.set()
 
@@ -187,7 +180,7 @@ class Queue:
             else:
                 set_status(self._bench, run, Status.PAUSED, f"paused by {actor}")
                 self._bench.recorder.emit(
-                    "hold", run.reason, run=run.id, actor=actor, key=PAUSE, remedy="", by_person=True
+                    events.Hold(run.reason, run=run.id, actor=actor, key=PAUSE, remedy="", by_person=True)
                 )
 
         await self._thread.do(work)
@@ -197,14 +190,14 @@ class Queue:
     async def resume(self, run: Run, actor: str) -> None:
         def work() -> None:
             if session := self._bench.sessions.get(run.id):
-                if not self._bench.release(session, actor):
+                if not session.release(actor):
                     left = [f"{hold.reason}. {hold.remedy}" for hold in session.holds.values()]
                     raise InputError(
                         f"{run.id} is held: {' '.join(left)}" if left else f"{run.id} is not paused or held"
                     )
             elif run.status == Status.PAUSED:
                 set_status(self._bench, run, Status.QUEUED, "")
-                self._bench.recorder.emit("lifted", "queued again", run=run.id, actor=actor, key=PAUSE)
+                self._bench.recorder.emit(events.Lifted("queued again", run=run.id, actor=actor, key=PAUSE))
             else:
                 raise InputError(f"{run.id} is not paused or held")
 
@@ -222,7 +215,7 @@ class Queue:
                 session.end(Aborted(reason))
             return bool(session and session.left is None)
 
-        await self._thread.do(lambda: self._bench.recorder.emit("abort", reason, run=run.id, actor=actor))
+        await self._thread.do(lambda: self._bench.recorder.emit(events.Abort(reason, run=run.id, actor=actor)))
         if await self._thread.do(end_session):
             await self.wait(run)
         elif not run.status.ended:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from labd.core.errors import InputError
+from labd.core.question import Question
 from labd.core.units import Quantity, unit
-from labd.store.rows import Question
-from labd.tables import Row, read_table
+from labd.tables import Row, read_results
 from labd.tables.cells import fold, name_and_unit
 
 MAX_BYTES = 2_000_000
@@ -18,13 +18,9 @@ class ResultFile:
     """`samples` are the questions that were ever put, by folded sample id. Rows of other samples are passed over."""
 
     def __init__(self, path: Path, samples: Mapping[str, Sequence[Question]]) -> None:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: is larger than {MAX_BYTES // 10**6} MB; export the results, not the traces")
         self.path, self._samples = path, samples
         wanted = {name for asked in samples.values() for each in asked for name in each.wants}
-        self._table = table = read_table(path, expect={*SAMPLE_HEADINGS[:3], *wanted})
-        if len(table) > MAX_ROWS:
-            raise InputError(f"{path}: has more than {MAX_ROWS} rows; export the results, not the traces")
+        self._table = table = read_results(path, {*SAMPLE_HEADINGS[:3], *wanted}, MAX_BYTES, MAX_ROWS)
         self._cells = {column: [fold(text) for text in table.text(column).tolist()] for column in table.columns}
         self.words = {word for cells in self._cells.values() for word in cells}
 
@@ -40,11 +36,7 @@ class ResultFile:
             return
         found = [(cell, row) for cell, row in zip(self._cells[column], table, strict=True) if cell in self._samples]
         wanted = {name: None for cell, _ in found for each in self._samples[cell] for name in each.wants}
-        for name in wanted:
-            alike = [each for each in table.columns if fold(name_and_unit(each.split(" #")[0])[0]) == fold(name)]
-            if len(alike) > 1:
-                raise InputError(f"{self.path}:{table.header_line}: several columns are headed {name}; keep one")
-        if not any(map(table.find, wanted)):
+        if not table.find_each(wanted):
             raise InputError(
                 f"{self.path}:{table.header_line or 1}: no column is headed {' or '.join(wanted)};"
                 f" the headings are {', '.join(table.columns)[:200]}"
@@ -63,10 +55,7 @@ class ResultFile:
         found = {}
         for name, wanted in wants.items():
             if column := self._table.find(name):
-                try:
-                    number, written = row.quantity(column)
-                except InputError as error:  # an inbox has no options to give
-                    raise InputError(str(error).split(", or give --")[0]) from None
+                number, written = row.quantity(column)
                 if number is not None:
                     found[name] = self._convert(row, number, written or name_and_unit(column)[1], wanted)
         return found
@@ -78,7 +67,4 @@ class ResultFile:
         try:
             return Quantity(number, unit(written)).to(wanted)
         except InputError as error:
-            raise self.error(row, str(error)) from None
-
-    def error(self, row: Row, message: str) -> InputError:
-        return self._table.error(row.index, message)
+            raise row.error(str(error)) from None

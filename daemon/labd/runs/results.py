@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from labd.bench.bench import Bench
 from labd.bench.questions import numbers
 from labd.core.errors import InputError, NotFound
+from labd.core.events import Answered
+from labd.core.question import Question, QuestionKind
 from labd.experiment.experiment import Experiment
 from labd.experiment.loading import parse_experiment
 from labd.experiment.trial_results import check_valid, conclude, record_of, trial_variables
-from labd.store.rows import Question, QuestionKind, Trial
+from labd.store.rows import Trial
 from labd.tables.cells import fold
 
 ANSWERED: tuple[QuestionKind, ...] = ("ask", "dose", "result")
@@ -26,9 +28,7 @@ class Results:
         """Every result that this bench has asked for, oldest first, by its folded sample id."""
         bench, found = self._bench, dict[str, list[Question]]()
         await bench.recorder.sync()
-        for each in await bench.recorder.read(
-            lambda: self._store.questions.all("bench = ? AND kind = 'result'", bench.name)
-        ):
+        for each in await bench.recorder.read(lambda: self._store.questions.for_results(bench.name)):
             found.setdefault(fold(each.subject), []).append(each)
         return found
 
@@ -66,11 +66,8 @@ class Results:
         if had and not had >= set(values.items()):
             ids = {each.id for each in asked}
             for run in {each.run for each in asked}:
-                events = await self._bench.recorder.read(
-                    lambda run=run: self._store.events.all("run = ? AND kind = 'answered'", run)  # type: ignore[misc]
-                )
-                told = (event.data["question"] for event in events)
-                had |= {item for each in told if each["id"] in ids for item in each["answer"].items()}
+                told = await self._bench.recorder.read(partial(self._store.events.of_kind, run, Answered))
+                had |= {item for each in told if each.question.id in ids for item in each.question.answer.items()}
         return had >= set(values.items())
 
     async def _give(self, actor: str, question: Question, values: Mapping[str, float]) -> Question:
@@ -85,19 +82,17 @@ class Results:
                 raise InputError(f"that question is no longer open: {question.message}")
             bench.questions.record(question, values, actor)
             await bench.recorder.sync()
-            session = bench.sessions.get(question.run or "")
-            if experiment and trial and not (session and session.left is None and not session.over):
+            session = bench.sessions.get(question.run)
+            if experiment and trial and not (session and session.attended):
                 await self._conclude(experiment, trial)  # no runner is there to do it
         return question
 
     async def _check(self, question: Question, values: Mapping[str, float]) -> tuple[Experiment | None, Trial | None]:
         recorder, store = self._bench.recorder, self._store
-        run, entry = await recorder.read(
-            lambda: (store.runs.all("id = ?", question.run), store.journal.get(question.id))
-        )
+        run, entry = await recorder.read(lambda: (store.runs.get(question.run), store.journal.get(question.id)))
         if not run or entry is None:
             return None, None
-        experiment = await asyncio.get_running_loop().run_in_executor(None, self._parse, run[0].experiment, run[0].file)
+        experiment = await asyncio.get_running_loop().run_in_executor(None, self._parse, run.experiment, run.file)
         trial = await recorder.read(lambda: store.trials.get(entry.run, entry.trial))
         variables = experiment.variables()
         if trial:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 import structlog
 
+from labd.core import events
 from labd.core.background import beside, detached
 from labd.core.errors import StoreError
 from labd.service.service import Service
@@ -56,7 +57,7 @@ async def _keep_looking(service: Service, watch: DiskWatch) -> None:
     def warn(free: int) -> None:
         message = f"only {size(free)} is free on the disk of {folder}"
         remedy = "Free some space. `labd prune` thins or deletes old readings."
-        service.bench.recorder.emit("disk_low", message, free=free, left=watch.left, remedy=remedy)
+        service.bench.recorder.emit(events.DiskLow(message, free=free, left=watch.left, remedy=remedy))
 
     while True:
         with suppress(OSError):  # the recorder tells of a disk that fails
@@ -80,5 +81,5 @@ async def _keep_pruning(service: Service) -> None:
             log.warning("pruning failed", error=str(error))
         if removed:
             message = f"{removed} old readings were removed, as `storage:` in the lab file asks"
-            service.thread.loop.call_soon_threadsafe(bench.recorder.emit, "pruned", message)
+            service.thread.loop.call_soon_threadsafe(bench.recorder.emit, events.Pruned(message))
         await asyncio.sleep(DAY)

@@ -1,13 +1,13 @@
 """Whether anyone is watching the bench. systemd's watchdog and the heartbeat are fed only while that is so."""
 
-from labd.bench.supervisor import STALL
+from labd.bench.runtime.beat import STALL
 from labd.service.service import Service
 
 
 def supervisor_lag(service: Service) -> float:
     """Seconds by which the supervisor is overdue. It asks nothing of the bench's loop, which may be what hangs."""
-    supervisor = service.bench.supervisor
-    return max(service.bench.now() - supervisor.last_beat - supervisor.period, 0.0)
+    bench = service.bench
+    return max(bench.now() - bench.supervisor.last_beat - bench.beat.period, 0.0)
 
 
 def healthy(service: Service) -> bool:

@@ -2,23 +2,32 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from labd.bench.commissioning import tracing
 from labd.config.lab import Lab
-from labd.runs.inbox import watching_inbox
+from labd.core.background import beside
+from labd.core.events import Event
+from labd.runs.inbox import Inbox
 from labd.service.alerts import alerting
 from labd.service.api import serving
 from labd.service.disk import watching_disk
 from labd.service.metrics import Metrics
 from labd.service.service import Mode, Service, prepare_service
 from labd.service.systemd.notify import notifying
-from labd.store.rows import Event
 
 if TYPE_CHECKING:
     from labd.service.simulation import SimulatedBench
+
+
+def watching_inbox(service: Service) -> AbstractAsyncContextManager[None]:
+    if not service.lab.inbox:
+        return nullcontext()
+    inbox = Inbox(service.thread, service.bench, service.results, service.lab.inbox)
+    service.listeners.append(inbox.notice)
+    return beside(inbox.watch())
 
 
 @asynccontextmanager

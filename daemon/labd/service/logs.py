@@ -10,19 +10,10 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict
 
+from labd.core.events import KINDS, Action, Event
 from labd.core.secrets import scrub
-from labd.store.rows import Event
 
-# The level of each kind of event that is not `info`.
-LEVELS = {
-    **dict.fromkeys(["status", "released"], logging.DEBUG),
-    **dict.fromkeys(["hold", "uncertain", "refused", "alarm", "link_lost", "disturbed", "parked"], logging.WARNING),
-    **dict.fromkeys(["low_stock", "disk_low", "fallback", "alert_failed"], logging.WARNING),
-    **dict.fromkeys(["result_refused", "calibration_void", "shared_lost"], logging.WARNING),
-    **dict.fromkeys(["trip", "unconfirmed", "disk_failing"], logging.ERROR),
-}
-NEVER_DROPPED = ("trip", "cleared", "submitted", "run_started", "run_continued", "run_ended", "step", "trial", "action")
-BURST, WINDOW = 20, 3600.0  # lines of any other one kind, and in how many seconds
+BURST, WINDOW = 20, 3600.0  # at most so many lines of one kind in so many seconds
 
 
 class _Throttle(logging.Filter):
@@ -35,7 +26,7 @@ class _Throttle(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         line = record.msg if isinstance(record.msg, dict) else {"event": record.name, "instrument": record.lineno}
-        if line["event"] in NEVER_DROPPED:
+        if not KINDS.get(str(line["event"]), Event).spec.throttled:
             return True
         if time.monotonic() - self._since > WINDOW:
             self._counts, self._since = {}, time.monotonic()
@@ -105,10 +96,10 @@ def configure(*, quiet: bool = False) -> None:
 
 def log_event(event: Event) -> None:
     """A listener that writes the bench's events to the log. An action has one line, when it has ended."""
-    data, level = dict(event.data), LEVELS.get(event.kind, logging.INFO)
-    if event.kind == "action":
+    data, level = event.data, event.spec.level
+    if isinstance(event, Action):
         data |= {"kind": data["action"], "action": data.pop("id")}
-        level = logging.DEBUG if data["status"] == "open" else level
+        level = logging.DEBUG if event.status == "open" else level
     if question := data.get("question"):
         data["question"] = question["id"]
     own = {"message": event.message, "run": event.run, "actor": event.actor}

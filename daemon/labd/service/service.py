@@ -3,25 +3,29 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import structlog
 
-from labd.actions.tools import parse_call, usable
 from labd.bench.bench import Bench
 from labd.bench.naming import REAL
 from labd.bench.runtime.thread import BenchThread
 from labd.bench.runtime.virtual import Pace
+from labd.calibration.procedure import calibrate
+from labd.calibration.steps import Progress, Step
 from labd.config.lab import Lab
+from labd.core import events
 from labd.core.errors import InputError
+from labd.core.events import Event
 from labd.core.quantity import convert
-from labd.runs.manual_actions import Outside
+from labd.core.question import Question, QuestionKind
+from labd.runs.manual_actions import ManualActions
 from labd.runs.queue import Queue
 from labd.runs.results import Results
 from labd.service.status import BenchStatus, bench_status
 from labd.store.folder import locked
-from labd.store.rows import Entry, Event, Question, QuestionKind
 from labd.store.store import Store, make_private
 
 if TYPE_CHECKING:
@@ -32,7 +36,6 @@ log = structlog.get_logger()
 # `daemon` takes up every unfinished run, `one_run` only what it is given, and `offline` touches no instrument.
 Mode = Literal["daemon", "one_run", "offline"]
 MAX_NOTE = 1000  # characters
-FOR_RUNS_ONLY = ("ask", "await_result")
 
 
 class Service:
@@ -48,7 +51,7 @@ class Service:
         self.ready = asyncio.Event()  # until then, only `status` and `stop` may be asked for
         self._closing: asyncio.Task[None] | None = None
         self.results = Results(bench)
-        self._outside = Outside(bench)
+        self.manual = ManualActions(thread, bench)
         self._main = asyncio.get_running_loop()
         bench.recorder.listeners.append(self._relay)
         thread.pace = self._pace
@@ -72,7 +75,7 @@ class Service:
         self.unconfirmed = await self.thread.call(self.bench.close)
 
     def _relay(self, event: Event) -> None:
-        if event.kind == "cleared":
+        if isinstance(event, events.Cleared):
             self.queue.pause_waiting("the bench was tripped")
         self._main.call_soon_threadsafe(self._tell_listeners, event)
 
@@ -138,22 +141,18 @@ class Service:
         found = self.queue.find(run)
         if not 0 < len(text.strip()) <= MAX_NOTE:
             raise InputError(f"a note has 1 to {MAX_NOTE} characters")
-        await self.thread.do(lambda: self.bench.recorder.emit("note", text.strip(), run=found.id, actor=actor))
+        await self.thread.do(lambda: self.bench.recorder.emit(events.Note(text.strip(), run=found.id, actor=actor)))
         await self.thread.call(self.bench.recorder.sync)
 
     async def acknowledge(self, actor: str) -> None:
         """A person has seen the alerts so far. That ends their escalation, and lifts nothing."""
-        await self.thread.do(lambda: self.bench.recorder.emit("acknowledged", "alerts acknowledged", actor=actor))
+        await self.thread.do(lambda: self.bench.recorder.emit(events.Acknowledged("alerts acknowledged", actor=actor)))
 
-    @property
-    def tools(self) -> list[str]:
-        """The actions that can be asked for from outside a run."""
-        return [kind for kind in usable(self.lab) if kind not in FOR_RUNS_ONLY]
-
-    async def act(self, actor: str, kind: str, arguments: Any, key: str | None = None, *, by_person: bool) -> Entry:
-        """One action from outside a run, through the same gate and journal. A refusal by the gate is in the Entry."""
-        action = parse_call(kind, arguments, self.lab, self.tools, by_person=by_person)
-        return await self.thread.call(lambda: self._outside.perform(action, actor, key, by_person=by_person))
+    async def calibrate(self, actor: str, step: Step) -> Progress:
+        done = await calibrate(self.thread, self.bench, partial(self.manual.act, by_person=True), actor, step)
+        if self.simulated:  # the command line finds a daemon by its folder, whichever lab file was meant
+            done.message += " This bench is simulated."
+        return done
 
 
 def bench_name(lab: Lab) -> str:

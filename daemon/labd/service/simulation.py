@@ -13,9 +13,11 @@ from ruamel.yaml import YAML
 from labd.bench.bench import Bench
 from labd.config.document import faults, keys_of
 from labd.config.lab import Lab
+from labd.core import events
 from labd.core.errors import InputError
+from labd.core.events import Event
 from labd.core.quantity import convert
-from labd.store.rows import Event, Question
+from labd.core.question import Question
 from labd_drivers.errors import PortError
 from labd_simulators import ContainerSpec, InstrumentSpec, Scenario, Simulation, serve
 
@@ -96,12 +98,12 @@ class SimulatedBench:
         return bool(runs) and not bench.closing and all(stuck)
 
     def _notice(self, bench: Bench, event: Event) -> None:
-        if event.kind == "question":
-            self._consider(bench, bench.questions.open[event.data["question"]["id"]])
-        elif event.kind == "poured":
-            self.simulation.pour(event.data["pump"], event.data["volume"], self.now())
-        elif event.kind == "refill":
-            self.simulation.refill(event.data["container"], event.data["volume"], self.now())
+        if isinstance(event, events.Asked):
+            self._consider(bench, bench.questions.open[event.question.id])
+        elif isinstance(event, events.Poured):
+            self.simulation.pour(event.pump, event.volume, self.now())
+        elif isinstance(event, events.Refill):
+            self.simulation.refill(event.container, event.volume, self.now())
 
     def _consider(self, bench: Bench, question: Question) -> None:
         reply = self.simulation.operator.reply(question.kind, question.message, list(question.wants), self.now())

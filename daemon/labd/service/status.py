@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from labd.bench.bench import Bench, Trip
+from labd.bench.bench import Bench
 from labd.bench.liquid.dosing import SETTLE
 from labd.bench.session import Hold
+from labd.bench.trips import Trip
+from labd.core.question import Question
 from labd.core.status import Status
-from labd.store.rows import Question, Run
+from labd.store.rows import Run
 
 
 class ChannelStatus(BaseModel):
@@ -105,7 +107,7 @@ def bench_status(bench: Bench, runs: Iterable[Run], *, simulated: bool) -> Bench
 
 def _instrument(bench: Bench, name: str) -> InstrumentStatus:
     config, instrument = bench.lab.instruments[name], bench.instruments.get(name)
-    owner, heating = bench.custody.owner(name), bench.outputs.heating.get(name)
+    owner, heating = bench.sessions.owner(name), bench.heaters.heating.get(name)
     channels = {}
     for channel, info in bench.lab.channels.items():
         if channel.startswith(f"{name}."):
@@ -129,7 +131,7 @@ def _instrument(bench: Bench, name: str) -> InstrumentStatus:
 
 def _run(bench: Bench, run: Run) -> RunStatus:
     session = bench.sessions.get(run.id)
-    heated = any(heating.session is session for heating in bench.outputs.heating.values())
+    heated = any(heating.session is session for heating in bench.heaters.heating.values())
     return RunStatus(
         run=run.id,
         name=run.name,

@@ -13,10 +13,7 @@ NOBODY = "deleted"
 def erase(store: Store, run: Run, now: float) -> None:
     if not run.status.ended and not run.simulated:
         raise InputError(f"{run.id} has not ended; end it with `labd abort {run.id}` first")
-    if (
-        store.transfers.count("bench = ? AND owner = ? AND status = 'uncertain'", run.bench, run.id)
-        and not run.simulated
-    ):
+    if store.transfers.uncertain(run) and not run.simulated:
         raise InputError(f"a dose of {run.id} is uncertain; look at the bench and settle it with `labd clear` first")
     database = store.database
     database.execute("PRAGMA secure_delete = ON")
@@ -64,10 +61,7 @@ def _own_readings(store: Store, run: Run) -> Iterator[tuple[int, int, int]]:
     if not run.started:
         return
     start, end = _period(run)
-    beside = [
-        (_period(other), _uses(other))
-        for other in store.runs.each("bench = ? AND id != ? AND started IS NOT NULL", run.bench, run.id)
-    ]
+    beside = [(_period(other), _uses(other)) for other in store.runs.begun(run.bench) if other.id != run.id]
     for series in store.readings.series(run.bench):
         name, first = series.channel.split(".")[0], start
         shared = (period for period, uses in beside if name in uses or name not in _uses(run))
@@ -84,4 +78,4 @@ def _period(run: Run) -> tuple[int, int]:
 
 
 def _uses(run: Run) -> set[str]:
-    return {*run.details["claims"], *run.details.get("instruments", ())}
+    return {*run.details.claims, *run.details.instruments}

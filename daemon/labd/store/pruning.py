@@ -13,10 +13,6 @@ BREATH = 0.1  # s to leave between two pieces, in which a daemon's journal gets 
 _COUNTED = (".volume", ".delivered")
 
 
-def benches(store: Store) -> list[str]:
-    return [bench for (bench,) in store.database.execute("SELECT DISTINCT bench FROM series")]
-
-
 def prune(store: Store, bench: str, *, thin_before: float | None, delete_before: float | None) -> Iterator[int]:
     """Each item is one piece of the work done, as the number of readings that went. Times are UTC, in seconds.
 

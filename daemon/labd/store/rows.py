@@ -3,10 +3,38 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from labd.core.status import Status
+from labd.core.goal import Goal
+from labd.core.status import Ending, Status
 
 Parameters = dict[str, float | int | str]
-QuestionKind = Literal["ask", "approval", "dose", "result"]
+FOR_EVER = 1e12  # a time later than any
+
+
+@dataclass(frozen=True)
+class Membership:
+    """A run's part in a shared campaign."""
+
+    campaign: str
+    bench: str  # the lab's name
+    study: str  # identifies the campaign in the shared database
+    member: str  # identifies this run there
+
+
+@dataclass
+class Details:
+    """Stored as one JSON object, so a new field needs only a default and no migration."""
+
+    units: dict[str, str]  # of parameters and results
+    goal: Goal | None
+    claims: list[str]  # the instruments and containers that it uses
+    versions: dict[str, str]
+    shared: Membership | None = None
+    instruments: dict[str, str | None] = field(default_factory=dict)  # their identities at its start
+    calibrations: list[dict[str, Any]] = field(default_factory=list)  # at its start
+    ending: Ending | None = None  # set only while the bench is being made safe
+    unconfirmed: list[str] = field(default_factory=list)  # instruments that did not confirm the safe state at its end
+    levels: dict[str, list[float]] = field(default_factory=dict)  # the least and the most in each container then
+    pruned: float | None = None  # readings from before this time have been thinned or deleted
 
 
 @dataclass
@@ -22,7 +50,7 @@ class Run:
     file: str
     experiment: str
     lab: str
-    details: dict[str, Any]  # `units` of parameters and results, `goal`, `versions`, `instruments`
+    details: Details
     id: str = ""
     number: int | None = None
     status: Status = Status.QUEUED
@@ -55,6 +83,21 @@ class Trial:
     def sample(self) -> str:
         """What `$trial` stands for."""
         return f"{self.run}-{self.number}"
+
+
+@dataclass
+class OtherTrial:
+    """A trial that a run learns from but did not carry out. It is a copy, in that run's units."""
+
+    run: str
+    id: str
+    shared: bool  # part of the same campaign, with its budget and target; or else from the warm start
+    bench: str  # the name of the lab that carried it out, if it is shared
+    source: str  # its sample id, or a file and line
+    parameters: Parameters
+    status: Literal["running", "pending", "done", "failed"]
+    results: dict[str, float]
+    margin: float | None
 
 
 @dataclass
@@ -104,34 +147,3 @@ class Transfer:
     @property
     def most(self) -> float:
         return self.confirmed + self.uncertain
-
-
-@dataclass
-class Question:
-    """Something that only a person can supply."""
-
-    id: str
-    bench: str
-    run: str | None
-    kind: QuestionKind
-    subject: str  # the pump of a manual dose, or the sample of a result
-    message: str
-    wants: dict[str, str]  # name -> unit
-    asked: float
-    deadline: float
-    status: Literal["open", "yes", "no", "expired", "withdrawn"] = "open"
-    answer: dict[str, float] = field(default_factory=dict)
-    actor: str = ""
-    closed: float | None = None
-
-
-@dataclass
-class Event:
-    bench: str
-    run: str | None
-    at: float
-    kind: str
-    message: str
-    actor: str = "labd"
-    data: dict[str, Any] = field(default_factory=dict)
-    number: int | None = None

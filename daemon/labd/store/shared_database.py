@@ -33,6 +33,11 @@ def connector() -> Callable[[], Any]:
     return connect
 
 
+def lock_for_setting_up(connection: Any) -> None:
+    """Only one bench at a time may create Optuna's tables or a study. The lock ends with the transaction."""
+    connection.execute("SELECT pg_advisory_xact_lock(%s)", (0x6C616264,))
+
+
 def _settings() -> dict[str, Any]:
     import psycopg
 

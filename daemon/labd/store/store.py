@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any, Self
 
 from labd.core.errors import NotFound
+from labd.core.question import Question
 from labd.store.database import Database
+from labd.store.events import Events
 from labd.store.file import NAME, Unusable
-from labd.store.other_trials import OtherTrial
+from labd.store.journal import Journal, Questions, Transfers
 from labd.store.readings import Readings
-from labd.store.rows import Entry, Event, Question, Run, Transfer, Trial
-from labd.store.steps import Step
-from labd.store.table import Table
+from labd.store.rows import Entry, OtherTrial, Run, Transfer, Trial
+from labd.store.runs import OtherTrials, Runs, Trials
+from labd.store.steps import Exchange, Exchanges, Step, Steps
 
 
 class Store:
@@ -20,31 +22,26 @@ class Store:
     def __init__(self, folder: Path, *, durable: bool = True, name: str = NAME) -> None:
         self.folder = make_private(folder)
         self.database = database = Database(folder / name, durable=durable)
-        self.runs = Table(database, "runs", Run, ("number",))
-        self.trials = Table(database, "trials", Trial, ("run", "number"))
-        self.other_trials = Table(database, "other_trials", OtherTrial, ("run", "id"))
-        self.journal = Table(database, "actions", Entry, ("id",))
-        self.transfers = Table(database, "transfers", Transfer, ("id",))
-        self.questions = Table(database, "questions", Question, ("id",))
-        self.events = Table(database, "events", Event)
-        self.steps = Table(database, "steps", Step, ("run", "number"))
+        self.runs = Runs(database, Run)
+        self.trials = Trials(database, Trial)
+        self.other_trials = OtherTrials(database, OtherTrial)
+        self.journal = Journal(database, Entry)
+        self.transfers = Transfers(database, Transfer)
+        self.questions = Questions(database, Question)
+        self.steps = Steps(database, Step)
+        self.exchanges = Exchanges(database, Exchange)
+        self.events = Events(database)
         self.readings = Readings(database)
-
-    def add_run(self, run: Run) -> None:
-        """Save a new run, and give it its id."""
-        with self.database.transaction():
-            self.runs.save(run)
-            run.number = self.database.execute("SELECT last_insert_rowid()")[0][0]
-            run.id = f"r{run.number}"
-            self.runs.save(run)
 
     def run(self, name: str) -> Run:
         """The run with this id, or else the newest of this experiment, or the newest of all for `last`."""
-        by_id = ("1",) if name == "last" else ("id IN (?, 'r' || ?)", name.lower(), name)
-        for where in (by_id, ("name = ?", name)):
-            if found := self.runs.all(*where, order="number DESC", limit=1):
-                return found[0]
-        raise NotFound("run", name, [run.id for run in self.runs.all(order="number DESC", limit=10)])
+        newest = self.runs.newest(10)
+        if found := newest[0] if name == "last" and newest else self.runs.named(name):
+            return found
+        raise NotFound("run", name, [run.id for run in newest])
+
+    def benches(self) -> list[str]:
+        return [bench for (bench,) in self.database.execute("SELECT DISTINCT bench FROM series")]
 
     def recall(self, bench: str) -> dict[str, Any]:
         rows = self.database.execute("SELECT key, value FROM bench_state WHERE bench = ?", (bench,))

@@ -1,58 +1,74 @@
-"""A table whose rows are instances of one dataclass."""
+"""A table whose rows are instances of one dataclass. Its subclasses have the named queries."""
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import fields
-from enum import Enum
-from typing import Any, Generic, TypeVar, get_origin
+from dataclasses import asdict, fields, is_dataclass
+from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin
 
+from labd.core.status import Status
 from labd.store.database import Database
 
 R = TypeVar("R")
 
 
-def _decoder(annotation: Any) -> Callable[[Any], Any] | None:
-    if get_origin(annotation) in (dict, list):
-        return json.loads
-    return annotation if isinstance(annotation, type) and issubclass(annotation, bool | Enum) else None
+def from_json(annotation: Any, value: Any) -> Any:
+    """The value, with a dataclass wherever the annotation names one. A missing field takes its default."""
+    kind: Any = next(filter(is_dataclass, (annotation, *get_args(annotation))), None)
+    if kind is None or value is None:
+        return annotation(value) if annotation in (bool, Status) else value
+    return kind(**{each.name: from_json(each.type, value[each.name]) for each in fields(kind) if each.name in value})
 
 
 class Table(Generic[R]):
-    """Fields are columns; dicts and lists are stored as JSON. `where` is always labd's own SQL, with `?` for values."""
+    """Fields are columns. Dicts, lists and dataclasses are stored as JSON."""
 
-    def __init__(self, database: Database, name: str, row: type[R], key: tuple[str, ...] = ()) -> None:
-        self.database, self.name, self._row = database, name, row
-        self._decoders = {field.name: _decoder(field.type) for field in fields(row)}  # type: ignore[arg-type]
-        columns = list(self._decoders)
-        self._select = f"SELECT {', '.join(columns)} FROM {name}"
-        self._save = f"INSERT INTO {name} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
-        self._by_key = " AND ".join(f"{column} = ?" for column in key)
-        if key:
-            changes = ", ".join(f"{column} = excluded.{column}" for column in columns if column not in key)
-            self._save += f" ON CONFLICT ({', '.join(key)}) DO UPDATE SET {changes}"
+    name: ClassVar[str]
+    key: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, database: Database, row: type[R]) -> None:
+        self.database, self._row = database, row
+        self._types = types = {field.name: field.type for field in fields(row)}  # type: ignore[arg-type]
+        self._json = {name for name, each in types.items() if get_origin(each) in (dict, list) or is_dataclass(each)}
+        self._rebuilt = [name for name, each in types.items() if name in self._json or each in (bool, Status)]
+        self._save = f"INSERT INTO {self.name} ({', '.join(types)}) VALUES ({placeholders(types)})"
+        if self.key:
+            changes = ", ".join(f"{column} = excluded.{column}" for column in types if column not in self.key)
+            self._save += f" ON CONFLICT ({', '.join(self.key)}) DO UPDATE SET {changes}"
 
     def save(self, row: R) -> None:
         self.saver(row)()
 
     def saver(self, row: R) -> Callable[[], object]:
         """A function that saves the row as it is now, whenever and on whichever thread it is called."""
-        values = [
-            json.dumps(getattr(row, column)) if decode is json.loads else getattr(row, column)
-            for column, decode in self._decoders.items()
-        ]
+        cells = ((name, getattr(row, name)) for name in self._types)
+        values = [json.dumps(cell, default=asdict) if name in self._json else cell for name, cell in cells]
         return lambda: self.database.execute(self._save, values)
 
     def get(self, *key: Any) -> R | None:
-        return next(iter(self.all(self._by_key, *key)), None)
+        return self._first(" AND ".join(f"{column} = ?" for column in self.key), *key)
 
-    def all(self, where: str = "1", *values: Any, order: str = "rowid", limit: int = -1) -> list[R]:
-        return list(self.each(where, *values, order=order, limit=limit))
+    def all(self) -> list[R]:
+        return self._all("1")
 
-    def each(self, where: str = "1", *values: Any, order: str = "rowid", limit: int = -1) -> Iterator[R]:
-        for row in self.database.stream(f"{self._select} WHERE {where} ORDER BY {order} LIMIT ?", (*values, limit)):
-            yield self._row(
-                *(decode(cell) if decode else cell for cell, decode in zip(row, self._decoders.values(), strict=True))
-            )
+    def _first(self, where: str, *values: Any, order: str = "rowid") -> R | None:
+        return next(iter(self._all(where, *values, order=order, limit=1)), None)
 
-    def count(self, where: str = "1", *values: Any) -> int:
+    def _all(self, where: str, *values: Any, order: str = "rowid", limit: int = -1) -> list[R]:
+        return list(self._each(where, *values, order=order, limit=limit))
+
+    def _each(self, where: str, *values: Any, order: str = "rowid", limit: int = -1) -> Iterator[R]:
+        sql = f"SELECT {', '.join(self._types)} FROM {self.name} WHERE {where} ORDER BY {order} LIMIT ?"
+        for row in self.database.stream(sql, (*values, limit)):
+            cells = dict(zip(self._types, row, strict=True))
+            for name in self._rebuilt:
+                cells[name] = from_json(
+                    self._types[name], json.loads(cells[name]) if name in self._json else cells[name]
+                )
+            yield self._row(**cells)
+
+    def _count(self, where: str, *values: Any) -> int:
         return int(self.database.execute(f"SELECT count(*) FROM {self.name} WHERE {where}", values)[0][0])
+
+
+def placeholders(values: Any) -> str:
+    return ", ".join("?" * len(values))

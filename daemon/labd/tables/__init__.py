@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -17,7 +18,7 @@ from labd.tables.cells import Texts
 from labd.tables.header import find_header
 from labd.tables.source import SAMPLE_ROWS, RawRow, open_rows
 
-__all__ = ["Row", "Table", "read_table"]
+__all__ = ["Row", "Table", "read_results", "read_table"]
 
 # Rows pass through Python lists this many at a time, and are then packed into arrays.
 _BATCH = 4096
@@ -52,6 +53,13 @@ class Table:
                 return found[0]
         return None
 
+    def find_each(self, names: Collection[str]) -> dict[str, str]:
+        """The column of each name that has one. Several columns for one name are an error."""
+        headings = [cells.fold(cells.name_and_unit(column.partition(" #")[0])[0]) for column in self.columns]
+        if twice := [name for name in names if headings.count(cells.fold(name)) > 1]:
+            raise InputError(f"{self.path}:{self.header_line or 1}: several columns are headed {twice[0]}; keep one")
+        return {name: column for name in names if (column := self.find(name))}
+
     def text(self, column: str) -> Texts:
         return self.texts[self.columns.index(column)]
 
@@ -60,7 +68,9 @@ class Table:
         try:
             return cells.numbers(self.text(column), self.decimal)
         except cells.Ambiguous as error:
-            raise self.error(int(np.argmax(self.text(column) == error.text)), str(error)) from None
+            raise self.error(
+                int(np.argmax(self.text(column) == error.text)), f"{error}, or give --decimal comma or --decimal point"
+            ) from None
 
     def error(self, index: int, message: str) -> InputError:
         """An error that names the file and the line of this row."""
@@ -79,23 +89,22 @@ class Row:
     def text(self, column: str) -> str:
         return str(self.table.text(column)[self.index])
 
-    def number(self, column: str) -> float | None:
-        """The cell's number, without its unit; None if it is empty or says "n/a". Other text is an error."""
-        return self.quantity(column)[0]
+    def error(self, message: str) -> InputError:
+        return self.table.error(self.index, message)
 
     def quantity(self, column: str) -> tuple[float | None, str]:
         """The cell's number, and the unit that is written after it in the cell, if any."""
         text = self.text(column)
         if self.table.split[self.index]:
-            raise self.table.error(self.index, cells.SPLIT_ADVICE)
+            raise self.error(cells.SPLIT_ADVICE)
         if cells.is_missing(text):
             return None, ""
         try:
             found = cells.quantity(text, self.table.decimal)
         except cells.Ambiguous as error:
-            raise self.table.error(self.index, str(error)) from None
+            raise self.error(str(error)) from None
         if found is None:
-            raise self.table.error(self.index, f"{text[:40]!r} under {column!r} is not a number")
+            raise self.error(f"{text[:40]!r} under {column!r} is not a number")
         return found
 
 
@@ -120,6 +129,17 @@ def read_table(
         decimal=decimal or cells.decimal_mark(texts, delimiter),
         above=header.above,
     )
+
+
+def read_results(path: Path, names: Collection[str], max_bytes: int, max_rows: int) -> Table:
+    """A table with a row for each sample or trial, under a header with some of these names."""
+    advice = "keep only the results in it, and no traces"
+    with suppress(OSError):  # `read_table` says why a file cannot be read
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path}: is larger than {max_bytes / 1e6:g} MB; {advice}")
+    if len(table := read_table(path, expect=names)) > max_rows:
+        raise InputError(f"{path}: has more than {max_rows} rows; {advice}")
+    return table
 
 
 def _pack(rows: Iterator[RawRow], width: int) -> tuple[NDArray[np.int32], list[Texts], NDArray[np.bool_]]:

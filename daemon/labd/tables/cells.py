@@ -42,7 +42,7 @@ class Ambiguous(ValueError):
     def __init__(self, text: str) -> None:
         super().__init__(
             f"{text!r} has either a decimal mark or a thousands separator, and the file does not show which;"
-            " write it with more or fewer decimals, or give --decimal comma or --decimal point"
+            " write it with more or fewer decimals"
         )
         self.text = text
 

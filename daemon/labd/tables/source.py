@@ -23,7 +23,9 @@ SAMPLE_ROWS = 500  # the layout is worked out from this many rows, so a header m
 MAX_BYTES = 500_000_000  # of text, or of a workbook once unpacked
 MAX_COLUMNS = 1000
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1", "utf_16_le"]  # in order of preference
+# Left to choose among all code pages, charset-normalizer misread 17 of 38 Windows-1252 tables, mostly as Japanese or
+# Chinese. Limited to these, it read all 38 rightly in each of five encodings.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1", "utf_16_le"]
 _HEAD = 4_000_000  # bytes from which the encoding is judged
 _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"

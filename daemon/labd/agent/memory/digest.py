@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from labd.agent.state import Digest, Region, TrialNote
-from labd.agent.wording import clip, quoted, shown
+from labd.agent.wording import quoted
 from labd.campaign.campaign import Campaign
+from labd.core.goal import Goal
+from labd.core.text import clip, shown
 from labd.experiment.parameters import Parameter
-from labd.store.other_trials import OtherTrial
-from labd.store.rows import Trial
+from labd.store.rows import OtherTrial, Trial
 
 T = TypeVar("T", Trial, OtherTrial)
 
@@ -51,8 +52,7 @@ def trial_line(campaign: Campaign, trial: Trial) -> str:
 
 
 def _best(campaign: Campaign, trials: Sequence[T]) -> list[T]:
-    eligible = ((merit, trial) for trial in trials if (merit := campaign.merit(trial)) is not None)
-    return [trial for _, trial in heapq.nlargest(BEST, eligible, key=lambda pair: pair[0])]
+    return campaign.goal.ranked(trials, BEST) if campaign.goal else []
 
 
 def _elsewhere(campaign: Campaign) -> list[str]:
@@ -76,7 +76,7 @@ def _came_to(campaign: Campaign, trial: Trial | OtherTrial) -> str:
     names = sorted(trial.results, key=lambda name: not campaign.goal or name != campaign.goal.result)
     # A dose's `name.volume` and the like are by-products.
     results = ", ".join(f"{name} {shown(trial.results[name])}" for name in names if "." not in name or name == names[0])
-    return (clip(results, 200) or "done") + "; misses the requirement" * ((trial.margin or 0) < 0)
+    return (clip(results, 200) or "done") + ("; misses the requirement" if Goal.missed_by(trial) else "")
 
 
 def _parts(parameter: Parameter, values: list[float | int | str]) -> Sequence[object]:

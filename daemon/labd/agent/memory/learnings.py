@@ -9,7 +9,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from labd.agent.state import Learning
-from labd.agent.wording import clip, stem, words
+from labd.agent.wording import words
+from labd.core.text import clip
+from labd.store.text_search import stems
 
 MOST = 12
 FRESH = 3  # the newest have their place whatever their confidence, so that they get the chance of support
@@ -21,7 +23,7 @@ LENGTH = 240
 _UP = "above better fast faster help high higher improve increase more over raise rise"
 _DOWN = "below decrease drop fall hurt less low lower reduce slow slower under worse worsen"
 _NOT = "cannot never no not t without"  # `t` is what remains of n't
-_SIGNS = {stem(word): sign for text, sign in ((_UP, 1), (_DOWN, -1), (_NOT, 0)) for word in text.split()}
+_SIGNS = {stem: sign for text, sign in ((_UP, 1), (_DOWN, -1), (_NOT, 0)) for stem in stems(text.split())}
 _BEFORE_NOT = ("can", "didn", "doesn", "don", "isn", "won")
 
 
@@ -34,10 +36,10 @@ class _Claim(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _claim(text: str) -> _Claim:
-    stems = [stem(word) for word in words(text) if word not in _BEFORE_NOT]
-    bounds = tuple(word for word in stems if word in ("abov", "below", "over", "under"))
-    against = sum(_SIGNS.get(word, 1) < 1 for word in stems if word not in bounds)
-    topic = frozenset(word for word in stems if word not in _SIGNS)
+    said = stems([word for word in words(text) if word not in _BEFORE_NOT])
+    bounds = tuple(word for word in said if word in ("abov", "below", "over", "under"))
+    against = sum(_SIGNS.get(word, 1) < 1 for word in said if word not in bounds)
+    topic = frozenset(word for word in said if word not in _SIGNS)
     return _Claim(topic, frozenset(word for word in topic if word[0].isdigit()), bounds, (-1) ** against)
 
 

@@ -4,27 +4,26 @@ The index is built in memory from those sources, so it is never stale and a run 
 """
 
 import asyncio
-import json
-import sqlite3
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import structlog
 
 from labd.agent.memory.updating import operator_notes
+from labd.agent.model.client import Client
 from labd.agent.model.errors import NoReply
 from labd.agent.model.protocol import storable
 from labd.agent.model.redaction import Redactor
-from labd.agent.wording import clip, quoted, words
+from labd.agent.wording import quoted, words
+from labd.core import events
+from labd.core.text import clip
 from labd.experiment.execution import Execution
-
-if TYPE_CHECKING:
-    from labd.agent.model.client import Client
+from labd.store.text_search import best_matches
 
 log = structlog.get_logger()
 
@@ -43,7 +42,7 @@ class Passage(NamedTuple):
 
 
 class Library:
-    def __init__(self, execution: Execution, client: "Client") -> None:
+    def __init__(self, execution: Execution, client: Client) -> None:
         self._execution, self._client, config = execution, client, execution.lab.model
         assert config
         self._embedding = bool(config.embeddings)
@@ -51,12 +50,12 @@ class Library:
         self._folder = _folder(Path(execution.lab.document.file).parent, config.documents) if config.documents else None
         if config.documents and not self._folder:
             said = f"{config.documents} is not a folder that labd can reach, so `recall` has no documents"
-            execution.emit("documents", said)
+            execution.emit(events.NoDocuments(said))
 
     async def search(self, query: str) -> list[str]:
         """By words and, with an embedding model, by meaning too. A passage that both rank high comes first."""
         passages = await asyncio.to_thread(self._passages)
-        rankings = [await asyncio.to_thread(_by_words, passages, query)]
+        rankings = [await asyncio.to_thread(best_matches, passages, words(query)[:32], CANDIDATES)]
         if self._embedding and passages:
             try:
                 rankings.append(await self._by_meaning(passages, query))
@@ -75,27 +74,17 @@ class Library:
     def _notes(self) -> Iterator[Passage]:
         """This run's, including those for which the notebook has no room."""
         yield from (Passage("operator's note", note) for note in operator_notes(self._execution))
-        query = """
-            SELECT max(number), json_extract(value, '$.arguments.text') AS text FROM steps, json_each(calls)
-            WHERE run = ? AND json_extract(value, '$.name') = 'note' GROUP BY text
-        """
-        for step, text in self._execution.store.database.execute(query, (self._execution.run.id,)):
+        for step, text in self._execution.store.steps.notes(self._execution.run.id):
             yield Passage(f"your note, step {step}", clip(text, PASSAGE))
 
     def _learnings(self) -> Iterator[Passage]:
         """As each earlier run left them. What was learnt on a simulated bench never reaches a real one."""
-        run, seen = self._execution.run, set()
-        query = """
-            SELECT id, name,
-                (SELECT json_extract(state, '$.learnings') FROM steps WHERE run = runs.id ORDER BY number DESC LIMIT 1)
-            FROM runs WHERE simulated = ? AND ended IS NOT NULL ORDER BY number DESC LIMIT ?
-        """
-        for earlier, name, learnings in self._execution.store.database.execute(query, (run.simulated, RUNS)):
-            for each in json.loads(learnings or "[]"):
-                if each["text"] not in seen:
-                    seen.add(each["text"])
-                    source = f"run {earlier} {name}, step {', '.join(map(str, each['evidence']))}"
-                    yield Passage(f"{source}, confidence {each['confidence']:.1f}", each["text"])
+        steps, seen = self._execution.store.steps, set()
+        for run, name, each in steps.final_learnings(RUNS, simulated=self._execution.run.simulated):
+            if each["text"] not in seen:
+                seen.add(each["text"])
+                source = f"run {run} {name}, step {', '.join(map(str, each['evidence']))}"
+                yield Passage(f"{source}, confidence {each['confidence']:.1f}", each["text"])
 
     async def _by_meaning(self, passages: Sequence[Passage], query: str) -> list[int]:
         texts = [each.text for each in passages]
@@ -107,17 +96,6 @@ class Library:
             self._vectors |= zip(batch, vectors, strict=True)
         likeness = np.array([self._vectors[text] for text in texts]) @ self._vectors[query]
         return [int(index) for index in np.argsort(-likeness, kind="stable")[:CANDIDATES] if likeness[index] > 0]
-
-
-def _by_words(passages: Sequence[Passage], query: str) -> list[int]:
-    """Each word is quoted, so nothing in the query is taken for FTS5's own syntax."""
-    if not (match := " OR ".join(f'"{word}"' for word in words(query)[:32])):
-        return []
-    with closing(sqlite3.connect(":memory:")) as index:
-        index.execute("CREATE VIRTUAL TABLE passages USING fts5(source, text, tokenize = 'porter unicode61')")
-        index.executemany("INSERT INTO passages VALUES (?, ?)", passages)
-        ranked = "SELECT rowid - 1 FROM passages WHERE passages MATCH ? ORDER BY bm25(passages, 0.3, 1) LIMIT ?"
-        return [row[0] for row in index.execute(ranked, (match, CANDIDATES))]
 
 
 def _folder(beside: Path, name: str) -> Path | None:

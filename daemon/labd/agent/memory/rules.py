@@ -6,8 +6,8 @@ import numpy as np
 
 from labd.agent.memory.learnings import doubt, learn
 from labd.agent.state import Call, Learning, Notebook, Outcome
-from labd.agent.wording import clip, spelt
 from labd.campaign.campaign import Campaign
+from labd.core.text import clip, spelt
 from labd.store.rows import Trial
 
 FEWEST_TRIALS, MOST_TRIALS = 5, 60  # from which a trend is drawn

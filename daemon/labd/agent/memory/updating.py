@@ -7,8 +7,9 @@ from labd.agent.memory.digest import digest
 from labd.agent.memory.learnings import learn
 from labd.agent.memory.rules import apply_rules, unexpected
 from labd.agent.state import WENT_WRONG, Call, Decision, Learning, Notebook, Outcome, PlanItem, Recent, Sight
-from labd.agent.wording import clip, spelt
 from labd.campaign.campaign import Campaign
+from labd.core.events import Note
+from labd.core.text import clip, spelt
 from labd.experiment.execution import Execution
 
 RECENT = 8  # steps
@@ -32,6 +33,7 @@ def update(
         lines=[line(*each) for each in results],
         facts=facts,
     )
+    latest["trials"] = [index for index, outcome in enumerate(outcomes) if "trial" in outcome]
     notebook["recent"] = [*map(_aged, before["recent"][1 - RECENT :]), latest]
 
     wrong = [(call, outcome) for call, outcome in results if outcome["status"] in WENT_WRONG]
@@ -61,10 +63,8 @@ def line(call: Call, outcome: Outcome) -> str:
 
 
 def operator_notes(execution: Execution) -> list[str]:
-    query = "SELECT message FROM events WHERE run = ? AND kind = 'note' ORDER BY number"
-    return list(
-        dict.fromkeys(clip(text, NOTES) for (text,) in execution.store.database.execute(query, (execution.run.id,)))
-    )
+    notes = execution.store.events.of_kind(execution.run.id, Note)
+    return list(dict.fromkeys(clip(each.message, NOTES) for each in notes))
 
 
 def kept_notes(notes: Sequence[str]) -> list[str]:
@@ -116,4 +116,4 @@ def _surprise(before: Notebook, results: Sequence[tuple[Call, Outcome]], sight: 
         if "trial" in outcome and unexpected(campaign, campaign.trial(outcome["trial"])):
             return f"{outcome['text']}, far from an earlier trial with almost the same conditions"
     known = {learning.get("subject") for learning in before["learnings"]}
-    return next((fault for fault in sight["faults"] if fault not in known and "overshoots" not in fault), "")
+    return next((fault for fault in sight["surprising"] if fault not in known), "")

@@ -14,11 +14,11 @@ from labd.agent.model.errors import NoReply, Unavailable
 from labd.agent.model.protocol import Prompt, Reply
 from labd.agent.model.redaction import Redactor
 from labd.agent.tools import Tool
-from labd.agent.wording import clip, tokens
 from labd.config.model import ModelConfig
 from labd.core.errors import InputError
+from labd.core.text import clip, tokens
 from labd.experiment.execution import Execution
-from labd.store.steps import Exchange, exchanges
+from labd.store.steps import Exchange
 
 if TYPE_CHECKING:
     from labd.agent.model.server import Server
@@ -34,13 +34,12 @@ USUAL_REPLY = 4096  # tokens that a reply may have under a token budget, unless 
 class Client:
     def __init__(self, execution: Execution, config: ModelConfig, server: "Server") -> None:
         self._execution, self._config, self.server = execution, config, server
-        self._table = exchanges(execution.store.database)
+        self._table = execution.store.exchanges
         self.redactor = Redactor(config.redact)
         self.down = False  # the server did not answer last time, so it gets one try at each step
         self._needs_example = False
         self._calibration = 1.3  # the server's tokens for each that labd estimates; cautious until it has counted
-        totals = "SELECT count(*), total(input_tokens + output_tokens) FROM exchanges WHERE run = ?"
-        self.requests, self.used = map(int, execution.store.database.execute(totals, (execution.run.id,))[0])
+        self.requests, self.used = self._table.totals(execution.run.id)
 
     async def ask(
         self, step: int, purpose: str, prompt: Prompt, tools: Sequence[Tool], attempts: int = ATTEMPTS
@@ -126,7 +125,7 @@ class Client:
 
 
 def _estimate(data: Any) -> int:
-    return tokens.__wrapped__(json.dumps(data, ensure_ascii=False, separators=(",", ":")))
+    return tokens(json.dumps(data, ensure_ascii=False, separators=(",", ":")))
 
 
 def _correction(reply: dict[str, Any], problem: str) -> str:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from labd.agent.state import Call
 from labd.agent.tools import Tool
-from labd.agent.wording import clip
 from labd.core.errors import InputError, NotFound
+from labd.core.text import clip
 
 MOST_CALLS = 8  # in one reply
 LONGEST_CALL = 4000  # characters

@@ -16,11 +16,10 @@ from pydantic import SecretStr, ValidationError
 
 from labd.agent.model.errors import NoReply
 from labd.agent.model.protocol import storable
-from labd.agent.wording import clip
 from labd.config.model import ModelConfig
 from labd.core.errors import InputError
 from labd.core.secrets import scrub, secret
-from labd.core.text import span
+from labd.core.text import clip, span
 
 LONGEST_REPLY = 20_000  # characters that are kept of its prose, and of each call
 _CHECK = {401: "OPENAI_API_KEY", 403: "OPENAI_API_KEY", 404: "`base_url` and `name`"}  # by HTTP status

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from labd.agent import stall_detection
 from labd.agent.memory.learnings import relevance, worth
 from labd.agent.state import Notebook, Recent
-from labd.agent.wording import quoted, tokens
+from labd.agent.wording import quoted
+from labd.core.text import tokens
 from labd.experiment.agent_config import AgentConfig
 
 ALWAYS = math.inf
@@ -90,7 +91,8 @@ def _trials(notebook: Notebook) -> Iterator[Item]:
 def _earlier(notebook: Notebook, *, trials: bool) -> Iterator[Item]:
     for recent in notebook["recent"][:-1]:
         age = notebook["step"] - recent["step"]
-        if lines := [line for line in recent["lines"] if trials or not line.startswith("trial ")]:
+        left_out = () if trials else recent.get("trials", ())
+        if lines := [line for index, line in enumerate(recent["lines"]) if index not in left_out]:
             yield from _step("Earlier steps", recent, lines, 8 - age / 2, 4 - age / 2)
 
 

@@ -1,6 +1,6 @@
 """The part of the prompt that stays the same throughout a run."""
 
-from labd.agent.wording import clip, shown
+from labd.core.text import clip, shown
 from labd.experiment.experiment import Experiment
 
 _ROLE = (
@@ -18,13 +18,13 @@ def instructions(experiment: Experiment) -> str:
         interlocks = [*experiment.lab.interlocks.values(), *file.interlocks.values()]
         lines += [_TASK, *(f"Interlock: {each.then} when {each.when}" for each in interlocks)]
     else:
-        names = [name for name in (*file.parameters, *experiment.units) if "." not in name]
-        units = {name: each.unit for name, each in file.parameters.items()} | experiment.units
+        units = [f"{name} {unit}" for name, unit in experiment.all_units.items() if unit and "." not in name]
+
         steps = (" ".join([each.kind, *map(_argument, each.arguments().items())]) for each in file.procedure)
         lines += [
             f"Goal: {goal(experiment)}.",
             f"Each trial: {clip('; '.join(steps), 900)}",
-            f"Units: {', '.join(f'{name} {units[name].text}' for name in names if units[name].text) or 'none'}",
+            f"Units: {', '.join(units) or 'none'}",
         ]
     return "\n".join(lines)
 

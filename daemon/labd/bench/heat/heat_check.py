@@ -3,13 +3,14 @@
 import math
 
 from labd.bench.channels import Channels
+from labd.bench.heat.heaters import Heating
 from labd.bench.liquid.inventory import Inventory
-from labd.bench.outputs import Heating
 from labd.config.lab import Lab
 from labd.core.text import figure, span
 from labd.core.units import Quantity
 
 MARGIN = 10.0  # K by which a heater has to differ from its setpoint or its surroundings to be suspect
+DIAL_TOLERANCE = 1.0  # K
 SMALLEST_LAG = 3.0  # K by which a controlled vessel has to trail its target
 
 
@@ -39,6 +40,7 @@ class HeatCheck:
         self._feeds = [name for name, each in lab.instruments.items() if each.into and each.into == self._config.vessel]
         self._rising = {"heater": _Rise(), "vessel": _Rise()}
         self._runaway = _Rise()
+        self._patience, self._dial = 2 * lab.stale_after, (math.nan, math.nan, 0.0)  # shown, set, and since when
         self._seen: dict[str, float] = {}
         self._repeated = (math.nan, 0.0, 0.0)  # the sensor's value, since when, and the heater's temperature then
 
@@ -61,6 +63,17 @@ class HeatCheck:
             or self._no_rise("vessel", sensor, vessel, self._least(heating), now)
             or self._frozen(sensor, vessel, own, now)
         )
+
+    def changed_setpoint(self, heating: Heating, now: float) -> str | None:
+        """Reports a setpoint that stays different from labd's, because a person or the watchdog has changed it."""
+        shown = self._channels.reading(f"{self.name}.setpoint").value
+        if shown is None or not abs(shown - heating.setpoint) > DIAL_TOLERANCE:
+            self._dial = (math.nan, math.nan, now)
+        elif self._dial[:2] != (shown, heating.setpoint):
+            self._dial = (shown, heating.setpoint, now)
+        elif now - self._dial[2] > self._patience:
+            return f"{self.name} shows a setpoint of {figure(shown)} °C, but labd set {figure(heating.setpoint)} °C"
+        return None
 
     def _celsius(self, channel: str) -> float | None:
         value = self._channels.reading(channel).value

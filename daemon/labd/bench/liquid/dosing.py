@@ -1,20 +1,28 @@
 """A dose is delivered at most once, in as many transfers as holds, restarts and pumps with no watchdog require."""
 
 import asyncio
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
+from labd.bench.gate import Gate
 from labd.bench.instrument import Instrument
+from labd.bench.liquid.inventory import Inventory
+from labd.bench.liquid.reservations import Reservations
 from labd.bench.liquid.stock import Bounds
 from labd.bench.liquid.transfer import Delivery
+from labd.bench.recorder import Recorder
 from labd.bench.running_action import RunningAction
+from labd.bench.runtime.beat import Beat
+from labd.bench.runtime.tasks import Background
+from labd.bench.safe import SafeState
+from labd.bench.session import Session
+from labd.config.lab import Lab
 from labd.config.limits import DUST
+from labd.core import events
 from labd.core.errors import Failed, InputError, LabdError, NotFound
 from labd.core.text import figure
 from labd.store.rows import Transfer
 from labd_drivers.base import Alarm
-
-if TYPE_CHECKING:
-    from labd.bench.bench import Bench
 
 SLICE = 30.0  # s: all that a pump with no watchdog goes on for if labd dies
 FRUITLESS = 3  # starts in a row that move nothing
@@ -23,17 +31,26 @@ BY_HAND_TIMEOUT = 1800.0  # s
 SETTLE = "Look at the bench, then run `labd clear`, with `--delivered VOLUME` if you can tell the whole dose."
 
 
+@dataclass
 class Dosing:
-    def __init__(self, bench: "Bench") -> None:
-        self._bench, self._inventory = bench, bench.inventory
-        self._under_way: dict[str, tuple[Delivery, asyncio.Task[None]]] = {}  # by pump
+    _lab: Lab
+    _instruments: Mapping[str, Instrument]
+    _recorder: Recorder
+    _inventory: Inventory
+    _gate: Gate
+    _reservations: Reservations
+    _safe: SafeState
+    _background: Background
+    _beat: Beat
+    _sessions: Mapping[str, Session]
+    _under_way: dict[str, tuple[Delivery, asyncio.Task[None]]] = field(default_factory=dict)  # by pump
 
     def recover(self) -> None:
         """Settle, from each pump's counter, the transfers that an earlier process left open."""
         for transfer in [each for each in self._inventory.unsettled.values() if each.status == "open"]:
-            if pump := self._bench.instruments.get(transfer.pump):
-                delivery = Delivery(transfer, pump, self._inventory, self._bench.recorder)
-                self._watch(delivery, self._bench.background.spawn(delivery.settle(self._bench.lab.resume_within)))
+            if pump := self._instruments.get(transfer.pump):
+                delivery = Delivery(transfer, pump, self._inventory, self._recorder)
+                self._watch(delivery, self._background.spawn(delivery.settle(self._lab.resume_within)))
             else:
                 transfer.status, transfer.reason = "uncertain", "the pump is no longer in the lab file"
                 self._inventory.update(transfer, transfer.confirmed, transfer.uncertain)
@@ -71,9 +88,9 @@ class Dosing:
             moved = self._inventory.moved(owner, dose)
             if self._next_part(pump, volume - moved.high, None) <= 0:
                 return moved
-            driven = self._bench.instruments.get(pump)
-            rate = self._bench.gate.admit(act.session, pump).rate(pump, rate, driven.factor if driven else 1.0)
-            with self._bench.gate.reserve(act.session, pump, dose, volume, rate, emptying=emptying):
+            driven = self._instruments.get(pump)
+            rate = self._gate.admit(act.session, pump).rate(pump, rate, driven.factor if driven else 1.0)
+            with self._reservations.reserve(act.session, pump, dose, volume, rate, emptying=emptying):
                 if rate is None:
                     return await self._by_hand(act, pump, dose, volume, timeout or BY_HAND_TIMEOUT)
                 while not act.held and (part := self._next_part(pump, volume - moved.high, rate)) > 0:
@@ -87,15 +104,15 @@ class Dosing:
         """Wait for holds to lift, for a transfer that is being settled and, in a run, for a person's own dose."""
         while True:
             await act.ready()
-            if (busy := self._bench.gate.reserved(pump)) and not act.manual:
-                await self._bench.supervisor.beat()
+            if (busy := self._reservations.reserved(pump)) and not act.manual:
+                await self._beat.wait()
             elif pump in self._under_way and not busy:
                 await asyncio.wait([self._under_way[pump][1]])
             else:
                 return
 
     def _next_part(self, name: str, left: float, rate: float | None) -> float:
-        pump = self._bench.instruments.get(name)
+        pump = self._instruments.get(name)
         if pump is None or not (able := pump.config.pump_range):
             return left if left > DUST else 0.0
         if rate and not able.watchdog:
@@ -104,7 +121,7 @@ class Dosing:
         return float(pump.driver.deliverable(left / pump.factor) * pump.factor) if left > 0 else 0.0
 
     def _new(self, act: RunningAction, pump: str, dose: str, volume: float, rate: float | None) -> Transfer:
-        config, entry = self._bench.lab.instruments[pump], act.entry
+        config, entry = self._lab.instruments[pump], act.entry
         number = entry.progress["transfers"] = entry.progress.get("transfers", 0) + 1
         act.save()
         return Transfer(
@@ -119,33 +136,33 @@ class Dosing:
             before=self._inventory.moved(act.session.owner, dose).low,
             requested=volume,
             rate=rate,
-            started=self._bench.now(),
+            started=self._recorder.now(),
         )
 
     async def _transfer(self, act: RunningAction, transfer: Transfer) -> None:
-        bench, pump = self._bench, self._bench.instruments[transfer.pump]
+        pump = self._instruments[transfer.pump]
         assert transfer.rate
         volume, rate, transfer.factor = transfer.requested / pump.factor, transfer.rate / pump.factor, pump.factor
-        transfer.baseline = await pump.insist(lambda driver: driver.prepare(volume, rate), bench.lab.grace)
+        transfer.baseline = await pump.insist(lambda driver: driver.prepare(volume, rate), self._lab.grace)
         transfer.uncertain = transfer.requested
-        delivery, abandoned = Delivery(transfer, pump, self._inventory, bench.recorder), False
+        delivery, abandoned = Delivery(transfer, pump, self._inventory, self._recorder), False
 
         async def run() -> None:
             self._inventory.begin(transfer)
-            await bench.recorder.try_sync()
-            unjournalled, prepared = bench.recorder.failure is not None, pump.up
-            await delivery.run(lambda: abandoned or unjournalled or not prepared or act.held, bench.lab.resume_within)
+            await self._recorder.try_sync()
+            unjournalled, prepared = self._recorder.failure is not None, pump.up
+            await delivery.run(lambda: abandoned or unjournalled or not prepared or act.held, self._lab.resume_within)
 
         # A task of its own, so that the pump is stopped and counted however often the action is interrupted.
-        task = self._watch(delivery, bench.background.spawn(run()))
+        task = self._watch(delivery, self._background.spawn(run()))
         try:
             await asyncio.shield(task)
         except asyncio.CancelledError:
             abandoned = True
-            bench.safe.begin([pump.name])
+            self._safe.begin([pump.name])
             await asyncio.wait([task], timeout=LAST_LOOK)
             raise
-        await bench.recorder.sync()
+        await self._recorder.sync()
         self._explain(act, delivery)
 
     def _watch(self, delivery: Delivery, task: asyncio.Task[None]) -> asyncio.Task[None]:
@@ -177,12 +194,12 @@ class Dosing:
             act.session.hold(f"pump/{transfer.pump}", f"{transfer.pump} {what} after {so_far}", remedy)
 
     async def _by_hand(self, act: RunningAction, pump: str, dose: str, volume: float, timeout: float) -> Bounds:
-        config = self._bench.lab.instruments[pump]
+        config = self._lab.instruments[pump]
         message = f"Move {figure(volume)} mL from {config.source} into {config.into}, and confirm"
         try:
             question = await act.ask(dose, "dose", message, timeout, {}, subject=pump)
         except asyncio.CancelledError:
-            if not self._bench.closing:  # at a shutdown the question stays open
+            if not self._gate.closing:  # at a shutdown the question stays open
                 self._book(act, pump, dose, volume, sure=False)
             raise
         if question.status == "no":
@@ -191,13 +208,13 @@ class Dosing:
         if question.status != "yes":
             raise Failed(f"nobody confirmed moving {figure(volume)} mL into {config.into} in time")
         message = f"{question.actor} moved {figure(volume)} mL into {config.into}"
-        self._bench.recorder.emit("poured", message, run=act.entry.run, actor=question.actor, pump=pump, volume=volume)
+        self._recorder.emit(events.Poured(message, run=act.entry.run, actor=question.actor, pump=pump, volume=volume))
         return self._inventory.moved(act.session.owner, dose)
 
     def _book(self, act: RunningAction, pump: str, dose: str, volume: float, *, sure: bool) -> None:
         """Someone who was asked to pour, and has not said no, may have done it and walked away."""
         transfer = self._new(act, pump, dose, volume, None)
-        transfer.ended = self._bench.now()
+        transfer.ended = self._recorder.now()
         if sure:
             transfer.status, transfer.confirmed = "done", volume
         else:
@@ -208,7 +225,7 @@ class Dosing:
         """What a pump `counted` differs from what was `seen`. The difference is uncertain until a person settles it."""
         unseen, beyond = max(counted.low - seen, 0.0), max(seen - counted.high, 0.0)
         transfer = self._new(act, pump, act.entry.id, 0.0, None)
-        transfer.status, transfer.reason, transfer.ended = "uncertain", reason, self._bench.now()
+        transfer.status, transfer.reason, transfer.ended = "uncertain", reason, self._recorder.now()
         transfer.before, transfer.confirmed, transfer.uncertain = counted.low, -unseen, unseen + beyond
         self._inventory.begin(transfer)
         self._report(transfer)
@@ -220,16 +237,16 @@ class Dosing:
         return Bounds(transfer.before + transfer.confirmed, transfer.before + transfer.most)
 
     def _report(self, transfer: Transfer) -> None:
-        session = self._bench.sessions.get(transfer.owner)
+        session = self._sessions.get(transfer.owner)
         run = session.run if session else None
-        self._bench.recorder.emit("uncertain", self.describe(transfer), run=run, pump=transfer.pump, remedy=SETTLE)
+        self._recorder.emit(events.Uncertain(self.describe(transfer), run=run, pump=transfer.pump, remedy=SETTLE))
         self.hold_for_uncertain()
 
     def hold_for_uncertain(self) -> None:
         for transfer in self._inventory.uncertain():
-            for session in self._bench.sessions.values():
+            for session in self._sessions.values():
                 if session.run and transfer.pump in session.claims:
-                    session.hold(f"uncertain/{transfer.pump}", self.describe(transfer), SETTLE)
+                    session.hold(events.UNCERTAIN + transfer.pump, self.describe(transfer), SETTLE)
 
     def settle(self, actor: str, pump: str | None, delivered: float | None) -> list[str]:
         """Take a person's word for a dose's whole volume or, without one, count the most that it can have been."""
@@ -253,10 +270,10 @@ class Dosing:
             else:
                 self._inventory.update(transfer, delivered - transfer.before, 0.0)
             notes.append(f"the dose from {transfer.pump} counts as {figure(self._whole_dose(transfer).high)} mL")
-            session = self._bench.sessions.get(transfer.owner)
-            self._bench.recorder.emit(
-                "settled", notes[-1], run=session.run if session else None, actor=actor, pump=transfer.pump
+            session = self._sessions.get(transfer.owner)
+            self._recorder.emit(
+                events.Settled(notes[-1], run=session.run if session else None, actor=actor, pump=transfer.pump)
             )
-            for session in self._bench.sessions.values():
-                session.lift(f"uncertain/{transfer.pump}", actor)
+            for session in self._sessions.values():
+                session.lift(events.UNCERTAIN + transfer.pump, actor)
         return notes

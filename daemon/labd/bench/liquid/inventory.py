@@ -6,6 +6,7 @@ from labd.bench.channels import Channels
 from labd.bench.liquid.stock import Bounds, Levels, move
 from labd.bench.recorder import Recorder
 from labd.config.lab import Lab
+from labd.core import events
 from labd.core.errors import InputError, NotFound
 from labd.core.text import figure
 from labd.store.rows import Transfer
@@ -37,12 +38,10 @@ class Inventory:
         self._tallies: dict[str, defaultdict[str, Bounds]] = {}  # owner -> pump, action or dose -> moved
         self._recent: defaultdict[str, deque[Transfer]] = defaultdict(deque)
         self._delivered = dict.fromkeys(lab.having("pump"), 0.0)
-        self.unsettled = {
-            each.id: each for each in self._table.all("bench = ? AND status IN ('open', 'uncertain')", recorder.bench)
-        }
+        self.unsettled = {each.id: each for each in self._table.unsettled(recorder.bench)}
         self.dosed = dict(self._delivered)  # confirmed, since this process began
         now = recorder.now()
-        ended = self._table.all("bench = ? AND ended > ?", recorder.bench, now - HOUR, order="ended")
+        ended = self._table.ended_after(recorder.bench, now - HOUR)
         for transfer in ({each.id: each for each in ended} | self.unsettled).values():
             transfer.ended = transfer.ended and min(transfer.ended, now)  # the clock may have been set back
             self._recent[transfer.pump].append(transfer)
@@ -86,9 +85,7 @@ class Inventory:
         """Start tallying for an owner, from what it has moved before."""
         unsettled = dict(self.unsettled)  # these may be settled while the store is read
         await self._recorder.try_sync()
-        earlier = await self._recorder.read(
-            lambda: self._table.all("bench = ? AND owner = ?", self._recorder.bench, owner)
-        )
+        earlier = await self._recorder.read(lambda: list(self._table.of_owner(self._recorder.bench, owner)))
         self._tallies[owner] = defaultdict(Bounds)
         for transfer in ({each.id: each for each in earlier} | unsettled).values():
             if transfer.owner == owner:
@@ -145,7 +142,7 @@ class Inventory:
         self._remember()
         self._channels.put(f"{container}.volume", volume)
         message = f"{container} now holds {figure(volume)} mL; it held {before}"
-        self._recorder.emit("refill", message, actor=actor, container=container, volume=volume)
+        self._recorder.emit(events.Refill(message, actor=actor, container=container, volume=volume))
 
     def _tally(self, transfer: Transfer, low: float, high: float) -> None:
         if (tally := self._tallies.get(transfer.owner)) is not None:
@@ -163,13 +160,13 @@ class Inventory:
                 continue
             margin = LOW * container.capacity
             if after[name].low < margin <= before[name].low and not any(each.into == name for each in configs):
-                message = f"{name} is down to {figure(after[name].low)} mL"
+                message, verb = f"{name} is down to {figure(after[name].low)} mL", "Refill"
             elif before[name].high <= container.capacity - margin < after[name].high and not any(
                 each.source == name for each in configs
             ):
-                message = f"{name} has room for only {figure(container.capacity - after[name].high)} mL"
+                message, verb = f"{name} has room for only {figure(container.capacity - after[name].high)} mL", "Empty"
             else:
                 continue
             self._recorder.emit(
-                "low_stock", message, container=name, remedy=f"See to it, then run `labd refill {name}`."
+                events.LowStock(message, container=name, remedy=f"{verb} {name}, then run `labd refill {name}`.")
             )

@@ -27,6 +27,15 @@ class Bounds(NamedTuple):
 Levels = dict[str, Bounds]
 
 
+class Shortage(Refused):
+    """A container holds too little (rule `stock`), or has too little room (rule `capacity`)."""
+
+    def __init__(self, rule: str, container: str, message: str) -> None:
+        super().__init__(rule, f"{container} {message}")
+        self.container = container
+        self.remedy = f"{'Refill' if rule == 'stock' else 'Empty'} {container}, then run `labd refill {container}`."
+
+
 def move(levels: Levels, source: str, target: str, sure: float, maybe: float = 0.0) -> None:
     """What may have moved fills the target, but frees no room in the source. An empty source gives only air."""
     there = levels[source]
@@ -41,9 +50,9 @@ def check_room(lab: Lab, levels: Mapping[str, Bounds], pump: str, volume: float,
     assert config.into
     source, target, capacity = levels[config.source], levels[config.into], lab.containers[config.into].capacity
     if not emptying and volume > source.low + DUST:
-        raise Refused("stock", f"{config.source} holds {source}, which does not cover {figure(volume)} mL")
+        raise Shortage("stock", config.source, f"holds {source}, which does not cover {figure(volume)} mL")
     if target.high + min(volume, source.high) > capacity + DUST:
         room = figure(max(capacity - target.high, 0))
-        raise Refused(
-            "capacity", f"{config.into} has room for {room} mL, not for {figure(min(volume, source.high))} mL"
+        raise Shortage(
+            "capacity", config.into, f"has room for {room} mL, not for {figure(min(volume, source.high))} mL"
         )

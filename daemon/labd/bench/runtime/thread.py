@@ -70,6 +70,12 @@ class BenchThread:
         return pace
 
     def close(self) -> None:
-        self.loop.call_soon_threadsafe(self.loop.stop)
+        async def stop() -> None:
+            for task in asyncio.all_tasks() - {asyncio.current_task()}:  # such as a write to a disk that hangs
+                task.cancel()
+            await asyncio.sleep(0)
+            self.loop.stop()
+
+        asyncio.run_coroutine_threadsafe(stop(), self.loop)
         self._thread.join()
         self.loop.close()

@@ -10,6 +10,7 @@ from labd.config.document import Document
 from labd.core.background import detached
 from labd.core.errors import FileError, InputError
 from labd.experiment.experiment import Experiment
+from labd.store.rows import Membership
 from labd.store.shared_database import VARIABLE, cause, connector
 
 if TYPE_CHECKING:
@@ -19,15 +20,14 @@ if TYPE_CHECKING:
 PATIENCE = 60  # s, for a server that takes the connection and then says nothing
 
 
-async def enrol(experiment: Experiment, *, simulated: bool) -> dict[str, str]:
-    """Join the campaign, or begin it. Returns what the run has to keep as `details["shared"]`. Raises FileError."""
+async def enrol(experiment: Experiment, *, simulated: bool) -> Membership:
+    """Join the campaign, or begin it. Raises FileError."""
     assert experiment.file.shared
     try:
         identity = await _join(experiment, simulated, create=True)
     except InputError as error:
         raise _located(experiment, error) from None
-    names = {"campaign": experiment.file.shared.campaign, "bench": experiment.lab.name}
-    return names | {"study": identity, "member": uuid.uuid4().hex}
+    return Membership(experiment.file.shared.campaign, experiment.lab.name, identity, uuid.uuid4().hex)
 
 
 def check(experiment: Experiment, *, simulated: bool) -> list[str]:

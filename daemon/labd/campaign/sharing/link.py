@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from labd.campaign.sharing.joining import study_of
 from labd.campaign.sharing.report import Disagreement, Report, View
-from labd.core.background import detached
+from labd.core import events
+from labd.core.background import detached, woken
 from labd.core.errors import LabdError
 from labd.core.units import Quantity
 from labd.experiment.execution import Execution
-from labd.store.other_trials import OtherTrial
-from labd.store.rows import Trial
+from labd.store.rows import OtherTrial, Trial
 from labd.store.shared_database import cause
 
 LONGEST_INTERVAL = 15.0  # s
@@ -25,10 +25,9 @@ _leaving: set[asyncio.Task[None]] = set()
 class Link:
     def __init__(self, execution: Execution) -> None:
         self._execution, self._store, self._run = execution, execution.store, execution.run
-        shared = execution.experiment.file.shared
-        assert shared
-        self.member: str = self._run.details["shared"]["member"]
-        self.bench: str = self._run.details["shared"]["bench"]
+        shared, membership = execution.experiment.file.shared, self._run.details.shared
+        assert shared and membership  # noqa: PT018
+        self.member, self.bench, self._study_id = membership.member, membership.bench, membership.study
         self.interval = min(LONGEST_INTERVAL, shared.release_after / BEATS)
         self.upcoming: Report | None = None  # the next trial, until the record has it
         self.trouble = ""  # why the last exchange failed
@@ -40,7 +39,7 @@ class Link:
     async def keep_up(self) -> None:
         """The heartbeat, which also carries late results and brings the others' in."""
         while True:
-            await self._pause()
+            await woken(self.due, self.interval)
             with suppress(LabdError):  # the run meets it at its next turn, and not in the middle of a trial
                 await self.exchange()
 
@@ -50,10 +49,10 @@ class Link:
             before = self._failures
             view = await self._send(*await asyncio.to_thread(self._news))
             if self._failures == 2:  # a single failure is how a stale connection shows
-                self._execution.emit("shared_lost", f"cannot reach the shared database: {self.trouble}")
+                self._execution.emit(events.SharedLost(f"cannot reach the shared database: {self.trouble}"))
             if view:
                 if before >= 2:
-                    self._execution.emit("shared_back", "the shared database is back, and has this bench's results")
+                    self._execution.emit(events.SharedBack("the shared database is back, and has this bench's results"))
                 for trial in await asyncio.to_thread(self._copy, view):
                     self._announce(trial)
             return view
@@ -71,17 +70,11 @@ class Link:
             with suppress(LabdError):
                 study = await self._study
                 while news and not await self._send([each for each in news[0] if each.finished], news[1]):
-                    await self._pause()
+                    await woken(self.due, self.interval)
                 await detached(study.close)
 
         _leaving.add(task := asyncio.create_task(last_exchange()))
         task.add_done_callback(_leaving.discard)
-
-    async def _pause(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self.interval):
-                await self.due.wait()
-        self.due.clear()
 
     async def _send(self, reports: list[Report], tokens: int) -> View | None:
         try:
@@ -98,20 +91,16 @@ class Link:
     def _news(self) -> tuple[list[Report], int]:
         """This run's trials and tokens, and the results of the campaign's earlier runs here, in case any is owed."""
         store, run, upcoming = self._store, self._run, self.upcoming
-        ours = [self._report(self.member, trial) for trial in store.trials.all("run = ?", run.id, order="number")]
+        ours = [self._report(self.member, trial) for trial in store.trials.of_run(run.id)]
         if upcoming and upcoming.number > len(ours):
             ours.append(upcoming)
         earlier = [
-            self._report(member, trial)
-            for name, member in store.database.execute(
-                "SELECT id, json_extract(details, '$.shared.member') FROM runs"
-                " WHERE json_extract(details, '$.shared.study') = ? AND id != ?",
-                (run.details["shared"]["study"], run.id),
-            )
-            for trial in store.trials.all("run = ? AND status = 'done'", name)
+            self._report(other.details.shared.member, trial)
+            for other in store.runs.of_study(self._study_id)
+            if other.id != run.id and other.details.shared
+            for trial in store.trials.with_status(other.id, "done")
         ]
-        spent = store.database.execute("SELECT total(input_tokens + output_tokens) FROM steps WHERE run = ?", (run.id,))
-        return earlier + ours, int(spent[0][0])
+        return earlier + ours, sum(store.steps.totals(run.id)[1:])
 
     def _report(self, member: str, trial: Trial) -> Report:
         outcome = (trial.status, trial.parameters, trial.results, trial.margin, trial.reason)
@@ -120,7 +109,7 @@ class Link:
     def _copy(self, view: View) -> list[OtherTrial]:
         """Bring the record's copy of the others' trials up to date. Returns those that have changed."""
         table, run = self._store.other_trials, self._run.id
-        known = {trial.id: trial for trial in table.all("run = ? AND shared", run)}
+        known = {trial.id: trial for trial in table.of_run(run, only_shared=True)}
         others = [
             OtherTrial(run, e.id, True, e.bench, e.sample, e.parameters, e.status, e.results, e.margin)
             for e in view.reports
@@ -131,8 +120,8 @@ class Link:
             with self._store.database.transaction():
                 for trial in changed:
                     table.save(trial)
-                for released in known:
-                    self._store.database.execute("DELETE FROM other_trials WHERE run = ? AND id = ?", (run, released))
+                for released in known.values():
+                    table.delete(released)
         return changed
 
     def _announce(self, trial: OtherTrial) -> None:
@@ -141,4 +130,4 @@ class Link:
         if trial.status == "done":
             name = experiment.file.goal.result
             said = f"{trial.bench} got {name} = {Quantity(trial.results[name], experiment.units[name])}"
-            self._execution.emit("shared_trial", f"{said} in its trial {trial.source}", bench=trial.bench)
+            self._execution.emit(events.SharedTrial(f"{said} in its trial {trial.source}", bench=trial.bench))

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from labd.campaign.sharing.link import Link
 from labd.campaign.sharing.report import Report, View
+from labd.core import events
 from labd.core.errors import Closing
 from labd.core.text import span
 from labd.experiment.execution import Execution
@@ -63,7 +64,9 @@ class Member:
             elif full:
                 # Their results belong in this run's account, and a bench that dies leaves its place to be taken.
                 if not told:
-                    self._execution.emit("shared_full", "the budget is taken; waiting for the campaign's last trials")
+                    self._execution.emit(
+                        events.SharedFull("the budget is taken; waiting for the campaign's last trials")
+                    )
                     told = True
                 left = (self._experiment.file.budget.time or math.inf) - view.age
                 await self._execution.results(0, self._execution.now() + left)
@@ -80,8 +83,7 @@ class Member:
     async def trial(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial | str:
         """`Execution.trial`, or why the campaign is over. Once a trial has begun, it never waits for the database."""
         execution, link = self._execution, self._link
-        place = (execution.run.id, f"{step}.{call}")
-        if not await asyncio.to_thread(execution.store.trials.count, "run = ? AND place = ?", *place):
+        if not await asyncio.to_thread(execution.store.trials.at_place, execution.run.id, f"{step}.{call}"):
             if reason := await self.turn():
                 return reason
             assert link.upcoming
@@ -125,11 +127,8 @@ class Member:
         return any(now - began < CHOOSING for began in self._choosing_since.values())
 
     def _over(self, view: View, all_done: bool) -> str:
-        file, target = self._experiment.file, self._experiment.target
-        assert file.goal
-        sign = 1 if file.goal.maximize else -1
-        valid = [each for each in view.reports if each.status == "done" and (each.margin or 0) >= 0]
-        if target is not None and any(sign * each.results[file.goal.result] >= sign * target for each in valid):
+        file, goal = self._experiment.file, self._experiment.goal
+        if goal and goal.reached(view.reports):
             return "target reached"
         if all_done:
             return f"the campaign's budget of {self._experiment.steps} trials is used up"

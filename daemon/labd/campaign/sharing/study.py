@@ -27,10 +27,10 @@ from labd.campaign.sharing.report import Disagreement, Report, View
 from labd.config.document import Document
 from labd.experiment.experiment import Experiment
 from labd.experiment.parameters import Parameter
+from labd.store.shared_database import lock_for_setting_up
 
 # What makes a trial on one bench comparable with one on another, and what they have to count alike.
 AGREED = ("parameters", "trials", "setup", "procedure", "cleanup", "results", "goal", "budget", "shared")
-_SETTING_UP = 0x6C616264  # the advisory lock under which Optuna's tables and a study are made
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=ExperimentalWarning)
@@ -65,7 +65,7 @@ class Study:
     def join(self, *, create: bool = True) -> str:
         """Connect, and compare the experiment with the campaign's, which is the first bench's. Returns its identity."""
         with self._connect() as connection:
-            connection.execute("SELECT pg_advisory_xact_lock(%s)", (_SETTING_UP,))
+            lock_for_setting_up(connection)
             engine = {"creator": self._connect, "pool_size": 1}
             storage = RDBStorage("postgresql+psycopg://", engine, heartbeat_interval=1, grace_period=self._grace)
             try:

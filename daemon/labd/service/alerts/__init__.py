@@ -1,4 +1,4 @@
-"""Telling people: `causes` picks the events, `book` says who is due, `wording` words them and `contacts` sends."""
+"""Alerts: `book` says who is due to be told, `wording` writes the message and `contacts` sends it."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from labd.store.rows import Event
+from labd.core.events import Event
 
 QUIET = 900.0  # s after telling someone, in which repeats are only counted
 GIVE_UP = 86400.0  # s after which news that nobody could be given is dropped

@@ -1,74 +1,34 @@
-"""Which events are worth an alert, and whether the cause of one still stands."""
+"""What an alert is about, and whether its cause still stands."""
 
-from labd.bench.session import PAUSE, Hold
+from labd.bench.session import Hold
+from labd.core import events
+from labd.core.events import Event
 from labd.service.status import BenchStatus
-from labd.store.rows import Event
-
-# The kind of event -> the item of its data that tells one cause from another.
-_SUBJECTS = {
-    "trip": "",
-    "unconfirmed": "instrument",
-    "confirmed": "instrument",
-    "link_lost": "instrument",
-    "uncertain": "pump",
-    "low_stock": "container",
-    "disk_failing": "",
-    "disk_low": "",
-    "lease_over": "",
-    "result_refused": "file",
-    "calibration_void": "instrument",
-}
-_ONE_FOR_EACH_RUN = ("run_ended", "run_continued", "parked", "fallback")
-OUTLAST_A_RESTART = ("trip", "hold", "uncertain", "question")  # a start finds the others anew
-
-
-def cause(event: Event) -> str | None:
-    """What the event's repeats have in common, or None if it is no matter for an alert."""
-    kind, data = event.kind, event.data
-    if kind == "hold":  # whoever paused knows, and an uncertain dose has its own alert
-        wanted = data["key"] != PAUSE and not data["key"].startswith("uncertain/")
-        return f"hold/{event.run}/{data['key']}" if wanted else None
-    if kind == "question":
-        return f"question/{data['question']['id']}"
-    if kind in _ONE_FOR_EACH_RUN:
-        return f"{kind}/{event.run}"
-    return f"{kind}/{data.get(_SUBJECTS[kind], '')}" if kind in _SUBJECTS else None
-
-
-def needs_person(event: Event) -> bool:
-    """Whether it is escalated for as long as it stands. A late result is expected to take its time."""
-    match event.kind:
-        case "hold":
-            return bool(event.data["by_person"])
-        case "question":
-            return bool(event.data["question"]["kind"] != "result")
-    return event.kind in ("trip", "unconfirmed", "uncertain", "disk_failing")
 
 
 def stands(event: Event, status: BenchStatus) -> bool:
-    """True also of plain news, which nothing ends."""
-    match event.kind:
-        case "trip":
+    """Plain news always stands, since nothing ends it."""
+    match event:
+        case events.Trip():
             return status.trip is not None
-        case "hold":
+        case events.Hold():
             return hold_of(event, status) is not None
-        case "question":
-            return any(each.id == event.data["question"]["id"] for each in status.questions)
-        case "uncertain":
-            return any(each.pump == event.data["pump"] for each in status.uncertain)
-        case "unconfirmed":
-            return status.instruments[event.data["instrument"]].unconfirmed
-        case "link_lost":  # an idle instrument is often just switched off
-            instrument = status.instruments[event.data["instrument"]]
-            return not instrument.up and any(run.started for run in status.runs)
-        case "disk_failing":
+        case events.Asked():
+            return any(each.id == event.question.id for each in status.questions)
+        case events.Uncertain():
+            return any(each.pump == event.pump for each in status.uncertain)
+        case events.Unconfirmed():
+            return status.instruments[event.instrument].unconfirmed
+        case events.LinkLost():  # an idle instrument is often just switched off
+            return not status.instruments[event.instrument].up and any(run.started for run in status.runs)
+        case events.DiskFailing():
             return status.disk is not None
     return True
 
 
-def hold_of(event: Event, status: BenchStatus) -> Hold | None:
+def hold_of(event: events.Hold, status: BenchStatus) -> Hold | None:
     holds = (hold for run in status.runs if run.run == event.run for hold in run.holds)
-    return next((hold for hold in holds if hold.reason == event.message), None)
+    return next((hold for hold in holds if hold.key == event.key), None)
 
 
 def going_safe(status: BenchStatus) -> bool:

@@ -4,22 +4,21 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import structlog
 
 from labd.bench.safe import PATIENCE
+from labd.core import events
 from labd.core.background import beside, detached, woken
 from labd.core.errors import LabdError, StoreError
+from labd.core.events import Event
 from labd.records.outcome import three_lines
 from labd.service.alerts.book import Alert, Book
-from labd.service.alerts.causes import OUTLAST_A_RESTART, cause, going_safe, needs_person, stands
+from labd.service.alerts.causes import going_safe, stands
 from labd.service.alerts.contacts import Contact
 from labd.service.alerts.wording import Part, compose
 from labd.service.service import Service
-from labd.store.rows import Event
 
 log = structlog.get_logger()
 
@@ -28,7 +27,6 @@ FIRST_RETRY, LONGEST_RETRY = 10.0, 300.0  # s
 DISK_PATIENCE = 2.0  # s
 LAST_WORDS = 10.0  # s for which an exit waits for what is unsent; the bench is safe by then
 LOOK_BACK = 14 * 86400.0  # s, at a start, for what nobody has dealt with
-_SETTLING = {"cleared": "trip", "lifted": "hold", "settled": "uncertain", "refill": "low_stock"}
 
 
 class Dispatcher:
@@ -55,14 +53,15 @@ class Dispatcher:
 
     async def _recall(self) -> None:
         """Take up what an earlier process left open. The record has the events, and who was told of them."""
-        bench, kinds = self._service.bench, (*OUTLAST_A_RESTART, *_SETTLING, "alerted", "acknowledged")
-        where = f"bench = ? AND at > ? AND kind IN ({', '.join('?' * len(kinds))})"
-        events = await asyncio.to_thread(bench.store.events.all, where, bench.name, bench.now() - LOOK_BACK, *kinds)
-        for event in events:
+        bench = self._service.bench
+        kinds = [each for each in events.KINDS.values() if each.spec.settles or (each.alert and each.alert.lasting)]
+        kinds += [events.Alerted, events.Acknowledged]
+        for event in await asyncio.to_thread(bench.store.events.since, bench.name, bench.now() - LOOK_BACK, kinds):
             when = self._now() - max(bench.now() - event.at, 0.0)
             self._enter(event, when)
-            for alert in filter(None, map(self._book.alerts.get, event.data.get("causes", ()))):
-                alert.told[event.data["contact"] - 1] = (when, alert.count)
+            if isinstance(event, events.Alerted):
+                for alert in filter(None, map(self._book.alerts.get, event.causes)):
+                    alert.told[event.contact - 1] = (when, alert.count)
         status = await self._service.status()
         alerts = self._book.alerts.values()
         self._book.settle(*(each.cause for each in alerts if not (each.open and stands(each.event, status))))
@@ -73,12 +72,12 @@ class Dispatcher:
                 wake.set()
 
     def _enter(self, event: Event, when: float) -> bool:
-        if found := cause(event):
-            self._book.note(found, event, when, needs_person=needs_person(event))
-        elif event.kind == "acknowledged":
+        if found := event.topic():
+            self._book.note(found, event, when, needs_person=event.needs_person)
+        elif isinstance(event, events.Acknowledged):
             self._book.acknowledge()
-        elif event.kind in _SETTLING and event.actor != "labd":
-            self._book.settle(cause(replace(event, kind=_SETTLING[event.kind])) or "")
+        elif event.spec.settles and event.actor != "labd":
+            self._book.settle(event.topic_as(event.spec.settles) or "")
         return found is not None
 
     async def _serve(self, contact: int) -> None:
@@ -101,7 +100,7 @@ class Dispatcher:
         deadline = self._now() + PATIENCE
         await asyncio.sleep(GATHER)
         while self._now() < deadline and going_safe(await self._service.status()):
-            if any(each.open and each.event.kind == "unconfirmed" for each in self._book.alerts.values()):
+            if any(each.open and isinstance(each.event, events.Unconfirmed) for each in self._book.alerts.values()):
                 return
             await asyncio.sleep(GATHER / 4)
 
@@ -129,14 +128,14 @@ class Dispatcher:
             if failure := await detached(partial(self._contacts[contact].send, message)):
                 if contact not in self._book.unreachable:
                     self._book.unreachable.add(contact)
-                    await self._record("alert_failed", f"cannot reach {name}: {failure}", contact=contact + 1)
+                    await self._record(events.AlertFailed(f"cannot reach {name}: {failure}", contact=contact + 1))
                 return False
             self._book.unreachable.discard(contact)
             for alert, count in zip(due, counts, strict=True):
                 alert.told[contact] = (self._now(), count)
             causes = [alert.cause for alert in due]
             kinds = ", ".join(dict.fromkeys(alert.event.kind.replace("_", " ") for alert in due))
-            await self._record("alerted", f"{name} was told of: {kinds}", contact=contact + 1, causes=causes)
+            await self._record(events.Alerted(f"{name} was told of: {kinds}", contact=contact + 1, causes=causes))
             return True
 
     async def _due(self, contact: int, *, at_once: bool = False) -> list[Alert]:
@@ -145,7 +144,7 @@ class Dispatcher:
         status = await self._service.status()
         for alert in list(self._book.alerts.values()):
             alert.over = not stands(alert.event, status)
-            if alert.over and alert.event.kind in ("question", "link_lost"):
+            if alert.over and isinstance(alert.event, events.Asked | events.LinkLost):
                 self._book.settle(alert.cause)
         self._book.tidy(self._now())
         return self._book.due(contact, self._now(), at_once=at_once)
@@ -153,22 +152,20 @@ class Dispatcher:
     async def _outcome(self, event: Event) -> list[str]:
         """A run's three lines, unless the disk cannot give them at once."""
         store = self._service.store
-        if event.kind == "run_ended" and event.run and not self._service.bench.recorder.failure:
+        if isinstance(event, events.RunEnded) and not self._service.bench.recorder.failure:
             with contextlib.suppress(LabdError, TimeoutError):
                 async with asyncio.timeout(DISK_PATIENCE):
                     return await asyncio.to_thread(lambda: three_lines(store, store.run(str(event.run))))
         return []
 
-    async def _record(self, kind: str, message: str, **data: Any) -> None:
+    async def _record(self, event: Event) -> None:
         service, bench = self._service, self._service.bench
 
         def emit() -> bool:
-            if not bench.closing:
-                bench.recorder.emit(kind, message, **data)
+            event.at = bench.now()
+            (bench.recorder.announce if bench.closing else bench.recorder.emit)(event)
             return not bench.closing
 
-        if not await service.thread.do(emit):  # the recorder has written its last, or is about to
-            event = Event(bench.name, None, bench.now(), kind, message, data=data)
-            await service.thread.do(lambda: bench.recorder.announce(event))
+        if not await service.thread.do(emit):  # the recorder has written for the last time, or is about to
             with contextlib.suppress(StoreError):
-                await detached(lambda: service.store.events.save(event))
+                await detached(lambda: service.store.events.save(bench.name, event))

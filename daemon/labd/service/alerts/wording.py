@@ -3,42 +3,24 @@
 It is worded from the bench as it is at the time of sending, so one that is escalated or sent late is still true.
 """
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from labd.config.lab import Lab
+from labd.core import events
+from labd.core.events import Event
 from labd.core.secrets import scrub
 from labd.core.text import figure, span
 from labd.records.outcome import amount
 from labd.service.alerts.causes import hold_of, stands
 from labd.service.alerts.contacts import Message, Severity
 from labd.service.status import BenchStatus, InstrumentStatus
-from labd.store.rows import Event
 
 MOST_PARTS = 6  # in one message
 LONGEST = 600  # characters of any one text from a file, a model or an instrument
 
-# The kind of event -> its heading and what labd did. A message is led by the one that comes first here.
-_WORDS = {
-    "unconfirmed": ("NOT CONFIRMED SAFE", "It told it to go safe, keeps trying, and no longer feeds its watchdog."),
-    "trip": ("TRIPPED", "It put every instrument into its safe state. Nothing starts until the trip is cleared."),
-    "disk_failing": ("DISK FAILING", "It starts nothing new. Interlocks, stopping and alerts still work."),
-    "uncertain": ("Uncertain dose", "It locked the pump and holds its run. The dose is not repeated."),
-    "hold": ("Held", "It stopped doses and froze ramps and timers."),
-    "question": ("Question", "It waits for the reply, and takes silence for no."),
-    "run_ended": ("Run ended", "It put the run's instruments into their safe state."),
-    "parked": ("Made safe", "It put the run's instruments into their safe state."),
-    "lease_over": ("Lease over", "It put those instruments into their safe state."),
-    "link_lost": ("Link lost", "It keeps trying. An interlock that cannot see fires after the lab's `grace`."),
-    "low_stock": ("Low stock", "It goes on, and holds a run before a trial that the stock does not cover."),
-    "result_refused": ("Result refused", "It did not take the value, and goes on waiting for one."),
-    "calibration_void": ("Calibration void", "It goes on, with that instrument uncorrected."),
-    "disk_low": ("Disk nearly full", "It goes on, and deletes nothing. Once the disk is full nothing new starts."),
-    "fallback": ("Model failed", "It goes on without the model where it can."),
-    "run_continued": ("Run continued", "After a restart it took the run up where it had stopped."),
-    "confirmed": ("Now safe", "It kept trying until the instrument answered."),
-}
 _GO = "Go now."
 
 
@@ -51,8 +33,7 @@ class Part:
 
 def compose(parts: Sequence[Part], status: BenchStatus, lab: Lab, *, passed_on: bool, goes_on: bool) -> Message:
     """One message for all that is due. `passed_on` and `goes_on` tell of the contacts before and after this one."""
-    parts = sorted(parts, key=lambda part: list(_WORDS).index(part.event.kind))
-    events = [part.event for part in parts]
+    parts = sorted(parts, key=lambda part: list(events.KINDS).index(part.event.kind))
     blocks = [_block(part, status, lab) for part in parts[:MOST_PARTS]]
     if len(parts) > MOST_PARTS:
         blocks.append(f"And {len(parts) - MOST_PARTS} more; see `labd status`.")
@@ -60,9 +41,9 @@ def compose(parts: Sequence[Part], status: BenchStatus, lab: Lab, *, passed_on: 
         blocks.append("You get this because the contact before you has not acknowledged it, or cannot be reached.")
     if goes_on:
         blocks.append(f"Run `labd ack` within {span(lab.alerts.escalate)}, or this goes to the next contact.")
-    title = f"{'[SIMULATED] ' if status.simulated else ''}{lab.name}: {_title(events[0])}"
+    title = f"{'[SIMULATED] ' if status.simulated else ''}{lab.name}: {_title(parts[0].event)}"
     body = "\n\n".join((["This is a simulated bench. Nothing real has happened."] if status.simulated else []) + blocks)
-    return Message(_line(title)[:150], scrub(body), _severity(events))
+    return Message(_line(title)[:150], scrub(body), _severity([part.event for part in parts]))
 
 
 def rehearsal(lab: Lab, contact: int, actor: str) -> Message:
@@ -75,14 +56,14 @@ def rehearsal(lab: Lab, contact: int, actor: str) -> Message:
 
 
 def _title(event: Event) -> str:
-    return event.message if event.kind == "run_ended" else f"{_WORDS[event.kind][0]}: {event.message}"
+    return f"{event.alert.heading}: {event.message}" if event.alert and event.alert.heading else event.message
 
 
-def _severity(events: list[Event]) -> Severity:
-    endings = [event.data["status"] for event in events if event.kind == "run_ended"]
-    if events[0].kind in ("unconfirmed", "trip", "disk_failing") or "failed" in endings:
+def _severity(told: list[Event]) -> Severity:
+    endings = [event.status for event in told if isinstance(event, events.RunEnded)]
+    if told[0].spec.level >= logging.ERROR or "failed" in endings:
         return "failure"
-    return "success" if events[0].kind == "run_ended" and set(endings) == {"completed"} else "warning"
+    return "success" if isinstance(told[0], events.RunEnded) and set(endings) == {"completed"} else "warning"
 
 
 def _block(part: Part, status: BenchStatus, lab: Lab) -> str:
@@ -99,21 +80,24 @@ def _block(part: Part, status: BenchStatus, lab: Lab) -> str:
         f"Confirmed: {_confirmation(instruments, doubtful)}",
         f"Time: {_GO if doubtful else _time_left(event, status, lab)}",
     ]
-    if event.kind in ("trip", "unconfirmed", "hold") and (temperatures := _temperatures(status, lab)):
+    if isinstance(event, events.Trip | events.Unconfirmed | events.Hold) and (
+        temperatures := _temperatures(status, lab)
+    ):
         lines.append(f"Now: {temperatures}.")
-    if (remedy := event.data.get("remedy")) and stands(event, status):
-        lines.append(f"What to do: {_line(remedy)}")
+    if event.advice and stands(event, status):
+        lines.append(f"What to do: {_line(event.advice)}")
     return "\n".join(lines)
 
 
 def _did(event: Event, status: BenchStatus) -> str:
-    hold = hold_of(event, status) if event.kind == "hold" else None
-    return _WORDS["parked" if hold and hold.cold else event.kind][1]
+    hold = hold_of(event, status) if isinstance(event, events.Hold) else None
+    alert = events.Parked.alert if hold and hold.cold else event.alert
+    return alert.response if alert else ""
 
 
 def _concerned(event: Event, status: BenchStatus) -> dict[str, InstrumentStatus]:
     """A run's own instruments, and any that are nobody's: an ended run's are among those."""
-    whole_bench = event.kind == "trip" or event.run is None
+    whole_bench = isinstance(event, events.Trip) or event.run is None
     return {name: each for name, each in status.instruments.items() if whole_bench or each.owner in (None, event.run)}
 
 
@@ -149,24 +133,24 @@ def _time_left(event: Event, status: BenchStatus, lab: Lab) -> str:
         return "It is over by now; nothing needs doing."
     run = next((each for each in status.runs if each.run == event.run), None)
     limits = []
-    if event.kind == "question":
-        limits.append((event.data["question"]["deadline"], "the question expires"))
-    if run and event.kind in ("question", "hold", "uncertain"):
+    if isinstance(event, events.Asked):
+        limits.append((event.question.deadline, "the question expires"))
+    if run and isinstance(event, events.Asked | events.Hold | events.Uncertain):
         limits += [(min(hold.since for hold in run.holds) + lab.waits.longest, "the run fails")] if run.holds else []
         limits += [(run.safe_at, "the heat goes off")] if run.safe_at else []
     if limits:
         return "; ".join(f"{what} in {span(max(at - status.at, 0))}" for at, what in sorted(limits)) + "."
-    match event.kind:
-        case "trip" if event.data["cause"] == "heater":
+    match event:
+        case events.Trip(cause="heater"):
             return f"{_GO} A heater with a stuck relay confirms that it is off, and goes on heating."
-        case "trip" | "uncertain":
+        case events.Trip() | events.Uncertain():
             return "No deadline: it stays so until someone clears it."
-        case "disk_failing" | "link_lost":
+        case events.DiskFailing() | events.LinkLost():
             return "Soon: a run cannot go on like this."
-        case "low_stock":
+        case events.LowStock():
             return "Before a trial needs more than there is."
-        case "disk_low":
-            return f"About {span(left)}, at the present rate." if (left := event.data.get("left")) else "Soon."
+        case events.DiskLow(left=left):
+            return f"About {span(left)}, at the present rate." if left else "Soon."
     return "No deadline."
 
 

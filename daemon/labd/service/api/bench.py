@@ -6,11 +6,12 @@ from fastapi import APIRouter, Body
 from starlette.responses import StreamingResponse
 
 from labd.actions.tools import Tool
-from labd.service import manual
+from labd.runs.manual_actions import Outcome
 from labd.service.api.events import Broadcast
 from labd.service.api.guard import Actor
 from labd.service.api.models import Cleared, Clearing, Refill, Refilled, Stopped
 from labd.service.control.contact import mark_stop
+from labd.service.recent_readings import WINDOW, Recent, recent
 from labd.service.service import Service
 from labd.service.status import BenchStatus
 
@@ -62,20 +63,20 @@ def bench_routes(service: Service) -> APIRouter:
     @router.get("/actions")
     async def actions() -> list[Tool]:
         """The actions that this lab can do, with their limits and the schemas of their arguments."""
-        return manual.tools(service)
+        return service.manual.tools()
 
     @router.post("/actions/{action}")
     async def act(
         action: str,
         arguments: Annotated[dict[str, Any], Body(examples=[{"pump": "feed", "volume": "0.5 mL", "key": "a1"}])],
         actor: Actor,
-    ) -> manual.Outcome:
+    ) -> Outcome:
         """Do one action, through the gate, and answer when it has ended. The same `key` returns the first outcome."""
-        return await manual.perform(service, actor, action, arguments, by_person=True)
+        return await service.manual.call(actor, action, arguments, by_person=True)
 
     @router.get("/channels/{channel}")
-    async def observe(channel: str, over: str = manual.WINDOW) -> manual.Recent:
+    async def observe(channel: str, over: str = WINDOW) -> Recent:
         """The observer's account of a channel's latest readings."""
-        return await manual.recent(service, channel, over)
+        return await recent(service, channel, over)
 
     return router

@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter
 
-from labd.calibration import procedure
 from labd.calibration.steps import Overview, Progress, Step, overview
 from labd.service.api.guard import Actor
 from labd.service.service import Service
@@ -19,6 +18,6 @@ def calibration_routes(service: Service) -> APIRouter:
     @router.post("/calibrations")
     async def calibrate(step: Step, actor: Actor) -> Progress:
         """Do one step of a calibration, and answer when its dose is over and its reading has settled."""
-        return await procedure.calibrate(service, actor, step)
+        return await service.calibrate(actor, step)
 
     return router

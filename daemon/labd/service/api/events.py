@@ -4,14 +4,14 @@ import asyncio
 import json
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 
+from labd.core.background import woken
+from labd.core.events import Event, Missed
 from labd.core.secrets import scrub
 from labd.service.api.errors import Denied
 from labd.service.api.models import EventReply
 from labd.service.service import Service
-from labd.store.rows import Event
 
 BACKLOG = 1000  # events for each client
 MAX_CLIENTS = 32
@@ -58,16 +58,13 @@ class Broadcast:
             while reader.waiting or not self._closed:
                 if missed := reader.missed:
                     reader.missed, said = 0, f"{missed} events were dropped, because this client reads too slowly"
-                    yield _frame(
-                        Event(self._bench.name, None, self._bench.now(), "missed", said, data={"count": missed})
-                    )
+                    yield _frame(Missed(said, at=self._bench.now(), count=missed))
                 elif reader.waiting:
                     yield _frame(reader.waiting.popleft())
                 else:
                     reader.news.clear()
-                    with suppress(TimeoutError):
-                        await asyncio.wait_for(reader.news.wait(), KEEP_ALIVE)
-                    if not reader.news.is_set():
+                    await woken(reader.news, KEEP_ALIVE)
+                    if not (reader.waiting or self._closed):
                         yield ": still here\n\n"
         finally:
             self._readers.remove(reader)

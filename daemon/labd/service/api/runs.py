@@ -6,13 +6,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 
 from labd.core.errors import InputError
+from labd.core.question import Question
 from labd.core.status import Status
 from labd.experiment.loading import parse_experiment
 from labd.records.summary import headline, summarise
 from labd.service.api.guard import Actor
 from labd.service.api.models import Answer, Done, EventReply, Note, RunReply, Summary, Which
 from labd.service.service import Service
-from labd.store.rows import Question, Run
+from labd.store.rows import Run
 
 CURRENT = "current"  # in place of a run's id: the only one under way
 Limit = Annotated[int, Query(ge=1, le=1000, description="How many of the newest.")]
@@ -32,7 +33,7 @@ def record_routes(service: Service) -> APIRouter:
     @router.get("/runs", response_model=list[RunReply])
     async def runs(limit: Limit = 50) -> Any:
         """The runs on record, oldest first."""
-        found = await asyncio.to_thread(store.runs.all, order="number DESC", limit=limit)
+        found = await asyncio.to_thread(store.runs.newest, limit)
         return [headline(as_it_stands(run)) for run in reversed(found)]
 
     @router.get("/runs/{run}", response_model=Summary)
@@ -45,7 +46,7 @@ def record_routes(service: Service) -> APIRouter:
         """What happened in a run, and who did it, oldest first."""
         found = await find(run)
         await service.thread.call(service.bench.recorder.try_sync)
-        return (await asyncio.to_thread(store.events.all, "run = ?", found.id, order="number DESC", limit=limit))[::-1]
+        return await asyncio.to_thread(store.events.of_run, found.id, limit)
 
     return router
 

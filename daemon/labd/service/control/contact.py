@@ -7,10 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from labd.core.errors import InputError, StoreError
 from labd.core.secrets import register
 from labd.store.folder import FolderInUse, locked
+
+if TYPE_CHECKING:
+    from labd.config.lab import Lab
 
 TOKEN, CONTACT, LAB_COPY = "token", "daemon.json", "last-lab.json"
 STOP_MARK = "stopped"  # an emergency stop that is not yet on record. It is empty, so that it fits on a full disk
@@ -38,6 +42,12 @@ class LabCopy:
 
     def keep(self, folder: Path) -> None:
         write_private(folder / LAB_COPY, json.dumps(asdict(self)))
+
+
+def lab_from(source: Path | LabCopy) -> "Lab":
+    from labd.config.lab import load_lab, parse_lab
+
+    return load_lab(source) if isinstance(source, Path) else parse_lab(source.text, source.file)
 
 
 def lab_sources(folder: Path, named: Path | None, *, under_way: bool) -> list[Path | LabCopy]:

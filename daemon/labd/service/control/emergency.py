@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from labd.core.errors import InputError, LabdError
 from labd.service.control.client import Client, NoAnswer, NoDaemon
-from labd.service.control.contact import LabCopy, in_use, lab_sources, mark_stop, read_contact
+from labd.service.control.contact import LabCopy, in_use, lab_from, lab_sources, mark_stop, read_contact
 from labd.store.folder import FolderInUse, locked
 
 if TYPE_CHECKING:
@@ -106,7 +106,6 @@ def _lab_to_stop(sources: list[Path | LabCopy]) -> tuple["Lab", Report]:
     """The first lab that loads or, failing that, the instruments that can be read from one."""
     from labd.config.document import Document, read_text
     from labd.config.lab import Lab
-    from labd.service.control.offline import lab_from
 
     faults: list[str] = []
     for source in sources:
@@ -133,18 +132,19 @@ def _drive(lab: "Lab", folder: Path, report: Report, actor: str | None) -> Repor
     import asyncio
 
     from labd.bench.offline_stop import make_safe
-    from labd.service.control.offline import record_halt
 
     with ExitStack() as stack:
         with suppress(LabdError):  # it keeps a daemon from starting meanwhile, but is no condition
             stack.enter_context(locked(folder))
-        halt = asyncio.run(make_safe(lab))
-    report.unconfirmed += halt.unconfirmed
-    report.notes += halt.unconfirmed.values()
+        stop = asyncio.run(make_safe(lab))
+    report.unconfirmed += stop.unconfirmed
+    report.notes += stop.unconfirmed.values()
     # By half a lab file, the levels on record would come out wrong. The mark stands for the trip until it is mended.
-    if (actor or halt.alarms) and not lab.document.problems:
+    if (actor or stop.alarms) and not lab.document.problems:
+        from labd.service.control.offline import record_stop  # only now, since it takes long to load
+
         try:
-            asyncio.run(record_halt(lab, folder, halt, actor))
+            asyncio.run(record_stop(lab, folder, stop, actor))
             report.tripped = actor is not None
         except FolderInUse:
             pass  # a daemon has started, and finds the mark

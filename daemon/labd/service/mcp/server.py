@@ -12,10 +12,10 @@ from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
 from labd.core.errors import LabdError, NotFound
-from labd.service import manual
 from labd.service.api.guard import actor_name
 from labd.service.control.client import ACTOR_HEADER
 from labd.service.mcp.bridge import INSTRUCTIONS, client_name, failure
+from labd.service.recent_readings import WINDOW, recent
 from labd.service.service import Service
 
 _NOTHING = {"type": "object", "properties": {}}
@@ -25,12 +25,12 @@ def _tools(service: Service) -> list[types.Tool]:
     reading = types.ToolAnnotations(read_only_hint=True)
     window = {
         "channel": {"type": "string", "enum": list(service.lab.channels)},
-        "over": {"type": "string", "description": f"e.g. {manual.WINDOW}"},
+        "over": {"type": "string", "description": f"e.g. {WINDOW}"},
     }
     return [
         *(
             types.Tool(name=each.name, description=each.description, input_schema=each.parameters)
-            for each in manual.tools(service)
+            for each in service.manual.tools()
         ),
         types.Tool(
             name="status",
@@ -64,9 +64,9 @@ async def _call(service: Service, actor: str, name: str, arguments: dict[str, An
     if name == "observe":
         for key in arguments.keys() - {"channel", "over"}:
             raise NotFound("argument", key, ("channel", "over"))
-        seen = await manual.recent(service, str(arguments.get("channel")), str(arguments.get("over") or manual.WINDOW))
+        seen = await recent(service, str(arguments.get("channel")), str(arguments.get("over") or WINDOW))
         return f"{seen.channel}: {seen.text}", seen.model_dump(mode="json")
-    outcome = await manual.perform(service, actor, name, arguments, by_person=False)
+    outcome = await service.manual.call(actor, name, arguments, by_person=False)
     return outcome.message, outcome.model_dump(mode="json")
 
 

@@ -7,12 +7,12 @@ from typing import get_args
 
 from prometheus_client import Metric
 
+from labd.core.question import QuestionKind
 from labd.core.status import Status
 from labd.core.units import Dimensions, Quantity, Unit, unit
 from labd.service.health import supervisor_lag
 from labd.service.service import Service
 from labd.service.status import BenchStatus, InstrumentStatus, bench_status
-from labd.store.rows import QuestionKind
 from labd.store.space import Space
 
 VERSION = version("labd")
@@ -109,7 +109,7 @@ def disk_gauges(service: Service, space: Space, out: Snapshot) -> None:
 def _instrument(service: Service, out: Snapshot, name: str, instrument: InstrumentStatus) -> None:
     out.add("labd_setpoint_celsius", instrument.setpoint, instrument=name)
     out.add("labd_target_celsius", instrument.target, instrument=name)
-    if (owner := service.bench.custody.owner(name)) and name in owner.outputs:
+    if (owner := service.bench.sessions.owner(name)) and name in owner.outputs:
         out.add("labd_setpoint_rpm", owner.outputs[name].speed, instrument=name)
     if wired := service.bench.instruments.get(name):  # a person with a pipette has no link
         out.add("labd_instrument_up", instrument.up, instrument=name)
@@ -125,7 +125,7 @@ def _readings(service: Service, out: Snapshot, name: str, instrument: Instrument
             continue
         labels = {"instrument": name, "channel": channel}
         out.add("labd_reading_valid", reading.value is not None, **labels)
-        if reading.value is not None or reading.reason.startswith("stale"):
+        if reading.value is not None or service.bench.channels.stale(channel):
             out.add("labd_reading_age_seconds", reading.age, **labels)
         if reading.value is None:
             continue

@@ -1,19 +1,19 @@
 """How the runs under way are doing, and the one that ended last. They are labelled by experiment, never by id."""
 
 import asyncio
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
-from labd.records.summary import best_trial
+from labd.core import events
+from labd.core.events import Event
 from labd.service.metrics.gauges import Snapshot
 from labd.service.service import Service
-from labd.store.rows import Event, Run
+from labd.store.rows import Run
 
 
 @dataclass
 class _Progress:
     run: Run | None = None
-    step: dict[str, Any] = field(default_factory=dict)  # the data of its last `step` event
+    step: events.Step | None = None  # the last
     best: float | None = None
     outdated: bool = True
     ended: bool = False
@@ -25,15 +25,15 @@ class RunMetrics:
         self._runs: dict[str, _Progress] = {}
 
     def notice(self, event: Event) -> None:
-        if event.run and event.kind in ("run_started", "run_continued"):
+        if event.run and isinstance(event, events.RunStarted | events.RunContinued):
             self._forget_ended()
             self._runs[event.run] = _Progress()
         elif progress := self._runs.get(event.run or ""):
-            if event.kind == "step":
-                progress.step = event.data
-            elif event.kind == "trial":
+            if isinstance(event, events.Step):
+                progress.step = event
+            elif isinstance(event, events.Trial):
                 progress.outdated = True
-            elif event.kind == "run_ended":
+            elif isinstance(event, events.RunEnded):
                 self._forget_ended()
                 progress.ended = True
 
@@ -49,17 +49,17 @@ class RunMetrics:
     def add_to(self, out: Snapshot) -> None:
         by_name = {each.run.name: (each.run, each) for each in self._runs.values() if each.run}
         for experiment, (run, progress) in by_name.items():
-            out.add("labd_run_steps", progress.step.get("step"), experiment=experiment)
-            out.add("labd_run_prompt_tokens", progress.step.get("prompt_tokens") or None, experiment=experiment)
-            out.add("labd_run_state_bytes", progress.step.get("state_bytes"), experiment=experiment)
-            if goal := run.details["goal"]:
-                labels = {"experiment": experiment, "result": goal["result"]}
-                labels["unit"] = run.details["units"].get(goal["result"], "")
+            if step := progress.step:
+                out.add("labd_run_steps", step.step, experiment=experiment)
+                out.add("labd_run_prompt_tokens", step.prompt_tokens or None, experiment=experiment)
+                out.add("labd_run_state_bytes", step.state_bytes, experiment=experiment)
+            if goal := run.details.goal:
+                labels = {"experiment": experiment, "result": goal.result, "unit": run.details.units[goal.result]}
                 out.add("labd_run_best_result", progress.best, **labels)
-                out.add("labd_run_target_result", goal["target"], **labels)
+                out.add("labd_run_target_result", goal.target, **labels)
 
     def _read(self, name: str, progress: _Progress) -> None:
         progress.run = run = self._store.run(name)
-        if goal := run.details["goal"]:
-            best = best_trial(run, self._store.trials.all("run = ?", name))
-            progress.best = best.results[goal["result"]] if best else None
+        if goal := run.details.goal:
+            best = goal.best(self._store.trials.of_run(name))
+            progress.best = best.results[goal.result] if best else None

@@ -3,8 +3,9 @@
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from labd.config.limits import UNITS
+from labd.core import events
+from labd.core.events import Event
 from labd.service.service import Service
-from labd.store.rows import Event
 
 # A counter has to be scraped at zero for `increase` to see its first event.
 TRIP_CAUSES = ("interlock", "heater", "swapped", "stop", "internal")
@@ -51,30 +52,29 @@ class Tallies:
             line.on_exchange = lambda seconds, error, observe=observe: None if error else observe(seconds)  # type: ignore[misc]
 
     def notice(self, event: Event) -> None:
-        data = event.data
-        match event.kind:
-            case "trip" if not self._tripped:  # it is put on the record of every run
+        match event:
+            case events.Trip() if not self._tripped:  # it is put on the record of every run
                 self._tripped = True
-                self._trips.labels(data["cause"]).inc()
-            case "cleared":
+                self._trips.labels(event.cause).inc()
+            case events.Cleared():
                 self._tripped = False
-            case "hold":
-                self._holds.labels("person" if data["by_person"] else "condition").inc()
-            case "refused":
-                self._refusals.labels(data["rule"]).inc()
-            case "action" if data["status"] != "open":
-                self._actions.labels(data["status"]).inc()
-            case "trial" if data["status"] in ("done", "failed"):
-                self._trials.labels(data["status"]).inc()
-            case "run_ended":
-                self._runs.labels(data["status"]).inc()
-            case "fallback":
+            case events.Hold():
+                self._holds.labels("person" if event.by_person else "condition").inc()
+            case events.Refused():
+                self._refusals.labels(event.rule).inc()
+            case events.Action() if event.status != "open":
+                self._actions.labels(event.status).inc()
+            case events.Trial(status="done" | "failed"):
+                self._trials.labels(event.status).inc()
+            case events.RunEnded():
+                self._runs.labels(event.status).inc()
+            case events.Fallback():
                 self._fallbacks.inc()
-            case "alerted" | "alert_failed":
-                self._alerts.labels("sent" if event.kind == "alerted" else "failed").inc()
-            case "step":
-                self._steps.labels(data["decider"]).inc()
-                self._tokens.labels("input").inc(data["input_tokens"])
-                self._tokens.labels("output").inc(data["output_tokens"])
-                for seconds in data["model_seconds"]:
+            case events.Alerted() | events.AlertFailed():
+                self._alerts.labels("sent" if isinstance(event, events.Alerted) else "failed").inc()
+            case events.Step():
+                self._steps.labels(event.decider).inc()
+                self._tokens.labels("input").inc(event.input_tokens)
+                self._tokens.labels("output").inc(event.output_tokens)
+                for seconds in event.model_seconds:
                     self._model.observe(seconds)

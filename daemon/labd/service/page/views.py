@@ -34,7 +34,7 @@ def bench_view(status: BenchStatus, lab: Lab) -> bytes:
 
 
 def run_view(store: Store, bench: str, choice: Choice) -> bytes:
-    runs = store.runs.all(order="number DESC", limit=EARLIER)
+    runs = store.runs.newest(EARLIER)
     run = store.run(choice.run) if choice.run else foremost(store, bench)
     account = run and RunView(store, run, LATEST)
     window = account and account.window(choice.trial, choice.last)

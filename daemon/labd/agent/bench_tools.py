@@ -1,0 +1,87 @@
+"""The tools that work the bench: a task's actions, or `run_trial`."""
+
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PlainValidator
+
+from labd.actions import tools as actions
+from labd.agent.endings import deadline, reason_to_end
+from labd.agent.memory.digest import trial_line
+from labd.agent.state import Outcome
+from labd.agent.tools import Arguments, Tool, Turn, arguments, make_tool, outcome
+from labd.campaign.campaign import Campaign
+from labd.core.errors import InputError
+from labd.experiment.execution import Execution
+from labd.experiment.parameters import Parameter
+
+_TEXT = {"type": "string"}
+
+
+def bench_tools(execution: Execution, campaign: Campaign) -> list[Tool]:
+    if execution.experiment.kind == "task":
+        return [_action(execution, kind) for kind in execution.experiment.tools]
+    return [_run_trial(execution, campaign)]
+
+
+def _action(execution: Execution, kind: str) -> Tool:
+    experiment = execution.experiment
+    parse = partial(actions.parse_call, kind, lab=execution.lab, allowed=experiment.tools)
+
+    def check(given: Arguments) -> Arguments:
+        parse(given)
+        return dict(actions.without_blanks(given))
+
+    async def perform(turn: Turn, given: Arguments) -> Outcome:
+        try:
+            action = parse(given)
+        except InputError as error:  # the lab file has changed since the decision
+            return outcome("refused", str(error))
+        entry = await execution.act(turn.step, turn.call, action, turn.decider)
+        result = outcome("stopped" if entry.status == "open" else entry.status, entry.message)
+        result["period"] = [entry.started, entry.ended or entry.started]
+        return result
+
+    tool = actions.tool(kind, experiment.rules)
+    shape = tool.parameters | {"properties": tool.parameters["properties"] | {"hypothesis": _TEXT}}
+    return Tool(name=kind, description=tool.description, args_schema=shape, check=check, perform=perform)
+
+
+def _run_trial(execution: Execution, campaign: Campaign) -> Tool:
+    file = execution.experiment.file
+
+    async def perform(turn: Turn, given: Arguments) -> Outcome:
+        place = f"{turn.step}.{turn.call}"
+        if not any(trial.place == place for trial in campaign.trials):  # one that has begun goes on to its cleanup
+            await campaign.catch_up(file.agent.pending, deadline(execution))
+            if reason := reason_to_end(execution, campaign, turn.step - 1):
+                return outcome("skipped", reason)
+        trial = await campaign.run(turn.step, turn.call, given, turn.decider)
+        if isinstance(trial, str):
+            return outcome("skipped", trial)
+        cleanup, entries = f"{trial.run}/{trial.place}/cleanup/", execution.store.journal.of_trial(trial)
+        ended = max((each.ended or 0 for each in entries if each.trial and not each.id.startswith(cleanup)), default=0)
+        return Outcome(
+            status="pending" if trial.status == "running" else trial.status,
+            text=trial_line(campaign, trial),
+            facts=[],
+            period=[trial.started, ended or trial.started],
+            trial=trial.number,
+        )
+
+    shape = arguments(**{name: _parameter(each) for name, each in file.parameters.items()})
+    tool = make_tool("run_trial", "Run the procedure once with these parameters, and get its results.", shape, perform)
+    tool.args.setdefault("hypothesis", _TEXT)
+    return tool
+
+
+def _parameter(parameter: Parameter) -> Any:
+    """A type whose schema shows a plain number, though a quantity with its unit is taken as well."""
+    if parameter.choices:
+        shown: Any = Literal[tuple(parameter.choices)]
+    else:
+        low, high = (int(end) if end.is_integer() else end for end in (parameter.low, parameter.high))
+        shown = Annotated[
+            int if parameter.integer else float, Field(ge=low, le=high, description=parameter.unit.text or None)
+        ]
+    return Annotated[Any, PlainValidator(partial(parameter.accept, bare=True), json_schema_input_type=shown)]

@@ -1,0 +1,116 @@
+"""Heaters that are on: their setpoints are steered and their watchdogs fed for as long as the supervisor beats."""
+
+import asyncio
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from labd.bench.channels import Channels
+from labd.bench.gate import Rules
+from labd.bench.heat.thermostat import Thermostat
+from labd.bench.instrument import Instrument
+from labd.bench.recorder import Recorder
+from labd.bench.runtime.beat import Beat
+from labd.bench.runtime.tasks import Background
+from labd.bench.session import Output, Session
+from labd.config.lab import Lab
+from labd.core.errors import Failed, LabdError
+from labd.core.units import Quantity
+from labd_drivers.base import Heater
+from labd_drivers.errors import DriverError
+
+ADJUST_EVERY = 5.0  # s
+FEEDS = 4  # in each watchdog time, so that a few may be lost
+
+
+@dataclass
+class Heating:
+    """A heater that is on."""
+
+    session: Session
+    output: Output
+    thermostat: Thermostat
+    setpoint: float = math.nan  # as last confirmed
+    commanding: asyncio.Lock = field(default_factory=asyncio.Lock)
+    task: asyncio.Task[None] | None = None
+
+
+@dataclass
+class Heaters:
+    _lab: Lab
+    _recorder: Recorder
+    _channels: Channels
+    _background: Background
+    _beat: Beat
+
+    def __post_init__(self) -> None:
+        self.heating: dict[str, Heating] = {}
+        # With `control`, the heater's setpoint differs from the target, so the target is recorded as a series too.
+        self._targets = {
+            name: self._recorder.store.readings.register(self._recorder.bench, f"{name}.target", "degC").id
+            for name in self._lab.having("heater")
+            if f"{name}.target" not in self._lab.channels
+        }
+
+    def forget(self, name: str) -> None:
+        """Stop steering a heater and feeding its watchdog: it is about to be switched off."""
+        if (heating := self.heating.pop(name, None)) and heating.task:
+            heating.task.cancel()
+
+    async def start(self, session: Session, heater: Instrument, rules: Rules) -> None:
+        name = heater.name
+        if name not in self.heating:
+            self.heating[name] = Heating(session, session.outputs[name], Thermostat(heater.config, rules.limits(name)))
+            self.heating[name].task = self._background.spawn(self._keep_up(heater, self.heating[name]))
+        heating = self.heating[name]
+
+        async def start(driver: Heater[Any]) -> None:
+            async with heating.commanding:
+                if self.heating.get(name) is heating:
+                    await driver.heat(setpoint := self._wanted(heating, 0))
+                    heating.setpoint = setpoint
+                # Starting takes several commands, and a whole switching off can get in between two of them.
+                if self.heating.get(name) is not heating:
+                    raise Failed(f"{name} was switched off before it had started")
+
+        await heater.insist(start, self._lab.grace)
+        self._record_target(name, heating)
+
+    def _record_target(self, name: str, heating: Heating) -> None:
+        if name in self._targets and heating.output.to is not None:
+            self._recorder.note_reading(self._targets[name], heating.output.to)
+
+    def _wanted(self, heating: Heating, seconds: float) -> float:
+        to, control = heating.output.to, heating.output.control
+        assert to is not None
+        if not control:
+            return to
+        value = self._channels.reading(control).value
+        measured = None if value is None else Quantity(value, self._lab.channels[control].unit).base
+        return heating.thermostat.setpoint(to, measured, seconds)
+
+    async def _keep_up(self, heater: Instrument, heating: Heating) -> None:
+        """Each turn needs a beat of the supervisor: if that stops, so does the feeding, and the heater goes cold."""
+        fed = adjusted = self._recorder.now()
+        feed_every = (heater.config.watchdog or math.inf) / FEEDS - 0.1
+        while True:
+            await self._beat.wait()
+            now = self._recorder.now()
+            try:
+                if now - fed >= feed_every:
+                    await heater.driver.feed()
+                    fed = now
+                if now - adjusted >= ADJUST_EVERY - 0.1 and heater.up and not math.isnan(heating.setpoint):
+                    seconds, adjusted = min(now - adjusted, 2 * ADJUST_EVERY), now
+                    await self._adjust(heater, heating, seconds)
+            except DriverError as error:
+                heater.failed(error)
+            except LabdError:  # the guard: the heater is being made safe
+                continue
+
+    async def _adjust(self, heater: Instrument, heating: Heating, seconds: float) -> None:
+        self._record_target(heater.name, heating)
+        async with heating.commanding:
+            if (setpoint := self._wanted(heating, seconds)) != heating.setpoint:
+                await heater.driver.adjust(setpoint)
+                heating.setpoint = setpoint

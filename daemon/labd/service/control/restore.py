@@ -1,0 +1,69 @@
+"""Putting a backup in place of the store.
+
+The bench went on after the backup was made, so its levels are out of date and its journal lacks doses that were given.
+Nothing in it may set the bench going: the runs are ended and the bench is tripped before it becomes the store.
+"""
+
+import asyncio
+import shutil
+import tempfile
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from labd.bench.recorder import Recorder
+from labd.bench.trips import Trips
+from labd.core.errors import InputError
+from labd.store.copying import copy, put_in_place, sound
+from labd.store.file import NAME, StoreFile, drafted, store_key
+from labd.store.folder import locked
+from labd.store.restoring import end_all_runs, number_runs_after
+from labd.store.store import Store, make_private
+
+REPLACED = "replaced-"  # begins the name of the folder that keeps the store that was there
+REASON = "the record was restored from a backup, so levels and doses may be out of date"
+ADVICE = "Then give each container's level with `labd refill`."
+
+
+@dataclass(frozen=True)
+class Restored:
+    runs: int
+    ended: list[str]  # the runs that were unfinished
+    replaced: Path | None
+
+
+def restore(backup: Path, folder: Path, actor: str, now: float) -> Restored:
+    if not backup.is_file():
+        raise InputError(f"{backup}: no such file")
+    current = StoreFile(folder / NAME, store_key())
+    if backup.resolve() == current.path.resolve():
+        raise InputError(f"{backup} is the store itself; name a file that `labd backup` wrote")
+    source = sound(backup, current.key)
+    with locked(make_private(folder)), drafted(current.path, current.key) as draft:
+        copy(source, draft)
+        with Store(folder, name=draft.path.name) as store:
+            ended, runs = end_all_runs(store, now), len(store.runs.all())
+            number_runs_after(store, (source, current))
+            for bench in store.benches():
+                asyncio.run(_trip(store, bench, actor, now))
+        replaced = _set_aside(current, now)
+        put_in_place(draft, current.path)
+    return Restored(runs, ended, replaced)
+
+
+async def _trip(store: Store, bench: str, actor: str, now: float) -> None:
+    trips = Trips(recorder := Recorder(store, bench, now, 0))
+    reason = f"{trips.current.reason}; {REASON}" if trips.current else REASON
+    trips.report(trips.record("restored", reason, ADVICE), [], actor, [])
+    await recorder.sync()
+    await recorder.close()
+
+
+def _set_aside(file: StoreFile, now: float) -> Path | None:
+    if not file.parts:
+        return None
+    prefix = f"{REPLACED}{datetime.fromtimestamp(now, UTC):%Y-%m-%d}-"
+    aside = Path(tempfile.mkdtemp(prefix=prefix, dir=file.path.parent))
+    for part in file.parts:
+        shutil.move(part, aside)
+    return aside

@@ -1,0 +1,93 @@
+"""Queries on what was done at the bench: actions, starts of pumps, and questions to people."""
+
+from collections.abc import Iterator
+
+from labd.core.question import Question
+from labd.store.rows import Entry, Run, Transfer, Trial
+from labd.store.table import Table
+
+
+class Journal(Table[Entry]):
+    name, key = "actions", ("id",)
+
+    def of_run(self, run: str) -> Iterator[Entry]:
+        return self._each("run = ?", run)
+
+    def of_step(self, run: str, step: int) -> list[Entry]:
+        """Step 0 is the setup."""
+        return self._all("run = ? AND step = ?", run, step)
+
+    def of_trial(self, trial: Trial) -> list[Entry]:
+        """With those of the setup, whose results a trial can use."""
+        return self._all("run = ? AND (step = 0 OR (step = ? AND trial = ?))", trial.run, trial.step, trial.number)
+
+    def of_kind(self, run: str, kind: str) -> Iterator[Entry]:
+        return self._each("run = ? AND kind = ?", run, kind)
+
+    def still_open(self, run: str | None) -> list[Entry]:
+        return self._all("run = ? AND status = 'open'", run)
+
+    def results_outside_trials(self, run: str) -> list[Entry]:
+        return self._all("run = ? AND trial IS NULL AND results != '{}'", run)
+
+    def last_begun(self, run: str, until: float, count: int) -> list[Entry]:
+        return self._all("run = ? AND started <= ?", run, until, order="step DESC, rowid DESC", limit=count)
+
+    def count(self, run: str, status: str | None = None) -> int:
+        return self._count("run = ? AND status = coalesce(?, status)", run, status)
+
+
+class Transfers(Table[Transfer]):
+    name, key = "transfers", ("id",)
+
+    def unsettled(self, bench: str) -> list[Transfer]:
+        return self._all("bench = ? AND status IN ('open', 'uncertain')", bench)
+
+    def uncertain(self, run: Run) -> int:
+        return self._count("bench = ? AND owner = ? AND status = 'uncertain'", run.bench, run.id)
+
+    def ended_after(self, bench: str, time: float) -> list[Transfer]:
+        return self._all("bench = ? AND ended > ?", bench, time, order="ended")
+
+    def of_owner(self, bench: str, owner: str) -> Iterator[Transfer]:
+        return self._each("bench = ? AND owner = ?", bench, owner)
+
+    def of_action(self, entry: Entry) -> list[Transfer]:
+        """With those of its parts."""
+        return self._all("bench = ? AND instr(action || '/', ?) = 1", entry.bench, f"{entry.id}/")
+
+    def consumption(self, run: Run) -> list[tuple[str, str, str, int, float, float]]:
+        """Pump, source, target, number of doses, and the least and the most that they came to."""
+        return self.database.execute(
+            "SELECT pump, source, target, count(DISTINCT dose), total(confirmed), total(confirmed + uncertain)"
+            " FROM transfers WHERE bench = ? AND owner = ? GROUP BY 1, 2, 3 ORDER BY min(started)",
+            (run.bench, run.id),
+        )
+
+    def moved_in_procedure(self, trial: Trial) -> list[tuple[str, float, float]]:
+        """Each pump, with the least and the most that it moved in this trial before the cleanup."""
+        return self.database.execute(
+            "SELECT pump, total(confirmed), total(confirmed + uncertain) FROM transfers"
+            " WHERE id > ?1 AND id < ?1 || 'cleanup' GROUP BY pump ORDER BY min(started)",  # digits sort before `c`
+            (f"{trial.run}/{trial.place}/",),
+        )
+
+    def binned(self, run: Run, start: float, end: float, bins: int) -> list[tuple[float, str, int, float, float]]:
+        """For each pump and bin of time: its first start, the pump, its doses, and mL confirmed and uncertain."""
+        return self.database.execute(
+            "SELECT min(at), pump, count(*), total(moved), total(doubt) FROM"
+            " (SELECT min(started) AS at, pump, total(confirmed) AS moved, total(uncertain) AS doubt FROM transfers"
+            "  WHERE bench = ?1 AND owner = ?2 GROUP BY dose, pump HAVING at BETWEEN ?3 AND ?4)"
+            " GROUP BY pump, CAST((at - ?3) / ?5 AS INTEGER)",
+            (run.bench, run.id, start, end, (end - start) / bins),
+        )
+
+
+class Questions(Table[Question]):
+    name, key = "questions", ("id",)
+
+    def still_open(self, bench: str) -> list[Question]:
+        return self._all("bench = ? AND status = 'open'", bench)
+
+    def for_results(self, bench: str) -> list[Question]:
+        return self._all("bench = ? AND kind = 'result'", bench)

@@ -1,0 +1,60 @@
+"""Queries on runs and their trials."""
+
+from labd.store.rows import OtherTrial, Run, Trial
+from labd.store.table import Table
+
+
+class Runs(Table[Run]):
+    name, key = "runs", ("id",)
+
+    def add(self, run: Run) -> None:
+        """Save a new run, and give it its number and its id."""
+        with self.database.transaction():
+            self.save(run)
+            [(run.number, run.id)] = self.database.execute(
+                "UPDATE runs SET id = 'r' || number WHERE id = '' RETURNING number, id"
+            )
+
+    def named(self, name: str) -> Run | None:
+        """The run with this id or number, or else the newest run of the experiment with this name."""
+        by_id = self._first("id IN (?, 'r' || ?)", name.lower(), name)
+        return by_id or self._first("name = ?", name, order="number DESC")
+
+    def newest(self, count: int) -> list[Run]:
+        return self._all("1", order="number DESC", limit=count)
+
+    def unfinished(self, bench: str) -> list[Run]:
+        return self._all("bench = ? AND ended IS NULL", bench)
+
+    def begun(self, bench: str) -> list[Run]:
+        return self._all("bench = ? AND started IS NOT NULL", bench)
+
+    def of_study(self, study: str) -> list[Run]:
+        """Those that took part in this shared campaign."""
+        return self._all("json_extract(details, '$.shared.study') = ?", study)
+
+
+class Trials(Table[Trial]):
+    name, key = "trials", ("run", "number")
+
+    def of_run(self, run: str, *, after: int = 0) -> list[Trial]:
+        return self._all("run = ? AND number > ?", run, after, order="number")
+
+    def at_place(self, run: str, place: str) -> Trial | None:
+        return self._first("run = ? AND place = ?", run, place)
+
+    def last(self, run: str) -> Trial | None:
+        return self._first("run = ?", run, order="number DESC")
+
+    def with_status(self, run: str, status: str) -> list[Trial]:
+        return self._all("run = ? AND status = ?", run, status)
+
+
+class OtherTrials(Table[OtherTrial]):
+    name, key = "other_trials", ("run", "id")
+
+    def of_run(self, run: str, *, only_shared: bool = False) -> list[OtherTrial]:
+        return self._all("run = ? AND shared >= ?", run, only_shared)
+
+    def delete(self, trial: OtherTrial) -> None:
+        self.database.execute("DELETE FROM other_trials WHERE run = ? AND id = ?", (trial.run, trial.id))

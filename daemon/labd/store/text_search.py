@@ -1,0 +1,29 @@
+"""Word stems and ranking by words, both from SQLite's FTS5. Nothing is kept on the disk."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+
+
+@contextmanager
+def _index(passages: Iterable[tuple[str, str]]) -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(":memory:")) as index:
+        index.execute("CREATE VIRTUAL TABLE passages USING fts5(source, text, tokenize = 'porter unicode61')")
+        index.executemany("INSERT INTO passages VALUES (?, ?)", passages)
+        yield index
+
+
+def stems(words: Sequence[str]) -> list[str]:
+    """The Porter stem of each word. Numbers stay whole, though FTS5 would split one at its decimal point."""
+    with _index(("", word if word.isalpha() else "") for word in words) as index:
+        index.execute("CREATE VIRTUAL TABLE terms USING fts5vocab(passages, instance)")
+        found = dict(index.execute("SELECT doc, term FROM terms"))
+    return [found.get(number, word) for number, word in enumerate(words, 1)]
+
+
+def best_matches(passages: Iterable[tuple[str, str]], words: Sequence[str], count: int) -> list[int]:
+    """The positions of the (source, text) pairs that fit these words best, by BM25."""
+    match = " OR ".join(f'"{word}"' for word in words)  # quoted, so that no word is taken for FTS5's own syntax
+    with _index(passages) as index:
+        ranked = "SELECT rowid - 1 FROM passages WHERE passages MATCH ? ORDER BY bm25(passages, 0.3, 1) LIMIT ?"
+        return [row[0] for row in index.execute(ranked, (match, count))] if match else []

@@ -22,17 +22,13 @@ def list_ports() -> list[Port]:
     serials = Counter((port.serial_number or "").casefold() for port in found)
     # Earlier folders win: by-id follows the adapter, by-path only the socket that it is in.
     links = {str(link.resolve()): str(link) for folder in reversed(LINKS) for link in sorted(folder.glob("*"))}
-    return [
-        Port(
-            name=f"usb://{port.serial_number}"
-            if port.serial_number and serials[port.serial_number.casefold()] == 1
-            else links.get(port.device, port.device),
-            device=port.device,
-            description=" ".join(filter(None, [port.manufacturer, port.product]))
-            or port.description.replace("n/a", ""),
-        )
-        for port in found
-    ]
+    ports = []
+    for port in found:
+        unique = port.serial_number and serials[port.serial_number.casefold()] == 1
+        name = f"usb://{port.serial_number}" if unique else links.get(port.device, port.device)
+        product = " ".join(filter(None, [port.manufacturer, port.product]))
+        ports.append(Port(name, port.device, product or port.description.replace("n/a", "")))
+    return ports
 
 
 def find_usb(serial_number: str) -> str:

@@ -28,7 +28,7 @@ BACKLOG = 20_000  # rows that may wait for the disk
 _ENTRY = re.compile(r'(\d+(?:\.\d+)?)?\s*([A-Za-z_][\w+]*)?\s*([<>])\s*(?:"(.*)"|((?:[0-9A-Fa-f]{2} *)+))')
 
 
-class Trace:
+class Trace(contextlib.AbstractContextManager["Trace"]):
     """A file of traffic. An earlier trace of that name, and this one whenever it is full, moves to NAME.1.
 
     A thread does the writing, so that a slow or full disk neither delays nor fails a stop. It loses rows instead.
@@ -46,9 +46,6 @@ class Trace:
         self._rows: queue.Queue[str | None] = queue.Queue(BACKLOG)
         self._writer = threading.Thread(target=self._write, args=(self._new_file(),), name="trace", daemon=True)
         self._writer.start()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -118,7 +115,7 @@ class _Entry(NamedTuple):
     data: bytes
 
 
-class Replay:
+class Replay(contextlib.AbstractContextManager["Replay"]):
     """A transport that answers from a transcript. Leaving its `with` block checks that all of it was played.
 
     `name` picks one line of several, by its name or that of any instrument on it.
@@ -129,9 +126,8 @@ class Replay:
         entries = [_parse(number, row) for number, row in rows if row and not row.startswith("#")]
         self._entries = deque(each for each in entries if name in ("", each.name, *each.name.split("+")))
         if len({each.name for each in self._entries}) > 1 or (entries and not self._entries):
-            raise ValueError(
-                f"name one of the transcript's lines: {', '.join(sorted({each.name for each in entries}))}"
-            )
+            names = sorted({each.name for each in entries})
+            raise ValueError(f"name one of the transcript's lines: {', '.join(names)}")
         self._on_data: Callable[[bytes], None] = lambda data: None
         self._due: deque[bytes] = deque()
         self._mismatch: Mismatch | None = None
@@ -139,9 +135,6 @@ class Replay:
     @classmethod
     def load(cls, path: str | Path, name: str = "") -> Self:
         return cls(Path(path).read_text(encoding="utf-8-sig"), name)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None:

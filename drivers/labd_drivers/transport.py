@@ -110,7 +110,7 @@ class _Session:
 
     def _run(self, port: str, settings: SerialSettings) -> None:
         try:
-            device = _Serial(port, settings)
+            device = _open_serial(port, settings)
         except Exception as error:
             self._post(self.opened.set_result, error)
         else:
@@ -119,23 +119,26 @@ class _Session:
             reader.start()
             self._write(device)
             with contextlib.suppress(Exception):
-                device.interrupt(discard=self._broken)
+                if hasattr(device, "cancel_read"):
+                    device.cancel_read()
+                if self._broken:
+                    device.reset_output_buffer()
             reader.join(2 * IO_TIMEOUT)
             with contextlib.suppress(Exception):
                 device.close()
         self._post(self.closed.set_result, None)
 
-    def _write(self, device: "_Serial") -> None:
+    def _write(self, device: serial.Serial) -> None:
         try:
             while (data := self.outbox.get()) is not None and not self._broken:
                 device.write(data)
         except Exception as error:
             self._fail(error)
 
-    def _read(self, device: "_Serial") -> None:
+    def _read(self, device: serial.Serial) -> None:
         try:
             while not (self._ended or self._broken):
-                if data := device.read():
+                if data := device.read(device.in_waiting or 1):
                     self._post(self._deliver, data)
         except Exception as error:
             if not self._ended:
@@ -162,35 +165,19 @@ class _Session:
             self.end()
 
 
-class _Serial:
-    def __init__(self, port: str, settings: SerialSettings) -> None:
-        if port.startswith("usb://"):
-            port = find_usb(port.removeprefix("usb://"))
-        if "://" not in port and str(Path(port).resolve()).startswith("/dev/pts/"):
-            settings = settings.model_copy(update={"bits": 8, "parity": "N"})  # a pty refuses others when reopened
-        self._serial = serial.serial_for_url(
-            port,
-            baudrate=settings.baud,
-            bytesize=settings.bits,
-            parity=settings.parity,
-            stopbits=settings.stop,
-            rtscts=settings.rtscts,
-            timeout=IO_TIMEOUT,
-            write_timeout=None if port.startswith("rfc2217://") else IO_TIMEOUT,  # not implemented there
-            exclusive=True,
-        )
-
-    def read(self) -> bytes:
-        return self._serial.read(self._serial.in_waiting or 1)
-
-    def write(self, data: bytes) -> None:
-        self._serial.write(data)
-
-    def interrupt(self, discard: bool) -> None:
-        if hasattr(self._serial, "cancel_read"):
-            self._serial.cancel_read()
-        if discard:
-            self._serial.reset_output_buffer()
-
-    def close(self) -> None:
-        self._serial.close()
+def _open_serial(port: str, settings: SerialSettings) -> serial.Serial:
+    if port.startswith("usb://"):
+        port = find_usb(port.removeprefix("usb://"))
+    if "://" not in port and str(Path(port).resolve()).startswith("/dev/pts/"):
+        settings = settings.model_copy(update={"bits": 8, "parity": "N"})  # a pty refuses others when reopened
+    return serial.serial_for_url(
+        port,
+        baudrate=settings.baud,
+        bytesize=settings.bits,
+        parity=settings.parity,
+        stopbits=settings.stop,
+        rtscts=settings.rtscts,
+        timeout=IO_TIMEOUT,
+        write_timeout=None if port.startswith("rfc2217://") else IO_TIMEOUT,  # not implemented there
+        exclusive=True,
+    )

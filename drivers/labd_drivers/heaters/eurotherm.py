@@ -8,6 +8,7 @@ mirror, which is the same at every display resolution.
 import math
 import struct
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -113,10 +114,8 @@ class Eurotherm(Heater[EurothermSettings]):
                 raise _Outdated
 
         if target is not None:
-            try:
+            with suppress(_Outdated):
                 await self._bus.write(_mirror(self._remote_setpoint), struct.pack(">f", target), guard)
-            except _Outdated:
-                return
 
     async def release(self) -> None:
         self._target = None

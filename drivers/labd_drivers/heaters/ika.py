@@ -7,7 +7,7 @@ includes a setpoint of zero.
 import math
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import Field
 
@@ -20,6 +20,7 @@ TEMPERATURE, SPEED = 1, 4  # NAMUR channels
 WRITE_GAP = 0.05
 ATTEMPTS = 3
 
+T = TypeVar("T")
 _REPLY = re.compile(rb"\s*(%b)(?: +(\d{1,2}))?\s*" % NUMBER)
 
 
@@ -136,7 +137,7 @@ class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
             reply = _REPLY.fullmatch(frame)
             return float(reply[1]) if reply and reply[2] and int(reply[2]) == channel else None
 
-        return await self.line.ask(self._dialect, f"{command}_{channel}\r\n".encode(), accept)
+        return await self._ask(f"{command}_{channel}", accept)
 
     async def _echoed(self, command: str, value: int) -> None:
         def accept(frame: bytes) -> str | None:
@@ -146,7 +147,7 @@ class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
 
         await self._ask(f"{command}@{value}", accept)
 
-    async def _ask(self, command: str, accept: Callable[[bytes], str | None]) -> str:
+    async def _ask(self, command: str, accept: Callable[[bytes], T | None]) -> T:
         return await self.line.ask(self._dialect, f"{command}\r\n".encode(), accept)
 
     async def _send(self, command: str, guard: Guard = None, stopping: bool = False) -> None:

@@ -50,7 +50,8 @@ class Harvard(Pump[HarvardSettings]):
         self._address = str(settings.address or "")
         number = f"0?{settings.address}" if settings.address else ""
         self._prompt = re.compile(rf"\n{number}(T\*|[:><*])\x11\Z")
-        self._text = re.compile(rf"\n{number and number + ':'}([^\r\n]*)\r")
+        label = f"{number}:" if number else ""
+        self._text = re.compile(rf"\n{label}([^\r\n]*)\r")
         self._polled_in: int | None = None  # the line's generation
         self._stalled = False
 
@@ -83,9 +84,8 @@ class Harvard(Pump[HarvardSettings]):
         await self._command(f"irate {plain(floor_to(rate / MILLILITRES[unit], 3), 3)} {unit}/m")
         await self._command("cvolume")  # before the target, which counts from the total
         await self._command(f"tvolume {plain(volume, DECIMALS)} m")
-        _confirm(
-            "diameter", float((await self._command("diameter", rf"({_NUMBER}) mm")).fields[0]), self.settings.diameter
-        )
+        [diameter] = (await self._command("diameter", rf"({_NUMBER}) mm")).fields
+        _confirm("diameter", float(diameter), self.settings.diameter)
         _confirm("rate", _rate(*(await self._command("irate", _RATE)).fields), rate)
         _confirm("target", await self._volume("tvolume"), volume)
         if baseline := await self._volume("ivolume"):

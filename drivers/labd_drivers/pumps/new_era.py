@@ -72,9 +72,8 @@ class NewEra(Pump[NewEraSettings]):
     def range(cls, settings: NewEraSettings) -> PumpRange:
         area = math.pi * (settings.diameter / 20) ** 2  # cm²
         watchdog = math.floor(settings.watchdog) if settings.mode == "safe" else None
-        return PumpRange(
-            0.001 / VOLUME_UNITS[_volume_unit(settings)], area * SLOWEST * HEADROOM, area * FASTEST, watchdog
-        )
+        min_volume = 0.001 / VOLUME_UNITS[_volume_unit(settings)]
+        return PumpRange(min_volume, area * SLOWEST * HEADROOM, area * FASTEST, watchdog)
 
     def deliverable(self, volume: float) -> float:
         scale = VOLUME_UNITS[self._unit]
@@ -134,9 +133,8 @@ class NewEra(Pump[NewEraSettings]):
     async def _secure(self, insist: bool) -> None:
         """Set the mode, and stop a dose from starting again when power returns."""
         basic = self.settings.mode == "basic"
-        reply = await self._command(
-            f"SAF{0 if basic else math.floor(self.settings.watchdog)}", safe=True, insist=insist
-        )
+        watchdog = 0 if basic else math.floor(self.settings.watchdog)
+        reply = await self._command(f"SAF{watchdog}", safe=True, insist=insist)
         self._basic = basic and not reply.data
         if (await self._command("PF", "[01]", insist=insist)).data != "0":
             await self._command("PF0", insist=insist)

@@ -120,20 +120,14 @@ class Faults:
 
     def _flagging(self, fault: Fault, station: Station) -> Effect:
         what, flag = _flag(fault)
-        probes, parts = station.rig.probes, list[object]()
+        parts: list[object]
         if what != "probe":
             world = self._world
-            kinds: dict[str, Mapping[str, object]] = {
-                "pump": world.pumps,
-                "heater": world.heaters,
-                "stirrer": world.stirrers,
-            }
-            parts.append(named(kinds[what], fault.instrument, what))
+            by_name = world.pumps if what == "pump" else world.heaters if what == "heater" else world.stirrers
+            parts = [named(by_name, fault.instrument, what)]
         elif fault.channel:
-            parts.append(named(probes, fault.channel, f"probe on {fault.instrument}"))
-        elif probes:
-            parts += probes.values()
-        else:
+            parts = [named(station.rig.probes, fault.channel, f"probe on {fault.instrument}")]
+        elif not (parts := list(station.rig.probes.values())):
             raise ValueError(f"{fault.instrument} has no probe, so it cannot have the fault {fault.kind}")
 
         def effect(on: bool) -> None:

@@ -1,6 +1,6 @@
 """An instrument as it stands on the bench, with its mains lead, its cable and whatever is wrong with it."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from labd_simulators.instruments.base import Simulator
@@ -54,7 +54,7 @@ class Station:
         self.simulator.factory_reset()
         self.supply(self, True)
 
-    def hear(self, data: bytes, send: Callable[[tuple[float, bytes]], None]) -> None:
+    def hear(self, data: bytes) -> Iterator[tuple[float, bytes]]:
         simulator = self.simulator
         for request in simulator.requests(data):
             if self.spoilers and self._spoils("lost_request", request):
@@ -62,8 +62,7 @@ class Station:
             answer = simulator.answer(request)
             delay, reply = answer if isinstance(answer, tuple) else (simulator.latency, answer)
             if reply:
-                for part in self._spoilt(request, delay, reply) if self.spoilers else [(delay, reply)]:
-                    send(part)
+                yield from self._spoilt(request, delay, reply) if self.spoilers else [(delay, reply)]
 
     def _spoils(self, kind: str, request: bytes) -> Fault | None:
         for spoiler in self.spoilers:
@@ -108,16 +107,15 @@ class Port:
     def receive(self, data: bytes, now: float) -> list[tuple[float, bytes]]:
         """What comes back, each part with its delay from `now`. Whatever was said unasked comes first."""
         out: list[tuple[float, bytes]] = []
-        if not self.plugged(now):
-            for station in self._stations:
-                station.simulator.said.clear()
-            return out
+        plugged = self.plugged(now)
         for station in self._stations:
             if said := station.simulator.said:
                 out += [(0.0, line) for line in said]
                 said.clear()
+        if not plugged:
+            return []  # whatever was said is lost
         if data:
             for station in self._stations:
                 if station.powered:
-                    station.hear(data, out.append)
+                    out += station.hear(data)
         return out

@@ -2,7 +2,8 @@
 
 import math
 
-from labd_simulators.instruments.ezo import Ezo, Refused, argument, lines
+from labd_simulators.instruments.base import Refused
+from labd_simulators.instruments.ezo import Ezo, argument, lines
 
 FULL_SPEED = 105.0  # mL/min
 MAX_RATE = 54.66  # when metered
@@ -63,26 +64,20 @@ class AtlasPump(Ezo):
         return self.ok()
 
     def _query(self, name: str) -> str:
-        match name:
-            case "D":
-                return f"?D,{self.asked},{int(self.pump.running)}"
-            case "DC":
-                return f"?MAXRATE,{MAX_RATE:.2f}"
-            case "P":
-                return f"?P,{int(self.paused)}"
-            case "TV":
-                return f"?TV,{self._total():.2f}"
-            case "ATV":
-                return f"?ATV,{self.pump.forward + self.pump.backward:.2f}"
-            case "CAL":
-                return f"?CAL,{sum(1 + timed for timed in self.calibrated)}"
-            case "PV":
-                return f"?PV,{self.volts:.2f}"
-            case "INVERT":
-                return f"?INVERT,{int(self.inverted)}"
-            case "DSTART":
-                return f"?DSTART,{self.at_power_up:.2f}"
-        raise Refused
+        replies = {
+            "D": f"?D,{self.asked},{int(self.pump.running)}",
+            "DC": f"?MAXRATE,{MAX_RATE:.2f}",
+            "P": f"?P,{int(self.paused)}",
+            "TV": f"?TV,{self._total():.2f}",
+            "ATV": f"?ATV,{self.pump.forward + self.pump.backward:.2f}",
+            "CAL": f"?CAL,{sum(1 + timed for timed in self.calibrated)}",
+            "PV": f"?PV,{self.volts:.2f}",
+            "INVERT": f"?INVERT,{int(self.inverted)}",
+            "DSTART": f"?DSTART,{self.at_power_up:.2f}",
+        }
+        if name not in replies:
+            raise Refused
+        return replies[name]
 
     def _configure(self, words: list[str]) -> None:
         match words:

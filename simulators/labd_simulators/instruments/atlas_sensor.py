@@ -1,7 +1,7 @@
 """Atlas Scientific EZO-pH, EZO-RTD and EZO-EC circuits."""
 
-from labd_simulators.instruments.base import Answer
-from labd_simulators.instruments.ezo import Ezo, Refused, argument, lines
+from labd_simulators.instruments.base import Answer, Refused
+from labd_simulators.instruments.ezo import Ezo, argument, lines
 
 # For each circuit: its name on the wire, its unit and the seconds that a reading takes.
 CIRCUITS = {"ph": ("pH", "pH", 0.85), "rtd": ("RTD", "degC", 0.6), "conductivity": ("EC", "uS/cm", 0.6)}

@@ -13,6 +13,10 @@ Answer = bytes | tuple[float, bytes]
 LONGEST_REQUEST = 300
 
 
+class Refused(Exception):
+    """The instrument rejects a request. The arguments are its protocol's error code or lines of error text."""
+
+
 class Simulator:
     """Write `answer`, and ask `self.rig` for a heater, a pump or probes in `build`."""
 

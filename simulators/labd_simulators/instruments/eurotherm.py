@@ -1,6 +1,7 @@
 """A Eurotherm 3200 or 2000-series controller with its thermocouple in the vessel, driving a heating mantle."""
 
-from labd_simulators.instruments.modbus import BAD_ADDRESS, BAD_VALUE, ModbusSimulator, Refused, from_words, to_words
+from labd_simulators.instruments.base import Refused
+from labd_simulators.instruments.modbus import BAD_ADDRESS, BAD_VALUE, ModbusSimulator, from_words, to_words
 from labd_simulators.world.heat import MANTLE
 
 PV, TARGET, OUTPUT, WORKING_OUTPUT, WORKING, SELECT, SP1, SP2, REMOTE, RATE = 1, 2, 3, 4, 5, 15, 24, 25, 26, 35

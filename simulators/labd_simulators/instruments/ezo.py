@@ -1,10 +1,6 @@
 """What all Atlas Scientific EZO circuits have in common on a UART."""
 
-from labd_simulators.instruments.base import Answer, Simulator, number
-
-
-class Refused(Exception):
-    """Holds the lines that come before `*ER`."""
+from labd_simulators.instruments.base import Answer, Refused, Simulator, number
 
 
 def argument(text: str) -> float:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable
 
-from labd_simulators.instruments.base import Simulator, number
+from labd_simulators.instruments.base import Refused, Simulator, number
 
 REQUEST = re.compile(r"@?(\d{0,2})@?\s*(.*)", re.DOTALL)
 MILLILITRES = {"m": 1.0, "u": 1e-3, "n": 1e-6, "p": 1e-9}
@@ -13,10 +13,6 @@ SLOWEST, FASTEST = 0.15e-4 / 60, 15.9 / 60  # the plunger, in cm/s
 XON = "\x11"
 
 Command = Callable[[list[str]], str | None]
-
-
-class Refused(Exception):
-    """Holds the two lines of the pump's complaint."""
 
 
 def _bad(argument: str, why: str = "Out of range") -> Refused:
@@ -63,7 +59,7 @@ class Harvard(Simulator):
             "irun": lambda _: self._run(1),
             "wrun": lambda _: self._run(-1),
             "run": lambda _: self._run(self.direction),
-            "stop": lambda _: self._stop(),
+            "stop": lambda _: self.pump.halt(),
             "status": lambda _: self._status(),
             "poll": lambda words: self._flag("poll", words),
             "echo": lambda words: self._flag("echo", words),
@@ -110,7 +106,8 @@ class Harvard(Simulator):
     def _reply(self, *lines: str) -> bytes:
         address = f"{self.address:02d}" if self.address else ""
         prompt = (">" if self.direction > 0 else "<") if self.pump.running else self.ending or ":"
-        text = "".join(f"\n{address and address + ':'}{line}\r" for line in lines)
+        label = f"{address}:" if address else ""
+        text = "".join(f"\n{label}{line}\r" for line in lines)
         return f"{text}\n{address}{prompt}{XON if self.flags['poll'] else ''}".encode("latin-1", "replace")
 
     def _end(self, prompt: str) -> None:
@@ -129,9 +126,6 @@ class Harvard(Simulator):
         else:
             self.pump.halt()
             self.ending = "T*"
-
-    def _stop(self) -> None:
-        self.pump.halt()
 
     def _refresh(self) -> None:
         if self.pump.running:

@@ -9,6 +9,7 @@ GAP_AFTER_WRITE, GAP_AFTER_REPLY = 0.25, 0.01  # s
 COLDEST, HOTTEST = -40.0, 200.0
 INVALID = "-08 INVALID COMMAND"
 NOT_ALLOWED = "-09 COMMAND NOT ALLOWED IN CURRENT OPERATING MODE"
+MANUAL_STATES, REMOTE_STATES = ("00 MANUAL STOP", "01 MANUAL START"), ("02 REMOTE STOP", "03 REMOTE START")
 BASE_SET = {"VERSION", "STATUS", "IN_PV_00", "IN_SP_00", "OUT_SP_00", "IN_MODE_05", "OUT_MODE_05"}
 RANGES = {
     "SP_00": (COLDEST, HOTTEST),
@@ -95,8 +96,8 @@ class Julabo(Simulator):
 
     def _status(self) -> str:
         error, self.error = self.error, ""
-        state = ("00 MANUAL STOP", "01 MANUAL START", "02 REMOTE STOP", "03 REMOTE START")
-        return error or self._alarm() or state[2 * (not self.has("manual_mode")) + self.heater.on]
+        stopped, started = MANUAL_STATES if self.has("manual_mode") else REMOTE_STATES
+        return error or self._alarm() or (started if self.heater.on else stopped)
 
     def _alarm(self) -> str:
         if self.has("low_level"):

@@ -7,6 +7,7 @@ from labd_simulators.instruments.base import Simulator, number
 CAPACITY = 6200.0  # g
 SETTLED = 0.0002  # g of change in a second
 PATIENCE = 10.0  # s that S, T and Z wait for a stable weight
+IDENTITY = {"I1": '"01" "2.30" "2.22" "" ""', "I2": f'"XS6002S {CAPACITY:.2f} g"', "I3": '"2.10 10.28.0.493.142"'}
 
 
 class Mettler(Simulator):
@@ -32,24 +33,16 @@ class Mettler(Simulator):
         if words[0] in ("S", "SI", "@"):
             self.streams = False
         level_1 = words[0] in ("T", "TI", "TA", "TAC", "M21")
-        text = "ES" if level_1 and self.has("level_0") else self._describe(words) or self._obey(words)
+        text = "ES" if level_1 and self.has("level_0") else self._obey(words)
         return f"{text}\r\n".encode() if text else b""
-
-    def _describe(self, words: list[str]) -> str | None:
-        match words:
-            case ["I1"]:
-                return 'I1 A "01" "2.30" "2.22" "" ""'
-            case ["I2"]:
-                return f'I2 A "XS6002S {CAPACITY:.2f} g"'
-            case ["I3"]:
-                return 'I3 A "2.10 10.28.0.493.142"'
-            case ["I4"]:
-                return self._serial()
-        return None
 
     def _obey(self, words: list[str]) -> str:
         actions = {"S": self._weigh, "T": self._tare, "Z": self._zero}
         match words:
+            case [name] if name in IDENTITY:
+                return f"{name} A {IDENTITY[name]}"
+            case ["I4"]:
+                return self._serial()
             case ["S" | "T" | "Z" as name]:
                 if self._stability() == "S":
                     return self._do(name, actions[name], "A" if name == "Z" else "S")

@@ -3,16 +3,12 @@
 import struct
 from collections.abc import Sequence
 
-from labd_simulators.instruments.base import Simulator
+from labd_simulators.instruments.base import Refused, Simulator
 
 BAD_FUNCTION, BAD_ADDRESS, BAD_VALUE = 1, 2, 3
 SILENCE = 0.05  # s that end an RTU frame; far more than 3.5 characters, since a USB adapter delivers in bursts
 LONGEST_FRAME = 260
 ORDERS = {"ABCD": (0, 1, 2, 3), "CDAB": (2, 3, 0, 1), "BADC": (1, 0, 3, 2), "DCBA": (3, 2, 1, 0)}
-
-
-class Refused(Exception):
-    """Holds a Modbus exception code."""
 
 
 def _crc_of_byte(crc: int) -> int:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from labd_simulators.instruments.modbus import BAD_VALUE, Refused
+from labd_simulators.instruments.base import Refused
+from labd_simulators.instruments.modbus import BAD_VALUE
 from labd_simulators.instruments.registers import Entry, RegisterDevice, Value, constant, located
 from labd_simulators.world.heat import MANTLE
 
@@ -161,9 +162,7 @@ class MappedController(Controller):
             if entry := settings.get(key):
                 code = next((code for code, meaning in entry["values"].items() if meaning == wanted), 0)
                 self.add(located(entry, constant(code)))
-        for check in settings.get("expect", ()):
-            self.add_check(check)
-        self.fill_blocks()
+        self.complete_map()
 
     def power_up(self) -> None:
         self.heater.set(on=False, setpoint=self.stored)
@@ -176,9 +175,8 @@ class MappedController(Controller):
         elif entry["unit"] == "%":
             self._add_scaled(entry, self.percent)
         else:
-            self.add_channel(
-                entry, self.rig.probe(name, entry["unit"]), self.shown if entry["unit"] == "degC" else float
-            )
+            shown = self.shown if entry["unit"] == "degC" else float
+            self.add_channel(entry, self.rig.probe(name, entry["unit"]), shown)
 
     def _add_scaled(self, entry: Entry, get: Callable[[], float], set: Callable[[float], None] | None = None) -> None:
         scale, offset = entry.get("scale", 1.0), entry.get("offset", 0.0)

@@ -1,6 +1,7 @@
 """Modbus sensors. Those with a shipped map have their own tables here, so that a slip in the map shows."""
 
-from labd_simulators.instruments.modbus import BAD_ADDRESS, Refused
+from labd_simulators.instruments.base import Refused
+from labd_simulators.instruments.modbus import BAD_ADDRESS
 from labd_simulators.instruments.registers import HOLDING, INPUT, RegisterDevice, Value, constant
 
 ARC_BLOCKS = {2089: ("ph", "pH", 0x1000, 0, 14), 2409: ("temperature", "degC", 0x4, -20, 130)}
@@ -26,9 +27,7 @@ class ModbusSensor(RegisterDevice):
         for name, entry in self.settings.get("channels", {}).items():
             if name not in self.rig.probes:
                 self.add_channel(entry, self.rig.probe(name, entry["unit"]))
-        for check in self.settings.get("expect", ()):
-            self.add_check(check)
-        self.fill_blocks()
+        self.complete_map()
 
     def serves(self, function: int, address: int) -> bool:
         empty_socket = self.model == "r4dcb08" and self.channel_at(address) is None
@@ -52,7 +51,7 @@ class ModbusSensor(RegisterDevice):
         self.add(
             Value(address, "I", constant(0x200000 if millivolts else code), order="CDAB"),
             Value(address + 2, "f", value, order="CDAB"),
-            Value(address + 4, "I", lambda: ARC_ERROR * probe.broken, order="CDAB"),
+            Value(address + 4, "I", lambda: ARC_ERROR if probe.broken else 0, order="CDAB"),
             Value(address + 6, "f", constant(low), order="CDAB"),
             Value(address + 8, "f", constant(high), order="CDAB"),
         )
@@ -63,7 +62,7 @@ class ModbusSensor(RegisterDevice):
                 self.add_channel({"register": address, "scale": 0.1, "invalid": [0x8000]}, self.rig.probe(name, "degC"))
             else:
                 self.add(Value(address, "H", constant(0x8000)))
-        self.add(Value(0xFD, "H", constant(5 * self.has("transmits_unasked"))))
+        self.add(Value(0xFD, "H", constant(5 if self.has("transmits_unasked") else 0)))
 
     def _xy_md02(self) -> None:
         first = 0 if self.settings.get("base") == 1 else 1  # a look-alike starts at 0

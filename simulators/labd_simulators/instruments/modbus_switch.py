@@ -1,6 +1,7 @@
 """A relay on a Modbus board. Several switches may be coils of one board."""
 
-from labd_simulators.instruments.modbus import BAD_ADDRESS, ModbusSimulator, Refused
+from labd_simulators.instruments.base import Refused
+from labd_simulators.instruments.modbus import BAD_ADDRESS, ModbusSimulator
 
 
 class ModbusSwitch(ModbusSimulator):

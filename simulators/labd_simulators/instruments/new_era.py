@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from labd_simulators.instruments.base import Simulator
-from labd_simulators.instruments.new_era_wire import ETX, STX, Refused, packet, parse, read, show, split
+from labd_simulators.instruments.base import Refused, Simulator
+from labd_simulators.instruments.new_era_wire import ETX, STX, packet, parse, read, show, split
 
 RATE_UNITS = {"UM": 1e-3 / 60, "MM": 1 / 60, "UH": 1e-3 / 3600, "MH": 1 / 3600}  # in mL/s
 SLOWEST, FASTEST = 0.004205 / 3600, 5.1005 / 60  # the plunger, in cm/s
@@ -34,6 +34,17 @@ class NewEra(Simulator):
         self.watchdog = self.timer(lambda: self._interrupt("T"))
         self.heard_at = 0.0
         self.alarm = ""
+        # What a command answers when it is sent without an argument, if that makes it a query.
+        self.queries: dict[str, Callable[[], str]] = {
+            "DIA": lambda: show(self.diameter),
+            "RAT": lambda: show(self.selected.rate) + self.selected.rate_unit,
+            "VOL": lambda: show(self.selected.volume) + self.unit,
+            "DIR": lambda: self.selected.direction,
+            "PHN": lambda: f"{self.phase + 1:02d}",
+            "FUN": lambda: self.selected.function,
+            "SAF": lambda: str(self.timeout),
+            "PF": lambda: str(int(self.restarts)),
+        }
         self.commands: dict[str, Callable[[str], str | None]] = {
             "VER": lambda _: f"NE1000V3.{928 + self.swaps}",
             "DIA": self._diameter,
@@ -48,7 +59,12 @@ class NewEra(Simulator):
             "PHN": self._select,
             "FUN": self._function,
             "SAF": self._safe_mode,
+            "PF": self._power_failure,
         }
+
+    @property
+    def selected(self) -> Phase:
+        return self.program[self.phase]
 
     def factory_reset(self) -> None:
         self.diameter, self.unit = 26.59, "ML"
@@ -85,13 +101,14 @@ class NewEra(Simulator):
         elif self.timeout:
             return b""
         command = parse(request)[1]
-        if self.alarm and (not command or command[:3] in self.commands or command.startswith("PF")):
+        name = "PF" if command.startswith("PF") else command[:3]
+        if self.alarm and (not name or name in self.commands):
             text, self.alarm = f"A?{self.alarm}", ""
             if mode := re.fullmatch(r"SAF(\d+)", command):  # not carried out, yet answered in the mode that it asks for
                 return self._frame(text, safe=int(mode[1]) > 0)
         else:
             try:
-                data = self._obey(command) or ""
+                data = self._obey(name, command.removeprefix(name)) if name else ""
             except Refused as refusal:
                 data = str(refusal)
             text = self._status() + data
@@ -99,12 +116,12 @@ class NewEra(Simulator):
             self.watchdog.start(self.timeout)
         return self._frame(text)
 
-    def _obey(self, command: str) -> str | None:
-        if command.startswith("PF"):
-            return self._power_failure(command[2:])
-        if command and command[:3] not in self.commands:
+    def _obey(self, name: str, argument: str) -> str:
+        if name not in self.commands:
             raise Refused("?")
-        return self.commands[command[:3]](command[3:]) if command else None
+        if name in self.queries and not argument:
+            return self.queries[name]()
+        return self.commands[name](argument) or ""
 
     def _frame(self, text: str, safe: bool | None = None) -> bytes:
         payload = f"{self.address:02d}{text}".encode()
@@ -156,12 +173,12 @@ class NewEra(Simulator):
             raise Refused("?NA")
         if self.paused:
             self.paused, self.phase = False, 0
-        return self.program[self.phase]
+        return self.selected
 
     def _start(self, _: str) -> None:
         if self.paused:
             self.paused = False
-            self.pump.run(self._speed(self.program[self.phase]), self.pump.remaining)
+            self.pump.run(self._speed(self.selected), self.pump.remaining)
         elif not self.pump.running:
             self._run_phase(0)
 
@@ -177,20 +194,15 @@ class NewEra(Simulator):
         self.purging = True
         self.pump.run(sign * FASTEST * self._area())
 
-    def _diameter(self, text: str) -> str | None:
-        if not text:
-            return show(self.diameter)
+    def _diameter(self, text: str) -> None:
         diameter = read(text, 0.1, 50)
         self._edit()
         if diameter != self.diameter:
             self.pump.forward = self.pump.backward = 0.0
         self.diameter, self.unit = diameter, "UL" if diameter <= 14 else "ML"
-        return None
 
-    def _rate(self, text: str) -> str | None:
-        phase = self.program[self.phase]
-        if not text:
-            return show(phase.rate) + phase.rate_unit
+    def _rate(self, text: str) -> None:
+        phase = self.selected
         text, unit = (text[:-2], text[-2:]) if text[-2:] in RATE_UNITS else (text, phase.rate_unit)
         rate = read(text)
         if rate and not self._possible(rate * RATE_UNITS[unit]):
@@ -201,22 +213,16 @@ class NewEra(Simulator):
         else:
             phase = self._edit()
             phase.rate, phase.rate_unit = rate, unit
-        return None
 
-    def _volume(self, text: str) -> str | None:
-        if not text:
-            return show(self.program[self.phase].volume) + self.unit
+    def _volume(self, text: str) -> None:
         if text in ("UL", "ML"):
             self._edit()
             self.unit = text
         else:
             self._edit().volume = read(text)
-        return None
 
-    def _direction(self, text: str) -> str | None:
-        phase = self.program[self.phase]
-        if not text:
-            return phase.direction
+    def _direction(self, text: str) -> None:
+        phase = self.selected
         if text not in ("INF", "WDR", "REV"):
             raise Refused("?")
         direction = {"INF": "WDR", "WDR": "INF"}[phase.direction] if text == "REV" else text
@@ -225,7 +231,6 @@ class NewEra(Simulator):
             self.pump.run(self._speed(phase))
         else:
             self._edit().direction = direction
-        return None
 
     def _dispensed(self, _: str) -> str:
         unit = self._millilitres()
@@ -241,31 +246,19 @@ class NewEra(Simulator):
         else:
             self.pump.backward = 0.0
 
-    def _select(self, text: str) -> str | None:
-        if not text:
-            return f"{self.phase + 1:02d}"
+    def _select(self, text: str) -> None:
         phase = int(read(text, 1, PHASES)) - 1
         self._edit()
         self.phase = phase
-        return None
 
-    def _function(self, text: str) -> str | None:
-        if not text:
-            return self.program[self.phase].function
+    def _function(self, text: str) -> None:
         if text not in ("RAT", "STP"):
             raise Refused("?")
         self._edit().function = text
-        return None
 
-    def _safe_mode(self, text: str) -> str | None:
-        if not text:
-            return str(self.timeout)
+    def _safe_mode(self, text: str) -> None:
         self.timeout = int(read(text, 0, 255))
         self.watchdog.cancel()
-        return None
 
-    def _power_failure(self, text: str) -> str | None:
-        if not text:
-            return str(int(self.restarts))
+    def _power_failure(self, text: str) -> None:
         self.restarts = bool(read(text, 0, 1))
-        return None

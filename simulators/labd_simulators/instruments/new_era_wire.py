@@ -3,16 +3,12 @@
 import binascii
 import re
 
-from labd_simulators.instruments.base import LONGEST_REQUEST
+from labd_simulators.instruments.base import LONGEST_REQUEST, Refused
 
 STX, ETX = b"\x02", b"\x03"
 NUMBER = re.compile(r"(?=(?:\.?\d){1,4}\.?$)\d*(\.\d{0,3})?")
 REQUEST = re.compile(rb"(\*|\d{0,2})(.*)", re.DOTALL)
 IGNORED = bytes(range(33)) + b"\x7f"
-
-
-class Refused(Exception):
-    """Holds the pump's error code."""
 
 
 def show(value: float) -> str:

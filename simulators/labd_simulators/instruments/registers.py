@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from labd_simulators.instruments.modbus import BAD_ADDRESS, ModbusSimulator, Refused, from_words, to_words
+from labd_simulators.instruments.base import Refused
+from labd_simulators.instruments.modbus import BAD_ADDRESS, ModbusSimulator, from_words, to_words
 from labd_simulators.world.probe import Probe
 
 HOLDING, INPUT = 3, 4  # the functions that read them
@@ -81,7 +82,10 @@ class RegisterDevice(ModbusSimulator):
         good, bad = (0, check["mask"]) if check.get("mask") else (ok[0], max(ok) + 1)
         self.add(located({"type": "uint16", **check}, lambda: bad if faulty() else good))
 
-    def fill_blocks(self) -> None:
+    def complete_map(self) -> None:
+        """Add the map's `expect` registers, and zeros for the registers of each block that are still missing."""
+        for check in self.settings.get("expect", ()):
+            self.add_check(check)
         for entry in self.settings.get("channels", {}).values():
             first, last = entry.get("block") or (0, -1)
             for register in range(first, last + 1):

@@ -72,10 +72,8 @@ class Probe:
         self._frozen = self.value() if frozen else None
 
     def step(self, seconds: float) -> None:
-        if self.out:
-            self._lagging += (self.in_air - self._lagging) * (1 - math.exp(-seconds / 30))
-        else:
-            self._lagging += (self.truth() - self._lagging) * (1 - math.exp(-seconds / self.lag))
+        target, lag = (self.in_air, 30) if self.out else (self.truth(), self.lag)
+        self._lagging += (target - self._lagging) * (1 - math.exp(-seconds / lag))
 
     def value(self) -> float:
         """Without noise. NaN if there is none."""

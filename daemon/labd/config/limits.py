@@ -1,7 +1,5 @@
 """What an instrument may be asked to do. The gate enforces these; `labd check` tries them beforehand."""
 
-from typing import Any
-
 from labd.config.document import Section
 from labd.core.errors import InputError, Refused
 from labd.core.quantity import Celsius, FlowRate, Millilitres, Rpm
@@ -43,7 +41,7 @@ class Limits(Section):
         raise Refused(key, f"{value:.6g} {unit} is {side} {instrument}'s `{key}` limit of {limit:.6g} {unit}{left}")
 
     def tightened(self, other: "Limits") -> "Limits":
-        changes: dict[str, Any] = other.given
+        changes = other.given
         for key, value in changes.items():
             if (limit := getattr(self, key)) is not None and _passes(key, value, limit):
                 raise InputError(

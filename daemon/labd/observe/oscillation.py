@@ -80,12 +80,8 @@ def _peaks(tapered: Floats, phi: float) -> Iterator[tuple[float, float]]:
     per_cycle = lines / len(tapered)
     power = np.abs(np.fft.rfft(tapered, lines)) ** 2
     first, last = int(_CYCLES * per_cycle), int(0.4 * lines)
-    index = (
-        first
-        + (
-            (power[first:last] > power[first - 1 : last - 1]) & (power[first:last] >= power[first + 1 : last + 1])
-        ).nonzero()[0]
-    )
+    inner = power[first:last]
+    index = first + ((inner > power[first - 1 : last - 1]) & (inner >= power[first + 1 : last + 1])).nonzero()[0]
     if not len(index):
         return
     whitened = power[index] * (1 + phi * phi - 2 * phi * np.cos(2 * np.pi / lines * index))

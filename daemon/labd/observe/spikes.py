@@ -38,8 +38,6 @@ class Spikes:
 
     def peaks(self) -> tuple[Indices, Floats, Indices]:
         """For each spike: its first reading, its largest size, and how many readings it has."""
-        if not len(self.index):
-            return self.index, self.size, self.index
         first = (np.diff(self.index, prepend=-2) > 1).nonzero()[0]
         up, down = np.maximum.reduceat(self.size, first), np.minimum.reduceat(self.size, first)
         return self.index[first], np.where(up > -down, up, down), np.diff(first, append=len(self.index))

@@ -44,8 +44,8 @@ def find_trend(series: Series, steps: list[int]) -> Trend:
     unexplained[1:] *= 1 + 8 / count  # a bend has to earn its place
     best = int(unexplained.argmin())
     residuals = y - weights[best] * shapes[best]
-    explained = abs(float(weights[best])) * math.sqrt(norms[best])
     size = abs(float(weights[best]))
+    explained = size * math.sqrt(norms[best])
     fits = size > max(1.5 * series.noise, 1.2 * series.resolution) and _beats_noise(series, y, shapes[best])
     if not fits and not _beats_random_walk(series, steps):
         return Trend(False)

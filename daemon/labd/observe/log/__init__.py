@@ -93,8 +93,9 @@ def read_log(
     if interval:
         log.time = f"one row every {interval:g} s"
     elif times is not None:
-        log.time += ", newest first" if _is_reversed(times) else ""
-        times -= times[-1 if _is_reversed(times) else 0]
+        newest_first = _is_reversed(times)
+        log.time += ", newest first" if newest_first else ""
+        times -= times[-1 if newest_first else 0]
     for label, unit, group in split_by(table, rows, keys):
         for column in readings:
             name = label if label and len(readings) == 1 else f"{label} {column}".strip()
@@ -139,9 +140,8 @@ def _is_counter(column: str, values: Floats) -> bool:
 
 
 def _is_reversed(times: Floats) -> bool:
-    return bool(
-        times[-1] < times[0] and np.count_nonzero(times[1:] < times[:-1]) > 9 * np.count_nonzero(times[1:] > times[:-1])
-    )
+    later, earlier = times[1:], times[:-1]
+    return bool(times[-1] < times[0] and np.count_nonzero(later < earlier) > 9 * np.count_nonzero(later > earlier))
 
 
 def _channel(name: str, unit: str, times: Floats, values: Floats, texts: cells.Texts) -> Channel:

@@ -78,7 +78,7 @@ def _split(text: str, minutes: bool) -> tuple[str, float]:
         fields = ["0", *fields[:2]]
     hour, minute, second = map(int, fields)
     if match["half"]:
-        hour = hour % 12 + 12 * (match["half"] in "Pp")
+        hour = hour % 12 + (12 if match["half"] in "Pp" else 0)
     zone = int(match["zone_h"] or 0) * 3600 + int(match["zone_m"] or 0) * 60
     seconds = hour * 3600 + minute * 60 + second + float(f"0.{match['fraction'] or 0}")
     return f"{match['date']} {match['year'] or ''}".strip(), seconds + (zone if match["sign"] == "-" else -zone)

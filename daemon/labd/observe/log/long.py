@@ -32,7 +32,8 @@ def find_keys(
         shared = times is not None and np.mean(times[1:][changes] <= times[:-1][changes]) > 0.3
         turns = np.mean(changes) > 0.9
         if column in numeric:
-            named += [column] if (shared or turns) and len(distinct) <= 64 and all(map(str.isdigit, distinct)) else []
+            if (shared or turns) and len(distinct) <= 64 and all(map(str.isdigit, distinct)):
+                named.append(column)
         elif _KEY.fullmatch(heading):
             named.append(column)
         elif shared or (turns and len(numeric) == 1):

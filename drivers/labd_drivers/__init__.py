@@ -53,7 +53,7 @@ __all__ = [
 
 
 def instrument(driver: str, port: str | Line, **settings: Any) -> Any:
-    """A driver by its lab-file name, with its settings as plain numbers. Pass a Line to share one port."""
+    """Make a driver from its lab-file name, with settings as plain numbers. Pass a Line to share one port."""
     kind = driver_class(driver)
     model = kind.settings_model.model_validate(settings)
     return kind(Line(port, kind.serial_for(model)) if isinstance(port, str) else port, model)

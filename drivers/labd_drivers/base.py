@@ -1,4 +1,4 @@
-"""What a driver is, and the four things that it can be able to do: heat, stir, pump and switch.
+"""The base class of all drivers, and one subclass for each ability: heat, stir, pump and switch.
 
 Values are plain floats in °C, rpm, mL, mL/min and s. A driver never repeats a command that starts something, and
 rejects what is out of range instead of clipping it.
@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo
 from labd_drivers.case_insensitive import CaseInsensitive
 from labd_drivers.errors import BadRequest
 from labd_drivers.line import Line, SerialSettings
-from labd_drivers.quantities import DUST, require
+from labd_drivers.quantities import TOLERANCE, require
 
 
 def in_unit(unit: str) -> BeforeValidator:
@@ -49,7 +49,7 @@ class Channel:
 
 @dataclass(frozen=True)
 class Alarm:
-    """Something that the instrument says only once. `reset` means that it lost power or restarted."""
+    """An event that the instrument reports only once. `reset` means that it lost power or restarted."""
 
     kind: Literal["reset", "stall", "timeout", "fault"]
     text: str
@@ -65,13 +65,13 @@ class Driver(ABC, Generic[S]):
     """One instrument on a line. Making one does no I/O."""
 
     settings_model: ClassVar[type[Settings]]
-    serial: ClassVar[SerialSettings] = SerialSettings()  # as it leaves the factory
+    serial: ClassVar[SerialSettings] = SerialSettings()  # the factory's default line settings
 
     def __init__(self, line: Line, settings: S) -> None:
         self.line = line
         self.settings = settings
         self.guard: Callable[[], None] = lambda: None  # called under the line's lock before each starting command
-        self.on_alarm: Callable[[Alarm], None] = lambda alarm: None  # called by whichever exchange receives one
+        self.on_alarm: Callable[[Alarm], None] = lambda alarm: None  # called whenever the instrument reports an alarm
 
     @classmethod
     def channels(cls, settings: S) -> Mapping[str, Channel]:
@@ -84,7 +84,7 @@ class Driver(ABC, Generic[S]):
 
     @abstractmethod
     async def identify(self) -> str:
-        """Say what is at the other end, changing no output. The text differs if the instrument was swapped."""
+        """Return the instrument's identity, which differs if it was swapped. Changes no output."""
 
     async def check(self) -> str:
         """Identify the instrument, and refuse one whose units or mode do not fit the settings. Changes no output."""
@@ -102,7 +102,7 @@ class Driver(ABC, Generic[S]):
         return {}
 
     async def release(self) -> None:
-        """Leave an instrument that is already safe so that it can be used by hand: disarm its watchdog."""
+        """Disarm the watchdog of an instrument that is already safe, so that it can be used by hand."""
 
 
 class Heater(Driver[S]):
@@ -117,18 +117,18 @@ class Heater(Driver[S]):
 
     @abstractmethod
     async def heat(self, celsius: float) -> None:
-        """Set cold fallbacks, arm the watchdog, start, and confirm the setpoint by reading it back."""
+        """Make any fallback setpoint cold, arm the watchdog, start, and confirm the setpoint by reading it back."""
 
     @abstractmethod
     async def adjust(self, celsius: float) -> None:
-        """Move the setpoint of a heater that is on, and confirm it. Fit to be called every few seconds for days."""
+        """Change the setpoint of a heater that is on, and confirm it. Safe to call every few seconds for days."""
 
     @abstractmethod
     async def heat_off(self) -> None:
         """Stop heating and confirm it by reading back."""
 
     async def feed(self) -> None:
-        """Restart the watchdog's time, if it is armed."""
+        """Restart the watchdog's timer, if it is armed."""
 
 
 class Stirrer(Driver[S]):
@@ -171,14 +171,14 @@ class Pump(Driver[S]):
 
     @abstractmethod
     def deliverable(self, volume: float) -> float:
-        """The largest volume, up to `volume`, that one start can deliver as it is encoded; 0 if there is none."""
+        """The largest volume up to `volume` that the pump can be set to deliver in one start; 0 if there is none."""
 
     def check_dose(self, volume: float, rate: float) -> float:
-        """Refuse a dose that cannot be encoded as it is. Returns the volume without any dust from arithmetic."""
+        """Refuse a dose that the pump cannot be set to exactly. Returns the volume without floating-point error."""
         limits, encoded = self.range(self.settings), self.deliverable(volume)
         require("rate", rate, limits.min_rate, limits.max_rate, "mL/min")
         # Zero means "for ever" to a syringe pump, and a negative volume reverses a peristaltic one.
-        if not encoded or not math.isclose(encoded, volume, rel_tol=10 * DUST):
+        if not encoded or not math.isclose(encoded, volume, rel_tol=10 * TOLERANCE):
             raise BadRequest(f"the pump cannot be set to {volume:g} mL; the nearest below is {encoded:g} mL")
         return encoded
 
@@ -192,7 +192,7 @@ class Pump(Driver[S]):
 
     @abstractmethod
     async def poll(self) -> PumpState:
-        """Needs no earlier `prepare` in this process. The counter is final when `running` is False."""
+        """Read the pump's state, even without a `prepare` in this process. The counter is final once it has stopped."""
 
     @abstractmethod
     async def stop(self) -> None:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ValidationInfo, field_validator
 
 
 class CaseInsensitive(BaseModel):
-    """Respells the value of each Literal field as the field has it: `cdab` as `CDAB`, `pH` as `ph`."""
+    """Accepts a Literal field's value in any case, and stores the field's own spelling: `cdab` as `CDAB`."""
 
     @field_validator("*", mode="before")
     @classmethod

@@ -1,8 +1,8 @@
-"""From a failure to the first thing to check on the bench."""
+"""Turns a driver's error into advice on what to check first."""
 
 from labd_drivers.errors import BadReply, InstrumentError, NoReply, PortError
 
-# pyserial words the system's errors into its own, so on every platform the text is what there is to go by.
+# pyserial wraps the system's errors in its own, so on every platform only the text tells them apart.
 PORT_CAUSES = (
     (
         ("exclusively lock", "resource busy", "access is denied"),
@@ -42,22 +42,22 @@ SILENCE = (
 
 
 def likely_cause(error: BaseException) -> str:
-    """A sentence for a person. Empty where the error's own message says all that is known."""
+    """The likely cause and what to do about it, or "" if the error's own message says all that is known."""
     if isinstance(error, PortError):
-        return _by_words(error, PORT_CAUSES)
+        return _cause_from_message(error, PORT_CAUSES)
     if isinstance(error, InstrumentError):
-        return _by_words(error, INSTRUMENT_CAUSES)
+        return _cause_from_message(error, INSTRUMENT_CAUSES)
     if isinstance(error, BadReply):
-        return _by_bytes(error.request, error.received)
+        return _cause_from_reply(error.request, error.received)
     return SILENCE if isinstance(error, NoReply) else ""
 
 
-def _by_words(error: Exception, causes: tuple[tuple[tuple[str, ...], str], ...]) -> str:
+def _cause_from_message(error: Exception, causes: tuple[tuple[tuple[str, ...], str], ...]) -> str:
     text = str(error).lower()
     return next((cause for signs, cause in causes if any(sign in text for sign in signs)), "")
 
 
-def _by_bytes(request: bytes, received: bytes) -> str:
+def _cause_from_reply(request: bytes, received: bytes) -> str:
     if not received:
         return "replies are arriving late, or something else is talking on this line: try a longer `timeout`"
     if received == request:

@@ -1,4 +1,4 @@
-"""A bad request, a dead link and a faulty instrument are three different things. `code` is each one's stable name."""
+"""Driver errors: a bad request, a failed link or a faulty instrument. `code` is each one's stable name."""
 
 
 class DriverError(Exception):

@@ -1,7 +1,7 @@
-"""One request's wait for its answer.
+"""One request and the wait for its reply.
 
 A reply seldom says which request it belongs to. So after a request has gone unanswered, exchanges with that instrument
-*linger*: they keep listening after the first answer that fits, and if a second one comes they believe neither.
+*linger*: they keep listening after the first reply that fits, and if a second one comes they reject both.
 """
 
 import asyncio
@@ -15,36 +15,36 @@ from labd_drivers.errors import BadReply, DriverError, NoReply
 MAX_BUFFER = 4096  # bytes; far more than any reply
 
 Cut = Callable[[bytes], int]
-"""The length of the first whole frame in these bytes, with any rubbish before it; 0 if there is none yet."""
+"""Gives the length of the first whole frame in some bytes, including any noise before it; 0 if there is none yet."""
 
 
 def ending(pattern: bytes) -> Cut:
-    """Frames that end with this regular expression."""
+    """A `Dialect.cut` function for frames that end with this regular expression."""
     search = re.compile(pattern).search
     return lambda buffer: found.end() if (found := search(buffer)) else 0
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """How one instrument talks."""
+    """The framing and timing of one instrument's protocol."""
 
     cut: Cut
     timeout: float = 1.0
     gap: float = 0.0  # s of silence that it needs after a reply
     peer: Hashable = None  # its address, where several share a line and replies carry it
-    unmistakable: bool = False  # a late reply cannot mislead, as when each names its request
+    unmistakable: bool = False  # a late reply cannot be taken for another, as when each names its request
 
 
-class GaveWay(NoReply):
+class Preempted(NoReply):
     """The wait was cut short to let a stop through."""
 
 
-class Crossed(BadReply):
+class AnsweredTwice(BadReply):
     """Two answers came, and one of them belongs to an earlier request."""
 
 
 class Exchange:
-    """Runs on callbacks, so it sees its reply out even if the task that asked has been cancelled."""
+    """Waits for one reply. It runs on callbacks, so it consumes the reply even if the asking task was cancelled."""
 
     def __init__(
         self,
@@ -100,12 +100,12 @@ class Exchange:
             self._timer.cancel()
             self._timer = self.answer.get_loop().call_later(self.linger, self._expire)
         else:
-            self._outcome = Crossed(f"{spell(self.request)} was answered more than once")
+            self._outcome = AnsweredTwice(f"{spell(self.request)} was answered more than once")
 
     def _expire(self) -> None:
-        self.end(self._silence() if self._outcome is None else self._outcome)
+        self.end(self._timeout_error() if self._outcome is None else self._outcome)
 
-    def _silence(self) -> DriverError:
+    def _timeout_error(self) -> DriverError:
         if not self._heard:
             return NoReply(f"no reply to {spell(self.request)} within {self.dialect.timeout:g} s")
         error = BadReply(f"{spell(self.request)} was answered with {spell(self._heard[:60])}")
@@ -113,35 +113,35 @@ class Exchange:
         return error
 
 
-class Doubts:
-    """Which instruments may still send a reply that nobody is waiting for, and so how long to linger."""
+class LateReplies:
+    """Tracks which instruments may still send a late reply, and so how long an exchange has to linger."""
 
     MEMORY = 10.0  # s for which a missing reply is still expected
-    GLANCE = 0.15  # of the time-out
+    SHORT_LINGER = 0.15  # as a fraction of the timeout
 
     def __init__(self) -> None:
-        self._fresh: set[Hashable] = set()
+        self._unanswered: set[Hashable] = set()
         self._until: dict[Hashable, float] = {}
 
-    def linger(self, dialect: Dialect, now: float, torn: bool) -> float:
-        """`torn` says that part of a frame has come unasked, and the rest of it may follow."""
+    def linger(self, dialect: Dialect, now: float, partial_frame: bool) -> float:
+        """Seconds to linger. `partial_frame` means that part of an unrequested frame came, and the rest may follow."""
         if dialect.unmistakable:
             return 0.0
-        if torn or dialect.peer in self._fresh:
+        if partial_frame or dialect.peer in self._unanswered:
             return dialect.timeout  # a slow instrument answers in order, and may take this long over the second
-        # Once it has answered, only a reply that was held up on the way can come, and the true one is close behind.
-        return self.GLANCE * dialect.timeout if now < self._until.get(dialect.peer, now) else 0.0
+        # It has answered since, so only a reply delayed in transit can come, with the true one close behind.
+        return self.SHORT_LINGER * dialect.timeout if now < self._until.get(dialect.peer, now) else 0.0
 
     def unanswered(self, dialect: Dialect, now: float) -> None:
-        self._fresh.add(dialect.peer)
+        self._unanswered.add(dialect.peer)
         self._until[dialect.peer] = now + self.MEMORY
 
     def answered(self, dialect: Dialect) -> None:
-        self._fresh.discard(dialect.peer)
+        self._unanswered.discard(dialect.peer)
 
 
 def spell(data: bytes) -> str:
-    """Bytes for people: quoted if they are text, in hexadecimal if not."""
+    """Format bytes for a message or a trace: quoted if they are text, in hexadecimal if not."""
     text = sum(32 <= byte < 127 or byte in b"\r\n" for byte in data)
     if 2 * text < len(data) or b"\0" in data:
         return data.hex(" ").upper()

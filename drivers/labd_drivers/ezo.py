@@ -1,4 +1,4 @@
-"""What all Atlas Scientific EZO circuits share on a UART: framing, acknowledgements and notices sent unasked."""
+"""The UART protocol that all Atlas Scientific EZO circuits share: framing, acknowledgements and unsolicited notices."""
 
 import asyncio
 import re
@@ -24,7 +24,7 @@ NOTICES = {
 
 
 class Ezo:
-    """`drain` is how long the circuit may go on streaming after it has been told not to."""
+    """Sends commands to one circuit. `drain` is the seconds for which it may go on streaming once told to stop."""
 
     def __init__(self, line: Line, timeout: float, drain: float, on_alarm: Callable[[Alarm], None]) -> None:
         self._line = line
@@ -32,13 +32,13 @@ class Ezo:
         self._drain = drain
         self._on_alarm = on_alarm
         self._alarm: Alarm | None = None
-        self._quietening = asyncio.Lock()
-        self._quiet_in: int | None = None  # the line's generation
+        self._configuring = asyncio.Lock()
+        self._configured_in: int | None = None  # the `Line.generation` in which streaming was last turned off
         self.epoch = 0  # goes up whenever the circuit may have lost its volatile settings
         line.watch(rb"\*(RS|RE|OV|UV)\r", self._report)
 
     async def identify(self) -> tuple[str, str]:
-        """The type, in upper case, and the firmware."""
+        """The circuit's type, in upper case, and its firmware version."""
         reply = await self.command("i", rb"\?I,(\w[\w.-]*),([\d.]+)")
         return reply[1].decode().upper(), reply[2].decode()
 
@@ -46,25 +46,25 @@ class Ezo:
         self, command: str, data: bytes = b"", *, repeatable: bool = True, guard: Guard = None
     ) -> re.Match[bytes]:
         """Send a command and return its data line, matched by `data`, once it is acknowledged."""
-        await self.quieten()
+        await self.stop_streaming()
         try:
             return await self._exchange(command, data, repeatable, guard)
         except BadReply:
-            self._quiet_in = None  # acknowledgements may be off
+            self._configured_in = None  # acknowledgements may be off
             raise
 
-    async def quieten(self) -> None:
+    async def stop_streaming(self) -> None:
         """Turn streaming off and acknowledgements on, if the line or the circuit has restarted since that was done."""
-        if self._quiet_in == self._line.generation:
+        if self._configured_in == self._line.generation:
             return
-        async with self._quietening:
-            if self._quiet_in != self._line.generation:
+        async with self._configuring:
+            if self._configured_in != self._line.generation:
                 # Stray bytes can spoil the first command, and it may or may not be acknowledged.
                 await self._line.send(b"C,0\r", gap=0)
                 await asyncio.sleep(self._drain)
                 await self._exchange("*OK,1")
                 await self._exchange("C,0")
-                self._quiet_in = self._line.generation
+                self._configured_in = self._line.generation
                 self.epoch += 1
 
     async def _exchange(
@@ -96,6 +96,6 @@ class Ezo:
         repeated = match[1] == b"RE" and self._alarm == RESET  # *RE follows *RS
         self._alarm = alarm
         if alarm == RESET:
-            self._quiet_in = None
+            self._configured_in = None
         if not repeated:
             self._on_alarm(alarm)

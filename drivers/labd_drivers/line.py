@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from typing import Self, TypeVar
 
 from labd_drivers.errors import DriverError, LinkError, NoReply, PortError
-from labd_drivers.exchange import MAX_BUFFER, Crossed, Dialect, Doubts, Exchange, GaveWay, ending, spell
+from labd_drivers.exchange import MAX_BUFFER, AnsweredTwice, Dialect, Exchange, LateReplies, Preempted, ending, spell
 from labd_drivers.network import SCHEMES, SocketTransport
 from labd_drivers.priority_lock import EARLY, PriorityLock
 from labd_drivers.transport import SerialSettings, SerialTransport, Transport
@@ -24,10 +24,10 @@ T = TypeVar("T")
 Guard = Callable[[], None] | None
 
 STOP, URGENT, ORDINARY = range(3)
-PATIENCE = 0.08  # s that an urgent stop allows the exchange ahead of it
+STOP_WAIT = 0.08  # s that an urgent stop waits before it preempts the exchange ahead of it
 MAX_FAILURES, MAX_ATTEMPTS = 2, 5
 FIRST_BACK_OFF, LONGEST_BACK_OFF = 0.25, 5.0
-DEAD_AFTER = 6  # requests in a row that hear nothing, after which a network connection is made anew
+DEAD_AFTER = 6  # unanswered requests in a row, after which a network connection is reopened
 LONGEST_NOTICE = 32  # bytes in a message that `watch` can find
 
 _urgent = ContextVar("urgent", default=False)
@@ -44,7 +44,7 @@ def urgent() -> Iterator[None]:
 
 
 class Line:
-    """Opens when it is first used, and again whenever it has to. `generation` counts the openings."""
+    """A port that opens on first use and reopens after a failure. `generation` counts how often it was opened."""
 
     def __init__(self, port: str, serial: SerialSettings | None = None, *, transport: Transport | None = None) -> None:
         self.port = port
@@ -58,7 +58,7 @@ class Line:
         )
         self._lock = PriorityLock()
         self._exchange: Exchange | None = None
-        self._doubts = Doubts()
+        self._late_replies = LateReplies()
         self._buffer = b""
         self._watchers: list[tuple[re.Pattern[bytes], Callable[[re.Match[bytes]], None]]] = []
         self._watched = b""
@@ -96,15 +96,15 @@ class Line:
             loop = asyncio.get_running_loop()
             if not (self._is_open and self._lock.take_if_free(loop.time())):
                 await self._wait_for_turn(stopping)
-            self._check(guard)
-            linger = self._doubts.linger(dialect, loop.time(), torn=self._discard_strays(dialect))
+            self._run_guard(guard)
+            linger = self._late_replies.linger(dialect, loop.time(), partial_frame=self._discard_strays(dialect))
             self._exchange = exchange = Exchange(loop, dialect, request, accept, linger, self._end)
             try:
                 self._write(request)
                 answer: T = await exchange.answer
             except LinkError as error:
                 attempts += 1
-                failures += not isinstance(error, GaveWay | Crossed)  # for which the instrument is not to blame
+                failures += not isinstance(error, Preempted | AnsweredTwice)  # these are not the instrument's fault
                 hopeless = isinstance(error, PortError) and not stopping
                 if not repeatable or hopeless or failures == MAX_FAILURES or attempts == MAX_ATTEMPTS:
                     raise
@@ -117,7 +117,7 @@ class Line:
     async def send(self, request: bytes, *, gap: float, guard: Guard = None, stopping: bool = False) -> None:
         """Send, once, a command that has no reply, and keep the line silent for `gap` seconds."""
         await self._wait_for_turn(stopping)
-        self._check(guard)
+        self._run_guard(guard)
         try:
             self._write(request)
         finally:
@@ -125,11 +125,11 @@ class Line:
             self._lock.release()
 
     def rest(self, seconds: float) -> None:
-        """Send nothing for this long, and take whatever comes meanwhile for nobody's answer."""
+        """Send nothing for this long. Whatever arrives meanwhile is not taken as a reply."""
         self._lock.rest_until(asyncio.get_running_loop().time() + seconds)
 
     def watch(self, pattern: bytes, callback: Callable[[re.Match[bytes]], None]) -> None:
-        """Report each match in what is received, whether it was asked for, came late or came unasked."""
+        """Call `callback` for each match in the received bytes, whether they were requested, late or unsolicited."""
         self._watchers.append((re.compile(pattern, re.DOTALL), callback))
 
     async def close(self) -> None:
@@ -147,7 +147,7 @@ class Line:
             await self._open_now(rank)
         if not self._lock.take_if_free(loop.time()):
             if rank == STOP:
-                loop.call_soon(self._make_way)
+                loop.call_soon(self._preempt_for_stop)
             await self._lock.take(rank)
         if not self._is_open:  # lost during the wait
             try:
@@ -156,17 +156,17 @@ class Line:
                 self._lock.release()
                 raise
 
-    def _make_way(self) -> None:
+    def _preempt_for_stop(self) -> None:
         if not self._lock.is_awaited(STOP):
             return
         loop, exchange = asyncio.get_running_loop(), self._exchange
-        left = exchange.sent + PATIENCE - loop.time() if exchange else PATIENCE
+        left = exchange.sent + STOP_WAIT - loop.time() if exchange else STOP_WAIT
         if exchange and left < EARLY:
-            exchange.end(GaveWay(f"the wait for a reply to {spell(exchange.request)} gave way to a stop"))
-            left = PATIENCE
-        loop.call_later(left, self._make_way)
+            exchange.end(Preempted(f"the wait for a reply to {spell(exchange.request)} gave way to a stop"))
+            left = STOP_WAIT
+        loop.call_later(left, self._preempt_for_stop)
 
-    def _check(self, guard: Guard) -> None:
+    def _run_guard(self, guard: Guard) -> None:
         if guard:
             try:
                 guard()
@@ -177,7 +177,7 @@ class Line:
     # Bytes
 
     def _discard_strays(self, dialect: Dialect) -> bool:
-        """Forget what came unasked, and say whether it broke off in the middle of a frame."""
+        """Discard unsolicited bytes, and return whether they ended in the middle of a frame."""
         stray, self._buffer = self._buffer, b""
         while stray and (length := dialect.cut(stray)):
             stray = stray[length:]
@@ -209,13 +209,13 @@ class Line:
         dialect, now = exchange.dialect, exchange.answer.get_loop().time()
         self._exchange = None
         if isinstance(error, LinkError):
-            self._doubts.unanswered(dialect, now)
+            self._late_replies.unanswered(dialect, now)
         elif exchange.linger:
-            self._doubts.answered(dialect)
+            self._late_replies.answered(dialect)
         if dialect.gap:
             self._lock.rest_until(now + dialect.gap)
         self._lock.release()
-        if isinstance(error, GaveWay):
+        if isinstance(error, Preempted):
             return
         if isinstance(error, NoReply):
             self._note_silence()

@@ -18,7 +18,7 @@ from labd_drivers.transport import OPEN_TIMEOUT
 
 SCHEMES = ("socket://", "tcp://")
 MODBUS_PORT = 502
-# Closing must drop what is still unsent: a start that arrives when the network is back would be nobody's.
+# Closing must drop unsent data, or a start command could arrive, unsupervised, once the network is back.
 NO_LINGER = struct.pack("HH" if sys.platform == "win32" else "ii", 1, 0)
 
 
@@ -29,7 +29,7 @@ class SocketTransport:
 
     async def open(self, on_data: Callable[[bytes], None], on_lost: Callable[[Exception], None]) -> None:
         connected: Future[socket.socket] = Future()
-        # A thread of its own: name servers that hang would use up the loop's few, and so delay other ports.
+        # Use a separate thread: DNS lookups that hang would use up the loop's thread pool and delay other ports.
         threading.Thread(target=_connect, args=(self._port, connected), name=f"open {self._port}", daemon=True).start()
         try:
             async with asyncio.timeout(OPEN_TIMEOUT):
@@ -48,11 +48,11 @@ class SocketTransport:
         if connection and connection.stream:
             connection.on_lost = lambda error: None
             connection.stream.abort()
-            await asyncio.sleep(0)  # in which the loop closes the socket
+            await asyncio.sleep(0)  # let the loop close the socket
 
 
 class _Connection(asyncio.BufferedProtocol):
-    """With a buffer of its own, since asyncio would allocate 256 kB for every read."""
+    """A protocol with its own buffer, since asyncio would allocate 256 kB for every read."""
 
     def __init__(self, on_data: Callable[[bytes], None], on_lost: Callable[[Exception], None]) -> None:
         self.stream: asyncio.Transport | None = None
@@ -81,7 +81,7 @@ def _connect(port: str, connected: "Future[socket.socket]") -> None:
         if connected.set_running_or_notify_cancel():
             connected.set_exception(error)
         return
-    with contextlib.suppress(OSError):  # it has been reset already, which the first read tells
+    with contextlib.suppress(OSError):  # the connection was reset already; the first read reports that
         end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, NO_LINGER)
     if connected.set_running_or_notify_cancel():

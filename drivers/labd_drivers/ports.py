@@ -32,7 +32,7 @@ def list_ports() -> list[Port]:
 
 
 def find_usb(serial_number: str) -> str:
-    """The device that the adapter with this serial number is at present."""
+    """The current device path of the USB adapter with this serial number."""
     devices = sorted(
         port.device for port in comports() if (port.serial_number or "").casefold() == serial_number.casefold()
     )

@@ -1,4 +1,4 @@
-"""Whose turn it is on a line."""
+"""The lock that decides which request uses a line next."""
 
 import asyncio
 import heapq
@@ -8,7 +8,7 @@ EARLY = 1e-6  # s by which a timer may fire before its time
 
 
 class PriorityLock:
-    """A lock that serves the lowest rank first and stays free of everyone during the gap between commands."""
+    """A lock that serves the lowest rank first, and is granted to nobody during the gap between commands."""
 
     def __init__(self) -> None:
         self._taken = False
@@ -45,7 +45,7 @@ class PriorityLock:
         return any(waiter == rank and not turn.done() for waiter, _, turn in self._waiting)
 
     def _schedule(self) -> None:
-        # Never granting at once lets the last holder queue its next command first, so an urgent sequence stays whole.
+        # Granting later lets the last holder queue its next command first, so an urgent sequence is not interrupted.
         if self._waiting and not self._taken and not self._granting:
             self._granting = True
             asyncio.get_running_loop().call_soon(self._grant)

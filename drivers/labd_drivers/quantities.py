@@ -1,27 +1,27 @@
-"""Numbers on their way to and from an instrument."""
+"""Range checks, rounding, formatting and unit conversion for an instrument's numbers."""
 
 import math
 
 from labd_drivers.errors import BadRequest
 
-DUST = 1e-9  # relative error that arithmetic may have left in a value
-HEADROOM = 1.002  # over a lower limit, so that a value rounded down to four digits is still above it
+TOLERANCE = 1e-9  # relative floating-point error that is tolerated
+HEADROOM = 1.002  # factor on a lower limit, so that a value rounded down to four digits is still above it
 NUMBER = rb"[-+]?(?:\d{1,15}(?:\.\d{0,15})?|\.\d{1,15})"  # bounded, so that it is always finite
 
 
 def require(name: str, value: float, low: float, high: float, unit: str) -> None:
     """Refuse a value outside a range, and NaN."""
-    if not low - abs(low) * DUST <= value <= high + abs(high) * DUST:
+    if not low - abs(low) * TOLERANCE <= value <= high + abs(high) * TOLERANCE:
         raise BadRequest(f"a {name} of {value:g} {unit} is outside this instrument's {low:g} to {high:g} {unit}")
 
 
 def floor_to(value: float, decimals: int) -> float:
-    """Round down, except for dust: 0.1 + 0.7 gives 0.8."""
-    return float(math.floor(value * 10**decimals * (1 + DUST)) / 10**decimals)
+    """Round down, ignoring floating-point error: 0.1 + 0.7 gives 0.8."""
+    return float(math.floor(value * 10**decimals * (1 + TOLERANCE)) / 10**decimals)
 
 
 def plain(value: float, decimals: int) -> str:
-    """With no exponent, trailing zeros or negative zero."""
+    """Format a number with no exponent, trailing zeros or negative zero."""
     text = f"{value:z.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
 

@@ -49,7 +49,7 @@ def driver_class(name: str) -> type[Driver[Any]]:
         package = point.dist.name if point.dist else point.module
         raise BrokenPlugin(
             f"the driver {name} of the package {package} cannot be loaded ({type(error).__name__}: {error}); "
-            "mend or reinstall that package"
+            "fix or reinstall that package"
         ) from error
 
 

@@ -55,7 +55,7 @@ class Trace(contextlib.AbstractContextManager["Trace"]):
         line.trace = partial(self._record, name)
 
     def note(self, text: str) -> None:
-        """Add a comment, which also heads each later file."""
+        """Add a comment, which is repeated at the top of each later file."""
         comment = f"# {text.encode('unicode_escape').decode()}\n"
         self._heading += comment
         self._put(comment)

@@ -18,7 +18,7 @@ from labd_drivers.errors import PortError
 from labd_drivers.ports import find_usb
 
 OPEN_TIMEOUT = 4.0
-IO_TIMEOUT = 0.5  # s for which a write may be stuck, and between a reader's looks at whether to end
+IO_TIMEOUT = 0.5  # s; the write timeout, and how often the reader thread checks whether to end
 
 
 class SerialSettings(CaseInsensitive):
@@ -39,7 +39,7 @@ class SerialSettings(CaseInsensitive):
 
 
 class Transport(Protocol):
-    """May be opened again after `close`. Both callbacks are called on the loop that opened it."""
+    """A byte stream that can be reopened after `close`. Both callbacks run on the loop that opened it."""
 
     async def open(self, on_data: Callable[[bytes], None], on_lost: Callable[[Exception], None]) -> None:
         """Raises PortError."""

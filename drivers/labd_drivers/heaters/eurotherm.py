@@ -1,8 +1,8 @@
 """Eurotherm 3200 and 2000-series controllers, by Modbus.
 
-The local setpoints are in memory that lasts about 100,000 writes, so heat is asked for through the remote setpoint,
-which is volatile. The local one is kept cold, for the controller to fall back on. Temperatures go through the float
-mirror, which is the same at every display resolution.
+The local setpoints are in non-volatile memory that lasts about 100,000 writes, so the driver writes the remote
+setpoint, which is volatile. The local one is kept cold, for the controller to fall back on. Temperatures use the
+registers' floating-point copies (from 0x8000), which are the same at every display resolution.
 """
 
 import math
@@ -70,7 +70,7 @@ class Eurotherm(Heater[EurothermSettings]):
         temperature, _, _, power, setpoint = await self._read_floats(PROCESS_VALUE, 5)
         status = await self._bus.read_word(STATUS)
         self._report(status)
-        if self.settings.watchdog is None:  # nobody will feed it, and this unit may need it all the same
+        if self.settings.watchdog is None:  # then nothing else calls `feed`, but this unit may still need it
             await self.feed()
         values: Values = {
             name: value if math.isfinite(value) else "not a number"
@@ -98,7 +98,7 @@ class Eurotherm(Heater[EurothermSettings]):
 
         def guard() -> None:
             self.guard()
-            self._target = celsius  # as it goes out, so that no feed puts the old one back
+            self._target = celsius  # set at the moment of sending, so that `feed` cannot restore the old one
 
         await self._set_float(self._remote_setpoint, celsius, guard)
 
@@ -115,7 +115,7 @@ class Eurotherm(Heater[EurothermSettings]):
 
         if target is not None:
             with suppress(_Outdated):
-                await self._bus.write(_mirror(self._remote_setpoint), struct.pack(">f", target), guard)
+                await self._bus.write(_float_address(self._remote_setpoint), struct.pack(">f", target), guard)
 
     async def release(self) -> None:
         self._target = None
@@ -141,13 +141,13 @@ class Eurotherm(Heater[EurothermSettings]):
             self.on_alarm(Alarm("timeout", "the controller dropped its remote setpoint"))
 
     async def _set_float(self, register: int, value: float, guard: Guard = None) -> None:
-        await self._bus.write(_mirror(register), struct.pack(">f", value), guard)
+        await self._bus.write(_float_address(register), struct.pack(">f", value), guard)
         [taken] = await self._read_floats(register, 1)  # a write to an unconfigured parameter reports success
         if not abs(taken - value) <= 0.51 * self._resolution:
             raise InstrumentError(f"register {register} is {taken:g} after it was set to {value:g}")
 
     async def _read_floats(self, register: int, count: int) -> list[float]:
-        data = await self._bus.read(_mirror(register), 2 * count)
+        data = await self._bus.read(_float_address(register), 2 * count)
         return [round(value, 3) for value in struct.unpack(f">{count}f", data)]
 
 
@@ -155,5 +155,5 @@ class _Outdated(Exception):
     """The setpoint changed while its refresh was waiting for the line."""
 
 
-def _mirror(register: int) -> int:
+def _float_address(register: int) -> int:
     return 0x8000 + 2 * register

@@ -60,7 +60,7 @@ class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
 
     async def connect(self) -> str:
         identity = await self.identify()
-        if not identity.startswith("IKA RET"):  # which has no modes
+        if not identity.startswith("IKA RET"):  # a RET has no modes
             await self._send("SET_MODE_A")  # in mode B it resumes after a power cut, with no watchdog
         return identity
 
@@ -79,7 +79,7 @@ class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
         if self.settings.watchdog:
             # Clearing an earlier trip also stops the watchdog, so it is done only while the setpoint is cold.
             if await self._query("IN_SP", TEMPERATURE) == 0:
-                await self._echoed("OUT_WD2", 0)
+                await self._send_echoed("OUT_WD2", 0)
             self._speed = await self._query("IN_SP", SPEED)
             self._armed = True
             await self.feed()
@@ -106,28 +106,28 @@ class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
             await self._send("STOP_4", stopping=True)
             await self._set(SPEED, 0)
         self._speed = speed
-        if self.settings.watchdog:  # even one that an earlier process armed must leave the stirring as it is
-            await self._echoed("OUT_SP_42", speed)
+        if self.settings.watchdog:  # set the fallback speed, as a watchdog that an earlier process armed may trip
+            await self._send_echoed("OUT_SP_42", speed)
 
     async def feed(self) -> None:
         if self._armed and self.settings.watchdog:
-            # The fallbacks go every time: a power cut passes unannounced, and their defaults are unknown.
-            await self._echoed("OUT_SP_12", 0)
-            await self._echoed("OUT_SP_42", round(self._speed))
+            # Send the fallback values every time: a power cut is not reported, and their defaults are unknown.
+            await self._send_echoed("OUT_SP_12", 0)
+            await self._send_echoed("OUT_SP_42", round(self._speed))
             if self._armed:
-                await self._echoed("OUT_WD2", math.floor(self.settings.watchdog))
+                await self._send_echoed("OUT_WD2", math.floor(self.settings.watchdog))
 
     async def release(self) -> None:
         self._armed = False
         if self.settings.watchdog:
-            await self._echoed("OUT_WD2", 0)
+            await self._send_echoed("OUT_WD2", 0)
 
     async def _set(self, channel: int, value: float, guard: Guard = None) -> None:
         value = round(value, 1)
         for attempt in range(ATTEMPTS):
             await self._send(f"OUT_SP_{channel} {plain(value, 1)}", guard)
             taken = await self._query("IN_SP", channel)
-            # A whole degree counts only once a lost write is ruled out: some models keep no tenths.
+            # Some models keep no tenths. Accept a whole degree only on a retry, which rules out a lost write.
             if taken == value or (attempt and taken in (math.floor(value), round(value))):
                 return
         raise InstrumentError(f"setpoint {channel} is still {taken:g} after it was set to {value:g}")
@@ -139,7 +139,7 @@ class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
 
         return await self._ask(f"{command}_{channel}", accept)
 
-    async def _echoed(self, command: str, value: int) -> None:
+    async def _send_echoed(self, command: str, value: int) -> None:
         def accept(frame: bytes) -> str | None:
             reply = _REPLY.fullmatch(frame)
             disarming = command == "OUT_WD2" and value == 0  # answered with some number, not always 0

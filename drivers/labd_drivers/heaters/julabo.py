@@ -57,11 +57,11 @@ class Julabo(Heater[JulaboSettings]):
     async def check(self) -> str:
         identity = await self.identify()
         # The CF41 is the only model known to tell its unit; on others IN_SP_06 is something else.
-        if "CF41" in identity and (fahrenheit := await self._optional("IN_SP_06")) is not None:
+        if "CF41" in identity and (fahrenheit := await self._optional_number("IN_SP_06")) is not None:
             unit = "degF" if fahrenheit else "degC"
             if unit != self.settings.unit:
                 raise InstrumentError(f"the circulator's panel is set to {unit}: change that, or set `unit: {unit}`")
-        self._has_three_setpoints = await self._optional("IN_MODE_01") is not None
+        self._has_three_setpoints = await self._optional_number("IN_MODE_01") is not None
         await self._require_control()
         return identity
 
@@ -133,8 +133,8 @@ class Julabo(Heater[JulaboSettings]):
         text = await self._ask(query, NUMBER + b"|" + _NO_SENSOR)
         return "no sensor" if text.endswith("-") else to_celsius(float(text), self.settings.unit)
 
-    async def _optional(self, query: str) -> float | None:
-        """A model that lacks the query says nothing, and may leave -08 for the next STATUS."""
+    async def _optional_number(self, query: str) -> float | None:
+        """None if the model lacks the query. It then sends no reply, and may report -08 on the next STATUS."""
         try:
             return float(await self._ask(query, NUMBER, repeatable=False))
         except NoReply:

@@ -32,7 +32,7 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
         self._order: Order | None = None
         self._started = False
         self._limits = (-273.15, 2000.0)
-        self._learnt_in: int | None = None  # the line's generation
+        self._configuration_read_in: int | None = None  # a `Line.generation`
         self._stored_writes: deque[float] = deque(maxlen=STORED_WRITES_A_DAY)
 
     @classmethod
@@ -50,14 +50,14 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
         return f"{self.settings.map or 'Modbus heater'} at address {self.settings.address}"
 
     async def check(self) -> str:
-        await self._learn()
+        await self._read_configuration()
         await self._reader.expect(self.settings.expect)
         return await self.identify()
 
     async def read(self) -> Values:
-        if self._learnt_in != self.line.generation:
-            await self._learn()
-        await self._notice_a_stop()
+        if self._configuration_read_in != self.line.generation:
+            await self._read_configuration()
+        await self._report_if_stopped()
         values = await self._reader.read()
         for name, value in values.items():
             if self.settings.channels[name].unit == "degC" and not isinstance(value, str):
@@ -65,11 +65,11 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
         return values
 
     async def heat(self, celsius: float) -> None:
-        await self._learn()
+        await self._read_configuration()
         require("temperature", celsius, *self._limits, "°C")
         for preset in self.settings.before_heat:
             if await self._bus.read_word(preset.address) != preset.value:
-                await self.heat_off()  # a preset may freeze what the controller wakes up with, and that must be "off"
+                await self.heat_off()  # a preset may fix the power-up state, and that must be "off"
                 await self._set_word(preset, preset.value)
         await self._set_temperature(celsius)
         run = self.settings.run
@@ -77,8 +77,8 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
         self._started = True
 
     async def adjust(self, celsius: float) -> None:
-        if self._learnt_in != self.line.generation:
-            await self._learn()
+        if self._configuration_read_in != self.line.generation:
+            await self._read_configuration()
         require("temperature", celsius, *self._limits, "°C")
         await self._set_temperature(celsius)
 
@@ -87,13 +87,13 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
         run = self.settings.run
         await self._set_word(run, run.stop, stopping=True)
 
-    async def _notice_a_stop(self) -> None:
+    async def _report_if_stopped(self) -> None:
         run = self.settings.run
         if self._started and await self._bus.read_word(run.address) != run.start and self._started:
             self._started = False
             self.on_alarm(Alarm("reset", "the controller lost power or was stopped by hand"))
 
-    async def _learn(self) -> None:
+    async def _read_configuration(self) -> None:
         """Ask for the word order, the unit and the limits, all of which can be changed on the panel."""
         settings = self.settings
         if settings.order_from:
@@ -104,7 +104,7 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
         if settings.setpoint_limits:
             low, high = [to_celsius(await self._read(limit), self._unit) for limit in settings.setpoint_limits]
             self._limits = low, high
-        self._learnt_in = self.line.generation
+        self._configuration_read_in = self.line.generation
 
     async def _set_temperature(self, celsius: float) -> None:
         settings, value = self.settings, from_celsius(celsius, self._unit)
@@ -124,7 +124,7 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
         if register.stored:
             if len(writes) == writes.maxlen and loop.time() - writes[0] < DAY:
                 raise InstrumentError(
-                    "the setpoint is in memory that so many changes would wear out: ramp on the panel"
+                    "more setpoint changes today would wear out the controller's memory: program the ramp on its panel"
                 )
             if writes:
                 await asyncio.sleep(writes[-1] + self.settings.write_interval - loop.time())
@@ -151,8 +151,9 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
     async def _look_up(self, lookup: Lookup[T]) -> T:
         raw = int(lookup.unpack(await self._bus.read(lookup.address, lookup.count, lookup.table)))
         if raw not in lookup.values:
-            raise InstrumentError(f"register {lookup.register_} is {raw}, which the map does not know")
+            raise InstrumentError(f"register {lookup.register_} is {raw}, which is not among its `values` in the map")
         return lookup.values[raw]
 
     def _ordered(self, register: R) -> R:
+        """The register with the word order that the controller reported, if it was asked."""
         return register.model_copy(update={"order": self._order}) if self._order else register

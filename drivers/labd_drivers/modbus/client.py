@@ -29,7 +29,7 @@ _RTU, _TCP = FramerRTU(_CODEC), FramerSocket(_CODEC)
 
 
 class Modbus:
-    """Every write here sets a register to a value, so it is safe to repeat. Addresses are as on the wire."""
+    """A client for one unit. Each write sets a value, so it is safe to repeat. Addresses are as on the wire."""
 
     def __init__(self, line: Line, unit: int, timeout: float) -> None:
         self._line = line
@@ -49,12 +49,12 @@ class Modbus:
         return int.from_bytes(await self.read(address))
 
     async def write_word(self, address: int, value: int, guard: Guard = None, stopping: bool = False) -> None:
-        """Function 6."""
+        """Write one register (function 6)."""
         request = _encode(WriteSingleRegisterRequest(address=address, registers=[value]))
         await self._ask(request, request[:3], 2, guard, stopping)
 
     async def write(self, address: int, data: bytes, guard: Guard = None, stopping: bool = False) -> None:
-        """Function 16."""
+        """Write consecutive registers (function 16)."""
         words = list(struct.unpack(f">{len(data) // 2}H", data))
         request = _encode(WriteMultipleRegistersRequest(address=address, registers=words))
         await self._ask(request, request[:5], 0, guard, stopping)
@@ -121,7 +121,7 @@ def _cut_tcp(buffer: bytes) -> int:
 
 @lru_cache(maxsize=8)  # each frame is looked at twice, to cut it and to accept it
 def _find_rtu(unit: int, buffer: bytes) -> tuple[int, bytes]:
-    """Where this unit's first sound reply ends, and what is between its address and its CRC."""
+    """The end of this unit's first reply with a valid CRC, and its PDU (the bytes between address and CRC)."""
     start = buffer.find(unit)
     while 0 <= start <= len(buffer) - 5:
         function = buffer[start + 1]

@@ -1,4 +1,4 @@
-"""What a register map has to say about a PID controller, beyond its channels. No I/O."""
+"""The keys that a PID controller's register map has besides its channels. No I/O."""
 
 from typing import Annotated, Generic, Literal, Self, TypeVar
 
@@ -13,7 +13,7 @@ Unit = Literal["degC", "degF", "K"]
 
 
 class Setpoint(Scaled):
-    stored: bool = False  # in memory that wears out
+    stored: bool = False  # kept in non-volatile memory, which wears out
 
 
 class Run(Location):
@@ -48,7 +48,7 @@ class ModbusHeaterSettings(MapSettings):
     tolerance: float = Field(default=0.1, gt=0)  # of the setpoint's read-back, in its own unit
 
     @model_validator(mode="after")
-    def _is_a_heater(self) -> Self:
+    def _check_heater_registers(self) -> Self:
         for name in ("temperature", "setpoint"):
             if name not in self.channels or self.channels[name].unit != "degC":
                 raise ValueError(f"a heater needs a channel `{name}` in degC; if it talks in °F, add `unit: degF`")

@@ -27,7 +27,7 @@ class Reader:
         ]
 
     async def read(self, strict: bool = False) -> Values:
-        """A request that is refused spoils only its own channels, unless `strict`."""
+        """Read every channel. A refused request gives an error text for its own channels, or raises if `strict`."""
         blocks: list[bytes | str] = []
         for table, start, end in self._spans:
             try:
@@ -48,7 +48,7 @@ class Reader:
                 raise InstrumentError(complaint)
 
     def _place(self, location: Location) -> tuple[int, slice]:
-        """Which request brings this register, and where in its reply."""
+        """The index of the request that reads this register, and the register's slice of the reply."""
         table, first, last = _span(location)
         index = next(
             i for i, span in enumerate(self._spans) if span.table == table and span.start <= first < last <= span.end
@@ -75,7 +75,7 @@ def _spans(point: Point) -> list[_Span]:
 
 
 def _merge(spans: Iterable[_Span]) -> list[_Span]:
-    """Join those that touch. Gaps are never bridged: a register that the map does not name may be refused."""
+    """Join adjacent spans. Gaps are never bridged: a register that the map does not name may be refused."""
     merged: list[_Span] = []
     for span in sorted(spans, key=lambda span: (span.table, span.start, -span.end)):
         last = merged[-1] if merged and merged[-1].table == span.table else None

@@ -36,7 +36,7 @@ class Location(Settings):
         return {"table": "input", **data} if isinstance(data, Mapping) and data.get("base") in (30001, 300001) else data
 
     @model_validator(mode="after")
-    def _is_on_the_wire(self) -> Self:
+    def _check_address_range(self) -> Self:
         if not 0 <= self.address <= 65536 - self.count:
             raise ValueError(f"register {self.register_} with base {self.base} is outside the 65536 that Modbus has")
         return self
@@ -54,7 +54,7 @@ class Location(Settings):
         return raw
 
     def arrange(self, data: bytes) -> bytes:
-        """From the device's order to big-endian, and equally back."""
+        """Convert bytes from the device's order to big-endian, or back: the swap is its own inverse."""
         if self.order in ("CDAB", "DCBA"):
             data = data[2:] + data[:2]
         if self.order in ("BADC", "DCBA"):
@@ -71,7 +71,7 @@ class Check(Location):
 
     @field_validator("type")
     @classmethod
-    def _is_whole(cls, kind: str) -> str:
+    def _check_integer_type(cls, kind: str) -> str:
         if kind == "float32":
             raise ValueError("a status register holds a whole number, not a float32")
         return kind
@@ -93,11 +93,11 @@ class Scaled(Location):
     @classmethod
     def _is_not_zero(cls, scale: float) -> float:
         if not scale:
-            raise ValueError("a scale of 0 would hide every reading")
+            raise ValueError("a scale of 0 would hide every reading; use another")
         return scale
 
     def decode(self, data: bytes) -> float:
-        digits = 7 if self.type == "float32" else 12  # drop what widening and scaling add: 23.5, not 23.500000000000004
+        digits = 7 if self.type == "float32" else 12  # round off floating-point error: 23.5, not 23.500000000000004
         return float(f"{self.unpack(data) * self.scale + self.offset:.{digits}g}")
 
     def encode(self, value: float) -> bytes:
@@ -118,7 +118,7 @@ class Point(Scaled):
 
     @model_validator(mode="before")
     @classmethod
-    def _faults_are_laid_out_alike(cls, data: Any) -> Any:
+    def _faults_inherit_layout(cls, data: Any) -> Any:
         if isinstance(data, Mapping) and isinstance(data.get("faults"), list):
             return {**data, "faults": [_inherit(fault, data) for fault in data["faults"]]}
         return data
@@ -142,9 +142,9 @@ class Point(Scaled):
 
 
 class MapSettings(Settings):
-    """A register map, written out or named by `map`. Keys beside `map` replace the shipped map's.
+    """A register map, written out or named by `map`. Keys given beside `map` override those of the shipped map.
 
-    `table`, `order` and `base` are the defaults of every register. A channel may be the name of one of the map's.
+    `table`, `order` and `base` are the defaults of every register. A channel may be given as the name of a shipped one.
     """
 
     shipped: ClassVar[tuple[str, ...]]
@@ -156,12 +156,12 @@ class MapSettings(Settings):
     order: Order | None = None
     base: Base | None = None
     channels: dict[str, Point] = Field(min_length=1)
-    expect: tuple[Check, ...] = ()  # looked at on connecting
+    expect: tuple[Check, ...] = ()  # checked on connecting
     timeout: Timeout = 1.0
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_in(cls, data: Any) -> Any:
+    def _merge_shipped_map(cls, data: Any) -> Any:
         if not isinstance(data, Mapping):
             return data
         shipped: dict[str, Any] = {}
@@ -184,7 +184,7 @@ class MapSettings(Settings):
 
     @field_validator("channels")
     @classmethod
-    def _have_names(cls, channels: dict[str, Point]) -> dict[str, Point]:
+    def _check_channel_names(cls, channels: dict[str, Point]) -> dict[str, Point]:
         for name in channels:
             if not (name.isascii() and name.isidentifier()):
                 raise ValueError(f"{name!r} cannot be a channel's name: use letters, digits and _, with a letter first")

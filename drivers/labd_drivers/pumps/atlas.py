@@ -13,7 +13,7 @@ from labd_drivers.base import Pump, PumpRange, PumpState, Settings, Timeout, Val
 from labd_drivers.errors import BadRequest, InstrumentError
 from labd_drivers.ezo import COMMAND_TIME, Ezo
 from labd_drivers.line import Line
-from labd_drivers.quantities import DUST, NUMBER, floor_to, require
+from labd_drivers.quantities import NUMBER, TOLERANCE, floor_to, require
 
 MIN_VOLUME, MAX_VOLUME = 0.5, 9999.0
 MIN_RATE = 0.01
@@ -39,7 +39,7 @@ class AtlasPump(Pump[AtlasPumpSettings]):
         return PumpRange(MIN_VOLUME, MIN_RATE, settings.max_rate)
 
     def deliverable(self, volume: float) -> float:
-        return floor_to(min(volume, MAX_VOLUME), 2) if volume >= MIN_VOLUME * (1 - DUST / 2) else 0.0
+        return floor_to(min(volume, MAX_VOLUME), 2) if volume >= MIN_VOLUME * (1 - TOLERANCE / 2) else 0.0
 
     async def identify(self) -> str:
         kind, firmware = await self._ezo.identify()
@@ -52,7 +52,7 @@ class AtlasPump(Pump[AtlasPumpSettings]):
         stored = (await self._ezo.command("Dstart,?", rb"\?DSTART,([ -~]+)"))[1]
         if stored.strip(b"0.,"):
             raise InstrumentError(
-                f"the pump doses by itself at every power-up (Dstart is {stored.decode()}): erase that"
+                f"the pump doses by itself at every power-up (Dstart is {stored.decode()}): erase that setting"
             )
         inverted = (await self._ezo.command("Invert,?", rb"\?\w+,([01])"))[1] == b"1"
         if inverted != self.settings.inverted:
@@ -76,7 +76,7 @@ class AtlasPump(Pump[AtlasPumpSettings]):
         baseline = await self._total()
         if baseline:
             raise InstrumentError("the pump's counter did not clear")
-        minutes = math.ceil(encoded / rate * 100 * (1 - DUST)) / 100
+        minutes = math.ceil(encoded / rate * 100 * (1 - TOLERANCE)) / 100
         self._dose = f"D,{encoded:.2f},{minutes:.2f}"
         return baseline
 

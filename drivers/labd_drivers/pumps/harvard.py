@@ -52,7 +52,7 @@ class Harvard(Pump[HarvardSettings]):
         self._prompt = re.compile(rf"\n{number}(T\*|[:><*])\x11\Z")
         label = f"{number}:" if number else ""
         self._text = re.compile(rf"\n{label}([^\r\n]*)\r")
-        self._polled_in: int | None = None  # the line's generation
+        self._poll_mode_in: int | None = None  # the `Line.generation` in which `poll on` was last sent
         self._stalled = False
 
     @classmethod
@@ -93,12 +93,12 @@ class Harvard(Pump[HarvardSettings]):
         return baseline
 
     async def start(self) -> None:
-        await self._be_polled()
+        await self._enable_poll_mode()
         await self._exchange("irun", starting=True)
 
     async def poll(self) -> PumpState:
         prompt, (femtolitres, direction, stall) = await self._command("status", _STATUS)
-        # The status counts whichever way the pump last went.
+        # The status gives the volume for the direction in which the pump last ran.
         counter = round(int(femtolitres) * 1e-12, 6) if direction in "iI" else await self._volume("ivolume")
         running = direction.isupper() or prompt in RUNNING
         return PumpState(running, counter, not running and (stall == "S" or prompt == STALLED))
@@ -117,28 +117,28 @@ class Harvard(Pump[HarvardSettings]):
         return float(number) * MILLILITRES[unit] if number else 0.0
 
     async def _command(self, command: str, text: str = "") -> _Reply:
-        await self._be_polled()
+        await self._enable_poll_mode()
         try:
             return await self._exchange(command, text)
         except BadReply as error:
-            self._polled_in = None
-            if self._prompt.search(error.received.decode("latin-1") + "\x11"):  # sound, but for its XON
+            self._poll_mode_in = None
+            if self._prompt.search(error.received.decode("latin-1") + "\x11"):  # valid, but without its XON
                 self.on_alarm(Alarm("reset", "the pump has forgotten `poll on`, so it has probably restarted"))
-            await self._be_polled()
+            await self._enable_poll_mode()
             return await self._exchange(command, text)
 
-    async def _be_polled(self) -> None:
-        if self._polled_in != self.line.generation:
+    async def _enable_poll_mode(self) -> None:
+        if self._poll_mode_in != self.line.generation:
             await self._exchange("poll on")
             await self._exchange("echo off")
-            self._polled_in = self.line.generation
+            self._poll_mode_in = self.line.generation
 
     async def _exchange(self, command: str, text: str = "", starting: bool = False) -> _Reply:
         def accept(frame: bytes) -> _Reply | None:
             reply = frame.decode("latin-1")
             if not (prompt := self._prompt.search(reply)):
                 return None
-            self._note(prompt[1])
+            self._report_stall(prompt[1])
             lines = [line.strip() for line in self._text.findall(reply)]
             if any(line.startswith(("Command error", "Argument error")) for line in lines):
                 raise InstrumentError(f"the pump refused {command}: {' '.join(lines)!a}")
@@ -150,7 +150,7 @@ class Harvard(Pump[HarvardSettings]):
         request, guard = f"{self._address}{command}\r".encode(), self.guard if starting else None
         return await self.line.ask(self._dialect, request, accept, repeatable=not starting, guard=guard)
 
-    def _note(self, prompt: str) -> None:
+    def _report_stall(self, prompt: str) -> None:
         was_stalled, self._stalled = self._stalled, prompt == STALLED
         if self._stalled and not was_stalled:
             self.on_alarm(Alarm("stall", "the motor stalled"))

@@ -17,8 +17,8 @@ from labd_drivers.line import Dialect, Line, SerialSettings
 from labd_drivers.quantities import HEADROOM, floor_to, plain
 
 SLOWEST, FASTEST = 0.004205 / 60, 5.1005  # cm/min of the plunger
-VOLUME_UNITS = {"ML": 1, "UL": 1000}  # in a mL
-RATE_UNITS = {"MM": 1, "UM": 1000, "MH": 60, "UH": 60_000}  # in a mL/min
+VOLUME_UNITS = {"ML": 1, "UL": 1000}  # how many make 1 mL
+RATE_UNITS = {"MM": 1, "UM": 1000, "MH": 60, "UH": 60_000}  # how many make 1 mL/min
 ALARMS = {
     b"R": Alarm("reset", "the pump was reset or lost power"),
     b"S": Alarm("stall", "the motor stalled"),
@@ -60,11 +60,11 @@ class NewEra(Pump[NewEraSettings]):
 
     def __init__(self, line: Line, settings: NewEraSettings) -> None:
         super().__init__(line, settings)
-        self._dialect = Dialect(lambda buffer: _find(buffer)[0], settings.timeout, peer=settings.address)
+        self._dialect = Dialect(lambda buffer: _find_reply(buffer)[0], settings.timeout, peer=settings.address)
         self._unit = _volume_unit(settings)
         self._basic = False
         self._alarm: Alarm | None = None
-        self._alarms = 0
+        self._alarm_count = 0
         self._stalled = False
         line.watch(rb"\x02\x09?%02dA\?([RSTEO])" % settings.address, self._report)
 
@@ -85,8 +85,8 @@ class NewEra(Pump[NewEraSettings]):
     async def connect(self) -> str:
         self._basic = False
         identity = await self.identify()
-        # A running pump may refuse settings; `prepare` insists on them.
-        await self._secure(insist=False)
+        # A running pump may refuse these settings. That is tolerated here, but not in `prepare`.
+        await self._set_safety_options(insist=False)
         return identity
 
     async def read(self) -> Values:
@@ -101,9 +101,9 @@ class NewEra(Pump[NewEraSettings]):
         elif status != "S":
             raise InstrumentError("the pump is already running")
         for _ in range(2):
-            alarms = self._alarms
+            alarms = self._alarm_count
             baseline = await self._program(encoded, rate)
-            if self._alarms == alarms:  # a reset part of the way through would have changed the selected phase
+            if self._alarm_count == alarms:  # a reset part of the way through would have changed the selected phase
                 self._stalled = False
                 return baseline
         raise InstrumentError("the pump keeps raising alarms")
@@ -113,7 +113,7 @@ class NewEra(Pump[NewEraSettings]):
         reply = await self._exchange("RUN", "", starting=True)
         if reply.status.startswith("A"):
             raise InstrumentError(f"the pump did not start: {ALARMS[reply.status[-1].encode()].text}")
-        _check("RUN", reply)
+        _raise_if_refused("RUN", reply)
 
     async def poll(self) -> PumpState:
         reply = await self._command("DIS", _TOTALS)
@@ -130,8 +130,8 @@ class NewEra(Pump[NewEraSettings]):
     async def release(self) -> None:
         await self._command("SAF0", safe=True)
 
-    async def _secure(self, insist: bool) -> None:
-        """Set the mode, and stop a dose from starting again when power returns."""
+    async def _set_safety_options(self, insist: bool) -> None:
+        """Select Safe or Basic mode, and stop a dose from restarting after a power failure."""
         basic = self.settings.mode == "basic"
         watchdog = 0 if basic else math.floor(self.settings.watchdog)
         reply = await self._command(f"SAF{watchdog}", safe=True, insist=insist)
@@ -146,7 +146,7 @@ class NewEra(Pump[NewEraSettings]):
             RATE_UNITS, key=lambda unit: round(_four_digits(rate * RATE_UNITS[unit]) / RATE_UNITS[unit], 12)
         )
         speed = _four_digits(rate * RATE_UNITS[rate_unit])
-        await self._secure(insist=True)
+        await self._set_safety_options(insist=True)
         for command in (
             f"DIA{plain(diameter, 3)}",
             *("PHN2", "FUNSTP", "PHN1", "FUNRAT"),  # RUN runs the stored program, with any phases left in it
@@ -168,22 +168,22 @@ class NewEra(Pump[NewEraSettings]):
         return state.counter
 
     async def _command(self, command: str, data: str = "", *, safe: bool = False, insist: bool = True) -> _Reply:
-        """A command that may be repeated, as it must be when an alarm is returned in place of carrying it out."""
+        """Send a repeatable command. It is sent again if the pump reports an alarm instead of carrying it out."""
         for _ in range(3):
             reply = await self._exchange(command, data, safe=safe)
             if not reply.status.startswith("A") and reply.data != "?COM":
-                return _check(command, reply) if insist else reply
+                return _raise_if_refused(command, reply) if insist else reply
         raise InstrumentError(f"the pump keeps answering {command or 'a status query'} with {reply.status}{reply.data}")
 
     async def _exchange(
         self, command: str, data: str, *, safe: bool = False, starting: bool = False, stopping: bool = False
     ) -> _Reply:
         def accept(frame: bytes) -> _Reply | None:
-            parts = _PAYLOAD.fullmatch(_find(frame)[1].decode("latin-1"))
+            parts = _PAYLOAD.fullmatch(_find_reply(frame)[1].decode("latin-1"))
             if not parts or int(parts[1]) != self.settings.address:
                 return None
             if parts[2].startswith("A"):
-                self.line.rest(0.05)  # this may be the copy that Safe mode sends unasked, with the reply still to come
+                self.line.rest(0.05)  # this may be Safe mode's unsolicited copy, with the reply still to come
                 return _Reply(parts[2], "")
             self._alarm = None
             if parts[3] in ERRORS:
@@ -202,12 +202,12 @@ class NewEra(Pump[NewEraSettings]):
         alarm = ALARMS[match[1]]
         if alarm != self._alarm:  # Safe mode says it twice
             self._alarm = alarm
-            self._alarms += 1
+            self._alarm_count += 1
             self._stalled |= alarm.kind == "stall"
             self.on_alarm(alarm)
 
 
-def _check(command: str, reply: _Reply) -> _Reply:
+def _raise_if_refused(command: str, reply: _Reply) -> _Reply:
     if reply.data in ERRORS:
         raise InstrumentError(f"the pump refused {command}: {ERRORS[reply.data]}")
     return reply
@@ -229,8 +229,8 @@ def _packet(payload: bytes) -> bytes:
     return bytes([2, len(payload) + 4]) + payload + binascii.crc_hqx(payload, 0).to_bytes(2) + b"\x03"
 
 
-def _find(buffer: bytes) -> tuple[int, bytes]:
-    """Where the first sound reply ends, and its payload. A Safe packet is read by length: its CRC can hold ETX."""
+def _find_reply(buffer: bytes) -> tuple[int, bytes]:
+    """The end of the first valid reply, and its payload. A Safe packet is read by length: its CRC can hold ETX."""
     start = buffer.find(b"\x02")
     while 0 <= start < len(buffer) - 1:
         end = start + buffer[start + 1] + 1

@@ -15,7 +15,7 @@ RANGES = {"ph": (0.001, 14), "rtd": (-126, 1254), "conductivity": (0, 1e7)}
 SCALES = {b"c": "degC", b"f": "degF", b"k": "K"}
 NO_PROBE = -1023
 DRAIN = 1.2  # s; a streamed reading may be under way
-WORTH_SENDING = 0.2  # K of change in the compensation; sending it takes a third as long as a reading
+COMPENSATION_STEP = 0.2  # K; a smaller change is not sent, as sending takes a third as long as a reading
 
 
 class AtlasSensorSettings(Settings):
@@ -29,7 +29,7 @@ class AtlasSensor(Compensated[AtlasSensorSettings]):
     def __init__(self, line: Line, settings: AtlasSensorSettings) -> None:
         super().__init__(line, settings)
         self._ezo = Ezo(line, settings.timeout, DRAIN, lambda alarm: self.on_alarm(alarm))
-        self._checked_in: int | None = None  # the circuit's epoch
+        self._checked_in: int | None = None  # the `Ezo.epoch` of the last `check`
         self._scale = "degC"
         self._wanted: float | None = None
         self._sent: float | None = None
@@ -63,17 +63,17 @@ class AtlasSensor(Compensated[AtlasSensorSettings]):
             self._wanted = celsius
 
     async def read(self) -> Values:
-        await self._ezo.quieten()
+        await self._ezo.stop_streaming()
         if self._checked_in != self._ezo.epoch:
             await self.check()
         wanted = self._wanted
-        if wanted is not None and (self._sent is None or abs(wanted - self._sent) >= WORTH_SENDING):
+        if wanted is not None and (self._sent is None or abs(wanted - self._sent) >= COMPENSATION_STEP):
             await self._ezo.command(f"T,{plain(wanted, 1)}")
             self._sent = wanted
         number = (await self._ezo.command("R", rb"(%b)(?:,%b)*|no output" % (NUMBER, NUMBER)))[1]
-        return {"value": self._judge(float(number)) if number else "its outputs are switched off"}
+        return {"value": self._value_or_error(float(number)) if number else "its outputs are switched off"}
 
-    def _judge(self, value: float) -> float | str:
+    def _value_or_error(self, value: float) -> float | str:
         if value == NO_PROBE:
             return "no probe"
         if value == 0 and self.settings.kind == "conductivity":

@@ -79,18 +79,18 @@ class LineSensor(Driver[LineSensorSettings]):
 
     async def read(self) -> Values:
         query = self.settings.query
-        whole = bool(query)  # a stream is joined in the middle of a line
+        whole = bool(query)  # a stream's first line may be partial, so it is skipped
 
         def accept(frame: bytes) -> re.Match[str] | None:
             nonlocal whole
             text, whole = _text(frame) if whole else "", True
             return self._pattern.search(text) if text and text != query else None
 
-        def rejoin() -> None:
+        def before_each_attempt() -> None:
             nonlocal whole
             whole = bool(query)
 
-        found = await self.line.ask(self._dialect, self._request(query), accept, guard=rejoin)
+        found = await self.line.ask(self._dialect, self._request(query), accept, guard=before_each_attempt)
         return {name: channel.value(found[name]) for name, channel in self.settings.channels.items()}
 
     def _request(self, query: str | None) -> bytes:

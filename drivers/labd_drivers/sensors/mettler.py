@@ -39,7 +39,7 @@ class Mettler(Driver[MettlerSettings]):
     def __init__(self, line: Line, settings: MettlerSettings) -> None:
         super().__init__(line, settings)
         self._dialect = Dialect(ending(rb"\n"), settings.timeout)
-        self._serials_due = 0
+        self._serial_replies_due = 0
         line.watch(rb'I4 A "', self._report)
 
     @classmethod
@@ -53,7 +53,7 @@ class Mettler(Driver[MettlerSettings]):
 
     async def read(self) -> Values:
         reply = await self._ask("SI", _WEIGHT)
-        self._serials_due = 0
+        self._serial_replies_due = 0
         if reply["why"]:
             return {"mass": NO_WEIGHT[reply["why"]]}
         if reply["fault"]:
@@ -72,11 +72,11 @@ class Mettler(Driver[MettlerSettings]):
         return await self.line.ask(self._dialect, f"{command}\r\n".encode(), accept, guard=before)
 
     def _expect_serial(self) -> None:
-        self._serials_due += 1
+        self._serial_replies_due += 1
 
     def _report(self, _: re.Match[bytes]) -> None:
-        """It gives its serial number unasked when it is switched on."""
-        if self._serials_due:
-            self._serials_due -= 1
+        """Report a restart: the balance sends its serial number unsolicited when it is switched on."""
+        if self._serial_replies_due:
+            self._serial_replies_due -= 1
         else:
             self.on_alarm(Alarm("reset", "the balance restarted, and may have lost its zero and tare"))

@@ -29,7 +29,7 @@ class ModbusSensor(Driver[ModbusSensorSettings]):
         return settings.factory_serial()
 
     async def identify(self) -> str:
-        """Modbus has no name to ask for: all that can be told is that the map's registers are there."""
+        """Modbus has no name to ask for, so this only confirms that the map's registers exist."""
         await self._reader.read(strict=True)
         return f"{self.settings.map or 'Modbus sensor'} at address {self.settings.address}"
 

@@ -15,4 +15,4 @@ setpoint: {register: 2160, type: float32}
 setpoint_limits: [{register: 2164, type: float32}, {register: 2166, type: float32}]
 run: {register: 1880, start: 10, stop: 62}
 before_heat:
-  - {register: 2494, value: 59} # stop saving writes: a ramp wears nothing out, and it wakes from a power cut "off"
+  - {register: 2494, value: 59} # stop saving writes, so a ramp causes no wear and it is off after a power cut

@@ -1,4 +1,4 @@
-"""Instruments that speak their wire protocols, on one physical world."""
+"""Simulated instruments that speak their real wire protocols and share one physical world."""
 
 from labd_simulators.instruments.base import Simulator
 from labd_simulators.instruments.modbus import ModbusSimulator

@@ -1,11 +1,11 @@
-"""Makes faults begin and end at their true moments."""
+"""Starts and ends injected faults at their exact simulated times."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from labd_simulators.scenario import Fault
 from labd_simulators.specs import named
-from labd_simulators.station import Spoiler, Station
+from labd_simulators.station import Station, WireFault
 from labd_simulators.world import World
 from labd_simulators.world.clock import Timer
 from labd_simulators.world.liquid import Liquid
@@ -40,7 +40,7 @@ def _target(fault: Fault) -> tuple[str | None, ...]:
 
 
 @dataclass(eq=False)
-class _Case:
+class _Injection:
     fault: Fault
     effect: Effect
     timer: Timer | None = None
@@ -51,28 +51,28 @@ class Faults:
     def __init__(self, world: World, stations: Mapping[str, Station]) -> None:
         self._world = world
         self._stations = stations
-        self._cases: list[_Case] = []
+        self._injections: list[_Injection] = []
         self._random = world.random("faults")
 
     def inject(self, fault: Fault) -> None:
-        case = _Case(fault, self._effect(fault, named(self._stations, fault.instrument, "instrument")))
+        case = _Injection(fault, self._effect(fault, named(self._stations, fault.instrument, "instrument")))
         if fault.kind not in ON_THE_WIRE and self._random.random() >= fault.chance:
             return
-        self._cases.append(case)
+        self._injections.append(case)
         if fault.at > self._world.now:
             self._later(case, fault.at - self._world.now, self._begin)
         else:
             self._begin(case)
 
     def repair(self, instrument: str | None) -> None:
-        for case in [case for case in self._cases if instrument in (None, case.fault.instrument)]:
+        for case in [case for case in self._injections if instrument in (None, case.fault.instrument)]:
             self._end(case)
 
-    def _later(self, case: _Case, delay: float, then: Callable[[_Case], None]) -> None:
+    def _later(self, case: _Injection, delay: float, then: Callable[[_Injection], None]) -> None:
         case.timer = Timer(self._world, lambda: then(case))
         case.timer.start(delay)
 
-    def _begin(self, case: _Case) -> None:
+    def _begin(self, case: _Injection) -> None:
         case.active = True
         case.effect(True)
         fault = case.fault
@@ -81,44 +81,44 @@ class Faults:
         elif fault.duration == 0 or fault.kind in ("power_cut", "swapped"):
             self._end(case)
 
-    def _end(self, case: _Case) -> None:
-        self._cases.remove(case)
+    def _end(self, case: _Injection) -> None:
+        self._injections.remove(case)
         if case.timer:
             case.timer.cancel()
         if case.active:
             case.effect(False)
 
     def _effect(self, fault: Fault, station: Station) -> Effect:
-        spoiler = Spoiler(fault)
+        wire_fault = WireFault(fault)
         if fault.kind in ON_THE_WIRE:
-            return lambda on: (station.spoilers.append if on else station.spoilers.remove)(spoiler)
+            return lambda on: (station.wire_faults.append if on else station.wire_faults.remove)(wire_fault)
         match fault.kind:
             case "power_cut":
-                return lambda on: station.supply(spoiler, not on)
+                return lambda on: station.supply(wire_fault, not on)
             case "swapped":
                 return lambda on: station.swap() if on else None
             case "cable_out":
-                return lambda on: self._unplug(station, on or self._still(fault))
+                return lambda on: self._unplug(station, on or self._overlapped(fault))
             case "empty_bottle":
-                return self._emptying(fault)
-        return self._flagging(fault, station)
+                return self._empty_bottle_effect(fault)
+        return self._flag_effect(fault, station)
 
-    def _still(self, ended: Fault) -> bool:
-        """Whether another fault that overlaps this one keeps up the same effect."""
-        return any(case.active and _target(case.fault) == _target(ended) for case in self._cases)
+    def _overlapped(self, ended: Fault) -> bool:
+        """Whether another active fault has the same effect as the one that ended."""
+        return any(case.active and _target(case.fault) == _target(ended) for case in self._injections)
 
     def _unplug(self, station: Station, out: bool) -> None:
         station.plugged = not out
         station.simulator.said.clear()
 
-    def _emptying(self, fault: Fault) -> Effect:
+    def _empty_bottle_effect(self, fault: Fault) -> Effect:
         source = named(self._world.pumps, fault.instrument, "pump").source
         if source is None:
             raise ValueError(f"{fault.instrument} has no `source` that could be empty")
         missing = Liquid()
         return lambda on: missing.mix(source.take(source.volume)) if on else source.add(missing)
 
-    def _flagging(self, fault: Fault, station: Station) -> Effect:
+    def _flag_effect(self, fault: Fault, station: Station) -> Effect:
         what, flag = _flag(fault)
         parts: list[object]
         if what != "probe":
@@ -132,6 +132,6 @@ class Faults:
 
         def effect(on: bool) -> None:
             for part in parts:
-                setattr(part, flag, on or self._still(fault))
+                setattr(part, flag, on or self._overlapped(fault))
 
         return effect

@@ -16,7 +16,7 @@ class Reply:
 
 
 class Operator:
-    """A question that is asked again, as after a crash, weighs out no second sample and finds the same vial."""
+    """Answers questions. One that is repeated, as after a crash, gets the same weighed sample and the same vial."""
 
     def __init__(self, world: World, scenario: Scenario) -> None:
         self._world = world
@@ -34,7 +34,7 @@ class Operator:
         script = self._script(kind, message)
         if script is None or script.answer == "ignore":
             return None
-        delay = self._about(script.after, script.spread)
+        delay = self._vary(script.after, script.spread)
         if script.answer == "refuse":
             return Reply(delay, yes=False)
         if script.weigh:
@@ -65,7 +65,7 @@ class Operator:
                 return script
         return None
 
-    def _about(self, value: float, spread: float) -> float:
+    def _vary(self, value: float, spread: float) -> float:
         return value * (1 + self._random.uniform(-spread, spread) / 100)
 
     def _weigh(self, weighing: Weighing) -> None:
@@ -73,7 +73,7 @@ class Operator:
         if self._weighed == (weighing, container.received):
             return
         self._weighed = (weighing, container.received)
-        mass = self._about(weighing.mass, weighing.spread)
+        mass = self._vary(weighing.mass, weighing.spread)
         molar_mass = self._scenario.species[weighing.species].molar_mass
         assert molar_mass is not None
         amount = 1000 * mass * weighing.purity / 100 / molar_mass

@@ -7,12 +7,12 @@ from labd_simulators.specs import InstrumentSpec
 from labd_simulators.world import World
 from labd_simulators.world.heat import Build, Heater, Stirrer
 from labd_simulators.world.liquid import Container, Liquid
-from labd_simulators.world.probe import HABITS, UNITS, Probe, Unit
+from labd_simulators.world.probe import NOISE_AND_LAG, UNITS, Probe, Unit
 from labd_simulators.world.pump import Pump
 
 
 class Rig:
-    """A simulator asks it for parts. Faults then find them here, so that they work on any simulator."""
+    """Gives a simulator its parts, and records them so that faults can be injected into any simulator."""
 
     def __init__(self, name: str, lab: Mapping[str, InstrumentSpec], scenario: Scenario, world: World) -> None:
         self.name = name
@@ -20,7 +20,7 @@ class Rig:
         self.setup = scenario.instruments.get(name, InstrumentSetup())
         self.world = world
         self.probes: dict[str, Probe] = {}
-        self.supply: Callable[[bool], None] = lambda on: None  # mains, to the instrument that a switch powers
+        self.supply: Callable[[bool], None] = lambda on: None  # switches the mains of the instrument that it powers
         self._lab = lab
         self._scenario = scenario
 
@@ -59,7 +59,7 @@ class Rig:
         if truth is None or measure.container or measure.quantity or measure.species:
             truth = self.world.gauge(measure, quantity, self.liquid(channel, quantity))
         gauge, scale, zero = truth, known.scale * measure.factor, known.zero + measure.offset
-        noise, usual_lag = HABITS[quantity]
+        noise, usual_lag = NOISE_AND_LAG[quantity]
         probe = self.probes[channel] = Probe(
             truth=gauge if (scale, zero) == (1, 0) else lambda: gauge() * scale + zero,
             in_air={"temperature": self.world.ambient, "ph": 7.0}.get(quantity or "", 0.0) * known.scale + known.zero,
@@ -72,9 +72,9 @@ class Rig:
         return probe
 
     def liquid(self, channel: str, quantity: Quantity | None = None) -> Liquid:
-        """What this channel's probe stands in."""
+        """The liquid that this channel's probe is in."""
         heated = [spec.vessel for spec in self._lab.values() if spec.sensor == f"{self.name}.{channel}"]
-        names = [self._measure(channel).container, self.spec.vessel, *heated, *self._plausible(quantity)]
+        names = [self._measure(channel).container, self.spec.vessel, *heated, *self._likely_containers(quantity)]
         return self._container(next(filter(None, names), None)) or Liquid(temperature=self.world.ambient)
 
     def _measure(self, channel: str) -> Measure:
@@ -83,8 +83,8 @@ class Rig:
     def _container(self, name: str | None) -> Container | None:
         return self.world.container(name) if name else None
 
-    def _plausible(self, quantity: Quantity | None) -> list[str | None]:
-        """A balance most likely holds the largest container that only receives; a probe is where things happen."""
+    def _likely_containers(self, quantity: Quantity | None) -> list[str | None]:
+        """Likeliest first. For a balance, the largest container that only receives; else a heated or filled one."""
         specs, containers = self._lab.values(), self.world.containers
         heated = [spec.vessel for spec in specs]
         filled = [spec.into for spec in specs]

@@ -47,7 +47,7 @@ def parse_equation(equation: str) -> tuple[dict[str, int], dict[str, int]]:
 
 
 class Reaction(Section):
-    """Mass action. A catalyst stands on both sides; a reactant with a `km` saturates, as an enzyme's substrate does."""
+    """A mass-action reaction. Write a catalyst on both sides; a reactant with a `km` follows Michaelis-Menten."""
 
     equation: str
     km: dict[str, Annotated[Molar, Field(gt=0)]] = {}
@@ -64,9 +64,9 @@ class Reaction(Section):
 
     @field_validator("km")
     @classmethod
-    def _of_reactants(cls, km: dict[str, float], info: ValidationInfo) -> dict[str, float]:
-        if "equation" in info.data and (strangers := km.keys() - parse_equation(info.data["equation"])[0].keys()):
-            raise ValueError(f"{', '.join(sorted(strangers))} is not on the left of the equation")
+    def _km_names_reactants(cls, km: dict[str, float], info: ValidationInfo) -> dict[str, float]:
+        if "equation" in info.data and (unknown := km.keys() - parse_equation(info.data["equation"])[0].keys()):
+            raise ValueError(f"{', '.join(sorted(unknown))} is not on the left of the equation")
         return km
 
     @field_validator("k", mode="before")
@@ -82,7 +82,7 @@ class Reaction(Section):
 
 class CoilSetup(Section):
     volume: Annotated[float, Field(gt=0), _in("mL")]
-    bath: str | None = None  # the container that it lies in
+    bath: str | None = None  # the container that the coil is immersed in
 
 
 class ContainerSetup(Section):
@@ -95,7 +95,7 @@ class ContainerSetup(Section):
 
 class InstrumentSetup(Section):
     quirks: list[str] = []
-    delivers: Annotated[float, Field(gt=0, le=200), _in("%")] = 100.0  # of what a pump counts
+    delivers: Annotated[float, Field(gt=0, le=200), _in("%")] = 100.0  # true volume over counted volume
     reply: str | None = None  # a line-sensor's line, with {channel} for each number
     powers: str | None = None  # the instrument that a switch supplies with mains
     cools: str | None = None  # the container that a switch supplies with cooling water
@@ -109,7 +109,7 @@ class Measure(Section):
 
     container: str | None = None
     quantity: Quantity | None = None
-    species: str | None = None  # its concentration, or with `per` its amount for each of that species
+    species: str | None = None  # its concentration, or with `per` its mole ratio to that species
     per: str | None = None
     factor: float = 1.0
     offset: float = 0.0
@@ -117,7 +117,7 @@ class Measure(Section):
     lag: Seconds | None = None
 
     @model_validator(mode="after")
-    def _one_thing(self) -> Self:
+    def _quantity_or_species(self) -> Self:
         if self.species and self.quantity:
             raise ValueError("give `quantity` or `species`, not both")
         if self.per and not self.species:
@@ -137,7 +137,7 @@ Question = Literal["ask", "approval", "dose", "result"]
 
 
 class Script(Section):
-    """How the operator meets a question. The first script that fits is used."""
+    """How the operator answers a question. The first script that matches is used."""
 
     kind: Question | None = None
     match: str = ""  # part of the message, in any letter case
@@ -174,7 +174,7 @@ FaultKind = Literal[
 
 
 class Fault(Section):
-    """Without a `duration` a fault stays, except that a power cut is a blink and a stall spoils one dose."""
+    """A fault. Without `duration` it is permanent, except that a power cut is momentary and a stall hits one dose."""
 
     kind: FaultKind
     instrument: str

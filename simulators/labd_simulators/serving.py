@@ -13,14 +13,14 @@ from typing import cast
 from labd_simulators.simulation import Simulation
 from labd_simulators.station import Port
 
-TICK = 0.05  # s between looks for unasked output and pulled cables
+TICK = 0.05  # s between checks for unsolicited output and unplugged cables
 BACKLOG = 65536  # bytes that a client may leave unread before more are dropped
 
 Send = Callable[[bytes], None]
 
 
 class _Outlet:
-    """One line, as the outside sees it."""
+    """One simulated line, served to real clients."""
 
     def __init__(self, port: Port, now: Callable[[], float]) -> None:
         self._port = port
@@ -47,7 +47,7 @@ class _Outlet:
 
 
 class _Socket(_Outlet):
-    """With its cable out it drops every connection."""
+    """A line on a TCP port. While its cable is out, it drops every connection."""
 
     def __init__(self, port: Port, now: Callable[[], float]) -> None:
         super().__init__(port, now)
@@ -88,7 +88,7 @@ def _write(client: asyncio.WriteTransport, data: bytes) -> None:
 
 
 class _Pty(_Outlet):
-    """With its cable out the pty is gone, and a new one comes back behind the same link."""
+    """A line on a pty. Unplugging its cable removes the pty; plugging it in makes a new one behind the same link."""
 
     def __init__(self, port: Port, now: Callable[[], float], link: Path) -> None:
         super().__init__(port, now)

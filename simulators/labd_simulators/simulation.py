@@ -15,7 +15,7 @@ from labd_simulators.world.liquid import Liquid
 
 
 class Simulation:
-    """Times are seconds from its start. It moves only when it is told the time, and never backwards."""
+    """A simulated bench. Times are seconds from its start; it advances only when given a time, and never goes back."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Simulation:
         self.world.advance(now)
 
     def inject(self, fault: Fault) -> None:
-        """A fault whose `at` is past begins at the time that the world was last told."""
+        """Schedule a fault. One whose `at` is already past begins at the world's current time."""
         self._faults.inject(fault)
 
     def repair(self, instrument: str | None = None) -> None:
@@ -68,7 +68,7 @@ class Simulation:
         self._faults.repair(instrument)
 
     def pour(self, instrument: str, volume: float, now: float) -> None:
-        """A person moves this much for a `manual` pump, or as much as there is."""
+        """A person transfers this volume for a `manual` pump, or as much as the source holds."""
         self.advance(now)
         pump = named(self.world.pumps, instrument, "pump")
         pump.starts += 1

@@ -27,5 +27,5 @@ class InstrumentSpec:
 def named(things: Mapping[str, T], name: str, what: str) -> T:
     """Look up a name that a person typed."""
     if name not in things:
-        raise ValueError(f"there is no {what} called {name!r}; there is: {', '.join(sorted(things)) or 'none'}")
+        raise ValueError(f"there is no {what} called {name!r}; choose from: {', '.join(sorted(things)) or 'none'}")
     return things[name]

@@ -1,4 +1,4 @@
-"""An instrument as it stands on the bench, with its mains lead, its cable and whatever is wrong with it."""
+"""A simulator with its power supply, its cable and its wire faults; and the port that several of them share."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ SPLIT = 0.02  # s between the parts of a split reply
 
 
 @dataclass(eq=False)
-class Spoiler:
-    """A fault on the wire while it is in force."""
+class WireFault:
+    """An active fault on the wire, and how many exchanges it has affected."""
 
     fault: Fault
     used: int = 0
@@ -24,12 +24,12 @@ class Station:
         self.rig = simulator.rig
         self.powered = True
         self.plugged = True
-        self.spoilers: list[Spoiler] = []
+        self.wire_faults: list[WireFault] = []
         self._cuts: set[object] = set()
         self._random = self.rig.world.random(f"{self.rig.name}/wire")
 
     def supply(self, cause: object, on: bool) -> None:
-        """It has power while nothing cuts it."""
+        """Cut or restore the power on behalf of `cause`. The instrument is on only while no cause cuts it."""
         (self._cuts.discard if on else self._cuts.add)(cause)
         if self.powered == (not self._cuts):
             return
@@ -57,32 +57,32 @@ class Station:
     def hear(self, data: bytes) -> Iterator[tuple[float, bytes]]:
         simulator = self.simulator
         for request in simulator.requests(data):
-            if self.spoilers and self._spoils("lost_request", request):
+            if self.wire_faults and self._fault_for("lost_request", request):
                 continue
             answer = simulator.answer(request)
             delay, reply = answer if isinstance(answer, tuple) else (simulator.latency, answer)
             if reply:
-                yield from self._spoilt(request, delay, reply) if self.spoilers else [(delay, reply)]
+                yield from self._with_faults(request, delay, reply) if self.wire_faults else [(delay, reply)]
 
-    def _spoils(self, kind: str, request: bytes) -> Fault | None:
-        for spoiler in self.spoilers:
-            fault = spoiler.fault
-            fits = fault.kind == kind and spoiler.used != fault.times and fault.match.encode() in request
+    def _fault_for(self, kind: str, request: bytes) -> Fault | None:
+        for wire_fault in self.wire_faults:
+            fault = wire_fault.fault
+            fits = fault.kind == kind and wire_fault.used != fault.times and fault.match.encode() in request
             if fits and self._random.random() < fault.chance:
-                spoiler.used += 1
+                wire_fault.used += 1
                 return fault
         return None
 
-    def _spoilt(self, request: bytes, delay: float, reply: bytes) -> list[tuple[float, bytes]]:
-        if self._spoils("lost_reply", request):
+    def _with_faults(self, request: bytes, delay: float, reply: bytes) -> list[tuple[float, bytes]]:
+        if self._fault_for("lost_reply", request):
             return []
-        if self._spoils("garbled_reply", request):
-            # Never one digit for another: no driver could tell, on a protocol without a checksum.
+        if self._fault_for("garbled_reply", request):
+            # Never turn one digit into another: on a protocol without a checksum, no driver could detect that.
             place = self._random.randrange(len(reply))
             reply = reply[:place] + bytes([reply[place] ^ self._random.randrange(0x80, 0x100)]) + reply[place + 1 :]
-        if fault := self._spoils("late_reply", request):
+        if fault := self._fault_for("late_reply", request):
             delay += LATE if fault.delay is None else fault.delay
-        if len(reply) > 1 and (fault := self._spoils("split_reply", request)):
+        if len(reply) > 1 and (fault := self._fault_for("split_reply", request)):
             cut = self._random.randrange(1, len(reply))
             return [(delay, reply[:cut]), (delay + (SPLIT if fault.delay is None else fault.delay), reply[cut:])]
         return [(delay, reply)]
@@ -105,7 +105,7 @@ class Port:
         return True
 
     def receive(self, data: bytes, now: float) -> list[tuple[float, bytes]]:
-        """What comes back, each part with its delay from `now`. Whatever was said unasked comes first."""
+        """Take bytes from the driver, and return replies with their delays from `now`, unsolicited output first."""
         out: list[tuple[float, bytes]] = []
         plugged = self.plugged(now)
         for station in self._stations:

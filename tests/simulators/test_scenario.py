@@ -49,12 +49,12 @@ def test_a_mistake_is_named_once(section, complaint):
 @pytest.mark.parametrize(
     ("scenario", "complaint"),
     [
-        ({"containers": {"flak": {}}}, "no container called 'flak'; there is: flask, stock"),
+        ({"containers": {"flak": {}}}, "no container called 'flak'; choose from: flask, stock"),
         ({"containers": {"flask": {"coil": {"volume": 1, "bath": "tub"}}}}, "no container called 'tub'"),
-        ({"instruments": {"pump": {}}}, "no instrument called 'pump'; there is: it"),
+        ({"instruments": {"pump": {}}}, "no instrument called 'pump'; choose from: it"),
         ({"instruments": {"it": {"quirks": ["odd"]}}}, "no quirk of it called 'odd'"),
         ({"instruments": {"it": {"cools": "flask"}}}, "no switch called 'it'"),
-        ({"channels": {"it.temp": {}}}, "there is: it.temperature"),
+        ({"channels": {"it.temp": {}}}, "choose from: it.temperature"),
         ({"channels": {"it.temperature": {"species": "gold"}}}, "no species called 'gold'"),
         ({"faults": [{"kind": "stall", "instrument": "pump"}]}, "no instrument called 'pump'"),
         ({"operator": [{"vial": "tray"}]}, "no container called 'tray'"),
@@ -117,5 +117,5 @@ def test_another_package_adds_a_simulator_and_faults_work_on_it(tmp_path, monkey
     assert float(wire.ask("T?")) == pytest.approx(22, abs=0.2)
     wire.fault("probe_nan")
     assert wire.ask("T?") == "nan\r"
-    with pytest.raises(ValueError, match="no simulator called 'acne'; there is: acme, atlas-pump"):
+    with pytest.raises(ValueError, match="no simulator called 'acne'; choose from: acme, atlas-pump"):
         Wire("acne")

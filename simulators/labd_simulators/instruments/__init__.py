@@ -31,7 +31,7 @@ SHIPPED: dict[str, type[Simulator]] = {
     "modbus-switch": ModbusSwitch,
     "new-era": NewEra,
 }
-# These are written from their manuals and not from the shipped maps, so that a slip in a map shows.
+# These are written from their manuals and not from the shipped maps, so that a mistake in a map is caught.
 CONTROLLERS: dict[str, type[Simulator]] = {"omega-platinum": OmegaPlatinum, "watlow-pm": WatlowPm}
 
 
@@ -53,6 +53,6 @@ def simulator_for(spec: InstrumentSpec) -> type[Simulator]:
     except (Exception, SystemExit) as error:  # importing runs the package's own code
         raise ValueError(
             f"the simulator {driver} of the package {plugin.dist.name if plugin.dist else plugin.module} cannot be"
-            f" loaded ({type(error).__name__}: {error}); mend or reinstall that package"
+            f" loaded ({type(error).__name__}: {error}); fix or reinstall that package"
         ) from None
     return simulator

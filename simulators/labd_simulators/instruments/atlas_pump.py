@@ -22,7 +22,7 @@ class AtlasPump(Ezo):
 
     def factory_reset(self) -> None:
         super().factory_reset()
-        self.gains = {False: self.rig.setup.delivers / 100, True: self.rig.setup.delivers / 100}  # by "is it timed?"
+        self.gains = {False: self.rig.setup.delivers / 100, True: self.rig.setup.delivers / 100}  # keyed by `timed`
         self.calibrated: set[bool] = set()
         self.inverted = self.settings.get("inverted", False) != self.has("inverted")
         self.at_power_up = 5.0 if self.has("doses_at_power_up") else 0.0
@@ -96,21 +96,21 @@ class AtlasPump(Ezo):
                 raise Refused
 
     def _sign(self) -> int:
-        """The tubing is laid to suit the direction that the lab file expects."""
+        """1 if the pump turns the way that the lab file, and so the tubing, expects; otherwise -1."""
         return 1 if self.inverted == self.settings.get("inverted", False) else -1
 
     def _total(self) -> float:
         return (self.pump.forward - self.pump.backward) * self._sign()
 
     def _clear(self) -> None:
-        self.baseline -= self._total()  # `R` still tells of the last dose
+        self.baseline -= self._total()  # `R` still reports the last dose
         self.pump.forward = self.pump.backward = 0.0
 
     def _done(self) -> bytes:
         return lines(f"*DONE,{self.reading()}")
 
     def _dose(self, volume: float, rate: float | None) -> None:
-        """What a dose does to one that is running is not known. Here it replaces it, so a resent one doses twice."""
+        """Start a dose. It replaces a running one (what a real pump does is unknown), so a resent one doses twice."""
         if not self.volts:
             raise Refused("*UV,PUMPPWR,0.00")
         if abs(volume) < SMALLEST:

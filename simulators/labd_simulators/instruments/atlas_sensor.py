@@ -36,7 +36,7 @@ class AtlasSensor(Ezo):
 
     def reading(self) -> str:
         if self.kind == "pH":
-            signal = self._signal() if not (self.probe.nan or self.probe.broken) else -7.0  # it has no way to say so
+            signal = self._signal() if not (self.probe.nan or self.probe.broken) else -7.0  # it cannot report a fault
             ph = 7 + (signal - self.offset) / self.slopes[signal > self.offset]
             return f"{min(max(ph, 0.001), 14):.3f}"
         value = self.probe.read()
@@ -89,7 +89,7 @@ class AtlasSensor(Ezo):
         raise Refused
 
     def _signal(self) -> float:
-        """In pH from neutral. An electrode's voltage grows with temperature, which the compensation has to undo."""
+        """The electrode's signal in pH units from neutral. It grows with temperature, which the compensation undoes."""
         slope, offset = self.electrode
         nernst = (self.liquid.temperature + KELVIN) / (self.compensation + KELVIN) if not self.probe.frozen else 1
         return (self.probe.read() - 7) * slope * nernst + offset
@@ -97,7 +97,7 @@ class AtlasSensor(Ezo):
     def _clear_calibration(self) -> None:
         self.points = set()
         self.offset = 0.0
-        self.slopes = {False: 1.0, True: 1.0}  # by "is it alkaline?"
+        self.slopes = {False: 1.0, True: 1.0}  # keyed by whether the liquid is alkaline
 
     def _calibrate(self, point: list[str]) -> None:
         if self.probe.nan or self.probe.broken:

@@ -1,4 +1,4 @@
-"""What a simulator is: bytes in, bytes out, and a few parts of the world."""
+"""The base class of simulators. A simulator answers request bytes, and drives or reads parts of the world."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ class Refused(Exception):
 
 
 class Simulator:
-    """Write `answer`, and ask `self.rig` for a heater, a pump or probes in `build`."""
+    """One simulated instrument. Override `answer`, and `build` to get a heater, a pump or probes from `self.rig`."""
 
     terminator = b"\r"
     latency = 0.01  # s
@@ -28,7 +28,7 @@ class Simulator:
         self.rig = rig
         self.world = rig.world
         self.settings = rig.spec.settings
-        self.swaps = 0  # how often it has been changed for another; show this in its identity
+        self.swaps = 0  # how often it was swapped for another unit; show this in its identity
         self.said: deque[bytes] = deque(maxlen=2000)  # like a port's buffer, it overflows if nobody reads
         self.pending = b""
         self._timers: list[Timer] = []
@@ -38,25 +38,25 @@ class Simulator:
         """Take parts from the rig, once."""
 
     def join(self, line: Sequence["Simulator"]) -> None:
-        """Meet all that share its line, itself included."""
+        """Called with all the simulators that share this one's line, itself included."""
 
     def factory_reset(self) -> None:
-        """Set what survives a power cut."""
+        """Set the state that survives a power cut."""
 
     def power_up(self) -> None:
-        """Set what does not survive one. Heaters, stirrers, pumps and timers have been stopped."""
+        """Set the state that a power cut loses. Heaters, stirrers, pumps and timers have been stopped."""
 
     def answer(self, request: bytes) -> Answer:
         raise NotImplementedError
 
     def requests(self, data: bytes) -> list[bytes]:
-        """The whole requests for this instrument that these bytes complete."""
+        """Add these bytes to the input buffer, and return the complete requests for this instrument."""
         *lines, rest = (self.pending + data).split(self.terminator)
         self.pending = rest[:LONGEST_REQUEST]
         return [line[:LONGEST_REQUEST].strip() for line in lines]
 
     def say(self, data: bytes) -> None:
-        """Send something unasked."""
+        """Send unsolicited output."""
         self.said.append(data)
 
     def timer(self, callback: Callable[[], None]) -> Timer:

@@ -18,7 +18,7 @@ REMOTE_OF_A_2400 = 485
 
 
 class Eurotherm(ModbusSimulator):
-    """Its registers are held in the units of its display."""
+    """Register values are held in the units of the display."""
 
     latency = 0.02
     quirks = ("manual_mode", "fahrenheit", "whole_degrees", "warm_setpoint")
@@ -30,8 +30,8 @@ class Eurotherm(ModbusSimulator):
         self.heater.sensed = self.probe.value
         self.scale, self.zero = (1.8, 32.0) if self.has("fahrenheit") else (1.0, 0.0)
         series = self.settings.get("series", 3200)
-        # That a remote setpoint lapses is unconfirmed, so it does only where the lab file says that it was seen.
-        self.patience: float | None = self.settings.get("watchdog") if series == 3200 else None
+        # It is unconfirmed that a remote setpoint times out, so here it does only if the lab file sets `watchdog`.
+        self.remote_timeout: float | None = self.settings.get("watchdog") if series == 3200 else None
         self.aliases = {} if series == 3200 else dict.fromkeys(ONLY_3200, -1)
         if series == 2400:
             self.aliases |= {REMOTE: -1, REMOTE_OF_A_2400: REMOTE}
@@ -58,7 +58,7 @@ class Eurotherm(ModbusSimulator):
 
     def power_up(self) -> None:
         self.values |= {POWER: 1 << 7, REMOTE: self.zero, WORKING: self.zero}
-        self.remote_lost = self.patience is not None
+        self.remote_lost = self.remote_timeout is not None
         self._apply()
 
     def unsupported(self, function: int) -> bytes:
@@ -76,7 +76,7 @@ class Eurotherm(ModbusSimulator):
         if address < FLOATS:
             for index, word in enumerate(values):
                 register = self._alias(address + index)
-                self._store(function, register, from_words("h", [word]) / self._steps(register))
+                self._store(function, register, from_words("h", [word]) / self._counts_per_unit(register))
         elif function == 6 or address % 2 or len(values) % 2:
             raise Refused(BAD_ADDRESS)
         else:
@@ -90,7 +90,7 @@ class Eurotherm(ModbusSimulator):
     def _is_real(self, register: int) -> bool:
         return register in TEMPERATURES or register in PERCENTAGES or register == RATE
 
-    def _steps(self, register: int) -> float:
+    def _counts_per_unit(self, register: int) -> float:
         """Counts on the wire for one unit."""
         if register in TEMPERATURES or register == RATE:
             return float(10 ** (self.values[DECIMALS] + (register == RATE)))
@@ -98,7 +98,7 @@ class Eurotherm(ModbusSimulator):
 
     def _integer(self, register: int) -> int:
         value = self._value(register)
-        return UNDEFINED if value is None else round(value * self._steps(register)) & 0xFFFF
+        return UNDEFINED if value is None else round(value * self._counts_per_unit(register)) & 0xFFFF
 
     def _float(self, register: int) -> list[int]:
         if self._is_real(register):
@@ -111,7 +111,7 @@ class Eurotherm(ModbusSimulator):
         values, sensed = self.values, self.probe.value()
         broken = sensed != sensed
         if register == PV:
-            # Its value during a break is not known. A believable one catches a driver that ignores the status.
+            # The real value during a sensor break is unknown. A plausible one catches a driver that ignores the status.
             return (self.world.ambient if broken else self.probe.read()) * self.scale + self.zero
         if register == STATUS:
             lost = self.remote_lost and values[USE_REMOTE] == 1
@@ -138,9 +138,9 @@ class Eurotherm(ModbusSimulator):
             self.heater.stored_writes += 1
         elif register == ACKNOWLEDGE:
             values[POWER] = values[ACKNOWLEDGE] = 0
-        elif register == REMOTE and self.patience:
+        elif register == REMOTE and self.remote_timeout:
             self.remote_lost = False
-            self.timeout.start(self.patience)
+            self.timeout.start(self.remote_timeout)
         self._apply()
 
     def _lose_remote(self) -> None:

@@ -35,7 +35,7 @@ class Ezo(Simulator):
         raise NotImplementedError
 
     def obey(self, words: list[str]) -> Answer:
-        """The reply to a command of this kind of circuit, whose words are in upper case."""
+        """Carry out a command that is specific to this kind of circuit, and reply. `words` are in upper case."""
         raise NotImplementedError
 
     def ok(self, *data: str) -> bytes:

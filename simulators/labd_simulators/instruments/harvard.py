@@ -15,12 +15,12 @@ XON = "\x11"
 Command = Callable[[list[str]], str | None]
 
 
-def _bad(argument: str, why: str = "Out of range") -> Refused:
+def _argument_error(argument: str, why: str = "Out of range") -> Refused:
     return Refused(f"Argument error: {argument}", f"   {why}")
 
 
 def _volume(millilitres: float) -> str:
-    """The pump picks the unit."""
+    """Format a volume in the unit that the pump would pick."""
     prefix = next((prefix for prefix, size in MILLILITRES.items() if millilitres >= size), "u")
     return f"{millilitres / MILLILITRES[prefix]:.6g} {prefix}l"
 
@@ -28,9 +28,9 @@ def _volume(millilitres: float) -> str:
 def _amount(words: list[str], pattern: str) -> float:
     """A volume in mL or a rate in mL/s."""
     if (value := number(words[0])) is None or value < 0:
-        raise _bad(words[0], "Invalid argument")
+        raise _argument_error(words[0], "Invalid argument")
     if len(words) != 2 or not (unit := re.fullmatch(pattern, words[1])):
-        raise _bad(words[-1], "Invalid units")
+        raise _argument_error(words[-1], "Invalid units")
     return value * MILLILITRES[unit[1]] / (SECONDS[unit[2]] if unit.lastindex == 2 else 1)
 
 
@@ -50,7 +50,7 @@ class Harvard(Simulator):
             "irate": lambda words: self._rate(1, words),
             "wrate": lambda words: self._rate(-1, words),
             "tvolume": self._target,
-            "ctvolume": lambda _: self._aim(math.inf),
+            "ctvolume": lambda _: self._set_target(math.inf),
             "ivolume": lambda _: _volume(self.pump.forward),
             "wvolume": lambda _: _volume(self.pump.backward),
             "civolume": lambda _: self._clear("forward"),
@@ -73,7 +73,7 @@ class Harvard(Simulator):
         self.target = math.inf
 
     def power_up(self) -> None:
-        # Whether these survive a power cut is not known. Losing them without a sign is the harder case.
+        # Whether these survive a power cut is unknown. Losing them silently is the harder case for a driver.
         self.pump.forward = self.pump.backward = 0.0
         self.flags = {"poll": False, "echo": False, "nvram": True}
         self.direction = 1
@@ -119,7 +119,7 @@ class Harvard(Simulator):
         return self.pump.forward if self.direction > 0 else self.pump.backward
 
     def _run(self, direction: int) -> None:
-        """The target is compared with the total, so an old total cuts the run short."""
+        """Run until the total reaches the target, so a total that was not cleared cuts the run short."""
         self.direction, self.ending = direction, ""
         if (left := self.target - self._total()) > 1e-9:
             self.pump.run(direction * self.rates[direction], left)
@@ -133,7 +133,7 @@ class Harvard(Simulator):
         elif self.ending == "T*" and self.target - self._total() > 1e-9:
             self.ending = ""
 
-    def _aim(self, target: float) -> None:
+    def _set_target(self, target: float) -> None:
         self.target = target
         self._refresh()
 
@@ -146,7 +146,7 @@ class Harvard(Simulator):
         if not words:
             return "ON" if self.flags[name] else "OFF"
         if words[0] not in ("on", "off"):
-            raise _bad(words[0], "Invalid argument")
+            raise _argument_error(words[0], "Invalid argument")
         self.flags[name] = words[0] == "on"
         return None
 
@@ -154,7 +154,7 @@ class Harvard(Simulator):
         if not words:
             return f"{self.diameter:.4f} mm"
         if not 0.1 <= (diameter := number(words[0]) or 0.0) <= 33:
-            raise _bad(words[0])
+            raise _argument_error(words[0])
         if self.pump.running:
             raise Refused("Command error:", "   Not allowed while running")
         self.diameter = diameter
@@ -170,7 +170,7 @@ class Harvard(Simulator):
         if not words:
             return f"{self.force}%"
         if not 1 <= (force := number(words[0]) or 0.0) <= 100:
-            raise _bad(words[0])
+            raise _argument_error(words[0])
         self.force = round(force)
         return None
 
@@ -182,7 +182,7 @@ class Harvard(Simulator):
             return f"{_volume(60 * SLOWEST * area)}/min to {_volume(60 * FASTEST * area)}/min"
         rate = _amount(words, "([munp])l?/([hms])(?:r|in|ec)?")
         if not SLOWEST <= rate / area <= FASTEST:
-            raise _bad(words[0])
+            raise _argument_error(words[0])
         self.rates[direction] = rate
         self._refresh()
         return None
@@ -191,8 +191,8 @@ class Harvard(Simulator):
         if not words:
             return _volume(self.target) if self.target < math.inf else "Target volume not set"
         if not (target := _amount(words, "([munp])l?")):
-            raise _bad(words[0])
-        self._aim(target)
+            raise _argument_error(words[0])
+        self._set_target(target)
         return None
 
     def _status(self) -> str:

@@ -19,7 +19,7 @@ class Ika(Simulator):
         self.watchdog = self.timer(self._trip)
         plate = self.rig.probe("temperature", "degC", lambda: heater.plate_temperature, lag=0)
         self.queries: dict[str, Callable[[], float]] = {
-            "IN_PV_1": lambda: 0.0,  # what a real one says with no probe is not known; nobody should believe this
+            "IN_PV_1": lambda: 0.0,  # a real plate's reply without a probe is unknown; do not rely on this
             "IN_PV_2": plate.read,
             "IN_PV_4": lambda: round(stirrer.speed),
             "IN_PV_5": lambda: 0.0,
@@ -59,7 +59,7 @@ class Ika(Simulator):
         if "@" in command:
             name, _, text = command.partition("@")
             value = number(text)
-            return f"{text}\r\n".encode() if value is not None and self._guard(name, value) else b""
+            return f"{text}\r\n".encode() if value is not None and self._configure_watchdog(name, value) else b""
         name, _, text = command.partition(" ")
         if (value := number(text.strip())) is not None:
             self._set(name, value)
@@ -97,7 +97,7 @@ class Ika(Simulator):
         self.heater.set(on=self.heating)
         self.stirrer.on = self.stirring
 
-    def _guard(self, name: str, value: float) -> bool:
+    def _configure_watchdog(self, name: str, value: float) -> bool:
         if name == "OUT_SP_12" and 0 <= value <= HOTTEST:
             self.fallback_temperature = value
         elif name == "OUT_SP_42" and 0 <= value <= FASTEST:

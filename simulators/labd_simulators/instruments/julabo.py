@@ -1,4 +1,4 @@
-"""A Julabo circulator. It refuses in silence, and tells why on the next STATUS."""
+"""A Julabo circulator. A refused command gets no reply; the next STATUS gives the reason."""
 
 import re
 

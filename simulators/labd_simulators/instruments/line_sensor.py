@@ -62,11 +62,11 @@ class LineSensor(Simulator):
             self.stream.start(1)
 
     def answer(self, request: bytes) -> bytes:
-        if self._is("identify", request):
+        if self._matches_command("identify", request):
             return f"Simulated,line sensor,{1 + self.swaps}\r\n".encode()
-        return self._reading() if self._is("query", request) else b""
+        return self._reading() if self._matches_command("query", request) else b""
 
-    def _is(self, key: str, request: bytes) -> bool:
+    def _matches_command(self, key: str, request: bytes) -> bool:
         command = (self.settings.get(key) or "").encode()
         return bool(command) and request in (command.strip(), command.removesuffix(self.terminator))
 

@@ -6,7 +6,7 @@ from labd_simulators.instruments.base import Simulator, number
 
 CAPACITY = 6200.0  # g
 SETTLED = 0.0002  # g of change in a second
-PATIENCE = 10.0  # s that S, T and Z wait for a stable weight
+STABILITY_TIMEOUT = 10.0  # s that S, T and Z wait for a stable weight
 IDENTITY = {"I1": '"01" "2.30" "2.22" "" ""', "I2": f'"XS6002S {CAPACITY:.2f} g"', "I3": '"2.10 10.28.0.493.142"'}
 
 
@@ -45,14 +45,14 @@ class Mettler(Simulator):
                 return self._serial()
             case ["S" | "T" | "Z" as name]:
                 if self._stability() == "S":
-                    return self._do(name, actions[name], "A" if name == "Z" else "S")
-                self.waiting = (name, actions[name], self.world.now + PATIENCE)
+                    return self._reply_for(name, actions[name], "A" if name == "Z" else "S")
+                self.waiting = (name, actions[name], self.world.now + STABILITY_TIMEOUT)
                 return ""
             case ["SI" | "SIR" as name]:
                 self.streams = name == "SIR"
-                return self._do("S", self._weigh, self._stability())
+                return self._reply_for("S", self._weigh, self._stability())
             case ["TI" | "ZI" as name]:
-                return self._do(name, actions[name[0]], self._stability())
+                return self._reply_for(name, actions[name[0]], self._stability())
             case ["TA"]:
                 return f"TA A {self._show(self.tare)}"
             case ["TA", value, unit]:
@@ -81,7 +81,7 @@ class Mettler(Simulator):
     def _stability(self) -> str:
         return "D" if self.moving or abs(self.probe.value() - self.last) > SETTLED else "S"
 
-    def _do(self, name: str, action: Callable[[str], str], status: str) -> str:
+    def _reply_for(self, name: str, action: Callable[[str], str], status: str) -> str:
         gross = self.probe.value()
         if self.probe.nan:
             return "S S Error 10b" if name == "S" else f"{name} I"
@@ -105,8 +105,8 @@ class Mettler(Simulator):
         gross = self.probe.value()
         self.moving, self.last = abs(gross - self.last) > SETTLED, gross
         if self.streams:
-            self.say(f"{self._do('S', self._weigh, self._stability())}\r\n".encode())
+            self.say(f"{self._reply_for('S', self._weigh, self._stability())}\r\n".encode())
         if self.waiting and (not self.moving or self.world.now >= self.waiting[2]):
             (name, action, _), self.waiting = self.waiting, None
-            text = f"{name} I" if self.moving else self._do(name, action, "A" if name == "Z" else "S")
+            text = f"{name} I" if self.moving else self._reply_for(name, action, "A" if name == "Z" else "S")
             self.say(f"{text}\r\n".encode())

@@ -21,7 +21,7 @@ _TABLE = [_crc_of_byte(byte) for byte in range(256)]
 
 
 def crc(data: bytes) -> int:
-    """It is 0 over a whole frame that is intact."""
+    """The CRC-16/MODBUS checksum. It is 0 over an intact frame that includes its own CRC."""
     value = 0xFFFF
     for byte in data:
         value = value >> 8 ^ _TABLE[(value ^ byte) & 0xFF]
@@ -29,7 +29,7 @@ def crc(data: bytes) -> int:
 
 
 def to_words(code: str, value: float, order: str = "ABCD") -> list[int]:
-    """A number with this `struct` code as registers."""
+    """Encode a number as 16-bit registers. `code` is its `struct` format character."""
     data = struct.pack(f">{code}", value)
     if len(data) == 2:
         return [int.from_bytes(data, "little" if order in ("BADC", "DCBA") else "big")]
@@ -43,7 +43,7 @@ def from_words(code: str, words: Sequence[int], order: str = "ABCD") -> float:
 
 
 class ModbusSimulator(Simulator):
-    """Write `read` and `write`; they raise `Refused` for what the device lacks."""
+    """A Modbus device. Override `read` and `write`, which raise `Refused` with a Modbus exception code."""
 
     functions: tuple[int, ...] = (3, 4, 6, 16)
 
@@ -65,7 +65,7 @@ class ModbusSimulator(Simulator):
         raise Refused(BAD_ADDRESS)
 
     def serves(self, function: int, address: int) -> bool:
-        """Whether this part of a device answers, where several of the lab's instruments are one device."""
+        """Whether this simulator answers the request, where several instruments in the lab file are one device."""
         return True
 
     def unsupported(self, function: int) -> bytes:
@@ -86,9 +86,9 @@ class ModbusSimulator(Simulator):
                 else:
                     found.append(frame)
         self.pending = rest if len(rest) < LONGEST_FRAME else b""
-        return [frame for frame in found if self._mine(frame)] if self.twins else found
+        return [frame for frame in found if self._is_addressed_to_me(frame)] if self.twins else found
 
-    def _mine(self, frame: bytes) -> bool:
+    def _is_addressed_to_me(self, frame: bytes) -> bool:
         pdu = frame[7:] if self.tcp else frame[1:]
         function, address = pdu[0], int.from_bytes(pdu[1:3])
         return next((twin for twin in self.twins if twin.serves(function, address)), self.twins[0]) is self

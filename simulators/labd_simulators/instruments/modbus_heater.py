@@ -28,7 +28,7 @@ class Controller(RegisterDevice):
         return celsius * scale + zero
 
     def celsius(self, shown: float) -> float:
-        """A setpoint that was written."""
+        """Convert a written setpoint to °C, and refuse one that is out of range."""
         scale, zero = SCALES[self.unit_name]
         if not COLDEST <= (celsius := round((shown - zero) / scale, 3)) <= HOTTEST:
             raise Refused(BAD_VALUE)
@@ -40,7 +40,7 @@ class Controller(RegisterDevice):
     def percent(self) -> float:
         return 100 * self.heater.output
 
-    def aim(self, shown: float, *, store: bool) -> None:
+    def set_setpoint(self, shown: float, *, store: bool) -> None:
         self.heater.set(setpoint=self.celsius(shown))
         if store:
             self.stored = self.heater.setpoint
@@ -54,7 +54,7 @@ def _one_of(value: float, *allowed: int) -> int:
 
 
 class WatlowPm(Controller):
-    """As it leaves the factory: °F, low word first, and every write saved."""
+    """A Watlow EZ-ZONE PM with its factory settings: °F, low word first, and every write saved."""
 
     OFF, AUTO, MANUAL, YES, NO = 62, 10, 54, 106, 59
     quirks = ("celsius", "high_word_first")
@@ -70,7 +70,7 @@ class WatlowPm(Controller):
             Value(1880, "H", lambda: self.mode, self._set_mode),
             Value(1882, "H", lambda: self.mode),
             real(1904, get=self.percent),
-            real(2160, get=self.setpoint, set=lambda shown: self.aim(shown, store=self.saving == self.YES)),
+            real(2160, get=self.setpoint, set=lambda shown: self.set_setpoint(shown, store=self.saving == self.YES)),
             real(2162, get=constant(0)),
             real(2164, get=constant(self.shown(COLDEST))),
             real(2166, get=constant(self.shown(HOTTEST))),
@@ -85,7 +85,7 @@ class WatlowPm(Controller):
         self.stored_mode = self.OFF
 
     def power_up(self) -> None:
-        self.saving = self.YES  # whether it keeps a "no" is not known, and forgetting is the harder case
+        self.saving = self.YES  # whether "no" survives a power cut is unknown; losing it is the harder case
         self.mode = self.stored_mode
         self.heater.set(on=self.mode == self.AUTO, setpoint=self.stored)
 
@@ -119,7 +119,7 @@ class OmegaPlatinum(Controller):
             Value(704, "H", lambda: self.waits, self._set_waits),
             Value(706, "f", constant(self.shown(COLDEST))),
             Value(708, "f", constant(self.shown(HOTTEST))),
-            Value(738, "f", lambda: self.shown(self.stored), partial(self.aim, store=True)),
+            Value(738, "f", lambda: self.shown(self.stored), partial(self.set_setpoint, store=True)),
         )
 
     def factory_reset(self) -> None:
@@ -131,7 +131,7 @@ class OmegaPlatinum(Controller):
 
     def _set_working(self, shown: float) -> None:
         if not self.has("absolute_setpoint"):
-            self.aim(shown, store=False)
+            self.set_setpoint(shown, store=False)
 
     def _set_state(self, state: float) -> None:
         self.heater.set(on=_one_of(state, self.RUN, self.STOP) == self.RUN)
@@ -147,7 +147,7 @@ class MappedController(Controller):
         super().build()
         settings = self.settings
         for entry in filter(None, (settings["setpoint"], settings.get("fallback_setpoint"))):
-            self._add_scaled(entry, self.setpoint, partial(self.aim, store=entry.get("stored", False)))
+            self._add_scaled(entry, self.setpoint, partial(self.set_setpoint, store=entry.get("stored", False)))
         for entry, limit in zip(settings.get("setpoint_limits") or (), (COLDEST, HOTTEST), strict=False):
             self._add_scaled(entry, constant(self.shown(limit)))
         run = {"type": "uint16", **settings["run"]}

@@ -1,4 +1,4 @@
-"""Modbus sensors. Those with a shipped map have their own tables here, so that a slip in the map shows."""
+"""Modbus sensors. Those with a shipped map have their own tables here, so that a mistake in the map is caught."""
 
 from labd_simulators.instruments.base import Refused
 from labd_simulators.instruments.modbus import BAD_ADDRESS

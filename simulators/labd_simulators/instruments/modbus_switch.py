@@ -34,5 +34,5 @@ class ModbusSwitch(ModbusSimulator):
         self._move(bool(values[0]))
 
     def _move(self, on: bool) -> None:
-        self.energised = on  # all that the board knows
+        self.energised = on  # the board reports the coil, even if the contact is welded
         self.rig.switch(on or self.has("welded"))

@@ -147,7 +147,7 @@ class NewEra(Simulator):
     def _speed(self, phase: Phase) -> float:
         return phase.rate * RATE_UNITS[phase.rate_unit] * (1 if phase.direction == "INF" else -1)
 
-    def _possible(self, speed: float) -> bool:
+    def _speed_in_range(self, speed: float) -> bool:
         return SLOWEST <= abs(speed) / self._area() <= FASTEST * 1.0005
 
     def _area(self) -> float:
@@ -161,14 +161,14 @@ class NewEra(Simulator):
         if index == PHASES or self.program[index].function == "STP":
             return
         phase = self.program[index]
-        if not self._possible(self._speed(phase)):
+        if not self._speed_in_range(self._speed(phase)):
             self._raise_alarm("O")
             return
         self.phase = index
         self.pump.run(self._speed(phase), phase.volume * self._millilitres() or math.inf)
 
     def _edit(self) -> Phase:
-        """A setting is about to change, which cancels a pause."""
+        """The selected phase, ready to be changed. That is refused while running, and cancels a pause."""
         if self.pump.running:
             raise Refused("?NA")
         if self.paused:
@@ -205,7 +205,7 @@ class NewEra(Simulator):
         phase = self.selected
         text, unit = (text[:-2], text[-2:]) if text[-2:] in RATE_UNITS else (text, phase.rate_unit)
         rate = read(text)
-        if rate and not self._possible(rate * RATE_UNITS[unit]):
+        if rate and not self._speed_in_range(rate * RATE_UNITS[unit]):
             raise Refused("?OOR")
         if self.pump.running and unit == phase.rate_unit and rate and not self.purging:
             phase.rate = rate

@@ -12,7 +12,7 @@ IGNORED = bytes(range(33)) + b"\x7f"
 
 
 def show(value: float) -> str:
-    """Four digits and a point."""
+    """Format a number as the pump does: four digits and a decimal point."""
     for decimals in (3, 2, 1):
         if len(text := f"{value:.{decimals}f}") <= 5:
             return text
@@ -28,7 +28,7 @@ def read(text: str, low: float = 0.0, high: float = 9999.0) -> float:
 
 
 def packet(payload: bytes) -> bytes:
-    """As it is framed in Safe mode."""
+    """Frame a payload for Safe mode: STX, length, payload, CRC and ETX."""
     return STX + bytes([min(len(payload) + 4, 255)]) + payload + binascii.crc_hqx(payload, 0).to_bytes(2) + ETX
 
 

@@ -19,7 +19,7 @@ Entry = Mapping[str, Any]
 @dataclass(eq=False, slots=True)
 class Value:
     address: int
-    code: str  # of `struct`
+    code: str  # a `struct` format character
     get: Callable[[], float]
     set: Callable[[float], None] | None = None
     order: str = "ABCD"
@@ -53,7 +53,7 @@ class RegisterDevice(ModbusSimulator):
         self._values: dict[tuple[int, int], Value] = {}
 
     def add(self, *values: Value) -> None:
-        """A register that is taken already stays as it is."""
+        """Add these values. A register that already has one keeps it."""
         for value in values:
             for address in range(value.address, value.address + value.size):
                 self._values.setdefault((value.table, address), value)
@@ -64,7 +64,7 @@ class RegisterDevice(ModbusSimulator):
         return next((name for name, entry in channels if entry["register"] - entry.get("base", 0) == address), None)
 
     def add_channel(self, entry: Entry, probe: Probe, shown: Callable[[float], float] = float) -> None:
-        """A broken probe shows as the entry's first sentinel and in its fault registers."""
+        """Add a probe's register. A broken probe reads as the entry's first `invalid` value and sets its `faults`."""
         scale, offset = entry.get("scale", 1.0), entry.get("offset", 0.0)
         value = located(entry, lambda: (shown(probe.read()) - offset) / scale)
         if entry.get("invalid"):

@@ -1,4 +1,4 @@
-"""The physical world that all the simulated instruments share, and the truth that tests judge by."""
+"""The physical world that all the simulated instruments share, which is the ground truth for tests."""
 
 import heapq
 from collections.abc import Callable, Mapping
@@ -64,7 +64,7 @@ class World(Clock):
         return named(self.containers, name, "container")
 
     def random(self, purpose: str) -> Random:
-        """A stream of its own, so that reading one instrument more often changes no other's noise."""
+        """A separate random stream for each purpose, so that reading one instrument changes no other's noise."""
         return Random(f"{self._seed}/{purpose}")
 
     def gauge(self, measure: Measure, quantity: Quantity | None, liquid: Liquid) -> Callable[[], float]:
@@ -93,7 +93,7 @@ class World(Clock):
         while agenda[0][0] <= now:
             due, ticket, timer = agenda[0]
             self._flow(due)
-            if agenda[0][1] == ticket:  # unless a pump that stalled on the way has set something earlier
+            if agenda[0][1] == ticket:  # unless a pump stalled meanwhile and started an earlier timer
                 heapq.heappop(agenda)
                 timer.ring(ticket)
         self._flow(now)

@@ -20,7 +20,7 @@ class Acidity:
         ]
 
     def ph(self, amounts: Mapping[str, float], volume: float, near: float = 7.0) -> float:
-        """Newton's method from `near`, bisecting whenever it would leave what is known to hold the answer."""
+        """Solve for the pH by Newton's method from `near`, bisecting whenever a step would leave the bracket."""
         ions = [(amounts[name] / volume, charge, betas) for name, charge, betas in self._ions if name in amounts]
         low, high, ph = -2.0, 16.0, near
         for _ in range(100):

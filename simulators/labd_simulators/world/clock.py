@@ -1,4 +1,4 @@
-"""Simulated time: things that are due later, in order."""
+"""Simulated time and its timers."""
 
 import heapq
 import itertools
@@ -13,7 +13,7 @@ class Clock:
 
 
 class Timer:
-    """Calls back at its true moment, however much later the world is next looked at."""
+    """Calls back at its exact simulated time, however far the world is advanced at once."""
 
     def __init__(self, clock: Clock, callback: Callable[[], None]) -> None:
         self._clock = clock
@@ -25,7 +25,7 @@ class Timer:
         return self._ticket != 0
 
     def start(self, delay: float) -> None:
-        """Replaces an earlier start."""
+        """Start the timer, cancelling any earlier start."""
         self._ticket = next(self._clock.tickets)
         heapq.heappush(self._clock.agenda, (self._clock.now + delay, self._ticket, self))
 

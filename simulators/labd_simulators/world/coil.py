@@ -17,7 +17,7 @@ class _Plug:
 
 
 class Coil:
-    """It starts full of solvent, so as much leaves as enters. The bath takes up its heat without warming."""
+    """A plug-flow reactor. It starts full of solvent, so outflow equals inflow. Its heat does not warm the bath."""
 
     def __init__(self, solvent: Liquid, outlet: Container, bath: Container | None, kinetics: Kinetics) -> None:
         self.volume = solvent.volume

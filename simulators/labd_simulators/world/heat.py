@@ -9,7 +9,7 @@ from labd_simulators.world.liquid import Container
 
 @dataclass(frozen=True)
 class Build:
-    """The body that is heated and that heats the vessel: a plate, a mantle or a bath."""
+    """The thermal properties of a hotplate, a heating mantle or a bath."""
 
     power: float  # W
     heat_capacity: float  # J/K
@@ -23,7 +23,7 @@ HOTPLATE = Build(power=250, heat_capacity=280, loss=0.35, contact=1.0, cut_out=3
 MANTLE = Build(power=200, heat_capacity=200, loss=0.25, contact=1.5, cut_out=450)
 BATH = Build(power=1500, heat_capacity=12000, loss=3.0, contact=4.0, cut_out=210, cooling=500)
 
-ELEMENT_LAG = 10.0  # s; heat that is still on its way after the controller lets go makes the overshoot
+ELEMENT_LAG = 10.0  # s; the element goes on giving heat after the controller cuts the power, which causes overshoot
 
 
 class Heater:

@@ -9,8 +9,8 @@ from labd_simulators.world.liquid import TRACE, Liquid
 GAS = 8.314e-3  # kJ/(mol K)
 KELVIN = 273.15
 SPENT = 1e-12  # mmol; a reactant below this is gone
-LARGEST_BITE = 0.05  # the share of a reactant that one step may use
-SMALLEST_STEP = 0.01  # s; a faster reaction simply uses all that there is
+MAX_SHARE = 0.05  # the share of a reactant that one step may use
+MIN_STEP = 0.01  # s; a faster reaction simply uses all that there is
 
 
 class _Law:
@@ -22,12 +22,12 @@ class _Law:
         self.changes = [(name, change) for name, change in net.items() if change]
         self.uses = [(name, -change) for name, change in net.items() if change < 0]
         self.k = reaction.k
-        self.steepness = reaction.activation / GAS
+        self.activation_over_r = reaction.activation / GAS
         self.reference = 1 / (reaction.at + KELVIN)
         self.heat = -reaction.enthalpy  # J/mmol
 
-    def rate(self, amounts: dict[str, float], volume: float, coldness: float) -> float:
-        """In mmol/s, at a temperature of 1 / `coldness` kelvin."""
+    def rate(self, amounts: dict[str, float], volume: float, inverse_kelvin: float) -> float:
+        """The rate in mmol/s, at the temperature 1 / `inverse_kelvin`."""
         rate = self.k * volume
         for name, order, km in self.reactants:
             amount = amounts.get(name, 0.0)
@@ -35,7 +35,7 @@ class _Law:
                 return 0.0
             molar = amount / volume
             rate *= molar**order if km is None else molar / (km + molar)
-        return rate * math.exp(self.steepness * (self.reference - coldness))
+        return rate * math.exp(self.activation_over_r * (self.reference - inverse_kelvin))
 
 
 class Kinetics:
@@ -47,40 +47,40 @@ class Kinetics:
         """Let it react at its present temperature. Returns the joules released, or None if nothing in it can react."""
         if liquid.volume <= TRACE:
             return None
-        amounts, volume, coldness = liquid.amounts, liquid.volume, 1 / max(liquid.temperature + KELVIN, 1)
+        amounts, volume, inverse_kelvin = liquid.amounts, liquid.volume, 1 / max(liquid.temperature + KELVIN, 1)
         released = None
-        while seconds > 0 and (rates := self._rates(amounts, volume, coldness)):
-            pace = max(_paces(amounts, rates).values(), default=0.0)
-            step = seconds if pace * seconds <= LARGEST_BITE else min(seconds, max(LARGEST_BITE / pace, SMALLEST_STEP))
-            if pace * step > 0.5:
+        while seconds > 0 and (rates := self._rates(amounts, volume, inverse_kelvin)):
+            fastest = max(_depletion_rates(amounts, rates).values(), default=0.0)
+            step = seconds if fastest * seconds <= MAX_SHARE else min(seconds, max(MAX_SHARE / fastest, MIN_STEP))
+            if fastest * step > 0.5:
                 rates = _rationed(amounts, rates, step)
-            elif pace * step > 0.002:  # below this, Euler's method is as good as the midpoint's and half the work
+            elif fastest * step > 0.002:  # below this, Euler's method is as good as the midpoint's and half the work
                 halfway = dict(amounts)
                 _apply(halfway, rates, step / 2)
-                rates = _rationed(amounts, self._rates(halfway, volume, coldness) or rates, step)
+                rates = _rationed(amounts, self._rates(halfway, volume, inverse_kelvin) or rates, step)
             released = (released or 0.0) + _apply(amounts, rates, step)
             seconds -= step
         return released
 
-    def _rates(self, amounts: dict[str, float], volume: float, coldness: float) -> list[tuple[_Law, float]]:
-        return [(law, rate) for law in self._laws if (rate := law.rate(amounts, volume, coldness))]
+    def _rates(self, amounts: dict[str, float], volume: float, inverse_kelvin: float) -> list[tuple[_Law, float]]:
+        return [(law, rate) for law in self._laws if (rate := law.rate(amounts, volume, inverse_kelvin))]
 
 
-def _paces(amounts: dict[str, float], rates: list[tuple[_Law, float]]) -> dict[str, float]:
-    """The share of each reactant that goes in a second."""
-    paces: dict[str, float] = {}
+def _depletion_rates(amounts: dict[str, float], rates: list[tuple[_Law, float]]) -> dict[str, float]:
+    """The fraction of each reactant that is used per second."""
+    depletion: dict[str, float] = {}
     for law, rate in rates:
         for name, count in law.uses:
-            paces[name] = paces.get(name, 0.0) + count * rate / max(amounts.get(name, 0.0), SPENT)
-    return paces
+            depletion[name] = depletion.get(name, 0.0) + count * rate / max(amounts.get(name, 0.0), SPENT)
+    return depletion
 
 
 def _rationed(amounts: dict[str, float], rates: list[tuple[_Law, float]], step: float) -> list[tuple[_Law, float]]:
     """Slow the reactions that together would use more of a reactant than there is."""
-    paces = _paces(amounts, rates)
-    if max(paces.values(), default=0.0) * step <= 1:
+    depletion = _depletion_rates(amounts, rates)
+    if max(depletion.values(), default=0.0) * step <= 1:
         return rates
-    return [(law, rate / max([1.0, *(paces[name] * step for name, _ in law.uses)])) for law, rate in rates]
+    return [(law, rate / max([1.0, *(depletion[name] * step for name, _ in law.uses)])) for law, rate in rates]
 
 
 def _apply(amounts: dict[str, float], rates: list[tuple[_Law, float]], step: float) -> float:

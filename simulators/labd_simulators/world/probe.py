@@ -1,4 +1,4 @@
-"""What stands between the truth and a reading: lag, noise and failure."""
+"""A sensor's lag, noise and failures, which turn a true value into a reading."""
 
 import math
 from collections.abc import Callable
@@ -35,7 +35,7 @@ UNITS = {
 }
 
 # The usual noise, in the world's unit, and lag, in s.
-HABITS: dict[Quantity | None, tuple[float, float]] = {
+NOISE_AND_LAG: dict[Quantity | None, tuple[float, float]] = {
     "temperature": (0.04, 4.0),
     "ph": (0.002, 3.0),
     "mass": (0.0005, 0.0),
@@ -48,7 +48,7 @@ HABITS: dict[Quantity | None, tuple[float, float]] = {
 
 
 class Probe:
-    """All its values are in its channel's unit. `in_air` is what it reads out of the liquid."""
+    """One sensor, with all values in its channel's unit. `in_air` is what it reads when out of the liquid."""
 
     def __init__(self, truth: Callable[[], float], in_air: float, noise: float, lag: float, random: Random) -> None:
         self.truth = truth
@@ -58,7 +58,7 @@ class Probe:
         self.out = False
         self.loose = False
         self.nan = False
-        self.broken = False  # the instrument knows it, and says so in its own way
+        self.broken = False  # a failure that the instrument detects, and reports in its own way
         self._gauss = random.gauss
         self._lagging = truth()
         self._frozen: float | None = None
@@ -76,7 +76,7 @@ class Probe:
         self._lagging += (target - self._lagging) * (1 - math.exp(-seconds / lag))
 
     def value(self) -> float:
-        """Without noise. NaN if there is none."""
+        """The reading without noise, or NaN if the probe has failed."""
         if self.nan or self.broken:
             return math.nan
         if self._frozen is not None:

@@ -89,7 +89,7 @@ class Pump:
         return self.source.volume / self.gain if self.source and self.rate > 0 else math.inf
 
     def _finish(self) -> None:
-        self._turn(self.remaining)  # what rounding left
+        self._turn(self.remaining)  # the remainder that rounding left
         if self.running:
             self.halt()
             self.on_done()

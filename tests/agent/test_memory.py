@@ -220,7 +220,7 @@ def test_patterns_are_redacted_everywhere_and_the_model_can_still_choose_among_t
         (", base_url: localhost:8080", "such as http://"),
         (", base_url: 'http://me:pass@127.0.0.1/v1'", "OPENAI_API_KEY"),
         (", base_url: 'http://127.0.0.1/v1', redact: ['(']", "not a regular expression"),
-        (", base_url: 'http://127.0.0.1/v1', redact: ['x*']", "matches nothing at all"),
+        (", base_url: 'http://127.0.0.1/v1', redact: ['x*']", "matches the empty string"),
     ],
 )
 def test_a_model_section_that_cannot_work_is_refused_with_a_remedy(settings, expected):

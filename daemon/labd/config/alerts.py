@@ -14,7 +14,7 @@ _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
 _URL = re.compile(r"(base_url\W{1,20})?\b([A-Za-z][A-Za-z0-9+-]{0,30})://[^\s,\]}'\"]+")
 _FREE_TEXT = re.compile(r"(?<!\S)#.*|base_url\W{1,20}\S+")
 _PORTS = ("socket", "rfc2217", "tcp", "loop")
-_CONCEALED = "$HIDDEN"  # with which the text is still a valid lab file
+_CONCEALED = "$HIDDEN"  # a placeholder that leaves the text a valid lab file
 
 
 def variable(address: str) -> str | None:
@@ -37,7 +37,7 @@ Address = Annotated[str, AfterValidator(_address)]
 
 
 class AlertsConfig(Section):
-    """No error quotes an address: most have a token in them."""
+    """Where alerts go. No error message quotes an address, as most contain a token."""
 
     to: Annotated[tuple[Address, ...], BeforeValidator(_listed)] = Field((), max_length=10, repr=False)
     escalate: Seconds = 600
@@ -61,17 +61,17 @@ class AlertsConfig(Section):
         return list(dict.fromkeys(filter(None, map(variable, self.addresses))))
 
     def unset(self) -> list[str]:
-        """Warnings, a sentence each."""
+        """A warning for each environment variable that is not set."""
         return [
-            f"${name} is not set here, and labd does not start on a real bench without it"
+            f"${name} is not set here; set it, or labd will not start on a real bench"
             for name in self.variables
             if not secret(name)
         ]
 
     def conceal(self, text: str) -> str:
-        """The lab file's text, fit for the record. Even a URL in a comment may be last month's pager."""
+        """The lab file's text with alert addresses hidden, for the record. A URL in a comment may be a secret too."""
         for address in sorted(self.addresses, key=len, reverse=True):
             text = text if variable(address) else text.replace(address, _CONCEALED)
         text = _URL.sub(lambda url: url[0] if url[1] or url[2].lower() in _PORTS else _CONCEALED, text)
-        # `labd stop` goes by this text, so no port or name may change for looking like a secret.
+        # `labd stop` reads this text, so a port or a name must not be changed even if it looks like a secret.
         return _FREE_TEXT.sub(lambda found: scrub(found[0]), text)

@@ -12,7 +12,7 @@ Lifetime = Annotated[Seconds, Field(le=3660 * DAY)]
 
 
 class ValidFor(Section):
-    """By kind of calibration. A record keeps the expiry that it was given when it was made."""
+    """How long each kind of calibration is valid. A change does not affect calibrations already made."""
 
     pump: Lifetime = 30 * DAY
     ph: Lifetime = 7 * DAY
@@ -20,7 +20,7 @@ class ValidFor(Section):
 
 
 class CalibrationConfig(Section):
-    """How long a calibration lasts, and what is too far out to be corrected by one."""
+    """How long a calibration lasts, and the largest errors that one may correct."""
 
     valid_for: ValidFor = ValidFor()
     pump_error: Annotated[Fraction, Field(le=0.5)] = 0.25

@@ -1,4 +1,4 @@
-"""YAML as people type it, with a line number for everything that is wrong."""
+"""Loads hand-written YAML, and reports every problem with its line number."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,7 +36,7 @@ class Section(BaseModel):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _suggest(cls, data: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    def _suggest_known_keys(cls, data: Any, handler: ValidatorFunctionWrapHandler) -> Any:
         try:
             return handler(data)
         except ValidationError as error:
@@ -70,7 +70,7 @@ def faults(error: ValidationError, keys: Sequence[str] = (), under: Location = (
 
 
 def located(found: Sequence[tuple[Location, str]]) -> ValidationError:
-    """An error for a validator to raise about several places below its own."""
+    """An error for a validator to raise, with messages at locations relative to the value that it checks."""
     return ValidationError.from_exception_data(
         "file", [{"type": "value_error", "loc": at, "input": None, "ctx": {"error": text}} for at, text in found]
     )
@@ -99,14 +99,14 @@ class Document:
         self.text, self.file = text, file
         self.problems: list[Problem] = []
         self._lines: dict[Location, int] = {}
-        self._kept: dict[str | int, list[int]] = {}  # of a list that lost entries, where the others stood
-        self._lost: set[str] = set()  # words of the entries left out: their names are not unknown, only faulty
+        self._original_indices: dict[str | int, list[int]] = {}  # for each list whose faulty entries were dropped
+        self._dropped_words: set[str] = set()  # words in the dropped entries: such a name is not reported as unknown
         if len(text.encode(errors="replace")) > MAX_BYTES:
             raise self._fatal(1, f"the file is larger than {MAX_BYTES // 1024} KiB")
         yaml = YAML(typ="safe", pure=True)
         try:
             plain = text.replace("\xa0", " ")  # text that was copied from a web page has no-break spaces
-            self._measure(yaml, plain)
+            self._check_nesting(yaml, plain)
             root = yaml.compose(plain)
             if not isinstance(root, nodes.MappingNode):
                 raise self._fatal(1, "expected keys with values, such as `name: my-experiment`")
@@ -118,21 +118,21 @@ class Document:
             raise self._fatal(mark.line + 1 if mark else 1, f"not valid YAML: {what}; {hint}") from None
 
     def refuse_if(self, key: str, but_not: str, message: str) -> None:
-        """For a file of another kind, in which every key would be a fault of its own."""
+        """Refuse a file of the wrong kind, which has `key` and lacks `but_not`, with one message instead of many."""
         if key in self.data and but_not not in self.data:
             raise self._fatal(self._lines[key,], message)
 
     def _fatal(self, line: int, message: str) -> FileError:
         return FileError([Problem(self.file, line, message)])
 
-    def _measure(self, yaml: YAML, text: str) -> None:
+    def _check_nesting(self, yaml: YAML, text: str) -> None:
         """Refuse deep nesting before the composer recurses into it."""
         depth = 0
         for count, event in enumerate(yaml.parse(text)):
             depth += isinstance(event, events.CollectionStartEvent) - isinstance(event, events.CollectionEndEvent)
-            self._limit(depth, count // 3, event.start_mark.line + 1)
+            self._check_size(depth, count // 3, event.start_mark.line + 1)
 
-    def _limit(self, depth: int, count: int, line: int) -> None:
+    def _check_size(self, depth: int, count: int, line: int) -> None:
         if depth > MAX_DEPTH:
             raise self._fatal(line, f"the file is nested more than {MAX_DEPTH} levels deep")
         if count > MAX_NODES:
@@ -140,7 +140,7 @@ class Document:
 
     def _build(self, yaml: YAML, node: nodes.Node, at: Location) -> Any:
         line = self._lines.setdefault(at, node.start_mark.line + 1)
-        self._limit(len(at), len(self._lines), line)
+        self._check_size(len(at), len(self._lines), line)
         if isinstance(node, nodes.SequenceNode):
             return [self._build(yaml, item, (*at, index)) for index, item in enumerate(node.value)]
         if not isinstance(node, nodes.MappingNode):
@@ -157,13 +157,13 @@ class Document:
                 raise self._fatal(line, f"the key {name!r} appears twice; keep one")
             self._lines[(*at, name)] = line
             data[name] = self._build(yaml, value, (*at, name))
-        self._decimal_commas(data, at)
+        self._rejoin_decimal_commas(data, at)
         shared = data.pop("<<", {})
         if not isinstance(shared, dict):
             raise self._fatal(line, "`<<` takes one alias of a mapping")
         return shared | data
 
-    def _decimal_commas(self, data: dict[str, Any], at: Location) -> None:
+    def _rejoin_decimal_commas(self, data: dict[str, Any], at: Location) -> None:
         """Between braces, YAML reads `volume: 1,5 mL` as `volume: 1` and a key `5 mL`. Join them up again."""
         for before, key in zip(list(data), list(data)[1:], strict=False):
             if before in data and data[key] is None and re.match(r"\d", key):
@@ -171,24 +171,24 @@ class Document:
                 del data[key]
 
     def complain(self, location: Location, message: str) -> None:
-        if len(location) > 1 and location[0] in self._kept and isinstance(location[1], int):
-            location = (location[0], self._kept[location[0]][location[1]], *location[2:])
+        if len(location) > 1 and location[0] in self._original_indices and isinstance(location[1], int):
+            location = (location[0], self._original_indices[location[0]][location[1]], *location[2:])
         known = next(location[:end] for end in range(len(location), -1, -1) if location[:end] in self._lines)
         self.problems.append(Problem(self.file, self._lines[known], describe(location, message)))
 
     @contextmanager
     def at(self, *location: str | int) -> Iterator[None]:
-        """Note bad input inside the block as a problem at this place, and go on."""
+        """Record bad input that is raised inside the block as a problem at this location, and carry on."""
         try:
             yield
         except NotFound as error:
-            if error.name.split(".")[0] not in self._lost:
+            if error.name.split(".")[0] not in self._dropped_words:
                 self.complain(location, str(error))
         except (InputError, Refused) as error:
             self.complain(location, str(error))
 
     def validate(self, model: type[M], context: Mapping[str, Any], collections: Sequence[str]) -> M:
-        """The file as `model`, less its faulty entries, so that later checks still find what else is wrong.
+        """Validate the file as `model`, dropping faulty entries so that later checks can still find other problems.
 
         Of each key in `collections` only the faulty entries are left out; of any other key, the whole value.
         """
@@ -210,9 +210,9 @@ class Document:
             holder: Any = data[str(location[0])] if len(location) == 2 else data
             key: Any = location[-1] if location else None
             if isinstance(holder, list):
-                self._kept.setdefault(location[0], list(range(len(holder)))).pop(key)
+                self._original_indices.setdefault(location[0], list(range(len(holder)))).pop(key)
             if isinstance(holder, list) or key in holder:
-                self._lost.update(re.findall(r"\w+", f"{key} {holder.pop(key)}"))
+                self._dropped_words.update(re.findall(r"\w+", f"{key} {holder.pop(key)}"))
         return data
 
     def raise_problems(self) -> None:

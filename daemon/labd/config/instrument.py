@@ -27,7 +27,7 @@ from labd_drivers.registry import driver_class, driver_names
 MANUAL = "manual"  # a person with a pipette: a pump with no driver and no line
 Role = Literal["heater", "stirrer", "pump", "switch"]
 _ROLES: dict[Role, type] = {"heater": Heater, "stirrer": Stirrer, "pump": Pump, "switch": Switch}
-# For each role: the keys that it needs, then the limits and the `safe:` keys that it may have.
+# For each role: the keys that it requires (_NEEDS), and the `limits:` and `safe:` keys that it allows (_MAY_HAVE).
 _NEEDS: dict[Role, tuple[str, ...]] = {"heater": ("limits.temperature",), "pump": ("source", "into", "limits.dose")}
 _MAY_HAVE: dict[Role, tuple[str, ...]] = {
     "heater": ("limits.temperature", "limits.min_temperature", "safe.heat"),
@@ -72,19 +72,19 @@ class Checks(Section):
     """How a heater is checked for its effect. The defaults suit a flask on a hotplate."""
 
     room: Celsius = 20
-    window: Seconds = 600  # in which heating has to show
-    rise: Kelvin = 1  # the least that counts as showing
-    share: Fraction = 0.25  # of the way from room to setpoint; a vessel that is warmer may rightly stop rising
-    coast: Seconds = 120  # for which a heater may go on rising after it was turned down
-    runaway: Kelvin = 5  # a later rise that means that it is stuck on
-    frozen: Kelvin = 10  # by which the heater may move while its sensor repeats one number for a whole window
+    window: Seconds = 600  # heating must have an effect within this time
+    rise: Kelvin = 1  # the smallest rise that counts as an effect
+    share: Fraction = 0.25  # of the way from room temperature to setpoint; beyond that, a vessel may stop rising
+    coast: Seconds = 120  # how long a heater may go on rising after it was turned down
+    runaway: Kelvin = 5  # a rise of this much after `coast` means that the heater is stuck on
+    frozen: Kelvin = 10  # how far the heater may move while its sensor repeats one number for a whole window
 
 
 class Tuning(Section):
     """The PI loop behind `heat` with `control`. The defaults suit a flask on a hotplate."""
 
     gain: float = Field(3, gt=0)  # K of setpoint for each K of error
-    lag: Seconds = 120  # for which the vessel goes on warming after the heater eases off
+    lag: Seconds = 120  # how long the vessel goes on warming after the heater is turned down
 
 
 class InstrumentConfig(Section):
@@ -112,7 +112,7 @@ class InstrumentConfig(Section):
         own = [key for key in keys_of(cls) if key != "settings"]
         common = {key: value for key, value in data.items() if key in own} | {"driver": name}
         model = Settings if name == MANUAL else driver_class(name).settings_model
-        found = _misfits(name, data)
+        found = _missing_or_inapplicable_keys(name, data)
         try:
             rest = {key: value for key, value in data.items() if key not in own}
             common["settings"] = model.model_validate(rest, context={"quantity": convert})
@@ -168,7 +168,7 @@ def _roles(driver: str) -> frozenset[Role]:
     return frozenset(role for role, base in _ROLES.items() if issubclass(kind, base))
 
 
-def _misfits(driver: str, data: dict[str, Any]) -> list[tuple[Location, str]]:
+def _missing_or_inapplicable_keys(driver: str, data: dict[str, Any]) -> list[tuple[Location, str]]:
     """Keys that this kind of instrument needs and lacks, or has and cannot use."""
     roles = _roles(driver)
     nested = {

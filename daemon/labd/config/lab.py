@@ -22,7 +22,7 @@ from labd.core.units import Quantity, Unit, multiply, unit, usual_unit
 
 class Container(Section):
     capacity: Millilitres = Field(gt=0)
-    volume: Millilitres = 0  # at the first start; from then on the store knows
+    volume: Millilitres = 0  # at the first start; after that the stored level is used
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -43,13 +43,13 @@ class Waits(Section):
 class ChannelInfo:
     unit: Unit
     measured: bool = True  # not a setpoint or a count
-    counted: bool = False  # by labd's inventory: it changes in steps and never goes stale
+    counted: bool = False  # computed by labd's inventory, so it changes in steps and never goes stale
 
 
 class Lab(Section):
     name: str = Field("lab", min_length=1, max_length=80)
     poll: Seconds = Field(1, ge=0.05, le=60)
-    grace: Seconds = 30  # for which a reading that safety depends on may be missing
+    grace: Seconds = 30  # how long a reading that safety depends on may be missing
     resume_within: Seconds = 600
     waits: Waits = Waits()
     containers: dict[Name, Container] = {}
@@ -131,12 +131,12 @@ def load_lab(path: Path) -> Lab:
 def parse_lab(text: str, file: str = "lab.yaml") -> Lab:
     """Raises FileError with everything that is wrong."""
     document = Document(text, file)
-    document.refuse_if("procedure", "instruments", "this is an experiment file, where a lab file is due")
+    document.refuse_if("procedure", "instruments", "this is an experiment file, but a lab file is expected")
     containers = document.data.get("containers")
     context = {"containers": list(containers) if isinstance(containers, dict) else []}
     lab = document.validate(Lab, context, ("containers", "instruments", "interlocks"))
     lab._document = document
-    _ = lab.channels  # notes unknown units
+    _ = lab.channels  # records any unknown unit as a problem
     for name, instrument in lab.instruments.items():
         _check_instrument(lab, name, instrument)
     for name, interlock in lab.interlocks.items():

@@ -5,7 +5,7 @@ from labd.core.errors import InputError, Refused
 from labd.core.quantity import Celsius, FlowRate, Millilitres, Rpm
 from labd.core.text import figure
 
-DUST = 1e-9  # what float arithmetic may add to a value that is exactly at its limit
+DUST = 1e-9  # floating-point error that is tolerated in a value exactly at its limit
 
 UNITS = {
     "temperature": "degC",
@@ -32,9 +32,9 @@ class Limits(Section):
         return self.model_dump(exclude_none=True)
 
     def enforce(self, instrument: str, key: str, value: float, used: float = 0) -> None:
-        """Refuse `value` if, on top of what is already `used`, it passes the limit named `key`."""
+        """Refuse `value` if, on top of what is already `used`, it breaks the limit named `key`."""
         limit, unit = getattr(self, key), UNITS[key]
-        if limit is None or not _passes(key, value + used, limit):
+        if limit is None or not _breaks_limit(key, value + used, limit):
             return
         left = f" ({figure(max(limit - used, 0))} {unit} of it is left)" if used else ""
         side = "below" if key.startswith("min_") else "over"
@@ -43,12 +43,12 @@ class Limits(Section):
     def tightened(self, other: "Limits") -> "Limits":
         changes = other.given
         for key, value in changes.items():
-            if (limit := getattr(self, key)) is not None and _passes(key, value, limit):
+            if (limit := getattr(self, key)) is not None and _breaks_limit(key, value, limit):
                 raise InputError(
                     f"an experiment can only tighten the lab's `{key}` limit of {figure(limit)} {UNITS[key]}"
                 )
         return self.model_copy(update=changes)
 
 
-def _passes(key: str, value: float, limit: float) -> bool:
+def _breaks_limit(key: str, value: float, limit: float) -> bool:
     return value < limit - DUST if key.startswith("min_") else value > limit + DUST

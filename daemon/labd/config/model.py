@@ -29,7 +29,7 @@ def _address(url: str) -> str:
 def _pattern(text: str) -> str:
     try:
         if re.compile(text).match(""):
-            raise InputError("this pattern also matches nothing at all; use + in place of * or ?")
+            raise InputError("this pattern also matches the empty string; use + in place of * or ?")
     except re.error as error:
         raise InputError(f"is not a regular expression: {error}") from None
     return text
@@ -39,7 +39,7 @@ class ModelConfig(Section):
     """An OpenAI-compatible server. Its key comes from OPENAI_API_KEY, never from a file."""
 
     name: str = Field(min_length=1)
-    base_url: Annotated[str, AfterValidator(_address)]  # no default: nothing is sent where the file does not say
+    base_url: Annotated[str, AfterValidator(_address)]  # no default, so data goes only where the file says
     output: Literal["tools", "json"] = "tools"  # `json` asks for a JSON schema, for servers with poor tool calls
     timeout: Seconds = 120
     retries: int = Field(4, ge=0, le=20)  # after a time-out, a lost connection, a 429 or a 5xx
@@ -51,5 +51,5 @@ class ModelConfig(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _says_where(cls, data: Any) -> Any:
-        return {"base_url": "", **data} if isinstance(data, dict) else data  # for the message with examples
+    def _require_base_url(cls, data: Any) -> Any:
+        return {"base_url": "", **data} if isinstance(data, dict) else data  # so that the error gives examples

@@ -9,7 +9,7 @@ from labd.config.document import Section, located
 from labd.core.errors import InputError
 from labd.core.quantity import Seconds
 
-SHORTEST_AGE = 86400.0  # s; `30 m` or `1 min` for a month must not cost anyone their readings
+SHORTEST_AGE = 86400.0  # s; so that `30 m` or `1 min`, typed for a month, cannot delete readings
 _SIZES = {"mb": 10**6, "gb": 10**9, "tb": 10**12, "mib": 2**20, "gib": 2**30, "tib": 2**40}
 
 
@@ -26,7 +26,7 @@ class StorageConfig(Section):
     delete_after: Seconds | None = None
 
     @model_validator(mode="after")
-    def _old_enough(self) -> Self:
+    def _check_minimum_age(self) -> Self:
         ages = {"thin_after": self.thin_after, "delete_after": self.delete_after}
         if short := [key for key, age in ages.items() if age and age < SHORTEST_AGE]:
             raise located([((key,), "must be 1 day or more") for key in short])

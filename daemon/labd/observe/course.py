@@ -14,10 +14,10 @@ from labd.observe.settling import Approach, follow
 from labd.observe.steps import Step
 from labd.observe.trend import Ramp, end_level, end_rate, find_trend
 
-_POINTS = 32768  # a longer record is averaged down to this many
-MAJOR = 0.1  # of the range: a step this large starts a new leg
-_LEGS = 12  # the last so many are followed
-_FEWEST = 5  # readings, to tell rest from motion
+_MAX_POINTS = 32768  # a longer record is averaged down to this many
+MAJOR = 0.1  # of the range; a step this large starts a new leg (a stretch that is analysed by itself)
+_LEGS = 12  # only this many of the last legs are analysed
+_MIN_READINGS = 5  # needed to tell rest from motion
 
 
 class _Leg(NamedTuple):
@@ -38,11 +38,11 @@ class Course:
 
 
 def find_course(series: Series, steps: list[Step], oscillation: Event | None, setpoints: Floats | None) -> Course:
-    """`setpoints` has one for each reading."""
+    """Describe the signal's overall movement. `setpoints`, if given, has one value for each reading."""
     course = Course(end_level(series, first=True), end_level(series))
-    if len(series) < _FEWEST:
+    if len(series) < _MIN_READINGS:
         return course
-    size = math.ceil(len(series) / _POINTS)
+    size = math.ceil(len(series) / _MAX_POINTS)
     series = series.coarser(size)
     if oscillation and is_ongoing(oscillation, float(series.t[-1])):
         return _under_oscillation(series, course, oscillation)
@@ -51,7 +51,7 @@ def find_course(series: Series, steps: list[Step], oscillation: Event | None, se
     trend = find_trend(series, cuts)
     course.moved, course.settled = trend.moves, not trend.moves
     if not trend.moves:
-        return course if steps or len(series) >= FEW else _from_few(series, course)
+        return course if steps or len(series) >= FEW else _course_from_few_readings(series, course)
     legs = _legs_by_step(series, steps) if setpoints is None else _legs_by_setpoint(setpoints[::size][: len(series)])
     # Small steps belong to a drift: without them, a sawtooth that sinks would seem to rise.
     major = [leg.part.start for leg in legs[1:]] if setpoints is None else cuts
@@ -63,7 +63,7 @@ def find_course(series: Series, steps: list[Step], oscillation: Event | None, se
     return course
 
 
-def _from_few(series: Series, course: Course) -> Course:
+def _course_from_few_readings(series: Series, course: Course) -> Course:
     """A few readings without a proven trend show rest only if they lie within a few of the sensor's last digits."""
     moves = np.sign(series.y[1:] - series.y[:-1])
     course.moved = bool(abs(moves.sum()) == np.count_nonzero(moves) >= 4)
@@ -79,7 +79,7 @@ def is_ongoing(oscillation: Event, end: float) -> bool:
 
 
 def _drift(course: Course, ramp: Ramp, series: Series) -> None:
-    """The event has the rate of the whole drift. The course has that of its end, where the two clearly differ."""
+    """Record a drift event with the average rate. The course gets the final rate, if that clearly differs."""
     duration = float(series.t[-1]) - ramp.at
     course.events.append(Event(kind="drift", at=ramp.at, duration=duration, rate=ramp.rate, size=ramp.rate * duration))
     latest = end_rate(series) or ramp.rate
@@ -87,7 +87,7 @@ def _drift(course: Course, ramp: Ramp, series: Series) -> None:
 
 
 def _under_oscillation(series: Series, course: Course, oscillation: Event) -> Course:
-    """The course of the mean of each cycle."""
+    """The course of an oscillating signal, judged by the mean of each cycle."""
     swinging = series[int(series.t.searchsorted(oscillation.at)) :]
     per_cycle = (oscillation.period or 0) * (len(swinging) - 1) / max(float(swinging.t[-1] - swinging.t[0]), 1e-9)
     size = min(max(round(per_cycle), 1), len(swinging))
@@ -112,7 +112,7 @@ def _legs_by_step(series: Series, steps: list[Step]) -> list[_Leg]:
 def _legs_by_setpoint(setpoints: Floats) -> list[_Leg]:
     """The stretches in which the setpoint stood still. If it ends on a ramp, that is a leg without a target."""
     starts, stops = runs(setpoints[1:] == setpoints[:-1])
-    held = stops - starts >= _FEWEST - 1
+    held = stops - starts >= _MIN_READINGS - 1
     legs = [
         _Leg(slice(start, stop + 1), float(setpoints[start]))
         for start, stop in zip(starts[held][-_LEGS:].tolist(), stops[held][-_LEGS:].tolist(), strict=True)
@@ -124,12 +124,12 @@ def _legs_by_setpoint(setpoints: Floats) -> list[_Leg]:
 def _follow_legs(series: Series, course: Course, legs: list[_Leg], cuts: list[int]) -> None:
     """Gather the events of each leg. The last one gives the verdict."""
     approach: Approach | None = None
-    # Among many steps that nobody ordered, each pause would pass for settling.
+    # With many steps and no setpoint, each pause would look like settling, so only the last leg is used.
     for part, target, step in legs if len(legs) <= _LEGS // 2 or legs[0].target is not None else legs[-1:]:
         leg = series[part]
         inner = [cut - part.start for cut in cuts if part.start < cut < part.stop]
         approach = None
-        if len(legs) == 1 or (len(leg) >= _FEWEST and find_trend(leg, inner).moves):
+        if len(legs) == 1 or (len(leg) >= _MIN_READINGS and find_trend(leg, inner).moves):
             approach = follow(leg, _origin(series, part.start, course.start, target), target, step)
             course.events += approach.events
             # After a step, a signal that is there at once has not "settled" as well.
@@ -137,7 +137,7 @@ def _follow_legs(series: Series, course: Course, legs: list[_Leg], cuts: list[in
                 course.events.append(approach.settled)
     last = series[legs[-1].part]
     if approach is None:
-        course.settled = True if len(last) >= _FEWEST else None
+        course.settled = True if len(last) >= _MIN_READINGS else None
         if course.settled and rms(series.y - mean(series.y)) > 3 * rms(last.y - mean(last.y)):
             course.events.append(Event(kind="settled", at=last.t[0], level=mean(last.y)))
         return

@@ -1,4 +1,4 @@
-"""Readings that are no measurement: missing ones, a logger's error codes, and a line that falls to a fixed value."""
+"""Finds invalid readings: missing values, a logger's error codes, and drops to a fixed value."""
 
 import re
 
@@ -17,7 +17,7 @@ _CODES = {-127, -273.15, -999.25, -6999, 6999, -7999, 7999, 65535, 6553.5, 655.3
 _CODES |= {32767, -32767, -32768, 3276.7, -3276.8, 327.67, -327.68}
 
 _STOPS_AT_ZERO = re.compile(r"rpm|%|[mk]?[WAV]|Hz|.*/(s|min|h)", re.IGNORECASE)  # speeds, flows and outputs
-_NEVER_JUMPS = re.compile(r"(°|deg ?)?[CF]|K|℃|pH")
+_CONTINUOUS_UNITS = re.compile(r"(°|deg ?)?[CF]|K|℃|pH")
 _FAR = 8  # times the noise
 
 
@@ -53,13 +53,13 @@ def _is_fault(y: Floats, value: float, unit: str) -> bool:
         return not len(others) or float(np.abs(others - value).min()) > 0.2 * abs(value)
     if count < (3 if value else 1) or len(y) - count < 4:
         return False
-    if value == 0 and _NEVER_JUMPS.fullmatch(unit):
+    if value == 0 and _CONTINUOUS_UNITS.fullmatch(unit):
         return _leaps_to_zero(y, hits)
     return bool(4 * count <= len(y)) and _interrupts(y, hits, value, unit)
 
 
 def _leaps_to_zero(y: Floats, hits: Mask) -> bool:
-    """A temperature or a pH passes through zero gradually, or not at all."""
+    """Whether the signal jumps to zero. A real temperature or pH only gets there gradually."""
     edges = (hits[1:] != hits[:-1]).nonzero()[0]
     others = y[~hits]
     usual = max(float(np.median(np.abs(np.diff(others)))), 0.25)  # in degrees or pH

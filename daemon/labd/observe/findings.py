@@ -1,4 +1,4 @@
-"""Events of one kind, of which a long record may hold any number."""
+"""Events of one kind: a list of limited length, and the full count."""
 
 from dataclasses import dataclass, field
 from typing import Any

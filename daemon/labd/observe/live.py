@@ -1,4 +1,4 @@
-"""Questions that are asked of the latest readings at every poll."""
+"""The slope and stability of the latest readings, cheap enough to compute at every poll."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from labd.observe.spikes import find_spikes
 
 
 def slope(times: ArrayLike, values: ArrayLike) -> float | None:
-    """The rate of change per second, unmoved by a spike; None without two readings at different times."""
+    """The rate of change per second, robust to a spike; None without two readings at different times."""
     t, y = _valid(times, values)
     half = len(y) // 2
     spans = t[half:] - t[: len(y) - half]
@@ -20,7 +20,7 @@ def slope(times: ArrayLike, values: ArrayLike) -> float | None:
     rough = median((y[half:] - y[: len(y) - half])[apart] / spans[apart])
     if len(y) < 5:
         return rough
-    # That median is slow to notice a bend, and coarse on a coarse sensor. Least squares on the rest is neither.
+    # That median lags at a bend and is coarse on a coarse sensor, so refine it by least squares on the residuals.
     x = t - mean(t)
     rest = running_median(y - y[0] - rough * x, 2)
     return rough + float(x @ rest) / float(x @ x)
@@ -29,7 +29,7 @@ def slope(times: ArrayLike, values: ArrayLike) -> float | None:
 def is_stable(times: ArrayLike, values: ArrayLike, within: float) -> bool:
     """Whether the readings stay within ± `within` of their median, and their trend covers no more than `within`.
 
-    A spike is forgiven, but not in the last reading. That one must be valid, as must most of the others.
+    A spike is ignored unless it is the last reading. The last reading must be valid, as must most of the others.
     """
     given = np.asarray(values, np.float64)
     t, y = _valid(times, given)

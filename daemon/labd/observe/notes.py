@@ -1,4 +1,4 @@
-"""What the line of text needs beyond the observation's own fields."""
+"""Extra facts that the observation's text needs, beyond the fields of `Observation`."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class Notes:
     span: float  # s
     counts: dict[EventKind, int] = field(default_factory=dict)  # of all events, listed or not
     lost: bool = False  # the last reading is invalid
-    first: float | None = None  # the first reading, if it is out of line
+    first: float | None = None  # the first reading, if it is a spike; likewise `last`
     last: float | None = None
     moved: bool = False
     clean: bool = False
@@ -31,7 +31,7 @@ class Notes:
     high: float = 0.0
     scatter: float = 0.0
     turns: list[Turn] = field(default_factory=list)  # highs and lows that the start and the end do not show
-    flat_until: float | None = None  # if it waited before it moved
+    flat_until: float | None = None  # when it began to move, if it was flat at first
 
     def take(self, series: Series, course: Course) -> None:
         self.low, self.high = float(series.y.min()), float(series.y.max())
@@ -61,7 +61,7 @@ def _turns(series: Series, start: float, end: float, extent: float) -> list[Turn
 
 
 def _flat_until(series: Series, start: float, extent: float) -> float | None:
-    """When it left its first level, if that took far longer than going as far again."""
+    """When the signal left its first level, if it stayed there far longer than it then took to move as far again."""
     away, near = np.abs(series.y - start), max(extent / 50, 5 * series.noise)
     left, gone = int((away > near).argmax()), int((away > 2 * near).argmax())
     return float(series.t[left - 1]) if left >= max(len(series) / 8, 5) and 0 <= gone - left < left / 3 else None

@@ -1,4 +1,4 @@
-"""Readings in, observation out. Faults come off first, then spikes, so that each detector sees a cleaner signal."""
+"""Turns readings into an observation. Faults are removed first, then spikes, so each detector gets a cleaner signal."""
 
 import math
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ def observe(
     series = _valid_readings(seen, notes, timeline, readings)
     if series is not None and seen.min != seen.max:
         series = _without_spikes(seen, notes, _without_stuck(seen, series))
-        _follow(seen, notes, series, _setpoints(setpoint, timeline, series.t))
+        _analyse(seen, notes, series, _setpoints(setpoint, timeline, series.t))
         if marks:
             seen.responses = find_responses(series, [Mark(at - timeline.origin, label) for at, label in marks])
     if seen.end is not None and setpoint is not None:
@@ -88,7 +88,7 @@ def _valid_readings(seen: Observation, notes: Notes, timeline: Timeline, reading
 
 
 def _without_stuck(seen: Observation, series: Series) -> Series:
-    """A stuck sensor's readings would pass for perfect rest, so only the first of them stays."""
+    """Record each stuck stretch and keep only its first reading, as the rest would look like a settled signal."""
     stuck = find_stuck(series)
     if not stuck:
         return without_repeats(series)
@@ -103,7 +103,7 @@ def _without_stuck(seen: Observation, series: Series) -> Series:
 
 
 def _without_spikes(seen: Observation, notes: Notes, series: Series) -> Series:
-    """Put the signal's own level in place of each spike."""
+    """Record the spikes, and replace each with the level of the signal around it."""
     spikes = find_spikes(series)
     if not len(spikes.index):
         return series
@@ -121,8 +121,8 @@ def _without_spikes(seen: Observation, notes: Notes, series: Series) -> Series:
     return replace(series, y=y)
 
 
-def _follow(seen: Observation, notes: Notes, series: Series, setpoints: Floats | None) -> None:
-    """Find what the clean signal did."""
+def _analyse(seen: Observation, notes: Notes, series: Series, setpoints: Floats | None) -> None:
+    """Find the steps, the oscillation and the course of the cleaned signal."""
     steps = find_steps(series)
     oscillation = find_oscillation(series, steps)
     # Within a swing, a small step is only a steep part of it.

@@ -10,20 +10,20 @@ from labd.observe.robust import Floats, correlation, evidence, mean, median, pow
 from labd.observe.series import Series
 from labd.observe.steps import Step
 
-_CYCLES = 2.5  # the fewest that make an oscillation
-_POINTS = 16384  # the most that are transformed at once
-_PAD = 4  # spectral lines for each independent frequency
-_TRAIN = 5  # so many steps may be a square wave or a sawtooth, and are left in
+_MIN_CYCLES = 2.5  # the fewest that make an oscillation
+_MAX_POINTS = 16384  # the most that are transformed at once
+_PAD = 4  # zero padding: FFT bins for each independent frequency
+_TRAIN = 5  # this many steps or more may be a square wave or a sawtooth, so they are not subtracted
 
 
 def find_oscillation(series: Series, steps: list[Step]) -> Event | None:
-    """The strongest one. A long record is searched whole at low resolution, and then in ever finer excerpts."""
+    """The strongest oscillation. A long record is searched whole at low resolution, then in ever finer excerpts."""
     if len(series) < 16:
         return None
     net = sum(step.size for step in steps)
     staircase = 2 * abs(net) > sum(abs(step.size) for step in steps) and (series.y[-1] - series.y[0]) / net > 0.5
     steps = steps if len(steps) < _TRAIN or staircase else []
-    size = math.ceil(len(series) / _POINTS)
+    size = math.ceil(len(series) / _MAX_POINTS)
     part, offset = series, 0
     while True:
         coarse = part.coarser(size)
@@ -34,7 +34,7 @@ def find_oscillation(series: Series, steps: list[Step]) -> Event | None:
         if found or size == 1:
             return found
         size = math.ceil(size / 32)
-        offset = max(len(series) - size * _POINTS, 0)
+        offset = max(len(series) - size * _MAX_POINTS, 0)
         part = series[offset:]
 
 
@@ -55,7 +55,7 @@ def _in_window(t: Floats, y: Floats, noise: float) -> Event | None:
         return None
     swing = _residuals(powers(len(y), 2), y - y[0])
     for frequency, sharpness in _peaks(swing * _taper(len(y)), correlation(swing)):
-        # Many sharp cycles need no test, which would hold a limit cycle's wandering phase against it.
+        # Skip the test for a sharp peak with many cycles: a limit cycle could fail it, as its phase wanders.
         sure = (frequency * len(y) >= 12 and sharpness > 100) or _is_significant(swing, frequency, noise)
         if (sure or rms(swing) > 5 * noise) and (found := _extent(t, y, frequency, noise)):
             # A strong one may last for only a part of the window.
@@ -75,11 +75,11 @@ def _residuals(terms: Floats, y: Floats) -> Floats:
 
 
 def _peaks(tapered: Floats, phi: float) -> Iterator[tuple[float, float]]:
-    """The highest peak, then the highest after whitening: cycles per reading, and height over the spectrum nearby."""
+    """The highest spectral peak, then the highest after prewhitening, as (cycles per reading, peak-to-median ratio)."""
     lines = _PAD * 2 ** math.ceil(math.log2(len(tapered)))
     per_cycle = lines / len(tapered)
     power = np.abs(np.fft.rfft(tapered, lines)) ** 2
-    first, last = int(_CYCLES * per_cycle), int(0.4 * lines)
+    first, last = int(_MIN_CYCLES * per_cycle), int(0.4 * lines)
     inner = power[first:last]
     index = first + ((inner > power[first - 1 : last - 1]) & (inner >= power[first + 1 : last + 1])).nonzero()[0]
     if not len(index):
@@ -110,7 +110,7 @@ def _is_significant(swing: Floats, frequency: float, noise: float) -> bool:
 
 
 def _extent(t: Floats, y: Floats, frequency: float, noise: float) -> Event | None:
-    """When it swings and how widely, by complex demodulation."""
+    """The oscillation's start, duration and amplitude, by complex demodulation."""
     reach = round(0.5 / frequency)
     swing = y - running_mean(y, reach)
     angle = 2 * np.pi * frequency * np.arange(len(y))
@@ -120,14 +120,15 @@ def _extent(t: Floats, y: Floats, frequency: float, noise: float) -> Event | Non
     held = float(np.sort(amplitude)[-min(max(4 * reach, len(y) // 8), len(y))])
     active = amplitude > 0.45 * held
     starts, stops = runs(active)
-    lasting = (stops - starts) * frequency >= 0.9 * _CYCLES
+    lasting = (stops - starts) * frequency >= 0.9 * _MIN_CYCLES
     if not lasting.any():
         return None
     start, stop = int(starts[lasting][0]), int(stops[lasting][-1])
     start, stop = start if start > reach else 0, stop if stop < len(y) - 2 * reach else len(y)
     # A mean over a whole number of readings lets a little of the swing through.
     kept = 1 - math.sin(math.pi * frequency * (2 * reach + 1)) / math.sin(math.pi * frequency) / (2 * reach + 1)
-    size = min(median(amplitude[start:stop]) / kept, float(np.ptp(y[start:stop])) / 2)  # a square wave's sine is taller
+    # The cap is for a square wave, whose fundamental is larger than the wave itself.
+    size = min(median(amplitude[start:stop]) / kept, float(np.ptp(y[start:stop])) / 2)
     if size < max(1.5 * noise if reach > 3 else 0, 0.9 * median(np.abs(swing[start:stop]))):
         return None
     period = float(t[-1] - t[0]) / (len(t) - 1) / frequency

@@ -10,15 +10,15 @@ from labd.observe.series import Mark, Series
 from labd.observe.settling import smoothed
 from labd.observe.trend import end_level, find_trend
 
-_MOST = 20  # the last so many marks are followed
+_MAX_MARKS = 20  # only this many of the last marks are analysed
 _BEFORE = 60  # readings that show the level and its noise before a mark
-_BACK = 0.1  # it has recovered once no more than this part of the excursion is left
-_POINTS = 8192
+_RECOVERED = 0.1  # it has recovered once no more than this part of the excursion is left
+_MAX_POINTS = 8192
 
 
 def find_responses(series: Series, marks: Sequence[Mark]) -> list[Response]:
-    """`marks` are on the series' axis. Each answers for the time until the next; one with no effect is left out."""
-    marks = sorted(mark for mark in marks if mark.at < series.t[-1])[-_MOST:]
+    """The response to each mark, up to the next one; marks without an effect are left out. Times are the series'."""
+    marks = sorted(mark for mark in marks if mark.at < series.t[-1])[-_MAX_MARKS:]
     edges = [0, *series.t.searchsorted([mark.at for mark in marks], "right").tolist(), len(series)]
     found = []
     for mark, earlier, index, later in zip(marks, edges, edges[1:], edges[2:], strict=False):
@@ -26,13 +26,13 @@ def find_responses(series: Series, marks: Sequence[Mark]) -> list[Response]:
         after = series[index:later]
         if len(after) >= 2:
             before = series[max(min(earlier, index - 1), index - _BEFORE) : index]
-            found.append(_response(before, after.coarser(len(after) // _POINTS + 1), mark))
+            found.append(_response(before, after.coarser(len(after) // _MAX_POINTS + 1), mark))
     return [response for response in found if response]
 
 
 def _response(before: Series, after: Series, mark: Mark) -> Response | None:
     level = end_level(before)
-    y, noise = smoothed(after, _BACK * float(np.abs(after.y - level).max()))
+    y, noise = smoothed(after, _RECOVERED * float(np.abs(after.y - level).max()))
     change = y - level
     peak = int(np.abs(change).argmax())
     size = float(change[peak])
@@ -48,7 +48,7 @@ def _response(before: Series, after: Series, mark: Mark) -> Response | None:
         both = Series(np.append(before.t, after.t), np.append(before.y, after.y), after.noise, after.resolution)
         if not find_trend(both, []).moves:
             return None
-    band = max(_BACK * abs(size), 2 * noise, 1.1 * after.resolution)
+    band = max(_RECOVERED * abs(size), 2 * noise, 1.1 * after.resolution)
     back = (change[peak:] * np.sign(size) <= band).nonzero()[0]
     stays = len(back) and abs(end_level(after) - level) <= band + 2 * after.noise
     recovered = float(after.t[peak + back[0]]) - mark.at if stays else None

@@ -18,7 +18,7 @@ FALSE_ALARM = 0.001
 
 MAD_TO_SD = 1.4826
 _BLOCK = 8192
-_PHI = np.array([0.0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9, 0.96, 0.995])[:, None, None]  # correlations that noise may have
+_PHI = np.array([0.0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9, 0.96, 0.995])[:, None, None]  # AR(1) coefficients to try
 
 
 class Line(NamedTuple):
@@ -57,7 +57,7 @@ def robust_sd(deviations: Floats, least: float = 0.0) -> float:
 
 @lru_cache(maxsize=4096)
 def threshold(tries: float, freedom: float) -> float:
-    """How many standard errors noise exceeds with chance FALSE_ALARM in so many tries: a quantile of Student's t.
+    """The critical value of Student's t for FALSE_ALARM, with a Bonferroni correction for `tries` tests.
 
     This closed form is good to a few per cent, and spares the import of scipy.
     """
@@ -70,7 +70,7 @@ def evidence(y: Floats, tested: Floats, noise: float, *, degree: int, known: Flo
     """How much the rows of `tested` explain beyond the rows of `known` and a smooth curve, as a t value.
 
     This is a likelihood ratio between two Prais-Winsten regressions. Each takes the first-order autoregressive noise
-    and the polynomial, of up to this `degree`, that suit it best by Schwarz's criterion. So a pattern counts only if
+    and the polynomial, of up to this `degree`, that suit it best by BIC. So a pattern counts only if
     neither a bend nor correlated noise would have made it.
     """
     count, curve = len(y), powers(len(y), degree)
@@ -80,13 +80,13 @@ def evidence(y: Floats, tested: Floats, noise: float, *, degree: int, known: Flo
     lagged = rows[:, 1:] @ rows[:, :-1].T
     gram = rows @ rows.T - _PHI * (lagged + lagged.T) + _PHI**2 * (rows[:, 1:-1] @ rows[:, 1:-1].T)
     gram += np.eye(len(rows)) * (1e-12 * gram + 1e-12)  # a noiseless signal is fitted exactly
-    price = (1 - _PHI[:, 0] ** 2) ** (-1 / count) * count ** (np.arange(degree, -1, -1) / count)
+    bic_penalty = (1 - _PHI[:, 0] ** 2) ** (-1 / count) * count ** (np.arange(degree, -1, -1) / count)
 
-    def misfit(gram: Floats) -> float:
+    def penalized_residual(gram: Floats) -> float:
         parts = np.linalg.cholesky(gram)[:, -1] ** 2  # what each row explains in turn, and lastly what is left
-        return float((parts[:, : -degree - 2 : -1].cumsum(axis=1) * price).min())
+        return float((parts[:, : -degree - 2 : -1].cumsum(axis=1) * bic_penalty).min())
 
-    left, without = misfit(gram), misfit(gram[:, len(tested) :, len(tested) :])
+    left, without = penalized_residual(gram), penalized_residual(gram[:, len(tested) :, len(tested) :])
     return math.sqrt(max(without - left, 0) / max(left / (count - len(rows) + degree), 0.7))
 
 
@@ -97,7 +97,7 @@ def powers(count: int, degree: int) -> Floats:
 
 
 def correlation(residuals: Floats) -> float:
-    """The correlation of each residual with the next, or 0 if it is negative."""
+    """The lag-1 autocorrelation of the residuals, or 0 if it is negative."""
     total = float(residuals @ residuals)
     return max(float(residuals[1:] @ residuals[:-1]) / total, 0.0) if total else 0.0
 

@@ -16,7 +16,7 @@ class Mark(NamedTuple):
     """Something that was done to the bench, at a time on the readings' own axis."""
 
     at: float
-    label: str  # reads after "after": "the dose"
+    label: str  # completes "after ..." in the text, such as "the dose"
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Series:
 
 
 def find_resolution(y: Floats) -> float:
-    """The smallest move, if the readings show that it is the sensor's last digit and not a change of level."""
+    """The sensor's resolution: the smallest move, if that is its last digit and not a change of level; else 0."""
     y = excerpt(y)
     moves = y[1:] - y[:-1]
     where = moves.nonzero()[0]
@@ -69,7 +69,7 @@ def find_resolution(y: Floats) -> float:
 
 
 def find_noise(y: Floats, resolution: float) -> float:
-    """The noise, from second differences, which a slope does not enter and a step or a spike hardly does."""
+    """The noise's standard deviation, from second differences, which ignore a slope and mostly a step or a spike."""
     # A noiseless signal still needs a scale, well above the rounding of floats.
     least = max(0.3 * resolution, 1e-6 * float(y.max() - y.min()), 1e-14 * abs(float(y[0])), 1e-100)
     if len(y) < 3:

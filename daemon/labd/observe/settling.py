@@ -37,9 +37,9 @@ def follow(leg: Series, origin: float, target: float | None, step: float) -> App
     y, noise = smoothed(leg, BAND * reach)
     away = np.abs(y - final)
     reach = max(abs(origin - final), float(away.max()), abs(step))
-    wobble = _wobble(leg, y, noise)
-    band = max(BAND * reach, 1.1 * leg.resolution, min(4 * wobble, max(8 * noise, reach / 6), reach / 3))
-    rest = _rest(leg, away, reach, band)
+    scatter = _tail_scatter(leg, y, noise)
+    band = max(BAND * reach, 1.1 * leg.resolution, min(4 * scatter, max(8 * noise, reach / 6), reach / 3))
+    rest = _settling_index(leg, away, reach, band)
     settled = None if rest is None else Event(kind="settled", at=leg.t[rest], level=final)
     goal = final if target is None else target
     move = goal - origin
@@ -49,7 +49,7 @@ def follow(leg: Series, origin: float, target: float | None, step: float) -> App
     peak = int(beyond.argmax())
     size = float(beyond[peak])
     least = max(
-        _LEAST_OVERSHOOT * abs(move), 1.5 * leg.resolution, threshold(len(y), 60) * (wobble if settled else noise)
+        _LEAST_OVERSHOOT * abs(move), 1.5 * leg.resolution, threshold(len(y), 60) * (scatter if settled else noise)
     )
     # Coming to rest beyond the setpoint is an offset; only a peak beyond that is an overshoot.
     if size - (max((final - goal) * math.copysign(1, move), 0) if settled else 0) < least:
@@ -61,7 +61,7 @@ def follow(leg: Series, origin: float, target: float | None, step: float) -> App
     return Approach(settled, [overshoot, ringing] if ringing else [overshoot])
 
 
-def _wobble(leg: Series, y: Floats, noise: float) -> float:
+def _tail_scatter(leg: Series, y: Floats, noise: float) -> float:
     """The scatter of the smoothed readings near the end, which holds slow noise as well as fast."""
     tail = slice(-max(len(y) // 3, 3), None)
     fast = (leg.y - running_mean(leg.y, len(y) // 20 + 2))[tail]
@@ -71,13 +71,13 @@ def _wobble(leg: Series, y: Floats, noise: float) -> float:
     return max(fit_line(leg.t[tail], y[tail]).scatter, noise, left)
 
 
-def _rest(leg: Series, away: Floats, reach: float, band: float) -> int | None:
-    """The reading from which it stays in the band, provided that it has been seen to stop and not just to pass."""
+def _settling_index(leg: Series, away: Floats, reach: float, band: float) -> int | None:
+    """The index from which the signal stays in the band, or None if it may only be passing through."""
     outside, far = (away > band).nonzero()[0], (away >= reach / 2).nonzero()[0]
     rest, halfway = int(outside[-1]) + 1 if len(outside) else 0, int(far[-1]) if len(far) else 0
     if len(leg) - rest < 4:
         return None
-    # It may die away. In the later half of the time since it was halfway, a ramp would cover a quarter of its move.
+    # It may slow down gradually. Test the later half of the time since halfway, where a ramp covers 1/4 of its move.
     tail = leg[-max((len(leg) - halfway) // 2, 4) :]
     line, span = fit_line(tail.t, tail.y), float(tail.t[-1] - tail.t[0])
     if abs(line.slope) * span <= max(1.4 * BAND * reach, min(2.5 * line.error * span, reach / 4)):

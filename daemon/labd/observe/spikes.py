@@ -1,7 +1,7 @@
 """Spikes: up to three readings that leave the signal and come straight back.
 
-A Hampel filter names suspects. Each is then compared with the mean of its neighbours, over whichever reach predicts
-this signal best: a long one in white noise, the nearest two where the noise is correlated or the signal bends.
+A Hampel filter finds candidates. Each is then compared with the mean of its neighbours, in whichever window predicts
+this signal best: a wide one in white noise, the nearest two where the noise is correlated or the signal bends.
 """
 
 import math
@@ -49,16 +49,16 @@ _NONE = Spikes(np.empty(0, np.intp), np.empty(0))
 def find_spikes(series: Series) -> Spikes:
     if len(series) < 5:
         return _NONE
-    found = _odd_one_out(series) if len(series) < FEW else _NONE
+    found = _grubbs_outlier(series) if len(series) < FEW else _NONE
     found = found if len(found.index) else _in_blocks(series)
     if not len(found.index):
         return found
-    curves = [index for index, end in ((0, series.y), (len(series) - 1, series.y[::-1])) if _runs_off(*end[:3])]
+    curves = [index for index, end in ((0, series.y), (len(series) - 1, series.y[::-1])) if _continues_curve(*end[:3])]
     kept = ~np.isin(found.index, curves)
     return Spikes(found.index[kept], found.size[kept])
 
 
-def _runs_off(last: float, second: float, third: float) -> bool:
+def _continues_curve(last: float, second: float, third: float) -> bool:
     """Whether a reading at an end only carries on a steepening curve, as in a runaway."""
     return 0 < (last - second) * math.copysign(1, second - third) < 3 * abs(second - third)
 
@@ -74,7 +74,7 @@ def _in_blocks(series: Series) -> Spikes:
     return Spikes(np.concatenate(index), np.concatenate(size))
 
 
-def _odd_one_out(series: Series) -> Spikes:
+def _grubbs_outlier(series: Series) -> Spikes:
     """Grubbs's test against a line through the others. Among few readings, a spike would inflate the noise itself."""
     x, y, count = series.t - mean(series.t), series.y, len(series)
     odd = int(np.abs(y - median(y)).argmax())
@@ -90,7 +90,7 @@ def _odd_one_out(series: Series) -> Spikes:
 
 def _in_block(series: Series, total: int) -> Spikes:
     y = series.y - series.y[0]
-    level = _levelled(y, series.noise)
+    level = _detrended(y, series.noise)
     excess = level - running_median(level, min(WIDEST, (len(y) - 1) // 2))
     suspect = np.abs(excess) > max(_SUSPECT * series.noise, 1.5 * series.resolution)
     if not suspect.any():
@@ -109,18 +109,18 @@ def _in_block(series: Series, total: int) -> Spikes:
     if not len(index):
         return _NONE
     size, error = _against_neighbours(series, y, np.where(suspect, y - excess, y), index)
-    # One reading is the least evidence that any event has, so spikes get four shares of the false alarms.
+    # A spike rests on one reading, less than any other event, so it is allowed four times the false alarm rate.
     sure = (np.abs(size) > threshold(total / 4, 0.8 * len(y) - 5) * error) & (size * excess[index] > 0)
     return Spikes(index[sure], size[sure])
 
 
 def _around(y: Floats, index: Indices, reach: int) -> Floats:
-    """For each index, so many readings before it and as many after, mirrored at the ends."""
+    """For each index, `reach` readings before it and as many after, mirrored at the ends."""
     near = np.abs(index[:, None, None] + np.array([[-1], [1]]) * np.arange(1, reach + 1)) % (2 * len(y) - 2)
     return np.asarray(y[np.minimum(near, 2 * len(y) - 2 - near)])
 
 
-def _levelled(y: Floats, noise: float) -> Floats:
+def _detrended(y: Floats, noise: float) -> Floats:
     """The readings without their steep slopes, which would hide a spike from the median."""
     moves = y[1:] - y[:-1]
     if np.count_nonzero(np.abs(y[4:] - y[:-4]) > 6 * noise) > min(2, len(y) - 5):

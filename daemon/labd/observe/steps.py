@@ -19,10 +19,10 @@ from labd.observe.series import Series
 _WIDTHS = (1, 2, 4, 8, 16)
 _AROUND = 60  # readings on each side that show the noise around a step
 _SIDE = 12  # readings on each side that show its levels
-_SHORTEST = 3  # readings at one level
+_SHORTEST = 3  # the fewest readings that make a level
 _COARSEST = 120  # points; so a step takes at most about 3 % of the record
-_TRIES = 4  # for each reading, as there are several scales and the noise is only estimated
-_MOST = 1000  # proposals are examined, the strongest
+_TRIES = 4  # tests counted per reading, as there are several scales and the noise is only estimated
+_MAX_PROPOSALS = 1000  # only the strongest are examined
 
 
 class Step(NamedTuple):
@@ -38,7 +38,7 @@ class _Proposal(NamedTuple):
 
 
 def find_steps(series: Series) -> list[Step]:
-    """In order of time."""
+    """The steps (change points) of the signal, in order of time."""
     if len(series) < 2 * _SHORTEST:
         return []
     found = _at_one_scale(series)
@@ -64,7 +64,7 @@ def _at_one_scale(series: Series) -> list[Step]:
     ]
     places: list[int] = []
     # Narrow sums place a step best, so they go first and keep wider ones from straddling two steps.
-    for proposal in sorted(heapq.nlargest(_MOST, proposals), key=lambda found: (found.width, -found.strength)):
+    for proposal in sorted(heapq.nlargest(_MAX_PROPOSALS, proposals), key=lambda found: (found.width, -found.strength)):
         slot = bisect.bisect(places, proposal.at)
         low, high = places[slot - 1] if slot else 0, places[slot] if slot < len(places) else len(series)
         clear = max(_SHORTEST, proposal.width // 2)
@@ -94,7 +94,7 @@ def _propose(series: Series, total: int) -> Iterator[_Proposal]:
 
 
 def _contrasts(y: Floats) -> Iterator[tuple[int, int, Floats, float]]:
-    """The mean after each reading less the mean before: width, first index, values, and their size in unit noise."""
+    """Moving sums (mean after minus mean before), as (width, first index, values, standard error in unit noise)."""
     sums = running_sum(y - y[0])
     for width in _WIDTHS:
         if width > 1 and 6 * width > len(y):
@@ -103,7 +103,7 @@ def _contrasts(y: Floats) -> Iterator[tuple[int, int, Floats, float]]:
         change = means[width:] - means[:-width]
         yield width, width, change, math.sqrt(2 / width)
         if width in (2, 8) and 16 * width <= len(y):
-            # The same less the slope on both sides, for a step on a curve.
+            # The same with the slope on both sides subtracted, to find a step on a curve.
             bent = change[width:-width] - (change[: -2 * width] + change[2 * width :]) / 2
             yield width, 2 * width, bent, math.sqrt(5 / width)
 
@@ -122,7 +122,7 @@ def _place(y: Floats, proposal: _Proposal, low: int, high: int) -> int:
 def _prune(series: Series, places: list[int]) -> list[Step]:
     """Drop the worst proposal and judge its neighbours afresh, until all that remain are steps."""
     edges = [0, *places, len(series)]
-    judged = [_judge(series, edges, slot + 1) for slot in range(len(places))]
+    judged = [_score(series, edges, slot + 1) for slot in range(len(places))]
     tries = _TRIES * len(series)
     # Where there are many steps, one more is less of a surprise (Benjamini and Hochberg's rule).
     while judged and (worst := min(judged))[0] < threshold(tries / len(judged), 100) / threshold(tries, 100):
@@ -130,15 +130,15 @@ def _prune(series: Series, places: list[int]) -> list[Step]:
         del judged[slot], edges[slot + 1]
         for near in (slot - 1, slot):
             if 0 <= near < len(judged):
-                judged[near] = _judge(series, edges, near + 1)
-    return [_whole(series, edges, slot, step) for slot, (_, step) in enumerate(judged, 1)]
+                judged[near] = _score(series, edges, near + 1)
+    return [_widen_gradual_step(series, edges, slot, step) for slot, (_, step) in enumerate(judged, 1)]
 
 
-def _judge(series: Series, edges: list[int], slot: int) -> tuple[float, Step]:
+def _score(series: Series, edges: list[int], slot: int) -> tuple[float, Step]:
     """How much the change at `edges[slot]` looks like a step, where 1 is just enough."""
     y, index = series.y, edges[slot]
-    step, paces = _measure(series, edges, slot, 1)
-    onward = max(pace * math.copysign(1, step.size) for pace in paces)
+    step, slopes = _measure(series, edges, slot, 1)
+    onward = max(slope * math.copysign(1, step.size) for slope in slopes)
     # A curve that sets off sharply is no step: it goes on as fast as it began.
     score = abs(step.size) / max(1.5 * series.noise, 2.2 * series.resolution, 5 * onward)
     if score < 1:
@@ -150,13 +150,13 @@ def _judge(series: Series, edges: list[int], slot: int) -> tuple[float, Step]:
     return found / threshold(_TRIES * len(y), stop - start - len(jumps) - 3), step
 
 
-def _whole(series: Series, edges: list[int], slot: int, step: Step) -> Step:
-    """The step with its shoulders, where it takes several readings."""
+def _widen_gradual_step(series: Series, edges: list[int], slot: int, step: Step) -> Step:
+    """Measure a step again with wider margins if it takes several readings, so that its whole size is counted."""
     if abs(series.y[step.at] - series.y[step.at - 1]) > 0.6 * abs(step.size):
         return step
-    wider, paces = _measure(series, edges, slot, 4)
+    wider, slopes = _measure(series, edges, slot, 4)
     gain = (wider.size - step.size) * math.copysign(1, step.size)
-    return wider if gain > 8 * series.noise + 3 * sum(map(abs, paces)) else step
+    return wider if gain > 8 * series.noise + 3 * sum(map(abs, slopes)) else step
 
 
 def _measure(series: Series, edges: list[int], slot: int, skip: int) -> tuple[Step, tuple[float, float]]:
@@ -164,10 +164,10 @@ def _measure(series: Series, edges: list[int], slot: int, skip: int) -> tuple[St
     low, index, high = edges[slot - 1 : slot + 2]
     before, after = series.y[max(index - _SIDE, low) : index][::-1], series.y[index : min(index + _SIDE, high)]
     skip = min(skip, max(min(len(before), len(after)) - 4, 0))
-    (old, old_pace), (new, new_pace) = _edge(before[skip:], series.noise), _edge(after[skip:], series.noise)
-    shared = sorted((new_pace, -old_pace, 0.0))[1]  # the slope that both sides have
+    (old, old_slope), (new, new_slope) = _edge(before[skip:], series.noise), _edge(after[skip:], series.noise)
+    shared = sorted((new_slope, -old_slope, 0.0))[1]  # the slope that both sides have
     size = new - old - shared * (2 * skip + 1)
-    return Step(index, size, new), (-old_pace, new_pace)
+    return Step(index, size, new), (-old_slope, new_slope)
 
 
 def _edge(side: Floats, noise: float) -> tuple[float, float]:
@@ -175,8 +175,8 @@ def _edge(side: Floats, noise: float) -> tuple[float, float]:
     while True:
         x, level = np.arange(len(side)) - (len(side) - 1) / 2, mean(side)
         rest, spread = side - level, float(x @ x)
-        pace = float(x @ rest) / spread
-        if len(side) < 6 or float(rest @ rest) - pace * pace * spread < 4 * len(side) * noise * noise:
+        slope = float(x @ rest) / spread
+        if len(side) < 6 or float(rest @ rest) - slope * slope * spread < 4 * len(side) * noise * noise:
             break
         side = side[: len(side) // 2]
-    return (level + pace * float(x[0]), pace) if abs(pace) * math.sqrt(spread) > 3 * noise else (level, 0.0)
+    return (level + slope * float(x[0]), slope) if abs(slope) * math.sqrt(spread) > 3 * noise else (level, 0.0)

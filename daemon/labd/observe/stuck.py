@@ -12,7 +12,7 @@ from labd.observe.series import Series, find_noise
 
 _SHORTEST = 8  # readings
 _AROUND = 60  # readings on each side that show how the sensor behaves when it works
-_MOST = 500  # of the longest runs are examined
+_MAX_RUNS = 500  # only the longest runs are examined
 
 
 def find_stuck(series: Series) -> list[slice]:
@@ -26,7 +26,7 @@ def find_stuck(series: Series) -> list[slice]:
     # A sensor does not get stuck all the time: such a run is exceptional among the others.
     usual = float(np.median(lengths)) if len(lengths) >= 10 else 0
     long = (lengths >= max(_SHORTEST, 3 * usual)).nonzero()[0]
-    longest = np.sort(long[np.argsort(-lengths[long], kind="stable")[:_MOST]])
+    longest = np.sort(long[np.argsort(-lengths[long], kind="stable")[:_MAX_RUNS]])
     flat = [slice(int(starts[run]), int(stops[run]) + 1) for run in longest]
     frozen = [part for part in flat if _is_frozen(series, part)]
     limits = _limits(y, y[starts[lengths > 2]]) if frozen else set()
@@ -56,6 +56,6 @@ def _is_frozen(series: Series, part: slice) -> bool:
     step = series.resolution
     if min(find_noise(side, step) for side in sides) > 0.7 * step:
         return True
-    # A coarse sensor gives itself away only when it wakes, and catches up in one leap.
+    # A coarse sensor counts as stuck only if it then catches up in one jump.
     far = 8 * max(series.noise, step / 2)
     return len(sides) == 2 and abs(before[-1] - y[part.start]) < far < abs(after[0] - y[part.start])

@@ -9,7 +9,7 @@ from labd.observe.findings import Findings
 from labd.observe.robust import Floats, Indices, excerpt
 
 _TICK = 1e-9  # s; times closer than this are the same
-_FOREVER = 1e15  # s; nothing beyond this is a time
+_MAX_TIME = 1e15  # s; a larger timestamp is invalid
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Timeline:
 
     @classmethod
     def of(cls, times: Floats) -> "Timeline":
-        if not (times.min() > -_FOREVER and times.max() < _FOREVER):
-            known = (np.abs(times) < _FOREVER).nonzero()[0]
+        if not (times.min() > -_MAX_TIME and times.max() < _MAX_TIME):
+            known = (np.abs(times) < _MAX_TIME).nonzero()[0]
             times = np.interp(np.arange(len(times)), known, times[known]) if len(known) else np.zeros(len(times))
         stamps = times - times[0] if times[0] else times
         steps = stamps[1:] - stamps[:-1]
@@ -30,7 +30,7 @@ class Timeline:
         interval = float(forward[(len(forward) - 1) // 2]) if len(forward) else 1.0
         if not len(steps) or steps.min() > _TICK:
             return cls(stamps, stamps, float(times[0]), interval)
-        # After a jump back the axis goes on at the usual pace. After a small slip it waits for the clock.
+        # After the clock jumps back, continue at the usual interval. After a small slip, hold until it catches up.
         lost = np.where(steps < -2 * interval, interval - steps, 0.0)
         t = stamps.copy()
         t[1:] += lost.cumsum(out=lost)
@@ -39,7 +39,7 @@ class Timeline:
         return cls(stamps, t, float(times[0]), interval)
 
     def stamp(self, t: float) -> float:
-        """A time on the detectors' axis, as the clock had it."""
+        """Convert a time on the detectors' axis back to the clock's own."""
         if self.t is self.stamps:
             return t
         return float(self.stamps[min(int(self.t.searchsorted(t)), len(self.t) - 1)])
@@ -56,12 +56,12 @@ def find_gaps(timeline: Timeline) -> Findings:
         )
         # Readings that come at random intervals have a long tail of them, the longer the more there are.
         limit = timeline.interval + jitter * (4 + 2 * math.log(len(steps)))
-        around = np.maximum(_pace(steps, odd, -1), _pace(steps, odd, 1))
+        around = np.maximum(_interval_beside(steps, odd, -1), _interval_beside(steps, odd, 1))
         odd = odd[(steps[odd] < 0) | (steps[odd] > np.maximum(limit, 2.5 * around))]
     return Findings.of("gap", np.abs(steps[odd]), at=timeline.t[odd], duration=steps[odd])
 
 
-def _pace(steps: Floats, index: Indices, side: int) -> Floats:
+def _interval_beside(steps: Floats, index: Indices, side: int) -> Floats:
     """The interval on one side of each pause, so that a change of logging rate is not a thousand gaps."""
     near = index[:, None] + side * np.arange(1, 4)
     return np.asarray(np.median(np.where((near >= 0) & (near < len(steps)), steps.take(near, mode="clip"), 0), axis=1))

@@ -41,7 +41,7 @@ def find_trend(series: Series, steps: list[int]) -> Trend:
     norms = np.maximum(np.einsum("ij,ij->i", shapes, shapes), 1e-12)
     weights = shapes @ y / norms
     unexplained = np.maximum(float(y @ y) - weights * weights * norms, 0)
-    unexplained[1:] *= 1 + 8 / count  # a bend has to earn its place
+    unexplained[1:] *= 1 + 8 / count  # penalize every shape but the straight line
     best = int(unexplained.argmin())
     residuals = y - weights[best] * shapes[best]
     size = abs(float(weights[best]))
@@ -61,7 +61,7 @@ def _beats_noise(series: Series, y: Floats, shape: Floats) -> bool:
 
 
 def _beats_random_walk(series: Series, steps: list[int]) -> bool:
-    """Whether it ever covers more ground than a random walk of its own moves could, which outruns any other noise."""
+    """Whether the signal ever moves further than a random walk of its own steps could, and so than any other noise."""
     if steps:
         moves = np.diff(series.y, prepend=series.y[0])
         moves[steps] = 0

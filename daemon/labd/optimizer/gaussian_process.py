@@ -1,6 +1,6 @@
-"""A Gaussian process with a Matérn 5/2 kernel, one length scale to a parameter, an effect for each choice, and noise.
+"""A Gaussian process with a Matérn 5/2 kernel, one length scale per parameter, an effect for each choice, and noise.
 
-A campaign has too few trials to pin the length scales down, so they are fitted under log-normal priors.
+A campaign has too few trials to determine the length scales, so they are fitted under log-normal priors.
 """
 
 from contextlib import AbstractContextManager
@@ -15,12 +15,12 @@ from threadpoolctl import ThreadpoolController
 from labd.optimizer.space import Array, Mask, squared_distances
 
 # Each prior is a median and the standard deviation of the logarithm. Variances are relative to that of the outcomes.
-NUMBER_LENGTH = (0.3, 0.5)  # with one parameter; distances grow as the root of their number, so this does too
+NUMBER_LENGTH = (0.3, 0.5)  # for one parameter; scaled by the square root of their number, as distances are
 CHOICE_LENGTH = (2.5, 0.4)  # long: what is learnt with one reagent mostly carries over to the next
 SIGNAL = (1.0, 1.0)
 NOISE = (0.003, 2.0)
 
-LEVEL = 1.0  # variance of the overall level, as trials that crowd on a hill say little about the plain
+LEVEL = 1.0  # variance of the constant mean, as trials clustered at an optimum say little about the rest
 OWN_EFFECT = 0.3  # variance of what each choice adds by itself, which keeps an untried reagent worth a trial
 JITTER = 1e-6  # keeps the covariance of exact replicates invertible
 
@@ -28,7 +28,7 @@ _THREADS = ThreadpoolController()
 
 
 def one_thread() -> AbstractContextManager[object]:
-    """On matrices this small, BLAS's threads spend longer waiting for each other than working."""
+    """Limit BLAS to one thread: on matrices this small, threads spend longer waiting than working."""
     limit: AbstractContextManager[object] = _THREADS.limit(limits=1, user_api="blas")
     return limit
 
@@ -54,14 +54,14 @@ class GaussianProcess:
     def predict(self, rows: Array) -> tuple[Array, Array]:
         """The mean and standard deviation of the noise-free outcome."""
         cross = self._covariance(rows, self.rows)
-        explained = cross @ self._whitener.T
-        mean = explained @ (self._whitener @ self.standardised)
+        explained = cross @ self._inverse_cholesky.T
+        mean = explained @ (self._inverse_cholesky @ self.standardised)
         prior = self.signal + LEVEL + OWN_EFFECT * self.categorical.sum()
         variance = np.maximum(prior - np.einsum("ij,ij->i", explained, explained), 1e-12)
         return self.centre + self.scale * mean, self.scale * np.sqrt(variance)
 
-    def believing(self, rows: Array) -> "GaussianProcess":
-        """This process as if its own predictions at `rows` had come true: as hopeful there, but no longer curious."""
+    def with_fantasies(self, rows: Array) -> "GaussianProcess":
+        """Add the process's own predictions at `rows` as data: same mean, zero variance there (Kriging believer)."""
         if not len(rows):
             return self
         believed = (self.predict(rows)[0] - self.centre) / self.scale
@@ -73,23 +73,23 @@ class GaussianProcess:
         )
 
     def log_odds_against_noise(self) -> float:
-        """How much likelier the outcomes are under this process than as independent draws about their mean."""
-        whitened = self._whitener @ self.standardised
-        misfit = whitened @ whitened / 2 - np.log(self._whitener.diagonal()).sum()
-        return float(self.standardised @ self.standardised / 2 - misfit)
+        """The log likelihood ratio of the outcomes under this process against independent noise about their mean."""
+        whitened = self._inverse_cholesky @ self.standardised
+        negative_log_likelihood = whitened @ whitened / 2 - np.log(self._inverse_cholesky.diagonal()).sum()
+        return float(self.standardised @ self.standardised / 2 - negative_log_likelihood)
 
     def _covariance(self, a: Array, b: Array) -> Array:
         correlation = _matern(squared_distances(a, b, self.categorical, self.lengths))[0]
-        return self.signal * correlation + _offsets(a, b, self.categorical)
+        return self.signal * correlation + _fixed_covariance(a, b, self.categorical)
 
     @cached_property
-    def _whitener(self) -> Array:
+    def _inverse_cholesky(self) -> Array:
         lower = cholesky(self._covariance(self.rows, self.rows) + np.diag(self.noises), lower=True)
         return np.asarray(solve_triangular(lower, np.eye(len(lower)), lower=True))
 
 
 def fit(rows: Array, outcomes: Array, categorical: Mask, screened: Mask) -> GaussianProcess:
-    """The process whose length scales, signal and noise are the most probable. Screened columns expect long ones."""
+    """Fit length scales, signal and noise by maximum a posteriori. `screened` columns get the long length prior."""
     centre = float(outcomes.mean())
     scale = float(outcomes.std()) if np.ptp(outcomes) else abs(centre) or 1.0
     standardised = (outcomes - centre) / scale
@@ -97,11 +97,11 @@ def fit(rows: Array, outcomes: Array, categorical: Mask, screened: Mask) -> Gaus
     gaps = np.where(categorical[:, None, None], steps != 0, steps**2).reshape(len(categorical), -1)
     number = (NUMBER_LENGTH[0] * np.sqrt(len(categorical)), NUMBER_LENGTH[1])
     medians, widths = np.array([*(CHOICE_LENGTH if each else number for each in screened), SIGNAL, NOISE]).T
-    offsets = _offsets(rows, rows, categorical)
+    offsets = _fixed_covariance(rows, rows, categorical)
 
     def cost(deviations: Array) -> tuple[float, Array]:
-        misfit, gradient = _negative_log_likelihood(medians * np.exp(widths * deviations), gaps, offsets, standardised)
-        return misfit + float(deviations @ deviations) / 2, gradient * widths + deviations
+        loss, gradient = _negative_log_likelihood(medians * np.exp(widths * deviations), gaps, offsets, standardised)
+        return loss + float(deviations @ deviations) / 2, gradient * widths + deviations
 
     found = minimize(
         cost,
@@ -111,12 +111,12 @@ def fit(rows: Array, outcomes: Array, categorical: Mask, screened: Mask) -> Gaus
         bounds=[(-5, 5)] * len(medians),
         options={"maxfun": 40, "ftol": 1e-4},
     )
-    settings = medians * np.exp(widths * found.x)
-    noises = np.full(len(rows), settings[-1] + JITTER)
-    return GaussianProcess(rows, standardised, centre, scale, categorical, settings[:-2], float(settings[-2]), noises)
+    fitted = medians * np.exp(widths * found.x)  # the length scales, the signal and the noise
+    noises = np.full(len(rows), fitted[-1] + JITTER)
+    return GaussianProcess(rows, standardised, centre, scale, categorical, fitted[:-2], float(fitted[-2]), noises)
 
 
-def _offsets(a: Array, b: Array, categorical: Mask) -> Array:
+def _fixed_covariance(a: Array, b: Array, categorical: Mask) -> Array:
     """The covariance that is not fitted: of the overall level, and of the choices that two rows have in common."""
     total = np.full((len(a), len(b)), LEVEL)
     for column in np.flatnonzero(categorical):
@@ -132,9 +132,9 @@ def _matern(squared: Array) -> tuple[Array, Array]:
     return near + 5 / 3 * squared * decay, 5 / 3 * near
 
 
-def _negative_log_likelihood(settings: Array, gaps: Array, offsets: Array, outcomes: Array) -> tuple[float, Array]:
+def _negative_log_likelihood(parameters: Array, gaps: Array, offsets: Array, outcomes: Array) -> tuple[float, Array]:
     """The negative log likelihood, and its gradient by the logarithms of the length scales, signal and noise."""
-    lengths, signal, noise = settings[:-2], settings[-2], settings[-1]
+    lengths, signal, noise = parameters[:-2], parameters[-2], parameters[-1]
     identity = np.eye(len(outcomes))
     correlation, slope = _matern((lengths**-2 @ gaps).reshape(identity.shape))
     lower = cholesky(signal * correlation + offsets + (noise + JITTER) * identity, lower=True, check_finite=False)

@@ -1,4 +1,4 @@
-"""Chooses the next trial: a few that spread over the space, then whichever is worth the most."""
+"""Chooses the next trial: first a space-filling design, then the maximum of the acquisition function."""
 
 from collections.abc import Sequence
 
@@ -14,10 +14,10 @@ STEPS = (0.2, 0.07, 0.02)  # fractions of a range, for successive rounds of loca
 LEAP = 1.5  # a step so long that it mostly ends on a bound
 LEADERS = 6
 NEIGHBOURS = 30
-# The opening trials are each the pick of a few random rows. The pick of many would always be the centre, then corners.
+# Each initial trial is the best of a few random rows. The best of many would always be the centre, then corners.
 FIRST_PICK = 10
 LATER_PICK = 4
-MOST_COVERED = 8  # opening trials that are spent on giving each choice a turn
+MAX_COVERAGE_TRIALS = 8  # initial trials that may be spent on trying each choice once
 
 
 def suggest(space: Space, points: Sequence[Point], *, maximize: bool, seed: int) -> dict[str, Value]:
@@ -29,22 +29,22 @@ def suggest(space: Space, points: Sequence[Point], *, maximize: bool, seed: int)
     trials = Trials(coordinates, points, maximize=maximize)
     rng = np.random.default_rng([seed % 2**64, len(points)])
     with one_thread():
-        row = _maximize_acquisition(trials, rng) if _ready_to_model(trials) else _spread_out(trials, rng)
+        row = _maximize_acquisition(trials, rng) if _ready_to_model(trials) else _initial_design(trials, rng)
     parameters = coordinates.decode(row)
     return {name: parameters[name] for name in space}
 
 
 def _ready_to_model(trials: Trials) -> bool:
-    """Whether each choice has had its turn, and there are results enough to fix a plane, and some that differ."""
+    """Whether each choice was tried, there are more results than parameters, and the results are not all equal."""
     choices = [len(each.choices) for each in trials.coordinates.dimensions if isinstance(each, Categorical)]
-    if len(trials.rows) < min(max(choices, default=0), MOST_COVERED):
+    if len(trials.rows) < min(max(choices, default=0), MAX_COVERAGE_TRIALS):
         return False
     values, margins = trials.values[trials.measured], trials.margins[np.isfinite(trials.margins)]
     differ = len(np.unique(values)) > 1 or (len(np.unique(margins)) > 1 and not trials.eligible.any())
     return len(values) > len(trials.coordinates.names) and differ
 
 
-def _spread_out(trials: Trials, rng: np.random.Generator) -> Array:
+def _initial_design(trials: Trials, rng: np.random.Generator) -> Array:
     """First a row near the centre; then one that uses the rarest choices so far and is far from every trial."""
     coordinates = trials.coordinates
     rows = coordinates.draw(CANDIDATES, rng)

@@ -85,16 +85,16 @@ Space = Mapping[str, Dimension]
 
 
 class Coordinates:
-    """PriorityLock named parameters into rows of numbers, one column to a parameter, and back."""
+    """Turns named parameters into rows of numbers, with one column per parameter, and back."""
 
     def __init__(self, space: Space) -> None:
         if not space:
-            raise ValueError("there is no parameter to optimise")
+            raise ValueError("there is no parameter to optimize")
         # Sorted, because a mapping that has been through JSON or a database may come back in another order.
         self.names = sorted(space)
         self.dimensions = [space[name] for name in self.names]
         self.categorical: Mask = np.array([isinstance(each, Categorical) for each in self.dimensions])
-        # Beside choices of reagent, a number with a few levels is one more thing that is screened.
+        # In a space with categorical parameters, an integer with few levels is screened like one more choice.
         stepped = np.array([isinstance(each, Integer) and each.span < FEW_LEVELS for each in self.dimensions])
         self.screened: Mask = self.categorical | (stepped & self.categorical.any())
         self._indices = {
@@ -140,7 +140,7 @@ class Coordinates:
         return snapped
 
     def offers(self, rows: Array) -> Mask:
-        """Which rows lie in today's space."""
+        """Which rows lie within the current bounds and choices."""
         tops = [len(each.choices) - 1 if isinstance(each, Categorical) else 1 for each in self.dimensions]
         return np.asarray(((rows >= 0) & (rows <= tops)).all(axis=1))
 
@@ -150,7 +150,7 @@ class Coordinates:
 
 
 def squared_distances(a: Array, b: Array, categorical: Mask, lengths: Array) -> Array:
-    """Between each row of `a` and each of `b`, in units of each column's length. A change of choice counts 1."""
+    """Squared distances from each row of `a` to each of `b`, in length scales. A change of choice counts as 1."""
     x, y = (rows[:, ~categorical] / lengths[~categorical] for rows in (a, b))
     total = np.maximum((x**2).sum(axis=1)[:, None] + (y**2).sum(axis=1) - 2 * x @ y.T, 0)
     for column in np.flatnonzero(categorical):

@@ -8,7 +8,7 @@ import numpy as np
 from labd.optimizer.gaussian_process import GaussianProcess, fit
 from labd.optimizer.space import Array, Coordinates, Mask, Value
 
-MOST_MODELLED = 250  # fitting a process takes time as the cube of its number of points
+MAX_MODELLED = 250  # the time to fit a Gaussian process grows as the cube of the number of points
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Point:
 
 
 class Trials:
-    """`values` and `margins` are NaN where a trial has none."""
+    """The trials as arrays. `values` and `margins` are NaN where a trial has none."""
 
     def __init__(self, coordinates: Coordinates, points: Sequence[Point], *, maximize: bool) -> None:
         self.coordinates = coordinates
@@ -40,20 +40,20 @@ class Trials:
         self.eligible: Mask = self.measured & ~(self.margins < 0) & coordinates.offers(self.rows)
 
     def model(self, outcomes: Array, among: Mask) -> GaussianProcess:
-        """A process fitted to one outcome of some of the trials."""
+        """A Gaussian process fitted to `outcomes`, using the trials that `among` selects."""
         chosen = self.thin(among)
         return fit(self.rows[chosen], outcomes[chosen], self.coordinates.categorical, self.coordinates.screened)
 
     def thin(self, among: Mask) -> Mask:
-        """At most MOST_MODELLED of these trials: a third the best, a third the latest, the rest evenly spaced."""
+        """At most MAX_MODELLED of these trials: a third the best, a third the latest, the rest evenly spaced."""
         indices = np.flatnonzero(among)
-        if len(indices) <= MOST_MODELLED:
+        if len(indices) <= MAX_MODELLED:
             return among
-        third = MOST_MODELLED // 3
+        third = MAX_MODELLED // 3
         merit = np.where(self.eligible, self.values, -np.inf)[indices]
         chosen = np.zeros_like(among)
         chosen[indices[np.argsort(merit, kind="stable")[-third:]]] = True
         chosen[indices[-third:]] = True
         rest = np.flatnonzero(among & ~chosen)
-        chosen[rest[np.linspace(0, len(rest) - 1, MOST_MODELLED - chosen.sum()).astype(int)]] = True
+        chosen[rest[np.linspace(0, len(rest) - 1, MAX_MODELLED - chosen.sum()).astype(int)]] = True
         return chosen

@@ -10,14 +10,14 @@ from labd.optimizer.gaussian_process import one_thread
 from labd.optimizer.space import Array, Coordinates, Space
 from labd.optimizer.trials import Point, Trials
 
-FALSE_ALARMS = 0.05  # how often, at most, pure noise should pass for a result
+SIGNIFICANCE_LEVEL = 0.05  # how often, at most, pure noise should pass for a result
 TRIALS_PER_PARAMETER = 3  # with fewer, a model explains any noise as a slope
 FEWEST_TRIALS = 8
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`noise` is the standard deviation of one measurement. It and `beats_noise` are None if they cannot be told."""
+    """The result of `judge`. `noise` is one measurement's standard deviation; it and `beats_noise` may be unknown."""
 
     noise: float | None
     beats_noise: bool | None
@@ -27,7 +27,7 @@ class Verdict:
 @dataclass(frozen=True)
 class _Noise:
     deviation: float
-    freedom: float
+    degrees_of_freedom: float
     source: str
 
 
@@ -52,26 +52,26 @@ def judge(space: Space, points: Sequence[Point], *, maximize: bool) -> Verdict:
     lead = means[best] - np.median(means[others])
     # A median is noisier than a mean, by up to pi / 2 in variance.
     error = noise.deviation * np.sqrt(1 / counts[best] + np.pi / 2 / counts[others].sum())
-    # The best of many is lucky by construction, so the false alarms are shared out among all the conditions.
-    needed = error * stdtrit(noise.freedom, 1 - FALSE_ALARMS / len(means))
+    # The best of many is lucky by construction, so divide the level among the conditions (Bonferroni correction).
+    needed = error * stdtrit(noise.degrees_of_freedom, 1 - SIGNIFICANCE_LEVEL / len(means))
     side = "better" if lead >= 0 else "worse"
     compared = f"The best conditions are {abs(lead):.3g} {side} than the median of the rest"
     if lead > needed:
         return Verdict(noise.deviation, True, f"{compared}, which beats the noise ({about}).")
-    if noise.freedom < 3 and lead > 3 * error:
+    if noise.degrees_of_freedom < 3 and lead > 3 * error:
         return Verdict(noise.deviation, None, f"{compared}, but the noise ({about}) needs more replicates to be sure.")
     return Verdict(
         noise.deviation,
         False,
-        f"{compared}, which does not beat the noise ({about}): with these trials that takes {needed:.3g}.",
+        f"{compared}, which does not beat the noise ({about}): they would have to be {needed:.3g} better.",
     )
 
 
 def _from_replicates(residuals: Array, conditions: int) -> _Noise | None:
-    freedom = len(residuals) - conditions
-    if not freedom:
+    degrees_of_freedom = len(residuals) - conditions
+    if not degrees_of_freedom:
         return None
-    return _Noise(float(np.sqrt(residuals @ residuals / freedom)), freedom, "from replicates")
+    return _Noise(float(np.sqrt(residuals @ residuals / degrees_of_freedom)), degrees_of_freedom, "from replicates")
 
 
 def _from_model(trials: Trials) -> _Noise | None:
@@ -81,6 +81,6 @@ def _from_model(trials: Trials) -> _Noise | None:
     if len(values) < max(FEWEST_TRIALS, TRIALS_PER_PARAMETER * parameters):
         return None
     model = trials.model(trials.values, trials.measured)
-    if model.log_odds_against_noise() < -np.log(FALSE_ALARMS):
-        return _Noise(float(values.std(ddof=1)), len(values) - 1, "the whole scatter, as no trend shows yet")
+    if model.log_odds_against_noise() < -np.log(SIGNIFICANCE_LEVEL):
+        return _Noise(float(values.std(ddof=1)), len(values) - 1, "from all the scatter, as no trend shows yet")
     return _Noise(model.noise, max(3, len(values) / 2 - parameters), "estimated by the optimizer")

@@ -12,7 +12,7 @@ procedure:
   - heat: {heater: plate, to: 45 degC, rate: 1 K/min, control: probe.temperature}
   - wait: {until: abs(probe.temperature - 45 degC) < 1 K, for: 5 min, timeout: 60 min}
 
-  # A test dose has to show its heat. If the reaction has not started, the feed would pile up and go all at once.
+  # A test dose has to show its heat. If the reaction has not started, the feed would accumulate, then react at once.
   - ask: {message: Stay for the 5 % test dose, timeout: 30 min}
   - measure: {channel: probe.temperature, duration: 30 s, name: before}
   - dose: {pump: feed, volume: 1 mL, rate: 0.67 mL/min}

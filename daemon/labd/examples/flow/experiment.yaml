@@ -7,7 +7,7 @@ parameters:
   residence: {min: 2 min, max: 10 min}
   ratio: {min: 1.0, max: 1.5}
 
-trials: # lists multiply, the first key slowest, so that the bath changes seldom
+trials: # every combination; the first key varies slowest, so that the bath changes seldom
   - {temperature: [40 degC, 60 degC, 80 degC], residence: [2 min, 5 min, 10 min], ratio: [1.0, 1.25, 1.5]}
   - {temperature: 40 degC, residence: 2 min, ratio: 1.0}
 

@@ -28,7 +28,7 @@ procedure:
       interlocks:
         spoiled: {when: abs(probe.temperature - $temperature) > 5 K, for: 2 min, then: fail}
   - dose: {pump: sampler, volume: 1.5 mL}
-  # Only puts the question. Label the vial with the sample id that it gives, such as r1-7.
+  # Asks for the result without waiting for it. Label the vial with the sample id that it gives, such as r1-7.
   - await_result: {sample: $trial, names: [product, standard, byproduct], timeout: 24 h}
 
 cleanup: # the balance under the waste bottle shows that the flask really drains

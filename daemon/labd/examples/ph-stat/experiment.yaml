@@ -43,5 +43,5 @@ results:
   conversion:
     is: ($main.volume - $blank.volume * $main.duration / $blank.duration) * 1 mol/L / (50 mmol)
     unit: "%"
-  buffer: {min: 6 pH, max: 8 pH} # anything else is a slip of the finger, and is refused
+  buffer: {min: 6 pH, max: 8 pH} # anything else is taken for a typing mistake, and refused
   drift: {is: $buffer - 7 pH}

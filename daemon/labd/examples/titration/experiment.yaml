@@ -23,7 +23,7 @@ procedure:
       channel: ph.value
       to: 8.2 pH # or: inflection
       for: 30 s # a reading that fades within this time is not yet the endpoint
-      volume: 8 mL # the stop volume; reaching it is a failure, never a number
+      volume: 8 mL # the stop volume; reaching it fails the titration and gives no result
       step: {min: 10 uL, max: 0.5 mL}
       accept: {when: abs(slope(ph.value over 5 s)) < 0.3 pH/min, timeout: 30 s}
       timeout: 20 min # counts downtime, so a long interruption spoils the sample

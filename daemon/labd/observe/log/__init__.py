@@ -36,7 +36,7 @@ class Log:
     ignored: list[str] = field(default_factory=list)  # columns of text or row numbers
 
     def channel(self, name: str) -> Channel:
-        """By its heading, with or without the unit, or by a part of it that fits no other; "2" is "column 2"."""
+        """Find a channel by its heading, with or without the unit, or by a unique part of it. "2" means "column 2"."""
         wanted = cells.fold(name)
         for fits in (
             lambda heading: heading == name,
@@ -79,7 +79,7 @@ def read_log(
     numbers = {column: values for column, values in numbers.items() if _holds_readings(table, column, values)}
     if not numbers:
         raise InputError(f"{table.path}: none of the columns {others[:10] or table.columns} holds readings")
-    used = ~table.split & ~_notes(table, clock, numbers)
+    used = ~table.split & ~_remark_rows(table, clock, numbers)
     if not used.any():
         raise table.error(0, "no row has both a time and a reading; name the time column with --time")
     log = Log(table.path, [], clock.source, table.lines[~used].tolist(), table.above)
@@ -106,7 +106,7 @@ def read_log(
 
 
 def _holds_readings(table: Table, column: str, values: Floats) -> bool:
-    """A column of numbers, perhaps with words for errors; or one that says NaN throughout, as a dead channel does."""
+    """Whether a column holds numbers, perhaps with words for errors, or is NaN throughout, like a dead channel."""
     absent = np.isnan(values)
     texts = table.text(column)[absent]
     texts = texts[texts != ""]
@@ -116,7 +116,7 @@ def _holds_readings(table: Table, column: str, values: Floats) -> bool:
     return len(words) <= 3 or len(texts) <= int(np.count_nonzero(~absent))
 
 
-def _notes(table: Table, clock: Clock, numbers: dict[str, Floats]) -> Mask:
+def _remark_rows(table: Table, clock: Clock, numbers: dict[str, Floats]) -> Mask:
     """Rows that hold a remark or a repeated header, as opposed to a reading that failed."""
     notes = np.isnan(clock.seconds) if len(clock.seconds) else np.zeros(len(table), np.bool_)
     blank = np.logical_and.reduce([np.isnan(values) for values in numbers.values()])

@@ -40,14 +40,14 @@ def find_clock(table: Table, *, column: str | None, unit: str | None, order: str
         elapsed = [] if chosen in moments else [chosen]
     else:
         elapsed = [name for name in table.columns if name not in moments and _holds_elapsed(table, name)]
-        # Of the two, elapsed time is the finer and has no summer time, but only if its unit is known.
+        # Prefer elapsed time to a date, as it is finer and has no daylight saving, but only if its unit is known.
         chosen = next(iter([name for name in elapsed if _unit_in(name)] + moments + elapsed), None)
     if not needed:
         return Clock(moments + elapsed)
     if chosen in moments:
         parts = _date_and_time(table, moments[moments.index(chosen) :])
         return Clock(moments + elapsed + parts, read_moments(table, parts, order, unit), " and ".join(map(repr, parts)))
-    if chosen is None and table.header_line is None and len(table.columns) > 1 and _ticks(table, table.columns[0]):
+    if chosen is None and table.header_line is None and len(table.columns) > 1 and _is_steady(table, table.columns[0]):
         chosen = table.columns[0]
     if chosen is None:
         raise InputError(
@@ -81,7 +81,7 @@ def _unit_in(column: str) -> str | None:
 
 
 def _holds_elapsed(table: Table, column: str) -> bool:
-    """Named like a time, and running one way like one. A capital T is a temperature, unless its unit is of time."""
+    """Whether a column is named like a time and runs one way. A capital T is a temperature, unless in time units."""
     words, unit = _words(column), _unit_in(column)
     first = column == table.columns[0]
     named = any(map(_TIME_WORD.fullmatch, [*words, cells.fold(column)])) or column == "t" or "fraction" in words[1:2]
@@ -96,7 +96,7 @@ def _holds_elapsed(table: Table, column: str) -> bool:
     return bool(forward >= (0.6 if first else 0.95) or (first and forward < 0.05))
 
 
-def _ticks(table: Table, column: str) -> bool:
+def _is_steady(table: Table, column: str) -> bool:
     """Whether a column without a name rises as evenly as only a clock does."""
     values = table.numbers(column)
     steps = np.diff(values[np.isfinite(values)])
@@ -104,16 +104,16 @@ def _ticks(table: Table, column: str) -> bool:
 
 
 def _date_and_time(table: Table, moments: list[str]) -> list[str]:
-    """The columns that together spell a moment: one, or a date, a time of day and perhaps AM or PM."""
-    clocks = [column for column in moments if _CLOCK.fullmatch(_commonest(table, column))]
-    days = [column for column in moments if not re.search(r":|\d[T_ ]\d{4}", _commonest(table, column))]
+    """The columns that make up a timestamp: one, or a date, a time of day and perhaps AM or PM."""
+    clocks = [column for column in moments if _CLOCK.fullmatch(_typical_cell(table, column))]
+    days = [column for column in moments if not re.search(r":|\d[T_ ]\d{4}", _typical_cell(table, column))]
     parts = [days[0], clocks[0]] if days and clocks and moments[0] in (days[0], clocks[0]) else moments[:1]
     after = table.columns[table.columns.index(parts[-1]) + 1 :][:1]
-    return parts + [column for column in after if _commonest(table, column).upper() in ("AM", "PM")]
+    return parts + [column for column in after if _typical_cell(table, column).upper() in ("AM", "PM")]
 
 
-def _commonest(table: Table, column: str) -> str:
-    """A cell of the usual length, and so not a note."""
+def _typical_cell(table: Table, column: str) -> str:
+    """A cell of median length, which is unlikely to be a remark."""
     sample = sorted(_sample(table, column), key=len)
     return sample[len(sample) // 2] if sample else ""
 
@@ -121,8 +121,8 @@ def _commonest(table: Table, column: str) -> str:
 def _read_elapsed(table: Table, column: str, unit: str | None) -> tuple[Floats, str]:
     values = table.numbers(column)
     values[~np.isfinite(values)] = np.nan
-    in_cells = (cells.quantity(_commonest(table, column), ".") or (0, ""))[1]
-    if not in_cells:  # then "30 mg/L" is a note, and no time
+    in_cells = (cells.quantity(_typical_cell(table, column), ".") or (0, ""))[1]
+    if not in_cells:  # then a cell such as "30 mg/L" is a remark, not a time
         for texts, part in zip(np.array_split(table.text(column), 64), np.array_split(values, 64), strict=True):
             for index in (np.strings.strip(texts, "0123456789.,+-eE") != "").nonzero()[0]:
                 if (cells.quantity(texts[index], ".") or (0, ""))[1]:
@@ -138,7 +138,7 @@ def _read_elapsed(table: Table, column: str, unit: str | None) -> tuple[Floats, 
 
 
 def _unit_by_size(table: Table, column: str, known: Floats) -> str | None:
-    """Unix times and spreadsheet dates give themselves away, as these fall in the present era."""
+    """Guess the unit of a Unix time or a spreadsheet date: the one that puts the first value in the present era."""
     first = float(known[0])
     for unit in ("s", "ms", "us", "ns"):
         if 5e8 < first * _UNITS[unit][0] < 5e9:

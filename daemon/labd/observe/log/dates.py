@@ -31,7 +31,7 @@ _NAMED = [f"{start} {year}" for start in ("%d %b", "%d %B", "%b %d", "%B %d") fo
 
 
 def read_moments(table: Table, columns: list[str], order: str | None, unit: str | None) -> Floats:
-    """The moments that these columns spell together; NaN for a row without one."""
+    """The timestamps that these columns make up together, in seconds; NaN for a row without one."""
     texts = table.text(columns[0])
     for column in columns[1:]:
         texts = np.strings.add(np.strings.add(texts, " "), table.text(column))
@@ -67,7 +67,7 @@ def past_midnight(seconds: Floats) -> Floats:
 
 
 def _split(text: str, minutes: bool) -> tuple[str, float]:
-    """A moment's date as written, and its seconds since midnight. With `minutes`, 12:30 is minutes and seconds."""
+    """A timestamp's date as written, and its seconds since midnight. With `minutes`, 12:30 is minutes and seconds."""
     match = _MOMENT.fullmatch(" ".join(text.split())) if len(text) < 60 and cells.is_moment(text) else None
     if match is None:
         return "", math.nan
@@ -94,7 +94,7 @@ def _midnights(table: Table, dates: list[str], day: np.ndarray, order: str | Non
     readings = {name: days for name, days in readings.items() if np.count_nonzero(~np.isnan(days)) == most}
     spans = {name: np.nanmax(days) - np.nanmin(days) if most else 0 for name, days in readings.items()}
     if len(readings) > 1 and spans.get("ymd", 0) > min(spans.values()):
-        del readings["ymd"]  # a two-digit year comes first so rarely that it has to explain the file best
+        del readings["ymd"]  # a leading two-digit year is rare, so accept it only if it gives the shortest span
     first, *others = readings.values()
     for other in others if most else []:
         shift = first - other
@@ -111,7 +111,7 @@ def _midnights(table: Table, dates: list[str], day: np.ndarray, order: str | Non
 
 
 def _check_all_read(table: Table, dates: list[str], day: np.ndarray, midnights: Floats) -> None:
-    """A garbled date costs its row. A whole day that cannot be read means that the order is wrong."""
+    """Raise if a date on several rows is unreadable, as the order must be wrong. A garbled one only loses its row."""
     rows = np.bincount(day, minlength=len(dates))
     for number, date in enumerate(dates):
         if date and np.isnan(midnights[number]) and rows[number] > 2:

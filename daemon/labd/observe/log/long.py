@@ -1,4 +1,4 @@
-"""Long format: each row holds one channel's reading, and a column says whose."""
+"""Long format: each row holds one channel's reading, and a key column names the channel."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -11,7 +11,7 @@ from labd.tables import Table, cells
 
 _KEY = re.compile(r"(channel|sensor|variable|parameter|tag|metric|name|probe|device|instrument|signal)( ?(id|name))?")
 _UNIT = re.compile(r"units?|uom")
-_MOST = 1000  # channels
+_MAX_CHANNELS = 1000  # channels
 
 
 def find_keys(
@@ -51,8 +51,8 @@ def split_by(table: Table, rows: Mask | slice, keys: list[str]) -> Iterator[tupl
         labels = np.strings.add(np.strings.add(labels, "."), table.text(key)[rows])
     spellings: dict[str, int] = {}
     spelt = np.fromiter((spellings.setdefault(label, len(spellings)) for label in labels), np.intp, len(labels))
-    if len(spellings) > _MOST:
-        raise InputError(f"{table.path}: {keys[0]!r} names {len(spellings)} channels, and the limit is {_MOST}")
+    if len(spellings) > _MAX_CHANNELS:
+        raise InputError(f"{table.path}: {keys[0]!r} names {len(spellings)} channels, and the limit is {_MAX_CHANNELS}")
     channels: dict[str, list[str]] = {}
     for label in spellings:
         channels.setdefault(cells.fold(label).rstrip("."), []).append(label)
@@ -61,7 +61,7 @@ def split_by(table: Table, rows: Mask | slice, keys: list[str]) -> Iterator[tupl
     for alike in channels.values():
         # Two spellings that are both in common use, such as T and t, are two channels.
         label = max(alike, key=lambda label: counts[spellings[label]])
-        slips = [other for other in alike if 10 * counts[spellings[other]] < counts[spellings[label]]]
-        for name in (name for name in alike if name not in slips):
-            group = np.isin(spelt, [spellings[each] for each in [name, *(slips if name == label else [])]])
+        typos = [other for other in alike if 10 * counts[spellings[other]] < counts[spellings[label]]]
+        for name in (name for name in alike if name not in typos):
+            group = np.isin(spelt, [spellings[each] for each in [name, *(typos if name == label else [])]])
             yield name, cells.name_and_unit(name)[1] if units is None else units[int(group.argmax())], group

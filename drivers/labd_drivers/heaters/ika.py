@@ -7,7 +7,7 @@ includes a setpoint of zero.
 import math
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import Field
 
@@ -20,6 +20,7 @@ TEMPERATURE, SPEED = 1, 4  # NAMUR channels
 WRITE_GAP = 0.05
 ATTEMPTS = 3
 
+T = TypeVar("T")
 _REPLY = re.compile(rb"\s*(%b)(?: +(\d{1,2}))?\s*" % NUMBER)
 
 
@@ -59,7 +60,7 @@ class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
 
     async def connect(self) -> str:
         identity = await self.identify()
-        if not identity.startswith("IKA RET"):  # which has no modes
+        if not identity.startswith("IKA RET"):  # a RET has no modes
             await self._send("SET_MODE_A")  # in mode B it resumes after a power cut, with no watchdog
         return identity
 
@@ -78,7 +79,7 @@ class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
         if self.settings.watchdog:
             # Clearing an earlier trip also stops the watchdog, so it is done only while the setpoint is cold.
             if await self._query("IN_SP", TEMPERATURE) == 0:
-                await self._echoed("OUT_WD2", 0)
+                await self._send_echoed("OUT_WD2", 0)
             self._speed = await self._query("IN_SP", SPEED)
             self._armed = True
             await self.feed()
@@ -105,28 +106,28 @@ class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
             await self._send("STOP_4", stopping=True)
             await self._set(SPEED, 0)
         self._speed = speed
-        if self.settings.watchdog:  # even one that an earlier process armed must leave the stirring as it is
-            await self._echoed("OUT_SP_42", speed)
+        if self.settings.watchdog:  # set the fallback speed, as a watchdog that an earlier process armed may trip
+            await self._send_echoed("OUT_SP_42", speed)
 
     async def feed(self) -> None:
         if self._armed and self.settings.watchdog:
-            # The fallbacks go every time: a power cut passes unannounced, and their defaults are unknown.
-            await self._echoed("OUT_SP_12", 0)
-            await self._echoed("OUT_SP_42", round(self._speed))
+            # Send the fallback values every time: a power cut is not reported, and their defaults are unknown.
+            await self._send_echoed("OUT_SP_12", 0)
+            await self._send_echoed("OUT_SP_42", round(self._speed))
             if self._armed:
-                await self._echoed("OUT_WD2", math.floor(self.settings.watchdog))
+                await self._send_echoed("OUT_WD2", math.floor(self.settings.watchdog))
 
     async def release(self) -> None:
         self._armed = False
         if self.settings.watchdog:
-            await self._echoed("OUT_WD2", 0)
+            await self._send_echoed("OUT_WD2", 0)
 
     async def _set(self, channel: int, value: float, guard: Guard = None) -> None:
         value = round(value, 1)
         for attempt in range(ATTEMPTS):
             await self._send(f"OUT_SP_{channel} {plain(value, 1)}", guard)
             taken = await self._query("IN_SP", channel)
-            # A whole degree counts only once a lost write is ruled out: some models keep no tenths.
+            # Some models keep no tenths. Accept a whole degree only on a retry, which rules out a lost write.
             if taken == value or (attempt and taken in (math.floor(value), round(value))):
                 return
         raise InstrumentError(f"setpoint {channel} is still {taken:g} after it was set to {value:g}")
@@ -136,9 +137,9 @@ class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
             reply = _REPLY.fullmatch(frame)
             return float(reply[1]) if reply and reply[2] and int(reply[2]) == channel else None
 
-        return await self.line.ask(self._dialect, f"{command}_{channel}\r\n".encode(), accept)
+        return await self._ask(f"{command}_{channel}", accept)
 
-    async def _echoed(self, command: str, value: int) -> None:
+    async def _send_echoed(self, command: str, value: int) -> None:
         def accept(frame: bytes) -> str | None:
             reply = _REPLY.fullmatch(frame)
             disarming = command == "OUT_WD2" and value == 0  # answered with some number, not always 0
@@ -146,7 +147,7 @@ class Ika(Heater[IkaSettings], Stirrer[IkaSettings]):
 
         await self._ask(f"{command}@{value}", accept)
 
-    async def _ask(self, command: str, accept: Callable[[bytes], str | None]) -> str:
+    async def _ask(self, command: str, accept: Callable[[bytes], T | None]) -> T:
         return await self.line.ask(self._dialect, f"{command}\r\n".encode(), accept)
 
     async def _send(self, command: str, guard: Guard = None, stopping: bool = False) -> None:

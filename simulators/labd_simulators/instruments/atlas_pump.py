@@ -2,7 +2,8 @@
 
 import math
 
-from labd_simulators.instruments.ezo import Ezo, Refused, argument, lines
+from labd_simulators.instruments.base import Refused
+from labd_simulators.instruments.ezo import Ezo, argument, lines
 
 FULL_SPEED = 105.0  # mL/min
 MAX_RATE = 54.66  # when metered
@@ -21,7 +22,7 @@ class AtlasPump(Ezo):
 
     def factory_reset(self) -> None:
         super().factory_reset()
-        self.gains = {False: self.rig.setup.delivers / 100, True: self.rig.setup.delivers / 100}  # by "is it timed?"
+        self.gains = {False: self.rig.setup.delivers / 100, True: self.rig.setup.delivers / 100}  # keyed by `timed`
         self.calibrated: set[bool] = set()
         self.inverted = self.settings.get("inverted", False) != self.has("inverted")
         self.at_power_up = 5.0 if self.has("doses_at_power_up") else 0.0
@@ -63,26 +64,20 @@ class AtlasPump(Ezo):
         return self.ok()
 
     def _query(self, name: str) -> str:
-        match name:
-            case "D":
-                return f"?D,{self.asked},{int(self.pump.running)}"
-            case "DC":
-                return f"?MAXRATE,{MAX_RATE:.2f}"
-            case "P":
-                return f"?P,{int(self.paused)}"
-            case "TV":
-                return f"?TV,{self._total():.2f}"
-            case "ATV":
-                return f"?ATV,{self.pump.forward + self.pump.backward:.2f}"
-            case "CAL":
-                return f"?CAL,{sum(1 + timed for timed in self.calibrated)}"
-            case "PV":
-                return f"?PV,{self.volts:.2f}"
-            case "INVERT":
-                return f"?INVERT,{int(self.inverted)}"
-            case "DSTART":
-                return f"?DSTART,{self.at_power_up:.2f}"
-        raise Refused
+        replies = {
+            "D": f"?D,{self.asked},{int(self.pump.running)}",
+            "DC": f"?MAXRATE,{MAX_RATE:.2f}",
+            "P": f"?P,{int(self.paused)}",
+            "TV": f"?TV,{self._total():.2f}",
+            "ATV": f"?ATV,{self.pump.forward + self.pump.backward:.2f}",
+            "CAL": f"?CAL,{sum(1 + timed for timed in self.calibrated)}",
+            "PV": f"?PV,{self.volts:.2f}",
+            "INVERT": f"?INVERT,{int(self.inverted)}",
+            "DSTART": f"?DSTART,{self.at_power_up:.2f}",
+        }
+        if name not in replies:
+            raise Refused
+        return replies[name]
 
     def _configure(self, words: list[str]) -> None:
         match words:
@@ -101,21 +96,21 @@ class AtlasPump(Ezo):
                 raise Refused
 
     def _sign(self) -> int:
-        """The tubing is laid to suit the direction that the lab file expects."""
+        """1 if the pump turns the way that the lab file, and so the tubing, expects; otherwise -1."""
         return 1 if self.inverted == self.settings.get("inverted", False) else -1
 
     def _total(self) -> float:
         return (self.pump.forward - self.pump.backward) * self._sign()
 
     def _clear(self) -> None:
-        self.baseline -= self._total()  # `R` still tells of the last dose
+        self.baseline -= self._total()  # `R` still reports the last dose
         self.pump.forward = self.pump.backward = 0.0
 
     def _done(self) -> bytes:
         return lines(f"*DONE,{self.reading()}")
 
     def _dose(self, volume: float, rate: float | None) -> None:
-        """What a dose does to one that is running is not known. Here it replaces it, so a resent one doses twice."""
+        """Start a dose. It replaces a running one (what a real pump does is unknown), so a resent one doses twice."""
         if not self.volts:
             raise Refused("*UV,PUMPPWR,0.00")
         if abs(volume) < SMALLEST:

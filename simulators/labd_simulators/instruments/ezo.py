@@ -1,10 +1,6 @@
 """What all Atlas Scientific EZO circuits have in common on a UART."""
 
-from labd_simulators.instruments.base import Answer, Simulator, number
-
-
-class Refused(Exception):
-    """Holds the lines that come before `*ER`."""
+from labd_simulators.instruments.base import Answer, Refused, Simulator, number
 
 
 def argument(text: str) -> float:
@@ -39,7 +35,7 @@ class Ezo(Simulator):
         raise NotImplementedError
 
     def obey(self, words: list[str]) -> Answer:
-        """The reply to a command of this kind of circuit, whose words are in upper case."""
+        """Carry out a command that is specific to this kind of circuit, and reply. `words` are in upper case."""
         raise NotImplementedError
 
     def ok(self, *data: str) -> bytes:

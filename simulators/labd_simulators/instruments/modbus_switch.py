@@ -1,6 +1,7 @@
 """A relay on a Modbus board. Several switches may be coils of one board."""
 
-from labd_simulators.instruments.modbus import BAD_ADDRESS, ModbusSimulator, Refused
+from labd_simulators.instruments.base import Refused
+from labd_simulators.instruments.modbus import BAD_ADDRESS, ModbusSimulator
 
 
 class ModbusSwitch(ModbusSimulator):
@@ -33,5 +34,5 @@ class ModbusSwitch(ModbusSimulator):
         self._move(bool(values[0]))
 
     def _move(self, on: bool) -> None:
-        self.energised = on  # all that the board knows
+        self.energised = on  # the board reports the coil, even if the contact is welded
         self.rig.switch(on or self.has("welded"))

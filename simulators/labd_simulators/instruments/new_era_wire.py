@@ -3,7 +3,7 @@
 import binascii
 import re
 
-from labd_simulators.instruments.base import LONGEST_REQUEST
+from labd_simulators.instruments.base import LONGEST_REQUEST, Refused
 
 STX, ETX = b"\x02", b"\x03"
 NUMBER = re.compile(r"(?=(?:\.?\d){1,4}\.?$)\d*(\.\d{0,3})?")
@@ -11,12 +11,8 @@ REQUEST = re.compile(rb"(\*|\d{0,2})(.*)", re.DOTALL)
 IGNORED = bytes(range(33)) + b"\x7f"
 
 
-class Refused(Exception):
-    """Holds the pump's error code."""
-
-
 def show(value: float) -> str:
-    """Four digits and a point."""
+    """Format a number as the pump does: four digits and a decimal point."""
     for decimals in (3, 2, 1):
         if len(text := f"{value:.{decimals}f}") <= 5:
             return text
@@ -32,7 +28,7 @@ def read(text: str, low: float = 0.0, high: float = 9999.0) -> float:
 
 
 def packet(payload: bytes) -> bytes:
-    """As it is framed in Safe mode."""
+    """Frame a payload for Safe mode: STX, length, payload, CRC and ETX."""
     return STX + bytes([min(len(payload) + 4, 255)]) + payload + binascii.crc_hqx(payload, 0).to_bytes(2) + ETX
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from labd_simulators.instruments.modbus import BAD_ADDRESS, ModbusSimulator, Refused, from_words, to_words
+from labd_simulators.instruments.base import Refused
+from labd_simulators.instruments.modbus import BAD_ADDRESS, ModbusSimulator, from_words, to_words
 from labd_simulators.world.probe import Probe
 
 HOLDING, INPUT = 3, 4  # the functions that read them
@@ -18,7 +19,7 @@ Entry = Mapping[str, Any]
 @dataclass(eq=False, slots=True)
 class Value:
     address: int
-    code: str  # of `struct`
+    code: str  # a `struct` format character
     get: Callable[[], float]
     set: Callable[[float], None] | None = None
     order: str = "ABCD"
@@ -52,7 +53,7 @@ class RegisterDevice(ModbusSimulator):
         self._values: dict[tuple[int, int], Value] = {}
 
     def add(self, *values: Value) -> None:
-        """A register that is taken already stays as it is."""
+        """Add these values. A register that already has one keeps it."""
         for value in values:
             for address in range(value.address, value.address + value.size):
                 self._values.setdefault((value.table, address), value)
@@ -63,7 +64,7 @@ class RegisterDevice(ModbusSimulator):
         return next((name for name, entry in channels if entry["register"] - entry.get("base", 0) == address), None)
 
     def add_channel(self, entry: Entry, probe: Probe, shown: Callable[[float], float] = float) -> None:
-        """A broken probe shows as the entry's first sentinel and in its fault registers."""
+        """Add a probe's register. A broken probe reads as the entry's first `invalid` value and sets its `faults`."""
         scale, offset = entry.get("scale", 1.0), entry.get("offset", 0.0)
         value = located(entry, lambda: (shown(probe.read()) - offset) / scale)
         if entry.get("invalid"):
@@ -81,7 +82,10 @@ class RegisterDevice(ModbusSimulator):
         good, bad = (0, check["mask"]) if check.get("mask") else (ok[0], max(ok) + 1)
         self.add(located({"type": "uint16", **check}, lambda: bad if faulty() else good))
 
-    def fill_blocks(self) -> None:
+    def complete_map(self) -> None:
+        """Add the map's `expect` registers, and zeros for the registers of each block that are still missing."""
+        for check in self.settings.get("expect", ()):
+            self.add_check(check)
         for entry in self.settings.get("channels", {}).values():
             first, last = entry.get("block") or (0, -1)
             for register in range(first, last + 1):

@@ -17,6 +17,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from benchmarks.options import parse
 from labd.bench.bench import Bench
 from labd.bench.runtime.thread import BenchThread
 from labd.config.lab import parse_lab
@@ -103,7 +104,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--actions", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=5)
-    options, peer, rounds = parser.parse_args(), bluesky(), []
+    options, peer, rounds = parse(parser, actions=20, rounds=1), bluesky(), []
     for _ in range(options.rounds):
         with tempfile.TemporaryDirectory() as name:
             folder, count = Path(name), options.actions

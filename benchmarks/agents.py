@@ -63,7 +63,7 @@ class Scripted(BaseChatModel):
 @contextmanager
 def scripted_bench(lab: str, script: Script) -> Iterator[Simulated]:
     """A simulated bench in a state folder of its own, on which this script is the model."""
-    model = mock.patch("labd.agent.model.server.ChatOpenAI", return_value=Scripted(script=script))
+    model = mock.patch("labd.agent.model.server._Chat", return_value=Scripted(script=script))
     with tempfile.TemporaryDirectory() as folder, model:
         yield Simulated(lab + MODEL, Path(folder))
 

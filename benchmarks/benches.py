@@ -15,15 +15,20 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benchmarks.options import parse
 from labd.service import logs
 from labd.store.store import Store
 from tests.support.postgres import postgres
 from tests.support.simulated import EXAMPLES, Simulated
 
 
-def campaign(benches: int, seed: int) -> tuple[list[int], bool]:
+def campaign(benches: int, seed: int, steps: int | None) -> tuple[list[int], bool]:
     """The trials on each bench, and whether the target was reached. Every bench has stock for 20 trials."""
-    demo = (EXAMPLES / "demo/experiment.yaml").read_text("utf-8").replace("steps: 20", f"steps: {16 + 4 * benches}")
+    demo = (
+        (EXAMPLES / "demo/experiment.yaml")
+        .read_text("utf-8")
+        .replace("steps: 20", f"steps: {steps or 16 + 4 * benches}")
+    )
     experiment = f"{demo}shared: {{campaign: {benches} benches and seed {seed}}}\n"
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(benches) as pool:
         worlds = [Simulated(EXAMPLES / "demo/lab.yaml", Path(folder, str(n)), seed + 1000 * n) for n in range(benches)]
@@ -41,14 +46,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, default=10, choices=range(1, 1001), metavar="N")
     parser.add_argument("--benches", type=int, nargs="+", default=[1, 4], choices=range(1, 17), metavar="N")
+    parser.add_argument("--steps", type=int, help="the budget of trials; by default 16, and 4 for each bench")
     parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
+    options = parse(parser, seeds=1, benches=[2], steps=2)
     logs.configure(quiet=True)
     results = {}
     with postgres() as server:
         os.environ["LABD_SHARED_DATABASE"] = server.url
         for benches in dict.fromkeys(options.benches):
-            counts, reached = zip(*(campaign(benches, seed) for seed in range(options.seeds)), strict=True)
+            counts, reached = zip(
+                *(campaign(benches, seed, options.steps) for seed in range(options.seeds)), strict=True
+            )
             most, total = statistics.median(map(max, counts)), statistics.median(map(sum, counts))
             results[benches] = {"per_bench": most, "in_all": total, "succeeded": sum(reached)}
             if not options.json:

@@ -24,6 +24,7 @@ from typing import Any
 
 import psutil
 
+from benchmarks.options import finish, parse
 from labd.config.lab import parse_lab
 from labd.service.control.client import Client
 from labd.service.simulation import served
@@ -145,7 +146,7 @@ def stops(count: int) -> dict[str, Any]:
 
         for load, (experiment, status) in LOADS.items():
             timed: list[dict[str, float]] = []
-            for _ in range(3 * count):
+            for _ in range(max(3 * count, 10)):
                 if len(timed) < count and (took := one(experiment, status)):
                     timed.append(took)
             if not timed:
@@ -163,7 +164,7 @@ def stops(count: int) -> dict[str, Any]:
     return found
 
 
-def cold_starts(count: int = 15) -> dict[str, float]:
+def cold_starts(count: int) -> dict[str, float]:
     """Median seconds from a new process to its exit. `labd stop` waits for every read-back."""
 
     def median(*command: Any) -> float:
@@ -186,7 +187,7 @@ def cold_starts(count: int = 15) -> dict[str, float]:
 def idle(seconds: float) -> dict[str, float]:
     with daemon_on(ten_channels()) as (daemon, _):
         process = psutil.Process(daemon.process.pid)
-        time.sleep(3)
+        time.sleep(min(seconds, 3))
         process.cpu_percent()
         time.sleep(seconds)
         found = {"percent": process.cpu_percent(), "memory_mb": process.memory_info().rss / 1e6}
@@ -218,10 +219,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help="stop, start or idle; by default all")
     parser.add_argument("--stops", type=int, default=40, help="for each load")
+    parser.add_argument("--starts", type=int, default=15, help="of each command")
     parser.add_argument("--seconds", type=float, default=30, help="of idling")
     parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
-    parts = {"stop": lambda: stops(options.stops), "start": cold_starts, "idle": lambda: idle(options.seconds)}
+    options = parse(parser, stops=1, starts=1, seconds=1)
+    parts = {
+        "stop": lambda: stops(options.stops),
+        "start": lambda: cold_starts(options.starts),
+        "idle": lambda: idle(options.seconds),
+    }
     if set(options.parts) - parts.keys():
         parser.error(f"the parts are {', '.join(parts)}")
     results = {name: parts[name]() for name in options.parts or parts}
@@ -229,7 +235,7 @@ def main() -> None:
     print(
         json.dumps(results) if options.json else "\n".join(text + ("" if met else "  MISSED") for text, met in judged)
     )
-    raise SystemExit(not all(met for _, met in judged))
+    finish(options, missed=not all(met for _, met in judged))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
+from benchmarks.options import finish, parse
 from labd.config.lab import load_lab
 from labd.service import logs
 from labd.service.simulation import simulate
@@ -24,7 +25,6 @@ from tests.support.simulated import EXAMPLES, Simulated
 
 LAB, EXPERIMENT = EXAMPLES / "demo/lab.yaml", EXAMPLES / "demo/experiment.yaml"
 MUST_SUCCEED = 0.9
-SAMPLES = 5000
 
 
 def stand_in(world, temperature: float, catalyst: float) -> float:
@@ -38,23 +38,26 @@ def stand_in(world, temperature: float, catalyst: float) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, default=20, choices=range(1, 1001), metavar="N")
+    parser.add_argument("--steps", type=int, default=20, help="the budget of trials")
+    parser.add_argument("--samples", type=int, default=5000, help="of random search")
     parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
+    options = parse(parser, seeds=1, steps=2, samples=300)
     logs.configure(quiet=True)
+    text = EXPERIMENT.read_text("utf-8").replace("steps: 20", f"steps: {options.steps}")
     world, counts, errors = simulate(load_lab(LAB)).world, [], []
     for seed in range(options.seeds):
         with tempfile.TemporaryDirectory() as folder:
             bench = Simulated(LAB, Path(folder), seed)
-            run = bench.run(EXPERIMENT)
+            run = bench.run(text)
             with Store(bench.folder) as store:
                 trials = store.trials.all()
         counts.append(len(trials) if run.reason == "target reached" else math.inf)
         errors += [abs(each.results["yield"] - stand_in(world, **each.parameters)) for each in trials if each.results]
 
-    experiment, rng = bench.experiment(EXPERIMENT), random.Random(0)
+    experiment, rng = bench.experiment(text), random.Random(0)
     ranges = experiment.file.parameters.items()
-    draws = ({name: rng.uniform(each.low, each.high) for name, each in ranges} for _ in range(SAMPLES))
-    share = sum(stand_in(world, **draw) >= experiment.goal.target for draw in draws) / SAMPLES
+    draws = ({name: rng.uniform(each.low, each.high) for name, each in ranges} for _ in range(options.samples))
+    share = sum(stand_in(world, **draw) >= experiment.goal.target for draw in draws) / options.samples
     succeeded = sum(map(math.isfinite, counts))
     result = {
         "seeds": options.seeds,
@@ -72,7 +75,7 @@ def main() -> None:
         print(f"optimizer: {succeeded} of {options.seeds} succeed (target 90 %), median {result['optimizer']:g} trials")
         print(f"random search: {result['random_succeeds']:.0%} succeed, median {result['random']} trials")
         print(f"on target: {share:.1%} of the space; mean error of the stand-in: {result['stand_in_error']:.1f} points")
-    raise SystemExit(succeeded < MUST_SUCCEED * options.seeds)
+    finish(options, missed=succeeded < MUST_SUCCEED * options.seeds)
 
 
 if __name__ == "__main__":

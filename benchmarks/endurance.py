@@ -16,6 +16,7 @@ from pathlib import Path
 import httpx
 import psutil
 
+from benchmarks.options import parse
 from labd.config.lab import parse_lab
 from labd.experiment.loading import parse_experiment
 from labd.service import logs
@@ -53,9 +54,14 @@ async def measure(service, series):
     }
 
 
-async def month(folder, days):
+async def month(folder, days, quick):
+    """With `quick`, a run has one trial and stands for a day."""
     loaded = parse_lab(LAB)
-    world, experiment, daily = SimulatedBench(loaded), parse_experiment(CAMPAIGN, loaded), {}
+    world, experiment, daily = (
+        SimulatedBench(loaded),
+        parse_experiment(CAMPAIGN.replace("steps: 3", "steps: 1") if quick else CAMPAIGN, loaded),
+        {},
+    )
     async with hosted(loaded, folder, "daemon", "127.0.0.1:0", world) as service:
         headers = {"Authorization": f"Bearer {read_token(folder)}"}
         async with httpx.AsyncClient(base_url=read_contact(folder).url, headers=headers, trust_env=False) as http:
@@ -77,7 +83,7 @@ async def month(folder, days):
                 pages = [
                     (await http.get(path)).raise_for_status() for path in ("/metrics", "/api/v1/status", "/api/v1/runs")
                 ]
-                if (day := int(world.now() // DAY)) > len(daily):
+                if (day := len(daily) + 1 if quick else int(world.now() // DAY)) > len(daily):
                     series = sum(not line.startswith("#") for line in pages[0].text.splitlines())
                     daily[day] = await measure(service, series)
                     print(f"day {day:2}, {run.id}: {daily[day]}", flush=True)
@@ -87,10 +93,10 @@ async def month(folder, days):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--days", type=int, default=30)
-    days = max(parser.parse_args().days, 2)
+    options = parse(parser, days=2)
     logs.configure(quiet=True)
     with tempfile.TemporaryDirectory() as folder:
-        daily = asyncio.run(month(Path(folder), days))
+        daily = asyncio.run(month(Path(folder), max(options.days, 2), options.quick))
     for name, second in daily[2].items():
         most = max(each[name] for day, each in daily.items() if day >= 2)
         print(f"{name}: {second} on day 2, at most {most} after it ({most / second - 1:+.1%})")

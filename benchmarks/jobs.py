@@ -1,6 +1,6 @@
 """Runs the five shipped jobs at full length on the simulated bench, and judges them by the world's true state.
 
-    python benchmarks/jobs.py [NAME ...] [--seed N] [--json]
+    python -m benchmarks.jobs [NAME ...] [--seed N] [--json]
 
 It exits with 1 if a target is missed. docs/jobs.md has the figures.
 """
@@ -8,15 +8,13 @@ It exits with 1 if a target is missed. docs/jobs.md has the figures.
 import argparse
 import json
 import logging
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import structlog
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # the tests measure shortened jobs in the same way
-
+from benchmarks.options import finish, parse
 from tests.jobs.examples import JOBS, example
 
 # The least and the most that a figure may be.
@@ -43,12 +41,12 @@ def measure(name: str, seed: int) -> dict[str, float]:
         return figures | {"simulated_hours": bench.bench.now() / 3600, "cpu_seconds": time.process_time() - began}
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(JOBS))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
+    options = parse(parser, names=["titration"])
     if unknown := set(options.names) - JOBS.keys():
         parser.error(f"there is no job {unknown.pop()!r}")
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
@@ -67,8 +65,8 @@ def main() -> int:
                 print(f"{name:<10} {key:<33} {value:>9.4g}  {verdict}".rstrip(), flush=True)
     if options.json:
         print(json.dumps(found))
-    return int(missed)
+    finish(options, missed=missed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -14,6 +14,7 @@ import time
 
 import numpy as np
 
+from benchmarks.options import finish, parse
 from labd.optimizer import Categorical, Continuous, Integer, Point, suggest
 from tests.optimizer.landscapes import FAMILIES
 
@@ -38,17 +39,18 @@ def seconds_to_suggest(count: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, default=50, choices=range(1, 1001), metavar="N")
+    parser.add_argument("--budget", type=int, default=BUDGET, help="of trials")
     parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
+    options = parse(parser, seeds=1, budget=6)
     seeds = range(FIRST_SEED, FIRST_SEED + options.seeds)
     trials = {
         family.__name__: {
-            "optimizer": statistics.median(family(seed).trials_to_target(seed, BUDGET) for seed in seeds),
+            "optimizer": statistics.median(family(seed).trials_to_target(seed, options.budget) for seed in seeds),
             "random": math.ceil(math.log(0.5) / math.log(1 - family(0).share)),
         }
         for family in FAMILIES
     }
-    seconds = {count: seconds_to_suggest(count) for count in (20, 200, 5000)}
+    seconds = {count: seconds_to_suggest(count) for count in ((20, 200) if options.quick else (20, 200, 5000))}
     if options.json:
         print(json.dumps({"trials": trials, "seconds": seconds}))
     else:
@@ -56,7 +58,7 @@ def main() -> None:
             print(f"{name}: median {medians['optimizer']:g} trials; random search {medians['random']}")
         for count, taken in seconds.items():
             print(f"a suggestion from {count} trials: {taken:.2f} s" + f"; target {TARGET:g}" * (count == 200))
-    raise SystemExit(seconds[200] >= TARGET)
+    finish(options, missed=seconds[200] >= TARGET)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
     python -m benchmarks.memory [--steps 500] [--json]
 
-Tokens are tiktoken's o200k_base, which it downloads unless TIKTOKEN_CACHE_DIR has it. Messages, tool schemas, replies
+Tokens are tiktoken's o200k_base, which it downloads unless TIKTOKEN_CACHE_DIR has it. (`--quick` only estimates them.)
+Messages, tool schemas, replies
 and labd's reflections all count. labd runs on a simulated bench, where each step of the task takes two minutes; the
 peers' tools then return the same outcomes, each with the flask's 120 readings as lines of a log. The decisions are
 scripted, so this shows cost and retention, and nothing about the quality of a model's science.
@@ -23,6 +24,8 @@ from langchain.agents.middleware import ClearToolUsesEdit, ContextEditingMiddlew
 from langchain_core.messages import BaseMessage
 
 from benchmarks.agents import LAB, TASK, Call, peer, purpose, report, scripted_bench
+from benchmarks.options import parse
+from labd.core.text import tokens
 from labd.service import logs
 from labd.store.store import Store
 from tests.support.simulated import EXAMPLES
@@ -51,7 +54,7 @@ class Cost(NamedTuple):
 
 @cache
 def count(text: str) -> int:
-    return len(tiktoken.get_encoding("o200k_base").encode_ordinary(text))
+    return tokens(text) if Meter.estimating else len(tiktoken.get_encoding("o200k_base").encode_ordinary(text))
 
 
 def compact(data: Any) -> str:
@@ -60,6 +63,8 @@ def compact(data: Any) -> str:
 
 class Meter:
     """A script that takes its decisions from `decide(step)`, and notes what each request costs."""
+
+    estimating = False  # with labd's own estimate, which needs no download
 
     def __init__(self, decide: Callable[[int], Call | None]) -> None:
         self.decide, self.costs, self.step, self.prompt = decide, list[Cost](), 1, ""
@@ -143,8 +148,8 @@ def peer_on_task(experiment: Any, results: list[str], **options: Any) -> Meter:
     return meter
 
 
-def demo() -> Meter:
-    """All twenty trials, at seeded random conditions."""
+def demo(trials: int) -> Meter:
+    """The demo campaign, at seeded random conditions."""
     rng, why = random.Random(0), "A hotter flask should convert more, unless the product decomposes."
 
     def trial(step: int) -> Call:
@@ -156,7 +161,9 @@ def demo() -> Meter:
 
     meter, text = Meter(trial), (EXAMPLES / "demo/experiment.yaml").read_text("utf-8")
     with scripted_bench((EXAMPLES / "demo/lab.yaml").read_text("utf-8"), meter) as bench:
-        bench.run(text.replace("target: 85 %", "target: 99 %"), until_held=True)
+        bench.run(
+            text.replace("target: 85 %", "target: 99 %").replace("steps: 20", f"steps: {trials}"), until_held=True
+        )
     return meter
 
 
@@ -193,11 +200,12 @@ def retention(steps: int) -> tuple[Meter, dict[str, bool]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=500, help="of the longest runs; at least 50")
+    parser.add_argument("--steps", type=int, default=500, help="of the longest runs")
     parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
+    options = parse(parser, steps=12)
     logs.configure(quiet=True)
-    longest = options.steps
+    longest, Meter.estimating = options.steps, options.quick
+    short, middle = (4, 8) if options.quick else (15, 50)
     state, experiment, results = labd_on_task(longest, "state")
     # Its default would not begin until 100,000 tokens; this keeps only the last three results from the start.
     editing = ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=2000, keep=3)])
@@ -207,22 +215,30 @@ def main() -> None:
         "labd, memory: full": labd_on_task(longest, "full")[0],
         "labd": state,
     }
-    lengths = (15, 50, longest)
+    lengths = (short, middle, longest)
     rows: list[Any] = [
         (f"total tokens, {steps} steps: {name}", meter.total(steps), "", None)
         for steps in lengths
         for name, meter in sides.items()
     ]
-    in_demo, (campaign, kept) = demo(), retention(longest)
+    for steps in lengths:
+        saved = 100 - 100 * state.total(steps) / sides["labd, memory: full"].total(steps)
+        rows.append((f"% fewer tokens than with memory: full, {steps} steps", round(saved, 1), "", None))
+    trials = 1 if options.quick else 20
+    in_demo, (campaign, kept) = demo(trials), retention(longest)
     for measure, figure, most in [
-        ("input tokens a decision, demo campaign", in_demo.per_decision(20), 1300),
-        ("  without the tool schemas", in_demo.per_decision(20, schemas=False), 800),
+        ("input tokens a decision, demo campaign", in_demo.per_decision(trials), 1300),
+        ("  without the tool schemas", in_demo.per_decision(trials, schemas=False), 800),
         *(
             (f"input tokens a decision, six-tool task, {steps} steps", state.per_decision(steps), 2000)
             for steps in lengths
         ),
-        (f"prompt at step {longest} against step 50, task", round(state.near(longest) / state.near(50), 2), 1.1),
-        ("  campaign", round(campaign.near(longest) / campaign.near(50), 2), 1.1),
+        (
+            f"prompt at step {longest} against step {middle}, task",
+            round(state.near(longest) / state.near(middle), 2),
+            1.1,
+        ),
+        ("  campaign", round(campaign.near(longest) / campaign.near(middle), 2), 1.1),
     ]:
         rows.append((measure, figure, f"at most {most}", figure <= most))
     for measure, figure, least in [
@@ -232,11 +248,11 @@ def main() -> None:
                 100 - 100 * state.total(steps) / sides["create_agent"].total(steps),
                 least,
             )
-            for steps, least in ((15, 90), (50, 97))
+            for steps, least in ((short, 90), (middle, 97))
         ),
         (
-            "times fewer than with context editing, 50 steps",
-            sides["with context editing"].total(50) / state.total(50),
+            f"times fewer than with context editing, {middle} steps",
+            sides["with context editing"].total(middle) / state.total(middle),
             5,
         ),
     ]:

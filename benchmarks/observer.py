@@ -1,6 +1,6 @@
 """The observer's quality and speed, beside its targets.
 
-    python benchmarks/observer.py [--data DIR] [--windows N] [PART ...]
+    python -m benchmarks.observer [--data DIR] [--windows N] [PART ...]
 
 The parts are well-log, events, noise, short, long and file; they take about six minutes. `--data` is the folder
 of real logs, without which the well log is left out. Times are CPU time.
@@ -17,8 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
+from benchmarks.options import parse
 from labd.observe import observe
 from tests.observe import signals
 
@@ -64,13 +63,13 @@ def noise(options: argparse.Namespace) -> None:
         print(f"  {name:20}" + "".join(f"{100 * s:7.2f}{' ' if s < 0.01 else '*'}" for s in shares), flush=True)
 
 
-def short(_: argparse.Namespace) -> None:
+def short(options: argparse.Namespace) -> None:
     print("One short window, in ms (aim: about 1 for 120 readings)")
     rng = np.random.default_rng(0)
     for count in (5, 30, 120, 1000, 3000):
         t, spent = np.arange(float(count)), []
         for course in (0 * t, 50 * (1 - np.exp(-8 * t / count))):
-            windows = course + rng.normal(size=(200, count))
+            windows = course + rng.normal(size=(min(options.windows, 200), count))
             began = time.process_time()
             for y in windows:
                 observe(t, y)
@@ -108,22 +107,26 @@ def child(source: str) -> None:
 
 
 def measured(source: object) -> tuple[float, float, str]:
-    done = subprocess.run([sys.executable, __file__, "--child", str(source)], capture_output=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-m", __spec__.name, "--child", str(source)], capture_output=True, check=True
+    )
     seconds, megabytes, text = json.loads(done.stdout)
     return seconds, megabytes, text
 
 
-def long(_: argparse.Namespace) -> None:
-    (one, small, _text), (ten, large, text) = measured(10**6), measured(10**7)
-    print(f"A million readings: {one:.2f} s, {small:.0f} MB (target 1 s){verdict(one < 1)}")
+def long(options: argparse.Namespace) -> None:
+    (one, small, _text), (ten, large, text) = measured(options.readings), measured(10 * options.readings)
+    print(f"{options.readings:,} readings: {one:.2f} s, {small:.0f} MB (target 1 s){verdict(one < 1)}")
     met = ten < 13 * one and large < 1000
-    print(f"Ten million: {ten:.2f} s, {ten / one:.1f} times that, {large:.0f} MB (about 10, 1000 MB){verdict(met)}")
+    print(
+        f"Ten times as many: {ten:.2f} s, {ten / one:.1f} times that, {large:.0f} MB (about 10, 1000 MB){verdict(met)}"
+    )
     print(f"  {text}")
 
 
-def file(_: argparse.Namespace) -> None:
+def file(options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for count in (10**6, 10**7):
+        for count in (options.readings, 10 * options.readings):
             path, (t, y) = Path(folder) / "log.csv", eventful(count)
             with path.open("w") as out:
                 out.write("time (s),T (degC)\n")
@@ -144,8 +147,9 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--data", type=Path, metavar="DIR")
     parser.add_argument("--windows", type=int, default=500, metavar="N")
+    parser.add_argument("--readings", type=int, default=10**6, metavar="N", help="for `long` and `file`")
     parser.add_argument("--child", help=argparse.SUPPRESS)
-    options = parser.parse_args()
+    options = parse(parser, windows=3, readings=2000)
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}")
     if options.child:

@@ -1,6 +1,6 @@
 """Counts the trials that labd's optimizer, Optuna's TPE and random search need on measured reaction data.
 
-    python benchmarks/optimizer.py --data DIR --seeds 50 [--json]
+    python -m benchmarks.optimizer --data DIR --seeds 50 [--json]
 
 DIR/surfaces.json names each data set's CSV file, factors, response and goal. docs/optimizer.md has the look-up rules.
 """
@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.options import parse
 from labd.optimizer import Categorical, Continuous, Dimension, Integer, Point, Value, suggest
 
 BUDGET = 100
@@ -130,14 +131,14 @@ def _ask(
 METHODS = {"optimizer": optimizer, "tpe": tpe, "random": random_search}
 
 
-def trials_to_target(surface: Surface, responses: Iterator[float]) -> int:
-    numbered = enumerate(islice(responses, BUDGET), start=1)
-    return next((count for count, response in numbered if surface.on_target(response)), BUDGET + 1)
+def trials_to_target(surface: Surface, responses: Iterator[float], budget: int = BUDGET) -> int:
+    numbered = enumerate(islice(responses, budget), start=1)
+    return next((count for count, response in numbered if surface.on_target(response)), budget + 1)
 
 
-def medians(surface: Surface, seeds: int) -> dict[str, float]:
+def medians(surface: Surface, seeds: int, budget: int) -> dict[str, float]:
     return {
-        name: statistics.median(trials_to_target(surface, method(surface, seed)) for seed in range(seeds))
+        name: statistics.median(trials_to_target(surface, method(surface, seed), budget) for seed in range(seeds))
         for name, method in METHODS.items()
     }
 
@@ -151,8 +152,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Median number of trials to come within 5 % of the best.")
     parser.add_argument("--data", type=Path, required=True, metavar="DIR", help="the folder that has surfaces.json")
     parser.add_argument("--seeds", type=int, default=50, metavar="N", help="runs of each method (default: 50)")
+    parser.add_argument("--budget", type=int, default=BUDGET, metavar="N", help="trials in one run (default: 100)")
     parser.add_argument("--json", action="store_true", help="print one JSON object instead of a table")
-    arguments = parser.parse_args()
+    arguments = parse(parser, seeds=1, budget=6)
     if arguments.seeds < 1:
         parser.error("--seeds must be 1 or more")
     try:
@@ -163,11 +165,15 @@ def main() -> None:
         parser.error(f"cannot read the data sets in {arguments.data}: {error}")
 
     if arguments.json:
-        print(json.dumps({name: medians(surface, arguments.seeds) for name, surface in surfaces.items()}))
+        print(
+            json.dumps(
+                {name: medians(surface, arguments.seeds, arguments.budget) for name, surface in surfaces.items()}
+            )
+        )
         return
     print(f"{'data set':<32}" + "".join(f"{method:>11}" for method in METHODS))
     for name, surface in surfaces.items():
-        counts = medians(surface, arguments.seeds).values()
+        counts = medians(surface, arguments.seeds, arguments.budget).values()
         print(f"{name:<32}" + "".join(f"{count:>11g}" for count in counts), flush=True)
 
 

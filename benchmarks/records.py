@@ -1,6 +1,6 @@
 """Times the opening of a week-long run, and measures the memory that its export takes.
 
-    python benchmarks/records.py [--days 7]
+    python -m benchmarks.records [--days 7]
 
 The run has ten channels at 1 Hz and 100 trials. The page is opened in Chromium, which has to be on PATH. Beside it
 stands the plain way to plot: read every reading, and keep the lowest and the highest of each column, in SQL.
@@ -15,8 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
+from benchmarks.options import parse
 from labd.store.store import Store
 from tests.page.browser import chromium
 from tests.records.made import long_run
@@ -74,7 +73,7 @@ def openings(folder: Path, state: Path, views: list[str]) -> list[tuple[float, f
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=float, default=7)
-    seconds = round(parser.parse_args().days * DAY)
+    seconds = round(parse(parser, days=0.02).days * DAY)
     os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -15,6 +15,8 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from benchmarks.options import parse
+
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import structlog
@@ -60,7 +62,7 @@ def main():
     parser.add_argument("--no-sweep", action="store_true")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--replay", type=int, metavar="SEED")
-    options = parser.parse_args()
+    options = parse(parser, nights=1, quiet=1, no_sweep=True, workers=1)
     if options.replay is not None:
         with tempfile.TemporaryDirectory() as folder:
             print(night(options.replay, Path(folder), tell=print))

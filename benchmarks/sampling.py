@@ -1,6 +1,6 @@
 """Samples 100 instruments over TCP from `labd sim`, ten times a second each, beside one more that is dead.
 
-    python benchmarks/sampling.py [--seconds 30] [--instruments 100] [--json]
+    python -m benchmarks.sampling [--seconds 30] [--instruments 100] [--json]
 
 Each is a Modbus sensor with one channel and a connection of its own, so a reading is a whole exchange. The dead one
 takes connections and never answers. Times are read back from the store. A reading is on time if it comes at most one
@@ -19,6 +19,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from benchmarks.options import finish, parse
 from labd.config.lab import load_lab
 from labd.service import logs
 from labd.service.service import open_service
@@ -66,7 +67,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--instruments", type=int, default=100)
     parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
+    options = parse(parser, seconds=1, instruments=3)
     logs.configure(quiet=True)
     names = [f"probe{number}" for number in range(options.instruments)]
     with tempfile.TemporaryDirectory() as folder:
@@ -89,7 +90,7 @@ def main() -> None:
         )
         print(f"{result['on_time']:.3f} % on time, longest gap {result['longest_gap_ms']:.0f} ms; target {ON_TIME} %")
         print(f"{result['cpu_us_per_reading']:.0f} µs of CPU time a reading, in {result['threads']} threads")
-    raise SystemExit(result["on_time"] < ON_TIME or result["readings_per_s"] < wanted * ON_TIME / 100)
+    finish(options, missed=result["on_time"] < ON_TIME or result["readings_per_s"] < wanted * ON_TIME / 100)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Measures how much faster than real time `--simulate` runs, with six instruments at a 1 s poll.
 
-    python benchmarks/simulation.py [--trials 8] [--json]
+    python -m benchmarks.simulation [--trials 8] [--json]
 
 The bench is the demo's. Each trial charges the flask, heats it under control, doses, measures, cools and drains,
 through the real drivers, with every reading stored. A short run first takes the imports out of the figure.
@@ -14,6 +14,7 @@ import time
 from importlib import resources
 from pathlib import Path
 
+from benchmarks.options import finish, parse
 from labd.config.lab import Lab, parse_lab
 from labd.core.status import Status
 from labd.experiment.loading import parse_experiment
@@ -58,7 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=8, choices=range(1, 21), metavar="1..20")
     parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
+    options = parse(parser, trials=1)
     logs.configure(quiet=True)
     lab = parse_lab((resources.files("labd") / "examples/demo/lab.yaml").read_text("utf-8"))
     lab = lab.model_copy(update={"poll": 1.0})
@@ -73,7 +74,7 @@ def main() -> None:
         print(
             f"{result['by_wall_clock']:.0f} times real time, {result['by_cpu_time']:.0f} by CPU time; target {TARGET}"
         )
-    raise SystemExit(result["by_wall_clock"] < TARGET)
+    finish(options, missed=result["by_wall_clock"] < TARGET)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from unittest import mock
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 from benchmarks.agents import LAB, TASK, Call, peer, purpose, report, scripted_bench
+from benchmarks.options import parse
 from labd.experiment.execution import Execution
 from labd.service import logs
 from labd.store.store import Store
@@ -92,7 +93,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--long", type=int, default=2000)
     parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
+    options = parse(parser, steps=5, long=10)
     logs.configure(quiet=True)
     steps = options.steps
     stock = asyncio.run(time_peer(steps, LOG, tuned=False))

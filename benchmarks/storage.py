@@ -1,6 +1,6 @@
 """Measures the bytes that a reading costs, and reading one hour from a month's store against a day's.
 
-    python benchmarks/storage.py [--channels 4] [--json]
+    python -m benchmarks.storage [--channels 4] [--json]
 
 Channels are read at 1 Hz, with jitter, and written interleaved as the recorder writes them. Every value has all its
 digits, which is the dearest case. Sizes are those of the whole file. An hour of every channel is read at random
@@ -15,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.options import finish, parse
 from labd.store.pruning import prune
 from labd.store.space import space
 from labd.store.store import Store
@@ -45,8 +46,8 @@ def read_an_hour(folder: Path, start: int) -> float:
         return time.process_time() - began
 
 
-def measure(scratch: Path, channels: int) -> dict[str, float]:
-    days, pick = {"day": 1, "month": 30}, random.Random(0).randrange
+def measure(scratch: Path, channels: int, longest: int) -> dict[str, float]:
+    days, pick = {"day": 1, "month": longest}, random.Random(0).randrange
     figures = {f"bytes_{name}": fill(scratch / name, length, channels) for name, length in days.items()}
     rounds = [
         {name: read_an_hour(scratch / name, START + pick(length * DAY - HOUR)) for name, length in days.items()}
@@ -54,18 +55,19 @@ def measure(scratch: Path, channels: int) -> dict[str, float]:
     ]
     figures |= {f"ms_{name}": 1000 * statistics.median(each[name] for each in rounds) for name in days}
     with Store(scratch / "month", durable=False) as store:
-        sum(prune(store, BENCH, thin_before=START + 30 * DAY, delete_before=None))
-    thinned = space(scratch / "month").used / (30 * DAY * channels)
+        sum(prune(store, BENCH, thin_before=START + longest * DAY, delete_before=None))
+    thinned = space(scratch / "month").used / (longest * DAY * channels)
     return figures | {"ratio": figures["ms_month"] / figures["ms_day"], "bytes_thinned": thinned}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--channels", type=int, default=4)
+    parser.add_argument("--days", type=int, default=30, help="in the store that is called a month's")
     parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
+    options = parse(parser, channels=1, days=2)
     with tempfile.TemporaryDirectory() as scratch:
-        found = measure(Path(scratch), options.channels)
+        found = measure(Path(scratch), options.channels, options.days)
     if options.json:
         print(json.dumps(found, indent=2))
     else:
@@ -73,7 +75,7 @@ def main() -> None:
         print(f"  (target: {MOST_BYTES} or less); {found['bytes_thinned']:.1f} once thinned")
         print(f"an hour: {found['ms_day']:.1f} ms from a day's store, {found['ms_month']:.1f} ms from a month's")
         print(f"  ratio {found['ratio']:.2f} (target: the same, taken as {MOST_RATIO} or less)")
-    raise SystemExit(max(found["bytes_day"], found["bytes_month"]) > MOST_BYTES or found["ratio"] > MOST_RATIO)
+    finish(options, missed=max(found["bytes_day"], found["bytes_month"]) > MOST_BYTES or found["ratio"] > MOST_RATIO)
 
 
 if __name__ == "__main__":

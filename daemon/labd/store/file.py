@@ -79,7 +79,7 @@ class StoreFile:
 
     @contextmanager
     def errors(self) -> Iterator[None]:
-        """PriorityLock the library's errors into labd's."""
+        """Turns the library's errors into labd's."""
         try:
             yield
         except self.library.Error as error:

@@ -76,11 +76,8 @@ def _text_format(path: Path) -> tuple[str, str]:
         head = file.read(_HEAD)
     if len(head) == _HEAD and b"\0" not in head:
         head = head.rpartition(b"\n")[0] or head  # not in the middle of a character
-    fitting = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0)
-    # The library ranks by language, of which a table has too little. Zero bytes at the start mean that it is no text.
-    texts = (match for match in fitting if str(match)[:1000].count("\0") <= 2)
-    found = min(texts, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-    if found is None or (found.encoding.startswith("utf_16") and not re.search("[\r\n]", str(found))):
+    found = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS).best()
+    if found is None:
         raise InputError(f"{path}: this is neither text nor an .xlsx workbook; export it as CSV")
     return found.encoding, "\n" if "\n" in str(found).rstrip() else "\r"
 

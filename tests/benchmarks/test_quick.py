@@ -1,6 +1,5 @@
 """Every benchmark runs, and prints the figures that the manual quotes. Their values are not judged here."""
 
-from tests.support.postgres import initdb
 import re
 import subprocess
 import sys
@@ -10,6 +9,7 @@ import pytest
 
 from tests.support.command import environment
 from tests.support.needs import need, shared
+from tests.support.postgres import initdb
 
 ROOT = Path(__file__).parents[2]
 # Each # stands for a number.

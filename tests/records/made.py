@@ -3,8 +3,9 @@
 import math
 import random
 
+from labd.core.goal import Goal
 from labd.core.status import Status
-from labd.store.rows import Run, Trial
+from labd.store.rows import Details, Run, Trial
 
 START = 1_800_000_000
 SPIKE, BROKEN = 0.3, 0.7  # of the way through
@@ -13,8 +14,7 @@ UNITS = ["degC"] * 5 + ["pH", "pH", "g", "bar", "%"]
 
 def long_run(store, seconds, trials=0):
     """Ten channels at 1 Hz. The first has one spike to 99 and one bad reading."""
-    details = {"units": {"x": "K", "y": "%"}, "claims": [], "versions": {"labd": "0"}}
-    details["goal"] = {"result": "y", "maximize": True, "target": None}
+    details = Details({"x": "K", "y": "%"}, Goal("y", maximize=True), [], {"labd": "0"})
     run = Run(
         "made", True, "long", "campaign", "optimizer", 0, "tester", START, "e.yaml", "name: long", "name: a", details
     )

@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-from enum import EnumType
 from typing import get_args
 
 import typer.main
@@ -24,14 +23,15 @@ PROMISED = {"Context": ["perform_all", "holds", "progress", "remember"], "Rehear
 
 def commands():
     root = typer.main.get_command(build())
-    for name, command in {"": root, **root.commands}.items():
+    for name in ("", *root.commands):
+        command = typer.main.get_command(build(name)).commands[name] if name else root
         yield f"command labd {name}".strip()
         arguments = [each for each in command.params if each.param_type_name == "argument"]
         yield from (f"command labd {name} argument {place}" for place in range(1, len(arguments) + 1))
         for option in (each for each in command.params if each not in arguments):
             yield from (f"command labd {name} {flag}" for flag in (*option.opts, *option.secondary_opts))
-            if isinstance(choices := option.type_descriptor.annotation, EnumType):
-                yield from (f"command labd {name} {option.opts[0]}={each.value}" for each in choices)
+            choices = (each for each in _parts(option.type_descriptor.annotation) if isinstance(each, str))
+            yield from (f"command labd {name} {option.opts[0]}={each}" for each in choices)
             if option.envvar:
                 yield f"command labd {name} ${option.envvar}"
 

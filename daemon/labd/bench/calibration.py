@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 from labd.bench.instrument import Instrument
@@ -10,6 +9,7 @@ from labd.bench.recorder import Recorder
 from labd.config.instrument import InstrumentConfig
 from labd.config.lab import Lab
 from labd.core import events
+from labd.core.text import local_time
 
 Kind = Literal["pump", "ph", "temperature"]
 KEY = "calibration/"
@@ -61,8 +61,8 @@ class Calibration:
         if void := self.void(lab):
             return f"the calibration of {self.target} is not applied, as {void}; run {again}, or add `--forget`"
         if now >= self.expires:
-            day = datetime.fromtimestamp(self.expires, UTC).astimezone()
-            return f"the calibration of {self.target} expired on {day:%Y-%m-%d} and is still applied; run {again}"
+            day = local_time(self.expires, "%Y-%m-%d")
+            return f"the calibration of {self.target} expired on {day} and is still applied; run {again}"
         return None
 
 

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import STATE, JsonOption, StateOption, actor, show_result
-from labd.cli.options import UnusedLab
+from labd.cli.common import STATE, JsonOption, StateOption, UnusedLab, actor, show_result
 from labd.service.control.client import Client
 
 

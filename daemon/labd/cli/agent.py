@@ -2,15 +2,14 @@
 
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from labd.cli.common import JsonOption, local_time, show_result
+from labd.cli.common import JsonOption, show_result
 from labd.core.errors import InputError
-
-if TYPE_CHECKING:
-    from labd.store.rows import Run
-    from labd.store.steps import Exchange, Step
-    from labd.store.store import Store
+from labd.core.text import local_time
+from labd.store.rows import Run
+from labd.store.steps import Exchange, Step
+from labd.store.store import Store
 
 
 def graph(as_json: JsonOption = False) -> None:
@@ -21,7 +20,7 @@ def graph(as_json: JsonOption = False) -> None:
     show_result(as_json, {"mermaid": drawing}, drawing)
 
 
-def show_step(store: "Store", run: "Run", number: int, as_json: bool) -> None:
+def show_step(store: Store, run: Run, number: int, as_json: bool) -> None:
     """The state after a step, and each request to the model with its reply. A step not yet decided has only those."""
     last, _, _ = store.steps.totals(run.id)
     known = 0 < number <= last + 1
@@ -36,12 +35,12 @@ def show_step(store: "Store", run: "Run", number: int, as_json: bool) -> None:
     show_result(as_json, document, "\n\n".join(parts))
 
 
-def _outline(step: "Step") -> str:
+def _outline(step: Step) -> str:
     heading = f"{step.run}, step {step.number}, decided by: {step.decider}, at {local_time(step.at)}"
     return "\n".join([heading, *([f"Why: {step.why}"] if step.why else []), *(f"  {x}" for x in step.observations)])
 
 
-def _exchange(exchange: "Exchange") -> str:
+def _exchange(exchange: Exchange) -> str:
     counted = f"{exchange.input_tokens} tokens in, {exchange.output_tokens} out{' (estimated)' * exchange.estimated}"
     lines = [f"== Request to {exchange.purpose}: {counted}, {exchange.seconds:.1f} s"]
     for message in exchange.request["messages"]:

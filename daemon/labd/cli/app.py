@@ -1,9 +1,11 @@
-"""The table of commands. Only the one that is called gets imported, so that `labd stop` starts at once."""
+"""The table of commands. Only the module of the one that is called is imported, so that `labd stop` starts at once."""
 
+import ast
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,7 +17,11 @@ from labd.core.secrets import scrub
 # Heading in the help -> module of this package -> its commands, each a function of the same name.
 COMMANDS = {
     "Start here": {"start": "demo init", "check": "check", "run": "run", "sim": "sim"},
-    "The daemon": {"daemon": "serve submit status", "run_control": "pause resume abort approve reject answer tell ack"},
+    "The daemon": {
+        "run": "serve",
+        "daemon": "submit status",
+        "run_control": "pause resume abort approve reject answer tell ack",
+    },
     "The bench": {"bench": "stop clear refill act", "commission": "ports", "calibrate": "calibrate"},
     "The record": {"runs": "runs show", "records": "report export recipe sign", "observe": "observe"},
     "Setting up": {"access": "page mcp", "setup": "test-alert unit", "agent": "graph"},
@@ -37,8 +43,20 @@ def _root(
     """Runs wet-lab experiments unattended. `labd demo` shows how, with no hardware."""
 
 
+def _command(module: str, name: str, *, called: bool) -> Callable[..., None]:
+    """The command's function. For the list in `labd --help`, a stand-in with its docstring, which imports nothing."""
+    if called:
+        return getattr(import_module(f"labd.cli.{module}"), name)  # type: ignore[no-any-return]
+    source = ast.parse(Path(__file__).with_name(f"{module}.py").read_bytes())
+    stand_in = lambda: None  # noqa: E731
+    stand_in.__doc__ = next(
+        ast.get_docstring(e) for e in source.body if isinstance(e, ast.FunctionDef) and e.name == name
+    )
+    return stand_in
+
+
 def build(only: str = "") -> typer.Typer:
-    """The application with the command `only`, or with all of them if there is no such command."""
+    """The application with the command `only`. If there is no such command, it can only list them all."""
     table = [
         (name, module, heading)
         for heading, modules in COMMANDS.items()
@@ -54,11 +72,7 @@ def build(only: str = "") -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     for name, module, heading in [row for row in table if row[0] == only] or table:
-        command = getattr(import_module(f"labd.cli.{module}"), name.replace("-", "_"))
-        if isinstance(command, typer.Typer):
-            app.add_typer(command, name=name, rich_help_panel=heading)
-        else:
-            app.command(name, rich_help_panel=heading)(command)
+        app.command(name, rich_help_panel=heading)(_command(module, name.replace("-", "_"), called=name == only))
     return app
 
 

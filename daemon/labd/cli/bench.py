@@ -5,21 +5,17 @@ import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
-from labd.cli.common import STATE, JsonOption, StateOption, actor, show_result
-from labd.cli.options import OfflineLab, UnusedLab
+from labd.cli.common import STATE, JsonOption, OfflineLab, StateOption, UnusedLab, actor, show_result
 from labd.cli.run_control import assignments
 from labd.core.errors import InputError
 from labd.core.text import figure
 from labd.service.control.client import Client, NoAnswer, NoDaemon, segment
 from labd.service.control.contact import lab_from, lab_sources
 from labd.service.control.emergency import emergency_stop, stop_without_trip
-
-if TYPE_CHECKING:
-    from labd.service.service import Service
 
 T = TypeVar("T")
 
@@ -46,18 +42,10 @@ def stop(
     raise typer.Exit(1 if report.unconfirmed else 0)
 
 
-def _offline(lab: Path | None, state: Path, work: Callable[["Service"], Awaitable[T]]) -> T:
-    import asyncio
+def _offline(lab: Path | None, state: Path, work: Callable[[Any], Awaitable[T]]) -> T:
+    from labd.service.control.offline import with_service  # slow to load
 
-    from labd.service.control.offline import offline_service
-
-    loaded = lab_from(lab_sources(state, lab, under_way=False)[0])
-
-    async def host() -> T:
-        async with offline_service(loaded, state) as service:
-            return await work(service)
-
-    return asyncio.run(host())
+    return with_service(lab_from(lab_sources(state, lab, under_way=False)[0]), state, work)
 
 
 def clear(

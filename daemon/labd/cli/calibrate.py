@@ -1,21 +1,29 @@
 """`labd calibrate`: the records, one step by flags, or all the steps at a prompt."""
 
+import asyncio
 import logging
 import secrets
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, actor, local_time, printable, show_result
+from labd.bench.calibration import Calibration, recall
+from labd.calibration.steps import Step, checked, overview
+from labd.cli.calibrate_guide import guide
+from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, actor, printable, show_result
+from labd.config.lab import Lab, load_lab
 from labd.core.errors import Aborted, InputError
-
-if TYPE_CHECKING:
-    from labd.bench.calibration import Calibration
-    from labd.config.lab import Lab
-    from labd.core.events import Event
+from labd.core.events import Event
+from labd.core.text import local_time
+from labd.service import logs
+from labd.service.control.client import Client, NoDaemon
+from labd.service.hosting import hosted
+from labd.service.service import bench_name, open_service
+from labd.service.signals import ending_signals
+from labd.store.store import store_if_any
 
 
 def _flag(panel: str, metavar: str, text: str) -> Any:
@@ -53,8 +61,6 @@ def calibrate(
         done = desk.step(target, **step)
         show_result(as_json, done, done["message"] + _next_step(step, done))
     else:
-        from labd.cli.calibrate_guide import guide
-
         done = guide(desk.overview(), desk.step, target)
         if as_json:
             show_result(True, done, "")
@@ -64,9 +70,6 @@ class Desk:
     """The daemon that has the state folder or, without one, a labd of our own for the length of each step."""
 
     def __init__(self, lab: Path, state: Path) -> None:
-        from labd.config.lab import load_lab
-        from labd.service.control.client import Client, NoDaemon
-
         self._state = state
         self._bench: Client | Lab
         try:
@@ -75,19 +78,11 @@ class Desk:
             self._bench = load_lab(lab)
 
     def overview(self) -> Any:
-        from labd.service.control.client import Client
-
         if isinstance(self._bench, Client):
             return self._bench.get("calibrations")
-        from labd.calibration.steps import overview
-
-        return overview(self._bench, _records(self._bench, self._state), time.time()).model_dump()
+        return overview(self._bench, stored_calibrations(self._bench, self._state), time.time()).model_dump()
 
     def step(self, target: str, **step: Any) -> Any:
-        import asyncio
-
-        from labd.service.control.client import Client
-
         step |= {"target": target} | ({"key": f"calibrate-{secrets.token_hex(8)}"} if "volume" in step else {})
         if sys.stderr.isatty() and step.keys() & {"volume", "buffer", "reference"}:
             typer.echo("Dosing…" if "volume" in step else "Waiting for a steady reading…", err=True)
@@ -99,15 +94,7 @@ class Desk:
             raise Aborted("\nthe daemon goes on with this step; `labd stop` stops a dose") from None
 
 
-async def _alone(lab: "Lab", state: Path, asked: dict[str, Any]) -> dict[str, Any]:
-    import asyncio
-
-    from labd.calibration.steps import Step, checked
-    from labd.service import logs
-    from labd.service.hosting import hosted
-    from labd.service.service import open_service
-    from labd.service.signals import ending_signals
-
+async def _alone(lab: Lab, state: Path, asked: dict[str, Any]) -> dict[str, Any]:
     step = Step(**asked)
     logs.configure(quiet=True)
     if step.forget:
@@ -127,26 +114,15 @@ async def _alone(lab: "Lab", state: Path, asked: dict[str, Any]) -> dict[str, An
     raise Aborted("interrupted, and nothing was calibrated")
 
 
-def _warn(event: "Event") -> None:
+def _warn(event: Event) -> None:
     """With no daemon, nobody else would say these."""
     if event.spec.level >= logging.ERROR:
         typer.echo(printable(f"{event.message}. {event.advice}"), err=True)
 
 
-def _records(lab: "Lab", state: Path) -> dict[str, "Calibration"]:
-    from labd.bench.calibration import recall
-    from labd.service.service import bench_name
-    from labd.store.store import Store
-
-    if not (state / "labd.db").exists():
-        return {}
-    with Store(state) as store:
-        return recall(store.recall(bench_name(lab)))
-
-
-def calibration_warnings(lab: "Lab", state: Path) -> list[str]:
-    """For `labd check`: the calibrations that have expired, or no longer fit their instrument."""
-    return [text for record in _records(lab, state).values() if (text := record.warning(lab, time.time()))]
+def stored_calibrations(lab: Lab, state: Path) -> dict[str, Calibration]:
+    with store_if_any(state) as store:
+        return recall(store.recall(bench_name(lab))) if store else {}
 
 
 def _table(found: dict[str, Any]) -> str:

@@ -1,18 +1,25 @@
 """`labd check`: all that can be known before anything is switched on."""
 
-from contextlib import nullcontext
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, TraceOption, load_files, show_result
-
-if TYPE_CHECKING:
-    from labd.config.lab import Lab
-    from labd.experiment.experiment import Experiment
-    from labd.store.store import Store
+from labd.actions.base import broken_plugins
+from labd.bench.liquid.stock import Bounds
+from labd.campaign import sharing, warm_start
+from labd.cli import commission
+from labd.cli.calibrate import stored_calibrations
+from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, TraceOption, show_result
+from labd.cli.run import load_files
+from labd.config.lab import Lab, load_lab
+from labd.experiment.experiment import Experiment
+from labd.experiment.forecast import forecast
+from labd.service.service import bench_name
+from labd.service.simulation import simulate
+from labd.store.store import Store, store_if_any
 
 
 @dataclass
@@ -31,16 +38,12 @@ def check(
     as_json: JsonOption = False,
 ) -> None:
     """Check the lab file and an experiment, and forecast the run. Nothing is actuated."""
-    from labd.cli import commission
-    from labd.config.lab import load_lab
-    from labd.store.store import Store
-
     found = _Findings()
     planned = load_files(experiment, lab) if experiment else None
     loaded = planned.lab if planned else load_lab(lab)
     _check_lab(loaded, state, found)
     if planned:
-        with Store(state) if (state / "labd.db").exists() else nullcontext() as store:
+        with store_if_any(state) as store:
             _check_experiment(planned, store, found)
     if connect:
         ok, document, lines = commission.connect(loaded, state, trace)
@@ -51,11 +54,7 @@ def check(
     raise typer.Exit(0 if found.document["ok"] else 1)
 
 
-def _check_lab(lab: "Lab", state: Path, found: _Findings) -> None:
-    from labd.actions.base import broken_plugins
-    from labd.cli.calibrate import calibration_warnings
-    from labd.service.simulation import simulate
-
+def _check_lab(lab: Lab, state: Path, found: _Findings) -> None:
     if lab.simulation:
         simulate(lab)
     found.document["lab"] = lab.name
@@ -65,15 +64,14 @@ def _check_lab(lab: "Lab", state: Path, found: _Findings) -> None:
         for name in lab.having("heater")
         if not lab.instruments[name].watchdog
     ]
-    found.warnings += [*calibration_warnings(lab, state), *lab.alerts.unset(), *broken_plugins()]
+    found.warnings += [
+        *filter(None, (each.warning(lab, time.time()) for each in stored_calibrations(lab, state).values())),
+        *lab.alerts.unset(),
+        *broken_plugins(),
+    ]
 
 
-def _check_experiment(experiment: "Experiment", store: "Store | None", found: _Findings) -> None:
-    from labd.bench.liquid.stock import Bounds
-    from labd.campaign import sharing, warm_start
-    from labd.experiment.forecast import forecast
-    from labd.service.service import bench_name
-
+def _check_experiment(experiment: Experiment, store: Store | None, found: _Findings) -> None:
     simulated = experiment.lab.simulated is not None
     found.document |= {"experiment": experiment.name, "kind": experiment.kind, "decider": experiment.decider}
     found.lines.append(f"{experiment.path} is a valid {experiment.kind}; decider: {experiment.decider}.")

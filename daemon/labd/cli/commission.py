@@ -1,23 +1,24 @@
 """`labd ports`, and the part of `labd check --connect` that reaches the instruments."""
 
+import asyncio
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from labd.bench.commissioning import Finding, list_ports, survey, tracing
+from labd.bench.instrument import make_lines
 from labd.cli.common import JsonOption, show_result
+from labd.config.lab import Lab
 from labd.core.text import figure
-
-if TYPE_CHECKING:
-    from labd.bench.commissioning import Finding
-    from labd.config.lab import Lab
+from labd.service.control.contact import in_use, read_contact
+from labd.service.service import bench_name
+from labd.store.store import store_if_any
 
 NO_PORTS = "This computer has no serial ports. Plug the adapter in, or use `socket://HOST:PORT` for a serial server."
 
 
 def ports(as_json: JsonOption = False) -> None:
     """List the serial ports, each by the name to use in the lab file. None is opened."""
-    from labd.bench.commissioning import list_ports
-
     found = list_ports()
     rows = [("port", "now at", "adapter"), *((each.name, each.device, each.description) for each in found)]
     first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
@@ -25,13 +26,8 @@ def ports(as_json: JsonOption = False) -> None:
     show_result(as_json, {"ports": [asdict(each) for each in found]}, table if found else NO_PORTS)
 
 
-def connect(lab: "Lab", state_folder: Path, trace: Path | None = None) -> tuple[bool, dict[str, Any], list[str]]:
+def connect(lab: Lab, state_folder: Path, trace: Path | None = None) -> tuple[bool, dict[str, Any], list[str]]:
     """Identify and read every instrument. Returns whether all is well, keys for the JSON document, and text."""
-    import asyncio
-
-    from labd.bench.commissioning import Finding, survey, tracing
-    from labd.bench.instrument import make_lines
-
     spared = _spared(lab, state_folder)
     lines = make_lines(lab, lambda port: None)
     with tracing(lab, lines, trace):
@@ -50,24 +46,20 @@ def connect(lab: "Lab", state_folder: Path, trace: Path | None = None) -> tuple[
     return not failed, {"instruments": [{"ok": not each.error} | asdict(each) for each in findings]}, text
 
 
-def _spared(lab: "Lab", folder: Path) -> dict[str, str]:
+def _spared(lab: Lab, folder: Path) -> dict[str, str]:
     """The instruments to keep away from, and why. A pump says an alarm only once, and to whoever asks first."""
-    from labd.service.control.contact import in_use, read_contact
-    from labd.service.service import bench_name
-    from labd.store.store import Store
-
     if in_use(folder) and not ((contact := read_contact(folder)) and contact.virtual):
         why = f"the port is in use by the labd that is running on {folder}: `labd status` has its readings"
         return dict.fromkeys(lab.instruments, why)
-    if not (folder / "labd.db").exists():
-        return {}
-    with Store(folder) as store:
-        under_way = [each for each in store.transfers.unsettled(bench_name(lab)) if each.status == "open"]
+    with store_if_any(folder) as store:
+        under_way = [
+            each for each in (store.transfers.unsettled(bench_name(lab)) if store else ()) if each.status == "open"
+        ]
     remedy = "labd ended in the middle of this pump's dose: continue the run, or run `labd stop`, to account for it"
     return {transfer.pump: remedy for transfer in under_way}
 
 
-def _describe(lab: "Lab", found: "Finding") -> list[str]:
+def _describe(lab: Lab, found: Finding) -> list[str]:
     where = f"{found.port}, {found.serial}" if found.serial else found.port
     channels = lab.instruments[found.name].channels
     readings = ", ".join(

@@ -2,22 +2,12 @@
 
 import getpass
 import json
-import os
 import re
-import sys
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import platformdirs
 import typer
-
-from labd.core.errors import InputError
-
-if TYPE_CHECKING:
-    from rich.console import Console
-
-    from labd.experiment.experiment import Experiment
 
 LAB = Path("lab.yaml")
 STATE = platformdirs.user_state_path("labd", appauthor=False)
@@ -32,6 +22,12 @@ TraceOption = Annotated[
     Path | None,
     typer.Option("--trace", envvar="LABD_TRACE", metavar="FILE", help="Record every byte to and from the instruments."),
 ]
+
+_IF_OFFLINE = "Needed only if no daemon answers. By default ./lab.yaml, or else the one that labd last loaded."
+OfflineLab = Annotated[Path | None, typer.Option("--lab", envvar="LABD_LAB", metavar="FILE", help=_IF_OFFLINE)]
+# The daemon has its own lab. The option is taken all the same, so that one `--lab X --state Y` fits every command.
+UnusedLab = Annotated[Path | None, typer.Option("--lab", hidden=True)]
+ExperimentArgument = Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment file.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -49,29 +45,5 @@ def actor() -> str:
         return "operator"
 
 
-def local_time(utc: float) -> str:
-    return f"{datetime.fromtimestamp(utc, UTC).astimezone():%Y-%m-%d %H:%M:%S}"
-
-
 def show_result(as_json: bool, document: Any, text: str) -> None:
     typer.echo(json.dumps(document, indent=2) if as_json else printable(text))
-
-
-def load_files(experiment: Path, lab: Path) -> "Experiment":
-    from labd.config.lab import load_lab
-    from labd.experiment.loading import load_experiment
-
-    try:
-        return load_experiment(experiment, load_lab(lab))
-    except InputError as error:
-        beside = experiment.parent / LAB
-        if lab == LAB and os.access(beside, os.R_OK) and beside.resolve() != lab.resolve():
-            error.add_note(f"If this experiment is for the lab file beside it, add `--lab {beside}`.")
-        raise
-
-
-def console() -> "Console":
-    """For tables. It reads no markup, so text stays text."""
-    from rich.console import Console
-
-    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)

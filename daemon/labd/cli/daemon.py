@@ -1,6 +1,5 @@
-"""`labd serve`, and the two commands that are used with it most."""
+"""`labd submit` and `labd status`. They have to start quickly, so what is heavy is imported only where it is needed."""
 
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,69 +11,30 @@ import typer
 from labd.cli.common import (
     LAB,
     STATE,
+    ExperimentArgument,
     JsonOption,
-    LabOption,
+    OfflineLab,
     SeedOption,
-    SimulateOption,
     StateOption,
-    TraceOption,
+    UnusedLab,
     actor,
     printable,
     show_result,
 )
-from labd.cli.options import OfflineLab, UnusedLab
 from labd.cli.overview import overview
 from labd.core.errors import LabdError
 from labd.core.files import unreadable
 from labd.core.status import Status
 from labd.service.control.client import Client, NoAnswer, NoDaemon
-from labd.service.control.contact import lab_from, lab_sources, read_contact
+from labd.service.control.contact import lab_from, lab_sources
 
 LOOK_EVERY = 0.25  # s
 STATUS_PATIENCE = 10.0  # s
 MOST_BYTES = 300_000  # of a file that are sent; the daemon refuses a smaller one than this
-_WHAT_NEXT = "Ctrl-C makes it safe and ends labd.\nIn another terminal: `labd submit FILE`, `status` or `page`."
-
-
-def serve(
-    lab: LabOption = LAB,
-    state: StateOption = STATE,
-    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="Port 0 takes any that is free.")] = "127.0.0.1:9410",
-    simulate: SimulateOption = False,
-    seed: SeedOption = 0,
-    trace: TraceOption = None,
-) -> None:
-    """Run the daemon, which watches the bench and works through the queue. Unfinished runs go on at its next start."""
-    import asyncio
-
-    from labd.cli.live import Progress
-    from labd.config.lab import load_lab
-    from labd.service import logs
-    from labd.service.hosting import hosted
-    from labd.service.signals import ending_signals
-    from labd.service.simulation import SimulatedBench
-
-    loaded = load_lab(lab)
-    progress = Progress(virtual=simulate, daemon=True) if sys.stderr.isatty() else None
-    logs.configure(quiet=progress is not None)
-    listener = progress.notice if progress else logs.log_event
-    world = SimulatedBench(loaded, seed) if simulate else None
-
-    async def host() -> int:
-        with ending_signals() as signalled:
-            async with hosted(loaded, state, "daemon", listen, world, [listener], trace) as service:
-                if progress and (contact := read_contact(state)):
-                    progress.say(f"Watching {loaded.name}, at {contact.url}. {_WHAT_NEXT}")
-                await signalled
-        if progress and not service.unconfirmed:
-            progress.say("The bench is in its safe state, and no longer watched.")
-        return 1 if service.unconfirmed else 0
-
-    raise typer.Exit(asyncio.run(host()))
 
 
 def submit(
-    experiment: Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment file.", show_default=False)],
+    experiment: ExperimentArgument,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the run to end, and print what it came to.")] = False,
     seed: SeedOption = 0,
     lab: UnusedLab = None,
@@ -95,7 +55,8 @@ def submit(
     typer.echo(printable(f"{queued} Ctrl-C ends only the waiting."), err=True)
     _follow(client, run["run"])
 
-    from labd.cli.runs import existing_store, print_summary
+    from labd.cli.runs import print_summary
+    from labd.store.store import existing_store
 
     with existing_store(state) as store:
         ended = store.run(run["run"])
@@ -142,9 +103,10 @@ def _status_on_record(lab: Path | None, state: Path, as_json: bool) -> None:
         nothing = f"No labd is serving {state}, and it holds no bench to show. `labd serve` starts one."
         return show_result(as_json, {"daemon": None}, nothing)
 
-    from labd.cli.runs import existing_store, unattended
+    from labd.cli.runs import unattended
     from labd.records.summary import headline
     from labd.service.control.offline import recorded_status
+    from labd.store.store import existing_store
 
     now: dict[str, Any] = {"daemon": None} | recorded_status(lab_from(source), state)
     with existing_store(state) as store:

@@ -9,9 +9,16 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import STATE, JsonOption, StateOption, actor, local_time, printable, show_result
-from labd.cli.runs import existing_store
+from labd.cli.common import STATE, JsonOption, StateOption, actor, printable, show_result
 from labd.core.errors import InputError
+from labd.core.quantity import convert
+from labd.core.text import local_time
+from labd.service.control.contact import in_use
+from labd.store import copying, pruning
+from labd.store.erasing import erase
+from labd.store.folder import locked
+from labd.store.space import size, space
+from labd.store.store import existing_store, require_record
 
 YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask first. Without a terminal it never asks.")]
 
@@ -22,15 +29,12 @@ def backup(
     as_json: JsonOption = False,
 ) -> None:
     """Write a checked copy of the whole record. A daemon can go on running."""
-    from labd.store.copying import back_up
-    from labd.store.space import size
-
-    _need_record(state)
+    require_record(state)
     to = Path(name)
     if name.endswith(("/", os.sep)) and not to.is_dir():
         raise InputError(f"{name}: no such folder; make it first, or mount its disk")
     file = to / f"labd-{datetime.now().astimezone():%Y-%m-%d-%H%M%S}.db" if to.is_dir() else to
-    back_up(state, file)
+    copying.back_up(state, file)
     written = file.stat().st_size
     show_result(as_json, {"backup": str(file), "bytes": written}, f"Wrote and checked {file} ({size(written)}).")
 
@@ -66,10 +70,6 @@ def prune(
     as_json: JsonOption = False,
 ) -> None:
     """Thin or delete old readings. Runs, trials, results and the journal stay. A daemon can go on running."""
-    from labd.service.control.contact import in_use
-    from labd.store import pruning
-    from labd.store.space import size, space
-
     thin, delete = _before("--thin-after", thin_after), _before("--delete-after", delete_after)
     if not (thin or delete):
         raise InputError("say what should go, such as --thin-after '30 days' or --delete-after '2 years'")
@@ -94,10 +94,7 @@ def delete(
     as_json: JsonOption = False,
 ) -> None:
     """Delete one run with all that was recorded of it, and wipe it from the file."""
-    from labd.store.erasing import erase
-    from labd.store.folder import locked
-
-    _need_record(state)
+    require_record(state)
     _need_no_daemon(state)
     with locked(state), existing_store(state) as store:
         found = store.run(run)
@@ -110,10 +107,7 @@ def delete(
 
 def encrypt(state: StateOption = STATE, as_json: JsonOption = False) -> None:
     """Encrypt the record with the key in LABD_STORE_KEY, which every command needs from then on."""
-    from labd.store import copying
-    from labd.store.folder import locked
-
-    _need_record(state)
+    require_record(state)
     _need_no_daemon(state)
     with locked(state):
         copying.encrypt(state)
@@ -122,8 +116,6 @@ def encrypt(state: StateOption = STATE, as_json: JsonOption = False) -> None:
 
 
 def _before(option: str, age: str | None) -> float | None:
-    from labd.core.quantity import convert
-
     if age is None:
         return None
     try:
@@ -140,14 +132,7 @@ def _confirm(question: str, yes: bool) -> None:
         typer.confirm(printable(question), abort=True, err=True)
 
 
-def _need_record(state: Path) -> None:
-    if not (state / "labd.db").exists():
-        raise InputError(f"{state} holds no record; name the state folder with --state")
-
-
 def _need_no_daemon(state: Path) -> None:
-    from labd.service.control.contact import in_use
-
     if in_use(state):
         raise InputError(f"a labd is using {state}; shut it down first, with Ctrl-C or `systemctl stop labd`")
 

@@ -8,10 +8,10 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from labd.cli.common import local_time, printable
+from labd.cli.common import printable
 from labd.core import events
 from labd.core.events import Event
-from labd.core.text import figure, span
+from labd.core.text import figure, local_time, span
 from labd.service.service import Service
 from labd.service.status import BenchStatus
 from labd.store.rows import Run

@@ -2,42 +2,29 @@
 
 import json
 import math
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from labd.cli.common import JsonOption
 from labd.core.errors import InputError
-from labd.core.text import span
+from labd.core.observation import Observation
+from labd.core.quantity import convert
+from labd.core.text import plain, span
+from labd.observe import observe as observe_channel
+from labd.observe.log import Channel, Log, read_log
+from labd.observe.log.setpoints import at_times_of, find_setpoints
+from labd.records import output
 
-if TYPE_CHECKING:
-    from labd.core.observation import Observation
-    from labd.observe.log import Channel, Log
-
-Observed = list[tuple["Channel", "Observation"]]
+Observed = list[tuple[Channel, "Observation"]]
 
 _OPEN = "When the file leaves it open"
 
 
-class Dates(StrEnum):
-    dmy = "dmy"
-    mdy = "mdy"
-    ymd = "ymd"
-
-
-class Decimal(StrEnum):
-    point = "point"
-    comma = "comma"
-
-
-class TimeUnit(StrEnum):
-    ms = "ms"
-    s = "s"
-    min = "min"
-    h = "h"
-    d = "d"
+Dates = Literal["dmy", "mdy", "ymd"]
+TimeUnit = Literal["ms", "s", "min", "h", "d"]
+Decimal = Literal["point", "comma"]
 
 
 def observe(
@@ -56,17 +43,15 @@ def observe(
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of a workbook.", rich_help_panel=_OPEN)] = None,
 ) -> None:
     """Say what happened in a sensor log: levels, settling, drift, oscillation, steps, spikes and faults."""
-    from labd.observe.log import read_log
-
     if plot and plot.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--plot writes a web page, so name it {plot.stem}.html, and print it from a browser")
     log = read_log(
         file,
         interval=_seconds(interval) if interval is not None else None,
         time=time,
-        time_unit=time_unit and time_unit.value,
-        dates=dates and dates.value,
-        decimal=decimal and {Decimal.point: ".", Decimal.comma: ","}[decimal],
+        time_unit=time_unit,
+        dates=dates,
+        decimal=decimal and {"point": ".", "comma": ","}[decimal],
         sheet=sheet,
     )
     observed, setpoints = _observe_all(log, column or [], setpoint)
@@ -76,8 +61,6 @@ def observe(
 
 
 def _seconds(interval: str) -> float:
-    from labd.core.quantity import convert
-
     try:
         seconds = convert(interval, "s")
     except InputError as error:
@@ -87,11 +70,8 @@ def _seconds(interval: str) -> float:
     return seconds
 
 
-def _observe_all(log: "Log", names: list[str], setpoint: str | None) -> tuple[Observed, dict[str, str]]:
+def _observe_all(log: Log, names: list[str], setpoint: str | None) -> tuple[Observed, dict[str, str]]:
     """Each channel's observation, and the name of its setpoint column if it has one."""
-    import labd.observe
-    from labd.observe.log.setpoints import at_times_of, find_setpoints
-
     number, target = _setpoint(log, setpoint)
     channels = [log.channel(name) for name in names] or [channel for channel in log.channels if channel is not target]
     if setpoint is not None and not names and len(channels) != 1:
@@ -102,14 +82,14 @@ def _observe_all(log: "Log", names: list[str], setpoint: str | None) -> tuple[Ob
         if column := found.get(channel.name, target):
             setpoints[channel.name] = column.name
         goal = at_times_of(channel, column) if column else number
-        seen = labd.observe.observe(channel.times, channel.values, unit=channel.unit, setpoint=goal)
+        seen = observe_channel(channel.times, channel.values, unit=channel.unit, setpoint=goal)
         for event in seen.events:
             event.at = round(event.at + float(channel.times[0]), 6)
         observed.append((channel, seen))
     return observed, setpoints
 
 
-def _setpoint(log: "Log", text: str | None) -> tuple[float | None, "Channel | None"]:
+def _setpoint(log: Log, text: str | None) -> tuple[float | None, "Channel | None"]:
     """A number in the channel's own unit, or else a column."""
     if text is None:
         return None, None
@@ -125,18 +105,15 @@ def _setpoint(log: "Log", text: str | None) -> tuple[float | None, "Channel | No
         raise InputError(f"--setpoint takes a bare number in the channel's unit, or a column. {error}") from None
 
 
-def _write_plot(path: Path, log: "Log", observed: Observed) -> None:
+def _write_plot(path: Path, log: Log, observed: Observed) -> None:
     from labd.records.log_plot import plot
 
     if path.resolve() == log.path.resolve():
         raise InputError(f"--plot would overwrite the log {path}; give another name")
-    try:
-        path.write_bytes(plot(log.path.name, observed))
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    output.write(path, plot(log.path.name, observed), force=True)
 
 
-def _as_json(log: "Log", observed: Observed, setpoints: dict[str, str]) -> str:
+def _as_json(log: Log, observed: Observed, setpoints: dict[str, str]) -> str:
     channels = {
         channel.name: {"unit": channel.unit, **seen.model_dump(mode="json", exclude={"responses"})}
         for channel, seen in observed
@@ -152,9 +129,7 @@ def _as_json(log: "Log", observed: Observed, setpoints: dict[str, str]) -> str:
     return json.dumps({"channels": channels, **about}, indent=2)
 
 
-def _as_text(log: "Log", observed: Observed, setpoints: dict[str, str]) -> str:
-    from labd.observe.phrasing import plain
-
+def _as_text(log: Log, observed: Observed, setpoints: dict[str, str]) -> str:
     seconds = max(float(channel.times.max()) for channel, _ in observed)
     count = max(seen.count for _, seen in observed)
     names = [plain(channel.name, 60) for channel, _ in observed]

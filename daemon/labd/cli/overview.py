@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from labd.cli.common import local_time
-from labd.core.text import figure, span
+from labd.core.text import figure, local_time, span
 
 
 def overview(status: dict[str, Any], last: dict[str, Any] | None = None) -> str:

@@ -6,8 +6,13 @@ from typing import Annotated
 import typer
 
 from labd.cli.common import STATE, JsonOption, RunArgument, StateOption, show_result
-from labd.cli.runs import existing_store
 from labd.core.errors import InputError
+from labd.core.text import counted
+from labd.records import output
+from labd.records.export import export as write
+from labd.records.outcome import three_lines
+from labd.records.run_context import foremost
+from labd.store.store import existing_store
 
 OutFile = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="By default it is named after the run.")]
 OutFolder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="By default it is named after the run.")]
@@ -28,9 +33,7 @@ def report(
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's report as one HTML file."""
-    from labd.records import output
-    from labd.records import report as documents
-    from labd.records.outcome import three_lines
+    from labd.records import report as documents  # slow to load, and large
 
     with existing_store(state) as store:
         found = store.run(run)
@@ -50,9 +53,6 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write a run's readings, actions, trials and events as CSV, with its input files, as an RO-Crate."""
-    from labd.core.text import counted
-    from labd.records.export import export as write
-
     with existing_store(state) as store:
         found = store.run(run)
         out = out or Path(f"{found.id}-export")
@@ -75,7 +75,6 @@ def recipe(
     as_json: JsonOption = False,
 ) -> None:
     """Write a campaign's best trial as a recipe that repeats it with no model."""
-    from labd.records import output
     from labd.records import recipe as recipes
 
     with existing_store(state) as store:
@@ -97,9 +96,7 @@ def sign(
     as_json: JsonOption = False,
 ) -> None:
     """Write a door sign to print: what is running, its limits, whom to call and how to stop it."""
-    from labd.records import output
-    from labd.records import report as documents
-    from labd.records.run_context import foremost
+    from labd.records import report as documents  # slow to load, and large
 
     with existing_store(state) as store:
         found = store.run(run) if run else foremost(store, store.run("last").bench)

@@ -1,14 +1,17 @@
-"""`labd run`: one run in the foreground, on the same service that the daemon hosts."""
+"""`labd run` and `labd serve`. Both host the same service: for one run in the foreground, or as a daemon."""
 
+import asyncio
+import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from labd.cli.common import (
     LAB,
     STATE,
+    ExperimentArgument,
     JsonOption,
     LabOption,
     SeedOption,
@@ -16,38 +19,83 @@ from labd.cli.common import (
     StateOption,
     TraceOption,
     actor,
-    load_files,
 )
+from labd.cli.live import Progress
+from labd.cli.runs import SIMULATION_OVER, print_summary
+from labd.config.lab import load_lab
+from labd.core.errors import InputError
 from labd.core.status import Status
-
-if TYPE_CHECKING:
-    from labd.experiment.experiment import Experiment
-    from labd.service.service import Service
-    from labd.store.rows import Run
+from labd.experiment.experiment import Experiment
+from labd.experiment.loading import load_experiment
+from labd.service import logs
+from labd.service.control.contact import read_contact
+from labd.service.hosting import hosted
+from labd.service.service import Service
+from labd.service.signals import ending_signals
+from labd.service.simulation import SimulatedBench
+from labd.store.rows import Run
 
 ANY_PORT = "127.0.0.1:0"
 HELD = 3  # exit code
+_WHAT_NEXT = "Ctrl-C makes it safe and ends labd.\nIn another terminal: `labd submit FILE`, `status` or `page`."
+Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="For the page, the API and /metrics. Port 0 takes any.")]
 
 
 def run(
-    experiment: Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment file.", show_default=False)],
+    experiment: ExperimentArgument,
     lab: LabOption = LAB,
     state: StateOption = STATE,
     simulate: SimulateOption = False,
     seed: SeedOption = 0,
-    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="For the page, the API and /metrics.")] = ANY_PORT,
+    listen: Listen = ANY_PORT,
     trace: TraceOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run an experiment, or continue its unfinished run. Ctrl-C aborts it and makes the bench safe."""
     loaded = load_files(experiment, lab)
-    raise typer.Exit(
-        foreground(loaded, state, simulate=simulate, seed=seed, listen=listen, trace=trace, as_json=as_json)
-    )
+    foreground(loaded, state, simulate=simulate, seed=seed, listen=listen, trace=trace, as_json=as_json)
+
+
+def serve(
+    lab: LabOption = LAB,
+    state: StateOption = STATE,
+    listen: Listen = "127.0.0.1:9410",
+    simulate: SimulateOption = False,
+    seed: SeedOption = 0,
+    trace: TraceOption = None,
+) -> None:
+    """Run the daemon, which watches the bench and works through the queue. Unfinished runs go on at its next start."""
+    loaded = load_lab(lab)
+    progress = Progress(virtual=simulate, daemon=True) if sys.stderr.isatty() else None
+    logs.configure(quiet=progress is not None)
+    listener = progress.notice if progress else logs.log_event
+    world = SimulatedBench(loaded, seed) if simulate else None
+
+    async def host() -> int:
+        with ending_signals() as signalled:
+            async with hosted(loaded, state, "daemon", listen, world, [listener], trace) as service:
+                if progress and (contact := read_contact(state)):
+                    progress.say(f"Watching {loaded.name}, at {contact.url}. {_WHAT_NEXT}")
+                await signalled
+        if progress and not service.unconfirmed:
+            progress.say("The bench is in its safe state, and no longer watched.")
+        return 1 if service.unconfirmed else 0
+
+    raise typer.Exit(asyncio.run(host()))
+
+
+def load_files(experiment: Path, lab: Path) -> Experiment:
+    try:
+        return load_experiment(experiment, load_lab(lab))
+    except InputError as error:
+        beside = experiment.parent / LAB
+        if lab == LAB and os.access(beside, os.R_OK) and beside.resolve() != lab.resolve():
+            error.add_note(f"If this experiment is for the lab file beside it, add `--lab {beside}`.")
+        raise
 
 
 def foreground(
-    experiment: "Experiment",
+    experiment: Experiment,
     state: Path,
     *,
     simulate: bool,
@@ -55,17 +103,8 @@ def foreground(
     listen: str = ANY_PORT,
     trace: Path | None = None,
     as_json: bool,
-) -> int:
-    """Carry out the run, and print what it came to. Returns the exit code."""
-    import asyncio
-
-    from labd.cli.live import Progress
-    from labd.cli.runs import print_summary
-    from labd.service import logs
-    from labd.service.hosting import hosted
-    from labd.service.signals import ending_signals
-    from labd.service.simulation import SimulatedBench
-
+) -> None:
+    """Carry out the run and print its outcome. Raises typer.Exit unless it was completed."""
     attended = sys.stderr.isatty()
     progress = Progress(virtual=simulate) if attended and not as_json else None
     logs.configure(quiet=progress is not None)
@@ -97,13 +136,12 @@ def foreground(
             return 1
         return {Status.COMPLETED: 0, Status.HELD: 1 if signalled.done() else HELD}.get(run.status, 1)
 
-    return asyncio.run(host())
+    if code := asyncio.run(host()):
+        raise typer.Exit(code)
 
 
-def _remedies(service: "Service", run: "Run") -> list[str]:
+def _remedies(service: Service, run: Run) -> list[str]:
     """What a person has to do before anything can go on."""
-    from labd.cli.runs import SIMULATION_OVER
-
     if service.world:
         return [] if run.status.ended else [SIMULATION_OVER]
     session, trip = service.bench.sessions.get(run.id), service.bench.trip

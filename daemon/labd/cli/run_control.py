@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from labd.cli.common import STATE, JsonOption, StateOption, actor, show_result
-from labd.cli.options import UnusedLab
+from labd.cli.common import STATE, JsonOption, StateOption, UnusedLab, actor, show_result
 from labd.core.errors import InputError
 from labd.core.text import figure, unknown
 from labd.service.control.client import Client, segment

@@ -1,20 +1,25 @@
 """`labd runs` and `labd show`: the record, read with or without a daemon."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
 
-from labd.cli.common import STATE, JsonOption, RunArgument, StateOption, console, local_time, printable, show_result
-from labd.core.errors import InputError
-from labd.core.text import figure
-
-if TYPE_CHECKING:
-    from rich.table import Table
-
-    from labd.store.rows import Run
-    from labd.store.store import Store
+from labd.cli.agent import show_step
+from labd.cli.common import STATE, JsonOption, RunArgument, StateOption, printable, show_result
+from labd.core.events import INCIDENTS, Note, Verdict
+from labd.core.text import figure, local_time
+from labd.records.outcome import three_lines
+from labd.records.run_context import file_data
+from labd.records.summary import headline, summarise
+from labd.service.control.contact import in_use, read_contact
+from labd.store.rows import Run
+from labd.store.store import Store, existing_store, store_if_any
 
 MOST_ROWS = 60  # of trials in a table; `--json` has them all
 SIMULATION_OVER = "This run cannot be continued: the bench of `--simulate` ends with its labd. Run it afresh."
@@ -26,13 +31,9 @@ def runs(
     as_json: JsonOption = False,
 ) -> None:
     """List the runs on record."""
-    from labd.records.summary import headline
-    from labd.store.store import Store
 
-    found = []
-    if (state / "labd.db").exists():
-        with Store(state) as store:
-            found = [headline(run) for run in reversed(store.runs.newest(limit))]
+    with store_if_any(state) as store:
+        found = [headline(run) for run in reversed(store.runs.newest(limit))] if store else []
     if as_json or not found:
         return show_result(as_json, found, f"No runs yet in {state}. `labd demo` makes one.")
     cut_off = bool(unattended(state))
@@ -47,7 +48,7 @@ def runs(
         )
         for each in found
     ]
-    return console().print(_table(("run", "experiment", "started", "decider", "status", "reason"), rows))
+    return _print(_table(("run", "experiment", "started", "decider", "status", "reason"), rows))
 
 
 def show(
@@ -62,14 +63,10 @@ def show(
         if step is None:
             print_summary(store, found, as_json, _remedies(found, state), with_events=True)
         else:
-            from labd.cli.agent import show_step
-
             show_step(store, found, step, as_json)
 
 
-def _remedies(run: "Run", state: Path) -> list[str]:
-    from labd.records.run_context import file_data
-
+def _remedies(run: Run, state: Path) -> list[str]:
     if not (run.started and not run.ended and (remedies := unattended(state))):
         return []
     virtual = run.simulated and "simulated" not in file_data(run.lab)  # `labd sim` writes that key, and outlasts labd
@@ -78,8 +75,6 @@ def _remedies(run: "Run", state: Path) -> list[str]:
 
 def unattended(state: Path) -> list[str]:
     """What to know of a run that has begun and not ended, if no labd is there to carry it on."""
-    from labd.service.control.contact import in_use, read_contact
-
     if in_use(state):
         return []
     contact = read_contact(state)  # only a labd that was killed leaves one
@@ -90,30 +85,16 @@ def unattended(state: Path) -> list[str]:
     ]
 
 
-def existing_store(state: Path) -> "Store":
-    """Reading the record must not make a state folder out of a mistyped path."""
-    from labd.store.store import Store
-
-    if not (state / "labd.db").exists():
-        raise InputError(f"{state} holds no record yet; run something first, or name another folder with --state")
-    return Store(state)
-
-
 def print_summary(
-    store: "Store", run: "Run", as_json: bool, remedies: Sequence[str] = (), *, with_events: bool = False
+    store: Store, run: Run, as_json: bool, remedies: Sequence[str] = (), *, with_events: bool = False
 ) -> None:
-    from labd.core.events import INCIDENTS, Note, Verdict
-    from labd.records.outcome import three_lines
-    from labd.records.summary import summarise
-
     summary: dict[str, Any] = summarise(store, run) | {"remedies": list(remedies)}
     if as_json:
         return show_result(True, summary, "")
-    out = console()
     if summary["trials"]:
-        out.print(_trials(summary, ranked=bool(run.details.goal)), "")
+        _print(_trials(summary, ranked=bool(run.details.goal)), "")
     elif steps := list(store.steps.newest(run.id, MOST_ROWS))[::-1]:
-        out.print(_table(("step", "observed"), [(each.number, "\n".join(each.observations)) for each in steps]), "")
+        _print(_table(("step", "observed"), [(each.number, "\n".join(each.observations)) for each in steps]), "")
     if (shared := summary.get("shared")) and (best := shared["best"]):
         values = ", ".join(
             f"{name} = {value if isinstance(value, str) else figure(value)} {summary['units'][name]}".strip()
@@ -123,11 +104,11 @@ def print_summary(
         typer.echo(printable(f"{where}, with {values}.\n"))
     if events := list(store.events.during(run, [Verdict, Note, *INCIDENTS] if with_events else [Verdict], MOST_ROWS)):
         rows = [(local_time(each.at), each.kind, each.message) for each in events]
-        out.print(_table(("time", "event", ""), rows) if with_events else printable(events[-1].message), "")
+        _print(_table(("time", "event", ""), rows) if with_events else printable(events[-1].message), "")
     return typer.echo(printable("\n".join([*three_lines(store, run), *remedies])))
 
 
-def _trials(summary: dict[str, Any], *, ranked: bool) -> "Table":
+def _trials(summary: dict[str, Any], *, ranked: bool) -> Table:
     trials, units, best = summary["trials"], summary["units"], summary["best"] and summary["best"]["trial"]
     shown = [each for each in trials if each["trial"] == best or each["trial"] > trials[-1]["trial"] - MOST_ROWS]
     names = list(dict.fromkeys(name for part in ("parameters", "results") for each in shown for name in each[part]))
@@ -147,10 +128,12 @@ def _trials(summary: dict[str, Any], *, ranked: bool) -> "Table":
     return _table(("trial", "decider", *heads, ""), [row(each) for each in shown])
 
 
-def _table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> "Table":
-    from rich import box
-    from rich.table import Column, Table
+def _print(*things: object) -> None:
+    """No markup is read, so text stays text."""
+    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(*things)
 
+
+def _table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
     table = Table(*(Column(printable(head), overflow="fold") for head in heads), box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
         table.add_row(*(printable(str(cell)) for cell in row))

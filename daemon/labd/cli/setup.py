@@ -5,17 +5,17 @@ from typing import Annotated
 import typer
 
 from labd.cli.common import LAB, JsonOption, LabOption, actor, show_result
+from labd.config.lab import load_lab
 from labd.core.errors import InputError
+from labd.service import logs
+from labd.service.alerts.contacts import load_contacts
+from labd.service.alerts.heartbeat import ping
+from labd.service.alerts.wording import rehearsal
+from labd.service.systemd.unit import unit_file
 
 
 def test_alert(lab: LabOption = LAB, as_json: JsonOption = False) -> None:  # noqa: PT028
     """Send a test message to every contact, and one heartbeat."""
-    from labd.config.lab import load_lab
-    from labd.service import logs
-    from labd.service.alerts.contacts import load_contacts
-    from labd.service.alerts.heartbeat import ping
-    from labd.service.alerts.wording import rehearsal
-
     loaded = load_lab(lab)
     if not loaded.alerts.addresses:
         raise InputError(f"{lab} names nobody to alert; add `alerts: {{to: [$PAGE_ME]}}`, and set PAGE_ME to a URL")
@@ -41,7 +41,4 @@ def unit(
     credential: Annotated[list[str] | None, typer.Option(metavar="NAME", help="One more secret to hand over.")] = None,
 ) -> None:
     """Print a systemd unit that runs the daemon from this installation."""
-    from labd.config.lab import load_lab
-    from labd.service.systemd.unit import unit_file
-
     typer.echo(unit_file(load_lab(lab), user or actor(), listen, credential or []), nl=False)

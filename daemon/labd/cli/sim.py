@@ -1,12 +1,17 @@
 """`labd sim`: the lab's instruments, simulated in real time for another process to drive."""
 
+import asyncio
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from labd.cli.common import LAB, JsonOption, LabOption, SeedOption, show_result
+from labd.config.lab import load_lab
 from labd.core.errors import InputError
+from labd.records import output
+from labd.service.signals import ending_signals
+from labd.service.simulation import served
 
 MARK = "# Written by `labd sim`, and good only while that process runs.\n"
 
@@ -18,12 +23,6 @@ def sim(
     as_json: JsonOption = False,
 ) -> None:
     """Serve simulated instruments on ptys and loopback ports, and write a lab file that points at them."""
-    import asyncio
-
-    from labd.config.lab import load_lab
-    from labd.service.signals import ending_signals
-    from labd.service.simulation import served
-
     loaded = load_lab(lab)
     if out.is_file() and out.stat().st_size and not out.read_bytes().startswith(MARK.encode()):
         raise InputError(f"{out} was not written by `labd sim`, so it is not overwritten; give --out another name")
@@ -31,21 +30,10 @@ def sim(
     async def serve() -> None:
         with ending_signals() as signalled:
             async with served(loaded, seed) as (_, ports, text):
-                _write(out, MARK + text.removeprefix(MARK))
+                output.write(out, (MARK + text.removeprefix(MARK)).encode(), force=True)
                 lines = [f"  {name}: {port}" for name, port in ports.items()]
                 hint = f"In another terminal, give labd `--lab {out}`. Ctrl-C ends the simulation."
                 show_result(as_json, {"lab": str(out), "ports": ports}, "\n".join(["Serving:", *lines, hint]))
                 await signalled
 
     asyncio.run(serve())
-
-
-def _write(out: Path, text: str) -> None:
-    """All at once: whoever waits for the file must never see half of it."""
-    draft = out.with_name(f".{out.name}.part")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(out)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise InputError(f"cannot write {out}: {error.strerror}") from None

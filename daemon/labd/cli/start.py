@@ -9,7 +9,10 @@ import typer
 
 from labd.cli.common import LAB, STATE, JsonOption, SeedOption, StateOption, show_result
 from labd.cli.run import foreground
+from labd.config.document import read_text
+from labd.config.lab import load_lab, parse_lab
 from labd.core.errors import InputError
+from labd.experiment.loading import load_experiment
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -25,25 +28,18 @@ def demo(
     as_json: JsonOption = False,
 ) -> None:
     """Find the conditions for an 85 % yield on a simulated bench. Needs no hardware and no key."""
-    from labd.config.document import read_text
-    from labd.config.lab import parse_lab
-    from labd.experiment.loading import load_experiment
-
     if bool(base_url) != bool(model):
         raise InputError("--model and --base-url go together, as in --model local --base-url http://127.0.0.1:8080/v1")
     text = read_text(EXAMPLES / "demo" / "lab.yaml")
     if section := {"name": model, "base_url": base_url} if model else _model_in(lab):
         text += f"\nmodel: {json.dumps(section)}\n"
     experiment = load_experiment(EXAMPLES / "demo" / "experiment.yaml", parse_lab(text, "the demo's lab.yaml"))
-    code = foreground(experiment, state, simulate=True, seed=seed, as_json=as_json)
-    if code == 0 and not as_json:
+    foreground(experiment, state, simulate=True, seed=seed, as_json=as_json)
+    if not as_json:
         typer.echo("\nNext: `labd report` writes this up with plots, and `labd init DIR` gives you a lab to edit.")
-    raise typer.Exit(code)
 
 
 def _model_in(lab: Path) -> Any:
-    from labd.config.lab import load_lab
-
     return load_lab(lab).document.data.get("model") if lab != LAB or lab.exists() else None
 
 

@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 _PIECE = re.compile(r"[A-Za-z]{1,8}|\d{1,3}|[!-/:-@\[-`{-~]{1,3}|\s(?=\d)|\n|\S")
@@ -36,6 +37,15 @@ def span(seconds: float, digits: int = 3) -> str:
         if abs(seconds) < below:
             return f"{figures(seconds / size, digits)} {unit}"
     return f"{figures(seconds / 86400, digits)} days"
+
+
+def local_time(utc: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return datetime.fromtimestamp(utc, UTC).astimezone().strftime(form)
+
+
+def plain(text: str, longest: int) -> str:
+    """Text from a file, a user or an instrument, on one line and without control characters."""
+    return " ".join("".join(char if char.isprintable() else " " for char in text).split())[:longest]
 
 
 def counted(count: int, thing: str) -> str:

@@ -2,15 +2,10 @@
 
 import math
 
-from labd.core.text import figures, tokens
+from labd.core.text import figures, plain, tokens
 
 _TEMPERATURES = {"degC": "°C", "°C": "°C", "℃": "°C", "C": "°C", "deg C": "°C"}
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86400}
-
-
-def plain(text: str, longest: int) -> str:
-    """Text from a file or a user, on one line and without control characters."""
-    return " ".join("".join(char if char.isprintable() else " " for char in text).split())[:longest]
 
 
 class Scale:

@@ -5,10 +5,10 @@ from enum import IntEnum
 from functools import partial
 
 from labd.core.observation import Event, EventKind, Observation
-from labd.core.text import figures, span, tokens
+from labd.core.text import figures, plain, span, tokens
 from labd.observe.course import MAJOR, is_ongoing
 from labd.observe.notes import Notes
-from labd.observe.phrasing import Scale, plain
+from labd.observe.phrasing import Scale
 from labd.observe.series import FEW
 
 MAX_TOKENS = 60

@@ -1,7 +1,6 @@
 """HTML from templates. Every value is escaped, so text from files, models and instruments stays text."""
 
 import logging
-from datetime import UTC, datetime
 from functools import cache
 from importlib import resources
 from typing import Any
@@ -10,17 +9,12 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from labd.core.events import Event
-from labd.core.text import clip, counted, span, spelt
+from labd.core.text import clip, counted, local_time, span, spelt
 from labd.records.outcome import amount, symbol, volume
 
 
 def clock(utc: float) -> str:
-    """In this computer's local time."""
-    return f"{datetime.fromtimestamp(utc, UTC).astimezone():%d %b %H:%M:%S}".removeprefix("0")
-
-
-def moment(utc: float) -> str:
-    return f"{datetime.fromtimestamp(utc, UTC).astimezone():%Y-%m-%d %H:%M %Z}"
+    return local_time(utc, "%d %b %H:%M:%S").removeprefix("0")
 
 
 def arguments(given: object, units: dict[str, str]) -> str:
@@ -65,7 +59,7 @@ def _environment(package: str) -> Environment:
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    filters = (after_call, amount, arguments, clock, commands, counted, moment, reading, span, symbol, tone, volume)
+    filters = (after_call, amount, arguments, clock, commands, counted, local_time, reading, span, symbol, tone, volume)
     environment.filters |= {each.__name__: each for each in filters}
     environment.globals["style_sheet"] = style_sheet
     return environment

@@ -15,7 +15,7 @@ from labd.service.alerts import alerting
 from labd.service.api import serving
 from labd.service.disk import watching_disk
 from labd.service.metrics import Metrics
-from labd.service.service import Mode, Service, prepare_service
+from labd.service.service import Mode, Service, open_service
 from labd.service.systemd.notify import notifying
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ async def hosted(
 ) -> AsyncIterator[Service]:
     """`listen` is HOST:PORT; port 0 takes any that is free. Leaving the block makes the bench safe before all else."""
     async with AsyncExitStack() as stack:
-        service = await stack.enter_async_context(prepare_service(lab, folder, mode, world, listeners))
+        service = await stack.enter_async_context(open_service(lab, folder, mode, world, listeners, start=False))
         stack.enter_context(tracing(lab, service.bench.lines, trace))
         metrics = Metrics(service)
         # These two come first and go last: a trip during the start, or a heater that does not confirm at the end,

@@ -161,14 +161,15 @@ def bench_name(lab: Lab) -> str:
 
 
 @asynccontextmanager
-async def prepare_service(
+async def open_service(
     lab: Lab,
     folder: Path,
     mode: Mode,
     world: "SimulatedBench | None" = None,
     listeners: Sequence[Callable[[Event], None]] = (),
+    start: bool = True,
 ) -> AsyncIterator[Service]:
-    """A service that has not touched an instrument yet. Leaving the block, in any way, leaves the bench safe."""
+    """A service with no server and no alerts. Leaving the block, in any way, leaves the bench safe."""
     async with AsyncExitStack() as stack:
         stack.enter_context(locked(make_private(folder)))
         store = stack.enter_context(Store(folder, durable=world is None))
@@ -186,20 +187,8 @@ async def prepare_service(
         service = Service(thread, await thread.do(build), world, mode)
         service.listeners += listeners
         try:
+            if start:
+                await service.start()
             yield service
         finally:
             await service.close()
-
-
-@asynccontextmanager
-async def open_service(
-    lab: Lab,
-    folder: Path,
-    mode: Mode,
-    world: "SimulatedBench | None" = None,
-    listeners: Sequence[Callable[[Event], None]] = (),
-) -> AsyncIterator[Service]:
-    """A started service, with no server and no alerts round it."""
-    async with prepare_service(lab, folder, mode, world, listeners) as service:
-        await service.start()
-        yield service

@@ -1,10 +1,11 @@
 """The record in one state folder."""
 
 import json
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
-from labd.core.errors import NotFound
+from labd.core.errors import InputError, NotFound
 from labd.core.question import Question
 from labd.store.database import Database
 from labd.store.events import Events
@@ -64,6 +65,21 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def store_if_any(folder: Path) -> AbstractContextManager[Store | None]:
+    """For reading, which must not make a state folder out of a mistyped path."""
+    return Store(folder) if (folder / NAME).exists() else nullcontext()
+
+
+def existing_store(folder: Path) -> Store:
+    require_record(folder)
+    return Store(folder)
+
+
+def require_record(folder: Path) -> None:
+    if not (folder / NAME).exists():
+        raise InputError(f"{folder} holds no record yet; run something first, or name another folder with --state")
 
 
 def make_private(folder: Path) -> Path:

@@ -6,13 +6,12 @@ It is worded from the bench as it is at the time of sending, so one that is esca
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from labd.config.lab import Lab
 from labd.core import events
 from labd.core.events import Event
 from labd.core.secrets import scrub
-from labd.core.text import figure, span
+from labd.core.text import figure, local_time, plain, span
 from labd.records.outcome import amount
 from labd.service.alerts.causes import hold_of, stands
 from labd.service.alerts.contacts import Message, Severity
@@ -68,7 +67,7 @@ def _severity(told: list[Event]) -> Severity:
 
 def _block(part: Part, status: BenchStatus, lab: Lab) -> str:
     event = part.event
-    when = f"{datetime.fromtimestamp(event.at, UTC).astimezone():%H:%M %Z}"
+    when = local_time(event.at, "%H:%M %Z")
     where = f", run {event.run}" if event.run and not part.outcome else ""
     again = f", the last of {part.times} times" if part.times > 1 else ""
     happened = "\n".join(map(_line, part.outcome)) or _line(event.message)
@@ -156,4 +155,4 @@ def _time_left(event: Event, status: BenchStatus, lab: Lab) -> str:
 
 def _line(text: str) -> str:
     """Text from elsewhere cannot forge a line of the alert, or a header."""
-    return "".join(letter for letter in " ".join(scrub(text).split()) if letter.isprintable())[:LONGEST]
+    return plain(scrub(text), LONGEST)

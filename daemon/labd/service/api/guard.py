@@ -19,6 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from labd.config.document import MAX_DEPTH, MAX_NODES
 from labd.core.errors import InputError, LabdError
+from labd.core.text import plain
 from labd.service.api.errors import Denied, reply_to
 from labd.service.control.client import ACTOR_HEADER
 
@@ -40,13 +41,8 @@ _HEADERS = {
 }
 
 
-def actor_name(claimed: str) -> str:
-    """Fit for one line of the record."""
-    return " ".join("".join(each for each in claimed if each.isprintable()).split())[:MAX_ACTOR]
-
-
 async def _actor(request: Request) -> str:
-    return actor_name(unquote(request.headers.get(ACTOR_HEADER, ""))) or "api"
+    return plain(unquote(request.headers.get(ACTOR_HEADER, "")), MAX_ACTOR) or "api"
 
 
 Actor = Annotated[str, Depends(_actor)]

@@ -1,11 +1,10 @@
 """What the command line does to the record of a bench when no daemon is running. It touches no instrument."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from labd.bench.bench import Bench
 from labd.bench.offline_stop import OfflineStop
@@ -18,15 +17,17 @@ from labd.service.service import Service, bench_name, open_service
 from labd.service.status import bench_status
 from labd.store.store import Store
 
+T = TypeVar("T")
 UNKNOWN = "`labd stop`"  # the actor of a stop that left only its mark
 
 
-@asynccontextmanager
-async def offline_service(lab: Lab, folder: Path) -> AsyncIterator[Service]:
+def with_service(lab: Lab, folder: Path, work: Callable[[Service], Awaitable[T]]) -> T:
+    async def host() -> T:
+        async with open_service(lab, folder, "offline") as service:
+            await heed_stop_mark(service)
+            return await work(service)
 
-    async with open_service(lab, folder, "offline") as service:
-        await heed_stop_mark(service)
-        yield service
+    return asyncio.run(host())
 
 
 async def record_stop(lab: Lab, folder: Path, stop: OfflineStop, actor: str | None) -> None:

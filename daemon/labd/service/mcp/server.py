@@ -12,7 +12,8 @@ from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
 from labd.core.errors import LabdError, NotFound
-from labd.service.api.guard import actor_name
+from labd.core.text import plain
+from labd.service.api.guard import MAX_ACTOR
 from labd.service.control.client import ACTOR_HEADER
 from labd.service.mcp.bridge import INSTRUCTIONS, client_name, failure
 from labd.service.recent_readings import WINDOW, recent
@@ -79,7 +80,7 @@ async def answer(service: Service, scope: Scope, receive: Receive, send: Send) -
     async def call_tool(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
         name = unquote(Headers(scope=scope).get(ACTOR_HEADER, "")) or client_name(context)
         try:
-            text, facts = await _call(service, actor_name(f"{name} (MCP)"), call.name, call.arguments or {})
+            text, facts = await _call(service, plain(f"{name} (MCP)", MAX_ACTOR), call.name, call.arguments or {})
         except LabdError as error:
             return failure(error)
         return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=facts)

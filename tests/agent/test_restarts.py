@@ -90,7 +90,7 @@ def test_an_approval_and_a_note_outlast_a_shutdown(tmp_path):
         await service.tell("ada", None, "Keep it\nbelow 50 °C.")
 
     async def approve(service, run):
-        await service.approve("ada", None)
+        await service.decide("ada", None, approve=True)
         await service.queue.wait(run)
 
     with with_model(tmp_path, [DOSE, FINISH]) as bench:

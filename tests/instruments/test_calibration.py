@@ -7,7 +7,6 @@ import time
 
 import pytest
 
-from labd.calibration.procedure import calibrate
 from labd.calibration.steps import Step
 from labd.config.lab import parse_lab
 from labd.core.errors import Failed, InputError, Refused
@@ -43,7 +42,7 @@ def step(simulated, target, **given):
     async def work():
         async with simulated.service() as service:
             key = {"key": str(simulated.bench.now())} if "volume" in given else {}
-            return await calibrate(service, "ada", Step(target=target, **key | given))
+            return await service.calibrate("ada", Step(target=target, **key | given))
 
     return asyncio.run(work())
 

@@ -131,7 +131,7 @@ class Dose(Action):
         with rehearsal.at("verify"):
             if self.verify:
                 rehearsal.channel(self.verify.channel).to("g")
-                self.verify.density.of(rehearsal), self.verify.within.of(rehearsal)
+                rehearsal.check(self.verify, "density", "within")
         with rehearsal.at("volume"):
             volume, _ = self._volumes(rehearsal, rehearsal.levels[str(config.source)])
             if self.volume != "all":

@@ -141,9 +141,7 @@ class Feedback(Action):
             self._electrode(rehearsal.lab)
         with rehearsal.at("rate"):
             rehearsal.rules.rate(self.pump, self.rate.of(rehearsal) if self.rate else None)
-        with rehearsal.at("lockout"):
-            if self.lockout:
-                self.lockout.of(rehearsal)
+        rehearsal.check(self, "lockout")
         with rehearsal.at("step"):
             return self.steps(rehearsal, rehearsal.rules)
         return 0.0, 0.0

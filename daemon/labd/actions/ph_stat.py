@@ -98,13 +98,8 @@ class PhStat(Feedback):
     def rehearse(self, rehearsal: Rehearsal) -> None:
         _, most = self.rehearse_feedback(rehearsal)
         rehearsal.result(unit("s"), "duration")
-        for key, level in (("to", self.to), ("within", self.within)):
-            with rehearsal.at(key):
-                if level:
-                    level.of(rehearsal, rehearsal.channel(self.channel).unit)
-        with rehearsal.at("until"):
-            if self.until:
-                self.until.truth(rehearsal)
+        rehearsal.check(self, "to", "within", unit=rehearsal.channel(self.channel).unit)
+        rehearsal.check(self, "until")
         with rehearsal.at("duration"):
             length = self.duration or self.timeout
             assert length

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from labd.actions.arguments import Amount
 from labd.actions.base import Action
 from labd.actions.variables import Variables
 from labd.bench.gate import Rules
@@ -14,7 +15,7 @@ from labd.config.document import Location
 from labd.config.interlock import Interlock
 from labd.config.lab import DryScope
 from labd.core.errors import InputError, LabdError, NotFound, Refused
-from labd.core.expression import NoValue
+from labd.core.expression import Expression, NoValue
 from labd.core.units import Quantity, Unit
 
 MAX_ACTIONS = 20_000  # in one rehearsal, with every repeat unrolled
@@ -74,6 +75,15 @@ class Rehearsal(DryScope):
             self.problems.append((self._place, error))
         finally:
             self._place = outer
+
+    def check(self, holder: object, *keys: str, unit: Unit | None = None) -> None:
+        """Work out those of these amounts and conditions that are given, noting any problem under its key."""
+        for key in keys:
+            with self.at(key):
+                if isinstance(given := getattr(holder, key), Expression):
+                    given.truth(self)
+                elif isinstance(given, Amount):
+                    given.of(self, unit)
 
     @property
     def exhausted(self) -> bool:

@@ -58,6 +58,4 @@ class Repeat(Action):
             rehearsal.run(self.do, "do")
             if rehearsal.exhausted:
                 return
-        with rehearsal.at("until"):
-            if self.until:
-                self.until.truth(rehearsal)
+        rehearsal.check(self, "until")

@@ -122,12 +122,9 @@ class Titrate(Feedback):
 
     def rehearse(self, rehearsal: Rehearsal) -> None:
         least, most = self.rehearse_feedback(rehearsal)
-        with rehearsal.at("to"):
-            if isinstance(self.to, Amount):
-                self.to.of(rehearsal, rehearsal.channel(self.channel).unit)
-        with rehearsal.at("accept", "when"):
-            if self.accept.when:
-                self.accept.when.truth(rehearsal)
+        rehearsal.check(self, "to", unit=rehearsal.channel(self.channel).unit)
+        with rehearsal.at("accept"):
+            rehearsal.check(self.accept, "when")
         with rehearsal.at("volume"):
             stop, lasting = self.volume.of(rehearsal), self.lasting.of(rehearsal) if self.lasting else 0.0
             rehearsal.may_dose(self.pump, stop)

@@ -100,12 +100,9 @@ class Wait(Action):
 
     def rehearse(self, rehearsal: Rehearsal) -> None:
         rehearsal.result(unit("s"), "duration")
-        with rehearsal.at("until"):
-            if self.until:
-                self.until.truth(rehearsal)
-        with rehearsal.at("within"):
-            if self.stable and self.within:
-                self.within.of(rehearsal, rehearsal.channel(self.stable).unit.difference)
+        rehearsal.check(self, "until")
+        if self.stable:
+            rehearsal.check(self, "within", unit=rehearsal.channel(self.stable).unit.difference)
         with rehearsal.at("for" if self.lasting else "duration"):
             least = length.of(rehearsal) if (length := self.duration or self.lasting) else 0.0
             limit = self.time_limit(rehearsal, rehearsal.lab)

@@ -40,23 +40,19 @@ class Observer:
     ) -> Observation:
         """It reads the store and computes, so it belongs off the event loop."""
         stride = max(1, math.ceil((end - start) / self._lab.poll / MOST_READINGS))
-        series = self._series(name)
-        found = itertools.islice(self._readings.between(series, start, end), 0, None, stride) if series else ()
+        found = itertools.islice(self._readings.between(self._series(name), start, end), 0, None, stride)
         rows = np.array([each[:2] for each in found], dtype=float).reshape(-1, 2)  # None becomes NaN
         return observe(rows[:, 0], rows[:, 1], unit=self._lab.channels[name].unit.text, setpoint=setpoint, marks=marks)
 
     def counted(self, name: str, start: float, end: float) -> str:
         """A volume is on the record only when it changes, so it stays as it was last noted, however long ago."""
-        series = self._series(name)
-        ends = [series and self._readings.at(series, time) for time in (start, end)]
+        ends = [self._readings.at(self._series(name), time) for time in (start, end)]
         return ", then ".join(
             f"{figure(each.value)} mL" if each and each.value is not None else "unknown" for each in ends
         )
 
-    def _series(self, name: str) -> Series | None:
-        wanted = (name, self._lab.channels[name].unit.text)
-        known = self._readings.series(self._execution.run.bench)
-        return next((each for each in known if (each.channel, each.unit) == wanted), None)
+    def _series(self, name: str) -> Series:
+        return self._readings.register(self._execution.run.bench, name, self._lab.channels[name].unit.text)
 
     async def step(self, outcomes: Sequence[Outcome]) -> tuple[list[Outcome], Sight]:
         """The outcomes with the observer's lines, and the bench as it is now."""

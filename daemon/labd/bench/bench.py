@@ -33,7 +33,6 @@ from labd.bench.trips import Trip, Trips
 from labd.config.lab import Lab
 from labd.core import events
 from labd.core.errors import Tripped
-from labd.core.events import PAUSE
 from labd.store.store import Store
 from labd_drivers.errors import DriverError
 
@@ -174,7 +173,7 @@ class Bench:
             raise Tripped("labd failed internally, and may no longer be watching; restart labd, then clear the trip")
         notes = self.dosing.settle(actor, pump, delivered) + self.trips.clear(actor)
         for session in self.sessions.values():
-            notes += session.release(actor, but=PAUSE)
+            notes += session.release(actor, but=events.PAUSE)
         await self.recorder.sync()
         return notes
 

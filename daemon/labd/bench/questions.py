@@ -70,10 +70,6 @@ class Questions:
             raise InputError(f"several questions are open, so name one: {listed}")
         return found[0]
 
-    def answer(self, question: Question, values: Mapping[str, str | float], actor: str) -> None:
-        """Say yes, with every value that is wanted."""
-        self.record(question, numbers(question, values), actor)
-
     def record(self, question: Question, values: Mapping[str, float], actor: str) -> None:
         """Results may come in parts, after the deadline, or as a correction, whose event keeps the earlier values."""
         earlier = {name: old for name, old in question.answer.items() if values.get(name, old) != old}
@@ -85,17 +81,11 @@ class Questions:
         else:
             self._note(question, actor, earlier)
 
-    def decline(self, question: Question, actor: str) -> None:
-        self._close(question, "no", actor)
-
-    def withdraw(self, question: Question) -> None:
-        self._close(question, "withdrawn", "labd")
-
     def expire(self) -> None:
         for question in [each for each in self.open.values() if each.deadline <= self._recorder.now()]:
-            self._close(question, "expired", "labd")
+            self.close(question, "expired")
 
-    def _close(self, question: Question, status: Ending, actor: str) -> None:
+    def close(self, question: Question, status: Ending, actor: str = "labd") -> None:
         if question.id in self.open:
             self._settle(question, status, actor, {})
 

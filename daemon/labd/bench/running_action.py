@@ -15,7 +15,6 @@ from labd.bench.runtime.beat import STALL, Beat
 from labd.bench.session import Hold, Session
 from labd.core import events
 from labd.core.errors import Refused
-from labd.core.events import PAUSE
 from labd.core.question import Question, QuestionKind
 from labd.store.rows import Entry
 
@@ -53,7 +52,9 @@ class RunningAction:
 
     @property
     def _hold(self) -> Hold | None:
-        return next((hold for key, hold in self.session.holds.items() if not (self.manual and key == PAUSE)), None)
+        return next(
+            (hold for key, hold in self.session.holds.items() if not (self.manual and key == events.PAUSE)), None
+        )
 
     @property
     def held(self) -> bool:
@@ -114,4 +115,4 @@ class RunningAction:
                 return await self._questions.wait(question)
             finally:
                 if not self._gate.closing:
-                    self._questions.withdraw(question)
+                    self._questions.close(question, "withdrawn")

@@ -108,7 +108,7 @@ class Sessions:
         unconfirmed = await self._safe.apply(session.claims) if self.driving else []
         await self._dosing.finish()
         for question in [each for each in self._questions.open.values() if session.run and each.run == session.run]:
-            self._questions.withdraw(question)
+            self._questions.close(question, "withdrawn")
         self._sessions.pop(session.owner, None)
         self._inventory.forget(session.owner)
         self._interlocks.forget(session)

@@ -5,14 +5,13 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import STATE, JsonOption, StateOption, UnusedLab, actor, show_result
+from labd.cli.common import STATE, JsonOption, StateOption, actor, show_result
 from labd.service.control.client import Client
 
 
 def page(
     token: Annotated[bool, typer.Option("--token", help="Print the token instead, for any client.")] = False,
     browser: Annotated[bool, typer.Option(help="On a terminal, open the link as well.")] = True,
-    lab: UnusedLab = None,
     state: StateOption = STATE,
     as_json: JsonOption = False,
 ) -> None:
@@ -28,7 +27,7 @@ def page(
     return None
 
 
-def mcp(lab: UnusedLab = None, state: StateOption = STATE) -> None:
+def mcp(state: StateOption = STATE) -> None:
     """Serve MCP on standard input and output, as a bridge to the daemon."""
     Client(state, actor())  # a host shows why its server did not start, but rarely why it has no tools
 

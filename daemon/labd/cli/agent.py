@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from labd.cli.common import JsonOption, show_result
+from labd.cli.common import Reply, show_result
 from labd.core.errors import InputError
 from labd.core.text import local_time
 from labd.store.rows import Run
@@ -12,12 +12,12 @@ from labd.store.steps import Exchange, Step
 from labd.store.store import Store
 
 
-def graph(as_json: JsonOption = False) -> None:
+def graph() -> Reply:
     """Print the agent's graph as Mermaid."""
     from labd.agent.graph import mermaid
 
     drawing = mermaid()
-    show_result(as_json, {"mermaid": drawing}, drawing)
+    return Reply({"mermaid": drawing}, drawing)
 
 
 def show_step(store: Store, run: Run, number: int, as_json: bool) -> None:

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import printable, show_result
+from labd.cli.common import printable, show_result, with_shared_options
 from labd.core.errors import FileError, InputError, LabdError
 from labd.core.secrets import scrub
 
@@ -46,12 +46,11 @@ def _root(
 def _command(module: str, name: str, *, called: bool) -> Callable[..., None]:
     """The command's function. For the list in `labd --help`, a stand-in with its docstring, which imports nothing."""
     if called:
-        return getattr(import_module(f"labd.cli.{module}"), name)  # type: ignore[no-any-return]
+        return with_shared_options(getattr(import_module(f"labd.cli.{module}"), name))
     source = ast.parse(Path(__file__).with_name(f"{module}.py").read_bytes())
     stand_in = lambda: None  # noqa: E731
-    stand_in.__doc__ = next(
-        ast.get_docstring(e) for e in source.body if isinstance(e, ast.FunctionDef) and e.name == name
-    )
+    functions = {each.name: each for each in source.body if isinstance(each, ast.FunctionDef)}
+    stand_in.__doc__ = ast.get_docstring(functions[name])
     return stand_in
 
 

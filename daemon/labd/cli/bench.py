@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from labd.cli.common import STATE, JsonOption, OfflineLab, StateOption, UnusedLab, actor, show_result
+from labd.cli.common import STATE, OfflineLab, Reply, StateOption, actor
 from labd.cli.run_control import assignments
 from labd.core.errors import InputError
 from labd.core.text import figure
@@ -26,8 +26,7 @@ def stop(
     ] = False,
     lab: OfflineLab = None,
     state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """The emergency stop: make the bench safe, and keep it so until `labd clear`. Ends a daemon that hangs."""
     report = stop_without_trip(state, lab) if no_trip else emergency_stop(state, lab, actor())
     lines = [f"labd (pid {report.ended}) did not answer, and was ended."] if report.ended else []
@@ -38,8 +37,7 @@ def stop(
         lines.append("Stopped. Every instrument has confirmed the safe state.")
     if report.tripped:
         lines.append("The bench stays tripped until `labd clear`.")
-    show_result(as_json, asdict(report), "\n".join(lines))
-    raise typer.Exit(1 if report.unconfirmed else 0)
+    return Reply(asdict(report), "\n".join(lines), failed=bool(report.unconfirmed))
 
 
 def _offline(lab: Path | None, state: Path, work: Callable[[Any], Awaitable[T]]) -> T:
@@ -55,8 +53,7 @@ def clear(
     ] = None,
     lab: OfflineLab = None,
     state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """Say that you have looked at the bench: lift a trip and holds, and settle uncertain doses."""
     try:
         client = Client(state, actor())
@@ -68,7 +65,7 @@ def clear(
         *(cleared or ["There was nothing to clear."]),
         *(f"{run} waits for `labd resume {run}`." for run in paused),
     ]
-    show_result(as_json, {"cleared": cleared}, "\n".join(lines))
+    return Reply({"cleared": cleared}, "\n".join(lines))
 
 
 def refill(
@@ -78,30 +75,27 @@ def refill(
     ] = None,
     lab: OfflineLab = None,
     state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """Say what a container holds now, after filling or emptying it: labd refill syringe 10 mL."""
     volume = " ".join(words) if words else None
     try:
         holds = Client(state, actor()).post("refill", {"container": container, "volume": volume})["volume"]
     except NoDaemon:
         holds = _offline(lab, state, lambda service: service.refill(actor(), container, volume))
-    show_result(as_json, {"container": container, "volume": holds}, f"{container} now holds {figure(holds)} mL.")
+    return Reply({"container": container, "volume": holds}, f"{container} now holds {figure(holds)} mL.")
 
 
 def act(
     action: Annotated[str | None, typer.Argument(metavar="ACTION", help="Without one, list them.")] = None,
     words: Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE")] = None,
     key: Annotated[str | None, typer.Option(help="The same key again returns the first outcome.")] = None,
-    lab: UnusedLab = None,
     state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """Do one action through the gate, on free instruments or a paused run's: labd act dose pump=feed volume=0.5 mL."""
     client = Client(state, actor())
     if action is None:
         tools = client.get("actions")
-        return show_result(as_json, tools, "\n".join(map(_usage, tools)))
+        return Reply(tools, "\n".join(map(_usage, tools)))
     arguments = {"key": key or secrets.token_hex(4)} | {
         name: _argument(name, text) for name, text in assignments(words or []).items()
     }
@@ -112,7 +106,7 @@ def act(
         raise NoAnswer(f"The action GOES ON in the daemon; `labd stop` ends it. {again}") from None
     except NoAnswer as error:
         raise NoAnswer(f"{error}. {again}") from None
-    return show_result(as_json, outcome, outcome["message"])
+    return Reply(outcome, outcome["message"])
 
 
 def _usage(tool: dict[str, Any]) -> str:

@@ -12,7 +12,7 @@ from labd.bench.liquid.stock import Bounds
 from labd.campaign import sharing, warm_start
 from labd.cli import commission
 from labd.cli.calibrate import stored_calibrations
-from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, TraceOption, show_result
+from labd.cli.common import LAB, STATE, LabOption, Reply, StateOption, TraceOption
 from labd.cli.run import load_files
 from labd.config.lab import Lab, load_lab
 from labd.experiment.experiment import Experiment
@@ -35,8 +35,7 @@ def check(
     connect: Annotated[bool, typer.Option("--connect", help="Identify and read each instrument.")] = False,
     trace: TraceOption = None,
     state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """Check the lab file and an experiment, and forecast the run. Nothing is actuated."""
     found = _Findings()
     planned = load_files(experiment, lab) if experiment else None
@@ -50,8 +49,7 @@ def check(
         found.document |= document | {"ok": ok}
         found.lines += lines
     text = "\n".join([*found.lines, *(f"Warning: {each}" for each in found.warnings)])
-    show_result(as_json, found.document | {"warnings": found.warnings}, text)
-    raise typer.Exit(0 if found.document["ok"] else 1)
+    return Reply(found.document | {"warnings": found.warnings}, text, failed=not found.document["ok"])
 
 
 def _check_lab(lab: Lab, state: Path, found: _Findings) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from labd.bench.commissioning import Finding, list_ports, survey, tracing
 from labd.bench.instrument import make_lines
-from labd.cli.common import JsonOption, show_result
+from labd.cli.common import Reply
 from labd.config.lab import Lab
 from labd.core.text import figure
 from labd.service.control.contact import in_use, read_contact
@@ -17,13 +17,13 @@ from labd.store.store import store_if_any
 NO_PORTS = "This computer has no serial ports. Plug the adapter in, or use `socket://HOST:PORT` for a serial server."
 
 
-def ports(as_json: JsonOption = False) -> None:
+def ports() -> Reply:
     """List the serial ports, each by the name to use in the lab file. None is opened."""
     found = list_ports()
     rows = [("port", "now at", "adapter"), *((each.name, each.device, each.description) for each in found)]
     first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
     table = "\n".join(f"{name:{first}}  {device:{second}}  {description}" for name, device, description in rows)
-    show_result(as_json, {"ports": [asdict(each) for each in found]}, table if found else NO_PORTS)
+    return Reply({"ports": [asdict(each) for each in found]}, table if found else NO_PORTS)
 
 
 def connect(lab: Lab, state_folder: Path, trace: Path | None = None) -> tuple[bool, dict[str, Any], list[str]]:

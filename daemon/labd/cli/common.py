@@ -1,10 +1,14 @@
 """Options and output that the commands share. Nothing here may import anything heavy."""
 
 import getpass
+import inspect
 import json
 import re
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import platformdirs
 import typer
@@ -25,8 +29,7 @@ TraceOption = Annotated[
 
 _IF_OFFLINE = "Needed only if no daemon answers. By default ./lab.yaml, or else the one that labd last loaded."
 OfflineLab = Annotated[Path | None, typer.Option("--lab", envvar="LABD_LAB", metavar="FILE", help=_IF_OFFLINE)]
-# The daemon has its own lab. The option is taken all the same, so that one `--lab X --state Y` fits every command.
-UnusedLab = Annotated[Path | None, typer.Option("--lab", hidden=True)]
+
 ExperimentArgument = Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment file.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -43,6 +46,37 @@ def actor() -> str:
         return getpass.getuser()
     except (OSError, KeyError):  # a user id with no name, as in a container
         return "operator"
+
+
+class Reply(NamedTuple):
+    """What a command returns. `--json` prints the document; otherwise the text is printed."""
+
+    document: Any
+    text: str
+    failed: bool = False  # exit with 1
+
+
+def with_shared_options(command: Callable[..., Reply | None]) -> Callable[..., None]:
+    """Add `--json` to a command that returns a Reply, and let one `--lab X --state Y` fit every command."""
+    own = inspect.signature(command, eval_str=True)
+    shared: dict[str, tuple[Any, Any]] = {"as_json": (JsonOption, False)} if own.return_annotation else {}
+    shared |= (
+        {"lab": (Annotated[Path | None, typer.Option("--lab", hidden=True)], None)} if "state" in own.parameters else {}
+    )
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind, default=default)
+        for name, (kind, default) in shared.items()
+        if name not in own.parameters
+    ]
+
+    @wraps(command)
+    def call(**options: Any) -> None:
+        if reply := command(**{name: options[name] for name in own.parameters}):
+            show_result(options["as_json"], reply.document, reply.text)
+            raise typer.Exit(int(reply.failed))
+
+    call.__signature__ = own.replace(parameters=[*own.parameters.values(), *added])  # type: ignore[attr-defined]
+    return call
 
 
 def show_result(as_json: bool, document: Any, text: str) -> None:

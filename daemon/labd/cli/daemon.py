@@ -14,9 +14,9 @@ from labd.cli.common import (
     ExperimentArgument,
     JsonOption,
     OfflineLab,
+    Reply,
     SeedOption,
     StateOption,
-    UnusedLab,
     actor,
     printable,
     show_result,
@@ -37,7 +37,6 @@ def submit(
     experiment: ExperimentArgument,
     wait: Annotated[bool, typer.Option("--wait", help="Wait for the run to end, and print what it came to.")] = False,
     seed: SeedOption = 0,
-    lab: UnusedLab = None,
     state: StateOption = STATE,
     as_json: JsonOption = False,
 ) -> None:
@@ -83,25 +82,25 @@ def _follow(client: Client, run: str) -> None:
         time.sleep(LOOK_EVERY)
 
 
-def status(lab: OfflineLab = None, state: StateOption = STATE, as_json: JsonOption = False) -> None:
+def status(lab: OfflineLab = None, state: StateOption = STATE, as_json: JsonOption = False) -> Reply:
     """Show the bench, the queue and whatever waits for a person. With no daemon, show what the record has."""
     try:
         client = Client(state, actor())
     except NoDaemon:
-        return _status_on_record(lab, state, as_json)
+        return _status_on_record(lab, state)
     now = {"daemon": client.url} | client.get("status", timeout=STATUS_PATIENCE)
     last: list[dict[str, Any]] = []
     if not (now["runs"] or as_json):
         with suppress(LabdError):  # the status matters most when the record cannot be read
             last = client.get("runs?limit=1", timeout=STATUS_PATIENCE)
-    return show_result(as_json, now, overview(now, *last))
+    return Reply(now, overview(now, *last))
 
 
-def _status_on_record(lab: Path | None, state: Path, as_json: bool) -> None:
+def _status_on_record(lab: Path | None, state: Path) -> Reply:
     source = lab_sources(state, lab, under_way=False)[0]
     if not (state / "labd.db").exists() or (source == LAB and not LAB.exists()):
         nothing = f"No labd is serving {state}, and it holds no bench to show. `labd serve` starts one."
-        return show_result(as_json, {"daemon": None}, nothing)
+        return Reply({"daemon": None}, nothing)
 
     from labd.cli.runs import unattended
     from labd.records.summary import headline
@@ -112,4 +111,4 @@ def _status_on_record(lab: Path | None, state: Path, as_json: bool) -> None:
     with existing_store(state) as store:
         last = [headline(run) for run in store.runs.newest(1)]
     begun = any(run["started"] for run in now["runs"])
-    return show_result(as_json, now, "\n\n".join([overview(now, *last), *(unattended(state) if begun else [])]))
+    return Reply(now, "\n\n".join([overview(now, *last), *(unattended(state) if begun else [])]))

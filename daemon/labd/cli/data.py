@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import STATE, JsonOption, StateOption, actor, printable, show_result
+from labd.cli.common import STATE, Reply, StateOption, actor, printable
 from labd.core.errors import InputError
 from labd.core.quantity import convert
 from labd.core.text import local_time
@@ -26,8 +26,7 @@ YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask first. Withou
 def backup(
     name: Annotated[str, typer.Argument(metavar="FILE", help="A new file, or a folder.", show_default=False)],
     state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """Write a checked copy of the whole record. A daemon can go on running."""
     require_record(state)
     to = Path(name)
@@ -36,14 +35,13 @@ def backup(
     file = to / f"labd-{datetime.now().astimezone():%Y-%m-%d-%H%M%S}.db" if to.is_dir() else to
     copying.back_up(state, file)
     written = file.stat().st_size
-    show_result(as_json, {"backup": str(file), "bytes": written}, f"Wrote and checked {file} ({size(written)}).")
+    return Reply({"backup": str(file), "bytes": written}, f"Wrote and checked {file} ({size(written)}).")
 
 
 def restore(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="What `labd backup` wrote.", show_default=False)],
     state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """Put a backup in place of the record, which is kept. The bench is then tripped until you have checked it."""
     from labd.service.control import restore as restoring
 
@@ -57,7 +55,7 @@ def restore(
         f"Look at the bench, and run `labd clear`. {restoring.ADVICE}",
     ]
     document = {"runs": done.runs, "ended": done.ended, "replaced": done.replaced and str(done.replaced)}
-    show_result(as_json, document, "\n".join(lines))
+    return Reply(document, "\n".join(lines))
 
 
 def prune(
@@ -67,8 +65,7 @@ def prune(
     delete_after: Annotated[str | None, typer.Option(metavar="AGE", help="Delete readings older than this.")] = None,
     yes: YesOption = False,
     state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """Thin or delete old readings. Runs, trials, results and the journal stay. A daemon can go on running."""
     thin, delete = _before("--thin-after", thin_after), _before("--delete-after", delete_after)
     if not (thin or delete):
@@ -84,15 +81,14 @@ def prune(
                 removed += count
                 time.sleep(breath)
     used = space(state).used
-    show_result(as_json, {"removed": removed, "bytes": used}, f"Removed {removed} readings; {size(used)} is left.")
+    return Reply({"removed": removed, "bytes": used}, f"Removed {removed} readings; {size(used)} is left.")
 
 
 def delete(
     run: Annotated[str, typer.Argument(metavar="RUN", help="Its id, or `last`.", show_default=False)],
     yes: YesOption = False,
     state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """Delete one run with all that was recorded of it, and wipe it from the file."""
     require_record(state)
     _need_no_daemon(state)
@@ -102,17 +98,17 @@ def delete(
             raise InputError(f"name the run to delete by its id; the newest of {run} is {found.id}")
         _confirm(f"Delete {found.id} ({found.name}) for good?", yes)
         erase(store, found, time.time())
-    show_result(as_json, {"deleted": found.id}, f"Deleted {found.id} ({found.name}). {_untouched(state)}")
+    return Reply({"deleted": found.id}, f"Deleted {found.id} ({found.name}). {_untouched(state)}")
 
 
-def encrypt(state: StateOption = STATE, as_json: JsonOption = False) -> None:
+def encrypt(state: StateOption = STATE) -> Reply:
     """Encrypt the record with the key in LABD_STORE_KEY, which every command needs from then on."""
     require_record(state)
     _need_no_daemon(state)
     with locked(state):
         copying.encrypt(state)
     text = f"The record is encrypted. Keep a copy of the key: there is no way in without it. {_untouched(state)}"
-    show_result(as_json, {"encrypted": True}, text)
+    return Reply({"encrypted": True}, text)
 
 
 def _before(option: str, age: str | None) -> float | None:

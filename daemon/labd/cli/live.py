@@ -10,7 +10,6 @@ from rich.text import Text
 
 from labd.cli.common import printable
 from labd.core import events
-from labd.core.events import Event
 from labd.core.text import figure, local_time, span
 from labd.service.service import Service
 from labd.service.status import BenchStatus
@@ -31,7 +30,7 @@ class Progress:
         self._began: float | None = None
         self._doing: dict[str, str] = {}  # the open actions, by id
 
-    def notice(self, event: Event) -> None:
+    def notice(self, event: events.Event) -> None:
         self._began = event.at if self._began is None else self._began
         if isinstance(event, events.Action):
             if event.status == "open":

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import STATE, JsonOption, RunArgument, StateOption, show_result
+from labd.cli.common import STATE, Reply, RunArgument, StateOption
 from labd.core.errors import InputError
 from labd.core.text import counted
 from labd.records import output
@@ -25,13 +25,7 @@ def _html(out: Path) -> Path:
     return out
 
 
-def report(
-    run: RunArgument = "last",
-    out: OutFile = None,
-    force: Force = False,
-    state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+def report(run: RunArgument = "last", out: OutFile = None, force: Force = False, state: StateOption = STATE) -> Reply:
     """Write a run's report as one HTML file."""
     from labd.records import report as documents  # slow to load, and large
 
@@ -41,7 +35,7 @@ def report(
         output.write(out, documents.report(store, found), force=force, mark=documents.generator("report", found))
         lines = three_lines(store, found)
     document = {"run": found.id, "simulated": found.simulated, "file": str(out), "outcome": lines}
-    show_result(as_json, document, "\n".join([*lines, f"Wrote {out}"]))
+    return Reply(document, "\n".join([*lines, f"Wrote {out}"]))
 
 
 def export(
@@ -50,8 +44,7 @@ def export(
     parquet: Annotated[bool, typer.Option("--parquet", help="Write each table as Parquet too.")] = False,
     force: Force = False,
     state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """Write a run's readings, actions, trials and events as CSV, with its input files, as an RO-Crate."""
     with existing_store(state) as store:
         found = store.run(run)
@@ -63,7 +56,7 @@ def export(
     lines += ["Raw readings of this run have been pruned."] * bool(found.details.pruned)
     listed = [{"path": name, "rows": rows} for name, rows in files.items()]
     document = {"run": found.id, "simulated": found.simulated, "folder": str(out), "files": listed}
-    show_result(as_json, document, "\n".join(lines))
+    return Reply(document, "\n".join(lines))
 
 
 def recipe(
@@ -72,8 +65,7 @@ def recipe(
     trial: Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="In place of the best.")] = None,
     force: Force = False,
     state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """Write a campaign's best trial as a recipe that repeats it with no model."""
     from labd.records import recipe as recipes
 
@@ -85,7 +77,7 @@ def recipe(
     document = {"run": found.id, "simulated": found.simulated, "file": str(out), "trial": chosen.number}
     document |= {"parameters": chosen.parameters, "results": chosen.results}
     text = f"Wrote trial {chosen.number} of {'simulated ' * found.simulated}run {found.id}; `labd run {out}` repeats it"
-    show_result(as_json, document, text)
+    return Reply(document, text)
 
 
 def sign(
@@ -93,8 +85,7 @@ def sign(
     out: OutFile = None,
     force: Force = False,
     state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """Write a door sign to print: what is running, its limits, whom to call and how to stop it."""
     from labd.records import report as documents  # slow to load, and large
 
@@ -104,4 +95,4 @@ def sign(
     out = _html(out or Path(f"{found.id}-sign.html"))
     output.write(out, documents.sign(found), force=force, mark=documents.generator("sign", found))
     document = {"run": found.id, "simulated": found.simulated, "file": str(out)}
-    show_result(as_json, document, f"Wrote {out}; open it in a browser, and print it")
+    return Reply(document, f"Wrote {out}; open it in a browser, and print it")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from labd.cli.common import STATE, JsonOption, StateOption, UnusedLab, actor, show_result
+from labd.cli.common import STATE, Reply, StateOption, actor
 from labd.core.errors import InputError
 from labd.core.text import figure, unknown
 from labd.service.control.client import Client, segment
@@ -21,57 +21,52 @@ def _steer(verb: str, run: str | None, state: Path, **body: str) -> Any:
     return Client(state, actor()).post(f"runs/{segment(run or 'current')}/{verb}", body)
 
 
-def pause(run: Run = None, lab: UnusedLab = None, state: StateOption = STATE, as_json: JsonOption = False) -> None:
+def pause(run: Run = None, state: StateOption = STATE) -> Reply:
     """Stop a run's doses and freeze its clocks. Heat and stirring stay as they are."""
     found = _steer("pause", run, state)
-    show_result(as_json, found, f"Paused {found['run']}. `labd resume` lets it go on.")
+    return Reply(found, f"Paused {found['run']}. `labd resume` lets it go on.")
 
 
-def resume(run: Run = None, lab: UnusedLab = None, state: StateOption = STATE, as_json: JsonOption = False) -> None:
+def resume(run: Run = None, state: StateOption = STATE) -> Reply:
     """Let a paused run go on, or one that is held until a person has looked."""
     found = _steer("resume", run, state)
     still = f" It is still held: {found['reason']}" if found["status"] == "held" else ""
-    show_result(as_json, found, f"Resumed {found['run']}.{still}")
+    return Reply(found, f"Resumed {found['run']}.{still}")
 
 
-def abort(run: Run = None, lab: UnusedLab = None, state: StateOption = STATE, as_json: JsonOption = False) -> None:
+def abort(run: Run = None, state: StateOption = STATE) -> Reply:
     """End a run in the safe state, without its cleanup, or take it out of the queue."""
     found = _steer("abort", run, state)
-    show_result(as_json, found, f"{found['run']} has ended: {found['reason']}")
+    return Reply(found, f"{found['run']} has ended: {found['reason']}")
 
 
 def tell(
-    words: Annotated[list[str], typer.Argument(metavar="[RUN] TEXT", show_default=False)],
-    lab: UnusedLab = None,
-    state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+    words: Annotated[list[str], typer.Argument(metavar="[RUN] TEXT", show_default=False)], state: StateOption = STATE
+) -> Reply:
     """Give a run's agent a note, which it keeps: labd tell "the new batch of catalyst is weaker"."""
     if len(words) > 2:
         raise InputError('put the note in quotes: labd tell "the new batch of catalyst is weaker"')
     found = _steer("tell", words[0] if len(words) == 2 else None, state, text=words[-1])
     unread = "" if found["decider"] == "model" else " No model decides in that run, so it only goes on the record."
-    show_result(as_json, found, f"Noted for {found['run']}.{unread}")
+    return Reply(found, f"Noted for {found['run']}.{unread}")
 
 
-def approve(run: Which = None, lab: UnusedLab = None, state: StateOption = STATE, as_json: JsonOption = False) -> None:
+def approve(run: Which = None, state: StateOption = STATE) -> Reply:
     """Allow what a run has asked for: exactly that, once."""
     question = Client(state, actor()).post("questions/approve", {"question": run})
-    show_result(as_json, question, f"Approved: {question['message']}")
+    return Reply(question, f"Approved: {question['message']}")
 
 
-def reject(run: Which = None, lab: UnusedLab = None, state: StateOption = STATE, as_json: JsonOption = False) -> None:
+def reject(run: Which = None, state: StateOption = STATE) -> Reply:
     """Say no to an approval, or to any other question."""
     question = Client(state, actor()).post("questions/reject", {"question": run})
-    show_result(as_json, question, f"Rejected: {question['message']}")
+    return Reply(question, f"Rejected: {question['message']}")
 
 
 def answer(
     words: Annotated[list[str] | None, typer.Argument(metavar="RUN, VALUE or NAME=VALUE")] = None,
-    lab: UnusedLab = None,
     state: StateOption = STATE,
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """Confirm what a run has asked, or give the value it wants: labd answer 1.52 g. Put -- before a negative one."""
     client, words = Client(state, actor()), list(words or ())
     waiting = [each for each in client.get("questions") if each["kind"] != "approval"]
@@ -90,7 +85,7 @@ def answer(
     given = (
         f"{name} = {figure(value)} {question['wants'][name]}".strip() for name, value in question["answer"].items()
     )
-    show_result(as_json, question, f"{question['message']} — {', '.join(given) or 'confirmed'}")
+    return Reply(question, f"{question['message']} — {', '.join(given) or 'confirmed'}")
 
 
 def _values(words: list[str], wants: dict[str, str], names: list[str]) -> dict[str, str]:
@@ -123,6 +118,6 @@ def assignments(words: list[str]) -> dict[str, str]:
     return found
 
 
-def ack(lab: UnusedLab = None, state: StateOption = STATE, as_json: JsonOption = False) -> None:
+def ack(state: StateOption = STATE) -> Reply:
     """Say that you have seen the alerts so far. That ends their escalation, and lifts nothing."""
-    show_result(as_json, Client(state, actor()).post("acknowledge"), "Acknowledged. Trips and holds stay as they are.")
+    return Reply(Client(state, actor()).post("acknowledge"), "Acknowledged. Trips and holds stay as they are.")

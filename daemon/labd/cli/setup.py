@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import LAB, JsonOption, LabOption, actor, show_result
+from labd.cli.common import LAB, LabOption, Reply, actor
 from labd.config.lab import load_lab
 from labd.core.errors import InputError
 from labd.service import logs
@@ -14,7 +14,7 @@ from labd.service.alerts.wording import rehearsal
 from labd.service.systemd.unit import unit_file
 
 
-def test_alert(lab: LabOption = LAB, as_json: JsonOption = False) -> None:  # noqa: PT028
+def test_alert(lab: LabOption = LAB) -> Reply:  # noqa: PT028
     """Send a test message to every contact, and one heartbeat."""
     loaded = load_lab(lab)
     if not loaded.alerts.addresses:
@@ -24,12 +24,11 @@ def test_alert(lab: LabOption = LAB, as_json: JsonOption = False) -> None:  # no
     failures = {each.name: each.send(rehearsal(loaded, place, actor())) for place, each in enumerate(contacts)}
     if heartbeat:
         failures["heartbeat"] = ping(heartbeat)
-    show_result(
-        as_json,
+    return Reply(
         [{"to": name, "sent": not failure, "error": failure} for name, failure in failures.items()],
         "\n".join(f"{name}: {f'NOT sent: {failure}' if failure else 'sent'}" for name, failure in failures.items()),
+        failed=any(failures.values()),
     )
-    raise typer.Exit(1 if any(failures.values()) else 0)
 
 
 def unit(

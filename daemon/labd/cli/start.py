@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from labd.cli.common import LAB, STATE, JsonOption, SeedOption, StateOption, show_result
+from labd.cli.common import LAB, STATE, JsonOption, Reply, SeedOption, StateOption
 from labd.cli.run import foreground
 from labd.config.document import read_text
 from labd.config.lab import load_lab, parse_lab
@@ -45,8 +45,7 @@ def _model_in(lab: Path) -> Any:
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write them.", show_default=False)],
-    as_json: JsonOption = False,
-) -> None:
+) -> Reply:
     """Write the example labs and experiments into a folder. No file that is there gets changed."""
     files = {folder / source.relative_to(EXAMPLES): source.read_bytes() for source in sorted(EXAMPLES.rglob("*.*"))}
     try:
@@ -63,4 +62,4 @@ def init(
         f"Wrote a small lab to {folder.resolve()}, and more examples to its folders {', '.join(others)}. Try:\n\n"
         f"{enter}  labd check recipe.yaml\n  labd run recipe.yaml --simulate"
     )
-    show_result(as_json, {"files": list(map(str, files))}, text)
+    return Reply({"files": list(map(str, files))}, text)

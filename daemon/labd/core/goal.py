@@ -1,9 +1,9 @@
 """What a campaign is after. Which trial is the best, and whether the target is reached, is decided only here."""
 
 import heapq
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from labd.core.expression import Expression, Scope
@@ -12,12 +12,9 @@ if TYPE_CHECKING:
 class Scored(Protocol):
     """A trial of this run, of an earlier one or of another bench."""
 
-    @property
-    def status(self) -> str: ...
-    @property
-    def results(self) -> Mapping[str, float]: ...
-    @property
-    def margin(self) -> float | None: ...
+    status: Any
+    results: dict[str, float]
+    margin: float | None
 
 
 T = TypeVar("T", bound=Scored)

@@ -59,10 +59,14 @@ def clip(text: str, most: int) -> str:
     return line if len(line) <= most else (line[:most].rpartition(" ")[0] or line[: most - 1]) + "…"
 
 
+def quoted(text: object) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
 def shown(value: object) -> str:
     if isinstance(value, float):
         return figure(value)
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else quoted(value)
 
 
 def exact(value: object) -> str:

@@ -1,10 +1,10 @@
 """A run as the agent sees it from the main loop. Each method is one call to the bench, and is safe to replay."""
 
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from labd.actions.base import Action
 from labd.bench.bench import Bench
@@ -16,8 +16,6 @@ from labd.core.status import Status
 from labd.experiment.experiment import Experiment
 from labd.experiment.runner import Runner
 from labd.store.rows import Entry, Parameters, Run, Trial
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -83,12 +81,11 @@ class Execution:
         """Ask for a step's approval and wait. Only the status `yes` means yes."""
 
         async def work() -> Question:
-            questions = self._bench.questions
-            return await questions.wait(
-                await questions.post(f"{self.run.id}/{step}/approval", self.run.id, "approval", message, timeout, {})
-            )
+            questions, key = self._bench.questions, f"{self.run.id}/{step}/approval"
+            with self.runner.session.interruptible():
+                return await questions.wait(await questions.post(key, self.run.id, "approval", message, timeout, {}))
 
-        return await self._attended(work)
+        return await self._thread.call(work)
 
     async def teardown(self) -> None:
         """Raises Failed. Called again, it gives the same outcome and does nothing twice."""
@@ -99,10 +96,11 @@ class Execution:
 
         async def work() -> None:
             awaited = partial(self.store.trials.with_status, self.run.id, "pending")
-            while self.now() < until and len(await self._bench.recorder.read(awaited)) > pending:
-                await self._bench.beat.wait()
+            with self.runner.session.interruptible():
+                while self.now() < until and len(await self._bench.recorder.read(awaited)) > pending:
+                    await self._bench.beat.wait()
 
-        await self._attended(work)
+        await self._thread.call(work)
 
     async def present(self) -> Present:
         def look() -> Present:
@@ -112,10 +110,3 @@ class Execution:
             )
 
         return await self._thread.do(look)
-
-    async def _attended(self, work: Callable[[], Awaitable[T]]) -> T:
-        async def guarded() -> T:
-            with self.runner.session.interruptible():
-                return await work()
-
-        return await self._thread.call(guarded)

@@ -1,6 +1,6 @@
 """The experiment file. What it holds decides what kind it is."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -12,9 +12,7 @@ from labd.config.interlock import Interlock
 from labd.config.limits import Limits
 from labd.core.errors import InputError
 from labd.core.quantity import AnyExpression, AnyQuantity, Seconds
-from labd.experiment.agent_config import AgentConfig
 from labd.experiment.parameters import Parameter
-from labd.experiment.shared_config import SharedConfig
 
 Kind = Literal["recipe", "campaign", "task"]
 
@@ -56,6 +54,22 @@ class Approval(Section):
 
     when: AnyExpression | None = None
     timeout: Seconds = 3600
+
+
+class AgentConfig(Section):
+    decider: Literal["model", "optimizer"] | None = None  # of a campaign; by default the model if the lab has one
+    pending: int = Field(0, ge=0, le=1000)  # trials that may await a result when the next one starts
+    plan: bool = False  # a task's model writes a plan first, and again after a failure
+    reflect_every: int = Field(10, ge=0)  # steps; with 0 the model never reflects, not even after a surprise
+    memory: Literal["state", "window", "summary", "full"] = "state"
+    context: int = Field(1000, ge=200, le=100_000)  # tokens for what the model is told of the run so far
+
+
+class SharedConfig(Section):
+    """The database is named in the environment, since its URL holds a password."""
+
+    campaign: str = Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")  # the same on every bench
+    release_after: Annotated[Seconds, Field(ge=1, le=1e8)] = 600  # of silence, a bench's unfinished trials are given up
 
 
 class ExperimentFile(Section):

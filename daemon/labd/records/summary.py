@@ -7,6 +7,7 @@ from labd.store.rows import Membership, OtherTrial, Run, Trial
 from labd.store.store import Store
 
 T = TypeVar("T", Trial, OtherTrial)
+_OF_A_TRIAL = "decider status reason disturbed parameters results"
 
 
 def best_trial(run: Run, trials: Sequence[T]) -> T | None:
@@ -17,18 +18,11 @@ def best_trial(run: Run, trials: Sequence[T]) -> T | None:
 
 
 def headline(run: Run) -> dict[str, Any]:
-    return {
-        "run": run.id,
-        "name": run.name,
-        "kind": run.kind,
-        "simulated": run.simulated,
-        "status": run.status,
-        "reason": run.reason,
-        "decider": run.decider,
-        "seed": run.seed,
-        "started": run.started,
-        "ended": run.ended,
-    }
+    return {"run": run.id} | _pick(run, "name kind simulated status reason decider seed started ended")
+
+
+def _pick(row: object, keys: str) -> dict[str, Any]:
+    return {key: getattr(row, key) for key in keys.split()}
 
 
 def _campaign(store: Store, run: Run, shared: Membership, ours: list[Trial]) -> dict[str, Any]:
@@ -37,14 +31,8 @@ def _campaign(store: Store, run: Run, shared: Membership, ours: list[Trial]) -> 
     trials = [OtherTrial(run.id, "", True, here, e.sample, e.parameters, e.status, e.results, e.margin) for e in ours]
     trials += store.other_trials.of_run(run.id, only_shared=True)
 
-    def shown(e: OtherTrial) -> dict[str, Any]:
-        return {
-            "bench": e.bench,
-            "sample": e.source,
-            "status": e.status,
-            "parameters": e.parameters,
-            "results": e.results,
-        }
+    def shown(trial: OtherTrial) -> dict[str, Any]:
+        return {"bench": trial.bench, "sample": trial.source} | _pick(trial, "status parameters results")
 
     best = best_trial(run, trials)
     return {
@@ -67,16 +55,5 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "tokens": {"input": tokens_in, "output": tokens_out},
         "units": run.details.units,
         **({"shared": _campaign(store, run, run.details.shared, trials)} if run.details.shared else {}),
-        "trials": [
-            {
-                "trial": trial.number,
-                "decider": trial.decider,
-                "status": trial.status,
-                "reason": trial.reason,
-                "disturbed": trial.disturbed,
-                "parameters": trial.parameters,
-                "results": trial.results,
-            }
-            for trial in trials
-        ],
+        "trials": [{"trial": each.number} | _pick(each, _OF_A_TRIAL) for each in trials],
     }

@@ -14,7 +14,6 @@ from labd.bench.bench import Bench
 from labd.bench.runtime.thread import BenchThread
 from labd.core import events
 from labd.core.errors import InputError, StoreError
-from labd.core.events import Event
 from labd.core.question import Question
 from labd.runs.result_file import ResultFile
 from labd.runs.results import Results
@@ -49,7 +48,7 @@ class Inbox:
         # What has been complained of, so that a restart does not say it all again.
         self._told: dict[str, list[str]] = bench.store.recall(bench.name).get("inbox", {})
 
-    def notice(self, event: Event) -> None:
+    def notice(self, event: events.Event) -> None:
         if isinstance(event, events.Asked) and event.question.kind == "result":
             for file in self._files.values():
                 file.read &= fold(event.question.subject) not in file.words

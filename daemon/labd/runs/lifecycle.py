@@ -12,7 +12,6 @@ from labd.bench.runtime.thread import BenchThread
 from labd.bench.sessions import LOOK
 from labd.core import events
 from labd.core.errors import Aborted, Closing, Failed, LabdError, StoreError, Tripped
-from labd.core.events import PAUSE, Event
 from labd.core.secrets import scrub
 from labd.core.status import Ending, Status
 from labd.experiment.execution import Execution
@@ -76,7 +75,7 @@ class Lifecycle:
 
     async def _unpaused(self) -> None:
         """Whoever paused the run may have their hands in the bench, so the next one must not start."""
-        while PAUSE in self._runner.session.holds:
+        while events.PAUSE in self._runner.session.holds:
             await self._bench.beat.wait()
 
     async def _begin(self) -> None:
@@ -105,7 +104,7 @@ class Lifecycle:
         if session.over:
             raise session.over
         if not continuing and run.status == Status.PAUSED:  # while it was starting
-            session.hold(PAUSE, run.reason, "`labd resume` lets it go on.")
+            session.hold(events.PAUSE, run.reason, "`labd resume` lets it go on.")
         if silent:
             session.hold("unreachable", f"cannot reach {missing}", LOOK, cold=True)
         kind = events.RunContinued if continuing else events.RunStarted
@@ -129,7 +128,7 @@ class Lifecycle:
         self._activity = status
         self._publish()
 
-    def _notice(self, event: Event) -> None:
+    def _notice(self, event: events.Event) -> None:
         if event.run != self.run.id:
             return
         if isinstance(event, events.Hold | events.Lifted):
@@ -142,11 +141,11 @@ class Lifecycle:
         session = self._bench.sessions.get(self.run.id)
         if session is None or self.run.status.ended:
             return
-        others = [hold.reason for key, hold in session.holds.items() if key != PAUSE]
+        others = [hold.reason for key, hold in session.holds.items() if key != events.PAUSE]
         if others:
             set_status(self._bench, self.run, Status.HELD, "; ".join(others))
         elif session.holds:
-            set_status(self._bench, self.run, Status.PAUSED, session.holds[PAUSE].reason)
+            set_status(self._bench, self.run, Status.PAUSED, session.holds[events.PAUSE].reason)
         else:
             set_status(self._bench, self.run, self._activity, "")
 

@@ -19,7 +19,6 @@ from labd.bench.runtime.thread import BenchThread
 from labd.bench.session import Session
 from labd.core import events
 from labd.core.errors import Failed, InputError, LabdError, Refused
-from labd.core.events import PAUSE
 from labd.store.rows import Entry
 
 MAX_AT_ONCE = 32
@@ -148,7 +147,7 @@ class ManualActions:
     async def _session(self, action: Action, by_person: bool) -> Session:
         bench, claims = self._bench, action.claims(self._bench.lab)
         for session in {owner for name in claims if (owner := bench.sessions.owner(name)) and owner.run}:
-            if not (by_person and PAUSE in session.holds and session.left is None):
+            if not (by_person and events.PAUSE in session.holds and session.left is None):
                 hint = "; pause it first" if by_person else ""
                 raise Refused("owner", f"run {session.run} is using {', '.join(sorted(claims & session.claims))}{hint}")
             if session.parked and not action.makes_safe:

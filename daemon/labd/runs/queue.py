@@ -9,7 +9,6 @@ from labd.bench.bench import Bench
 from labd.bench.runtime.thread import BenchThread
 from labd.core import events
 from labd.core.errors import Aborted, InputError, NotFound
-from labd.core.events import PAUSE, Event
 from labd.core.status import Ending, Status
 from labd.experiment.experiment import Experiment
 from labd.experiment.loading import parse_experiment
@@ -130,7 +129,7 @@ class Queue:
         self._changed.set()
         self.advance()
 
-    def notice(self, event: Event) -> None:
+    def notice(self, event: events.Event) -> None:
         if isinstance(event, events.Cleared | events.Released):
             self.advance()
         self._changed.set()
@@ -149,7 +148,9 @@ class Queue:
             holds = dict(session.holds) if session and session.left is None else {}
             if self._bench.trip and run.id not in self.active:
                 return True
-            return run.status == Status.HELD and any(hold.by_person for key, hold in holds.items() if key != PAUSE)
+            return run.status == Status.HELD and any(
+                hold.by_person for key, hold in holds.items() if key != events.PAUSE
+            )
 
         while run.id in self.runs and not (until_held and held()):
             self._changed.clear()
@@ -174,13 +175,13 @@ class Queue:
     async def pause(self, run: Run, actor: str) -> None:
         def work() -> None:
             if session := self._bench.sessions.get(run.id):
-                session.hold(PAUSE, f"paused by {actor}", "`labd resume` lets it go on.", actor=actor)
+                session.hold(events.PAUSE, f"paused by {actor}", "`labd resume` lets it go on.", actor=actor)
             elif run.status.ended:
                 raise InputError(f"{run.id} has ended")
             else:
                 set_status(self._bench, run, Status.PAUSED, f"paused by {actor}")
                 self._bench.recorder.emit(
-                    events.Hold(run.reason, run=run.id, actor=actor, key=PAUSE, remedy="", by_person=True)
+                    events.Hold(run.reason, run=run.id, actor=actor, key=events.PAUSE, remedy="", by_person=True)
                 )
 
         await self._thread.do(work)
@@ -197,7 +198,7 @@ class Queue:
                     )
             elif run.status == Status.PAUSED:
                 set_status(self._bench, run, Status.QUEUED, "")
-                self._bench.recorder.emit(events.Lifted("queued again", run=run.id, actor=actor, key=PAUSE))
+                self._bench.recorder.emit(events.Lifted("queued again", run=run.id, actor=actor, key=events.PAUSE))
             else:
                 raise InputError(f"{run.id} is not paused or held")
 

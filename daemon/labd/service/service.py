@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 import structlog
 
@@ -18,7 +18,6 @@ from labd.calibration.steps import Progress, Step
 from labd.config.lab import Lab
 from labd.core import events
 from labd.core.errors import InputError
-from labd.core.events import Event
 from labd.core.quantity import convert
 from labd.core.question import Question, QuestionKind
 from labd.runs.manual_actions import ManualActions
@@ -46,7 +45,7 @@ class Service:
         self.lab, self.store = bench.lab, bench.store
         self.simulated = world is not None or bench.lab.simulated is not None
         self.queue = Queue(thread, bench, simulated=self.simulated)
-        self.listeners: list[Callable[[Event], None]] = [self.queue.notice]  # called on the main loop
+        self.listeners: list[Callable[[events.Event], None]] = [self.queue.notice]  # called on the main loop
         self.unconfirmed: list[str] = []  # once it has closed: instruments that did not confirm the safe state
         self.ready = asyncio.Event()  # until then, only `status` and `stop` may be asked for
         self._closing: asyncio.Task[None] | None = None
@@ -74,12 +73,12 @@ class Service:
         await self.queue.close()
         self.unconfirmed = await self.thread.call(self.bench.close)
 
-    def _relay(self, event: Event) -> None:
+    def _relay(self, event: events.Event) -> None:
         if isinstance(event, events.Cleared):
             self.queue.pause_waiting("the bench was tripped")
         self._main.call_soon_threadsafe(self._tell_listeners, event)
 
-    def _tell_listeners(self, event: Event) -> None:
+    def _tell_listeners(self, event: events.Event) -> None:
         for listener in list(self.listeners):
             try:
                 listener(event)
@@ -115,22 +114,13 @@ class Service:
         """`question` is its id, its run or its sample; it can be left out if only one is open."""
         return await self.thread.call(lambda: self.results.answer(actor, question, values))
 
-    async def approve(self, actor: str, question: str | None) -> Question:
-        return await self._reply(actor, question, ("approval",), yes=True)
+    async def decide(self, actor: str, reference: str | None, *, approve: bool) -> Question:
+        """Approve a step, or say no to any question."""
 
-    async def reject(self, actor: str, question: str | None) -> Question:
-        return await self._reply(actor, question, ("approval", "ask", "dose", "result"), yes=False)
-
-    async def _reply(
-        self, actor: str, reference: str | None, kinds: tuple[QuestionKind, ...], *, yes: bool
-    ) -> Question:
         async def work() -> Question:
             questions = self.bench.questions
-            question = questions.find(reference, kinds)
-            if yes:
-                questions.answer(question, {}, actor)
-            else:
-                questions.decline(question, actor)
+            question = questions.find(reference, ("approval",) if approve else get_args(QuestionKind))
+            questions.close(question, "yes" if approve else "no", actor)
             await self.bench.recorder.sync()
             return question
 
@@ -166,7 +156,7 @@ async def open_service(
     folder: Path,
     mode: Mode,
     world: "SimulatedBench | None" = None,
-    listeners: Sequence[Callable[[Event], None]] = (),
+    listeners: Sequence[Callable[[events.Event], None]] = (),
     start: bool = True,
 ) -> AsyncIterator[Service]:
     """A service with no server and no alerts. Leaving the block, in any way, leaves the bench safe."""

@@ -11,11 +11,11 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 
 from labd.bench.bench import Bench
+from labd.bench.questions import numbers
 from labd.config.document import faults, keys_of
 from labd.config.lab import Lab
 from labd.core import events
 from labd.core.errors import InputError
-from labd.core.events import Event
 from labd.core.quantity import convert
 from labd.core.question import Question
 from labd_drivers.errors import PortError
@@ -97,7 +97,7 @@ class SimulatedBench:
         )
         return bool(runs) and not bench.closing and all(stuck)
 
-    def _notice(self, bench: Bench, event: Event) -> None:
+    def _notice(self, bench: Bench, event: events.Event) -> None:
         if isinstance(event, events.Asked):
             self._consider(bench, bench.questions.open[event.question.id])
         elif isinstance(event, events.Poured):
@@ -113,14 +113,11 @@ class SimulatedBench:
         def answer() -> None:
             self._promised.discard(question.id)
             if not reply.yes:
-                bench.questions.decline(question, OPERATOR)
+                bench.questions.close(question, "no", OPERATOR)
             elif question.status == "open":
                 with suppress(InputError):  # the question stays open, as it would for a person
-                    bench.questions.answer(
-                        question,
-                        {name: reply.values[name] for name in question.wants if name in reply.values},
-                        OPERATOR,
-                    )
+                    given = {name: reply.values[name] for name in question.wants if name in reply.values}
+                    bench.questions.record(question, numbers(question, given), OPERATOR)
 
         self._promised.add(question.id)
         asyncio.get_running_loop().call_later(reply.delay, answer)

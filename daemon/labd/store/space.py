@@ -1,15 +1,14 @@
 """How large the record is, and how much room it has."""
 
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from labd.core.text import figure
 from labd.store.file import NAME
 
 
-@dataclass(frozen=True)
-class Space:
+class Space(NamedTuple):
     """In bytes."""
 
     used: int

@@ -9,10 +9,9 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from labd.agent.state import Digest, Region, TrialNote
-from labd.agent.wording import quoted
 from labd.campaign.campaign import Campaign
 from labd.core.goal import Goal
-from labd.core.text import clip, shown
+from labd.core.text import clip, quoted, shown
 from labd.experiment.parameters import Parameter
 from labd.store.rows import OtherTrial, Trial
 

@@ -9,9 +9,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from labd.agent.state import Learning
-from labd.agent.wording import words
 from labd.core.text import clip
-from labd.store.text_search import stems
+from labd.store.text_search import stems, words
 
 MOST = 12
 FRESH = 3  # the newest have their place whatever their confidence, so that they get the chance of support

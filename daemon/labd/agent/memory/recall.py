@@ -19,11 +19,10 @@ from labd.agent.model.client import Client
 from labd.agent.model.errors import NoReply
 from labd.agent.model.protocol import storable
 from labd.agent.model.redaction import Redactor
-from labd.agent.wording import quoted, words
 from labd.core import events
-from labd.core.text import clip
+from labd.core.text import clip, quoted
 from labd.experiment.execution import Execution
-from labd.store.text_search import best_matches
+from labd.store.text_search import best_matches, words
 
 log = structlog.get_logger()
 

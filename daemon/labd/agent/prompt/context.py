@@ -11,9 +11,8 @@ from typing import NamedTuple
 from labd.agent import stall_detection
 from labd.agent.memory.learnings import relevance, worth
 from labd.agent.state import Notebook, Recent
-from labd.agent.wording import quoted
-from labd.core.text import tokens
-from labd.experiment.agent_config import AgentConfig
+from labd.core.text import quoted, tokens
+from labd.experiment.file import AgentConfig
 
 ALWAYS = math.inf
 

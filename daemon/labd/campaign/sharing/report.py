@@ -7,7 +7,7 @@ from labd.core.errors import InputError
 from labd.store.rows import Parameters
 
 
-@dataclass(frozen=True)
+@dataclass
 class Report:
     """A `reserved` trial has its place in the budget, and no parameters yet."""
 

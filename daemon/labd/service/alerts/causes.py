@@ -2,11 +2,10 @@
 
 from labd.bench.session import Hold
 from labd.core import events
-from labd.core.events import Event
 from labd.service.status import BenchStatus
 
 
-def stands(event: Event, status: BenchStatus) -> bool:
+def stands(event: events.Event, status: BenchStatus) -> bool:
     """Plain news always stands, since nothing ends it."""
     match event:
         case events.Trip():

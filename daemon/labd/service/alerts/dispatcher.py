@@ -12,7 +12,6 @@ from labd.bench.safe import PATIENCE
 from labd.core import events
 from labd.core.background import beside, detached, woken
 from labd.core.errors import LabdError, StoreError
-from labd.core.events import Event
 from labd.records.outcome import three_lines
 from labd.service.alerts.book import Alert, Book
 from labd.service.alerts.causes import going_safe, stands
@@ -66,12 +65,12 @@ class Dispatcher:
         alerts = self._book.alerts.values()
         self._book.settle(*(each.cause for each in alerts if not (each.open and stands(each.event, status))))
 
-    def _notice(self, event: Event) -> None:
+    def _notice(self, event: events.Event) -> None:
         if self._enter(event, self._now()):
             for wake in self._wake:
                 wake.set()
 
-    def _enter(self, event: Event, when: float) -> bool:
+    def _enter(self, event: events.Event, when: float) -> bool:
         if found := event.topic():
             self._book.note(found, event, when, needs_person=event.needs_person)
         elif isinstance(event, events.Acknowledged):
@@ -149,7 +148,7 @@ class Dispatcher:
         self._book.tidy(self._now())
         return self._book.due(contact, self._now(), at_once=at_once)
 
-    async def _outcome(self, event: Event) -> list[str]:
+    async def _outcome(self, event: events.Event) -> list[str]:
         """A run's three lines, unless the disk cannot give them at once."""
         store = self._service.store
         if isinstance(event, events.RunEnded) and not self._service.bench.recorder.failure:
@@ -158,7 +157,7 @@ class Dispatcher:
                     return await asyncio.to_thread(lambda: three_lines(store, store.run(str(event.run))))
         return []
 
-    async def _record(self, event: Event) -> None:
+    async def _record(self, event: events.Event) -> None:
         service, bench = self._service, self._service.bench
 
         def emit() -> bool:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from labd.config.lab import Lab
 from labd.core import events
-from labd.core.events import Event
 from labd.core.secrets import scrub
 from labd.core.text import figure, local_time, plain, span
 from labd.records.outcome import amount
@@ -25,7 +24,7 @@ _GO = "Go now."
 
 @dataclass(frozen=True)
 class Part:
-    event: Event
+    event: events.Event
     times: int = 1  # that it has happened since this contact was last told
     outcome: Sequence[str] = ()  # of a run that has ended
 
@@ -54,11 +53,11 @@ def rehearsal(lab: Lab, contact: int, actor: str) -> Message:
     return Message(_line(f"{lab.name}: Test alert"), f"{_line(actor)} is testing; nothing is wrong. {role}", "info")
 
 
-def _title(event: Event) -> str:
+def _title(event: events.Event) -> str:
     return f"{event.alert.heading}: {event.message}" if event.alert and event.alert.heading else event.message
 
 
-def _severity(told: list[Event]) -> Severity:
+def _severity(told: list[events.Event]) -> Severity:
     endings = [event.status for event in told if isinstance(event, events.RunEnded)]
     if told[0].spec.level >= logging.ERROR or "failed" in endings:
         return "failure"
@@ -88,13 +87,13 @@ def _block(part: Part, status: BenchStatus, lab: Lab) -> str:
     return "\n".join(lines)
 
 
-def _did(event: Event, status: BenchStatus) -> str:
+def _did(event: events.Event, status: BenchStatus) -> str:
     hold = hold_of(event, status) if isinstance(event, events.Hold) else None
     alert = events.Parked.alert if hold and hold.cold else event.alert
     return alert.response if alert else ""
 
 
-def _concerned(event: Event, status: BenchStatus) -> dict[str, InstrumentStatus]:
+def _concerned(event: events.Event, status: BenchStatus) -> dict[str, InstrumentStatus]:
     """A run's own instruments, and any that are nobody's: an ended run's are among those."""
     whole_bench = isinstance(event, events.Trip) or event.run is None
     return {name: each for name, each in status.instruments.items() if whole_bench or each.owner in (None, event.run)}
@@ -127,7 +126,7 @@ def _temperatures(status: BenchStatus, lab: Lab) -> str:
     return ", ".join(said)
 
 
-def _time_left(event: Event, status: BenchStatus, lab: Lab) -> str:
+def _time_left(event: events.Event, status: BenchStatus, lab: Lab) -> str:
     if not stands(event, status):
         return "It is over by now; nothing needs doing."
     run = next((each for each in status.runs if each.run == event.run), None)

@@ -121,12 +121,12 @@ def people_routes(service: Service) -> APIRouter:
     @router.post("/questions/approve")
     async def approve(actor: Actor, body: Which | None = None) -> Question:
         """Allow exactly what was asked for, once."""
-        return await service.approve(actor, body.question if body else None)
+        return await service.decide(actor, body.question if body else None, approve=True)
 
     @router.post("/questions/reject")
     async def reject(actor: Actor, body: Which | None = None) -> Question:
         """Say no to an approval or to any other question."""
-        return await service.reject(actor, body.question if body else None)
+        return await service.decide(actor, body.question if body else None, approve=False)
 
     @router.post("/acknowledge")
     async def acknowledge(actor: Actor) -> Done:

@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import dataclass
 
 from labd.core import events
-from labd.core.events import Event
 from labd.service.metrics.gauges import Snapshot
 from labd.service.service import Service
 from labd.store.rows import Run
@@ -24,7 +23,7 @@ class RunMetrics:
         self._store = service.store
         self._runs: dict[str, _Progress] = {}
 
-    def notice(self, event: Event) -> None:
+    def notice(self, event: events.Event) -> None:
         if event.run and isinstance(event, events.RunStarted | events.RunContinued):
             self._forget_ended()
             self._runs[event.run] = _Progress()

@@ -4,7 +4,6 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from labd.config.limits import UNITS
 from labd.core import events
-from labd.core.events import Event
 from labd.service.service import Service
 
 # A counter has to be scraped at zero for `increase` to see its first event.
@@ -51,7 +50,7 @@ class Tallies:
             observe = exchanges.labels(port).observe
             line.on_exchange = lambda seconds, error, observe=observe: None if error else observe(seconds)  # type: ignore[misc]
 
-    def notice(self, event: Event) -> None:
+    def notice(self, event: events.Event) -> None:
         match event:
             case events.Trip() if not self._tripped:  # it is put on the record of every run
                 self._tripped = True

@@ -1,4 +1,4 @@
-"""Ways in to a daemon other than the command line."""
+"""`labd page` and `labd mcp`: reaching the daemon from a browser or an assistant."""
 
 import sys
 from typing import Annotated
@@ -29,7 +29,7 @@ def page(
 
 def mcp(state: StateOption = STATE) -> None:
     """Serve MCP on standard input and output, as a bridge to the daemon."""
-    Client(state, actor())  # a host shows why its server did not start, but rarely why it has no tools
+    Client(state, actor())  # fail at once without a daemon: MCP hosts show a failed start, but hide later errors
 
     import asyncio
 

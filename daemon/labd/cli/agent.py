@@ -21,7 +21,7 @@ def graph() -> Reply:
 
 
 def show_step(store: Store, run: Run, number: int, as_json: bool) -> None:
-    """The state after a step, and each request to the model with its reply. A step not yet decided has only those."""
+    """Each request to the LLM in a step, with its reply, and then the state, if the step has been decided."""
     last, _, _ = store.steps.totals(run.id)
     known = 0 < number <= last + 1
     step = store.steps.get(run.id, number) if known else None
@@ -41,7 +41,8 @@ def _outline(step: Step) -> str:
 
 
 def _exchange(exchange: Exchange) -> str:
-    counted = f"{exchange.input_tokens} tokens in, {exchange.output_tokens} out{' (estimated)' * exchange.estimated}"
+    counted = f"{exchange.input_tokens} tokens in, {exchange.output_tokens} out"
+    counted += " (estimated)" if exchange.estimated else ""
     lines = [f"== Request to {exchange.purpose}: {counted}, {exchange.seconds:.1f} s"]
     for message in exchange.request["messages"]:
         lines += [f"-- {message['role']}", message["content"] or _json(message.get("tool_calls"))]

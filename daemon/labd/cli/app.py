@@ -55,7 +55,7 @@ def _command(module: str, name: str, *, called: bool) -> Callable[..., None]:
 
 
 def build(only: str = "") -> typer.Typer:
-    """The application with the command `only`. If there is no such command, it can only list them all."""
+    """The application, holding just the command `only`. For any other name, one that lists all the commands."""
     table = [
         (name, module, heading)
         for heading, modules in COMMANDS.items()
@@ -76,7 +76,7 @@ def build(only: str = "") -> typer.Typer:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Always ends with SystemExit."""
+    """Run one command. It never returns: the exit code leaves as SystemExit."""
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows code page has no Δ

@@ -49,7 +49,8 @@ def _offline(lab: Path | None, state: Path, work: Callable[[Any], Awaitable[T]])
 def clear(
     pump: Annotated[str | None, typer.Argument(metavar="PUMP", help="If several have an uncertain dose.")] = None,
     delivered: Annotated[
-        str | None, typer.Option(metavar="VOLUME", help="The whole uncertain dose. Without it, the most is counted.")
+        str | None,
+        typer.Option(metavar="VOLUME", help="What the uncertain dose gave. By default its upper bound."),
     ] = None,
     lab: OfflineLab = None,
     state: StateOption = STATE,
@@ -61,15 +62,13 @@ def clear(
         paused = [run["run"] for run in client.get("status")["runs"] if run["status"] == "paused"]
     except NoDaemon:
         cleared, paused = _offline(lab, state, lambda service: service.clear(actor(), pump, delivered)), []
-    lines = [
-        *(cleared or ["There was nothing to clear."]),
-        *(f"{run} waits for `labd resume {run}`." for run in paused),
-    ]
+    lines = [*cleared] or ["There was nothing to clear."]
+    lines += [f"{run} waits for `labd resume {run}`." for run in paused]
     return Reply({"cleared": cleared}, "\n".join(lines))
 
 
 def refill(
-    container: Annotated[str, typer.Argument(metavar="CONTAINER", show_default=False)],
+    container: Annotated[str, typer.Argument(metavar="CONTAINER")],
     words: Annotated[
         list[str] | None, typer.Argument(metavar="VOLUME", help="By default, the lab file's `volume`.")
     ] = None,
@@ -88,17 +87,16 @@ def refill(
 def act(
     action: Annotated[str | None, typer.Argument(metavar="ACTION", help="Without one, list them.")] = None,
     words: Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE")] = None,
-    key: Annotated[str | None, typer.Option(help="The same key again returns the first outcome.")] = None,
+    key: Annotated[str | None, typer.Option(help="Idempotency key: a repeat does not act again.")] = None,
     state: StateOption = STATE,
 ) -> Reply:
-    """Do one action through the gate, on free instruments or a paused run's: labd act dose pump=feed volume=0.5 mL."""
+    """Do one action by hand, within the lab's limits: labd act dose pump=feed volume=0.5 mL. Pause its run first."""
     client = Client(state, actor())
     if action is None:
         tools = client.get("actions")
         return Reply(tools, "\n".join(map(_usage, tools)))
-    arguments = {"key": key or secrets.token_hex(4)} | {
-        name: _argument(name, text) for name, text in assignments(words or []).items()
-    }
+    given = {name: _argument(name, text) for name, text in assignments(words or []).items()}
+    arguments = {"key": key or secrets.token_hex(4)} | given
     again = f"The same command with `--key {arguments['key']}` tells what came of it, and cannot do it twice."
     try:
         outcome = client.post(f"actions/{segment(action)}", arguments, timeout=None)
@@ -110,10 +108,8 @@ def act(
 
 
 def _usage(tool: dict[str, Any]) -> str:
-    schema = tool["parameters"]
-    names = (
-        f"{name}=" if name in schema["required"] else f"[{name}=]" for name in schema["properties"] if name != "key"
-    )
+    required, properties = tool["parameters"]["required"], tool["parameters"]["properties"]
+    names = (f"{name}=" if name in required else f"[{name}=]" for name in properties if name != "key")
     return f"{tool['name']} {' '.join(names)}\n    {tool['description']}"
 
 

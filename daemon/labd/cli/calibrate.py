@@ -1,4 +1,4 @@
-"""`labd calibrate`: the records, one step by flags, or all the steps at a prompt."""
+"""`labd calibrate`: list the calibrations, do one step given by flags, or ask for each step at a prompt."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ import typer
 from labd.bench.calibration import Calibration, recall
 from labd.calibration.steps import Step, checked, overview
 from labd.cli.calibrate_guide import guide
-from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, actor, printable, show_result
+from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, actor, columns, printable, show_result
 from labd.config.lab import Lab, load_lab
 from labd.core.errors import Aborted, InputError
 from labd.core.events import Event
@@ -27,13 +27,11 @@ from labd.store.store import store_if_any
 
 
 def _flag(panel: str, metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel)
 
 
 def calibrate(
-    target: Annotated[
-        str | None, typer.Argument(metavar="NAME", help="A pump or a channel.", show_default=False)
-    ] = None,
+    target: Annotated[str | None, typer.Argument(metavar="NAME", help="A pump or a channel.")] = None,
     volume: Annotated[str | None, _flag("A pump", "'2 mL'", "Dose this much.")] = None,
     rate: Annotated[str | None, _flag("A pump", "'4 mL/min'", "By default, the fastest allowed.")] = None,
     balance: Annotated[str | None, _flag("A pump", "NAME", "Weigh the dose on this balance.")] = None,
@@ -46,28 +44,28 @@ def calibrate(
     state: StateOption = STATE,
     as_json: JsonOption = False,
 ) -> None:
-    """List the calibrations, or calibrate a pump, a pH electrode or a thermometer. With NAME alone, it asks."""
+    """List the calibrations, or calibrate a pump, a pH electrode or a thermometer. NAME alone prompts for steps."""
     flags = {"volume": volume, "rate": rate, "balance": balance, "measured": measured, "density": density}
     flags |= {"buffer": buffer, "reference": reference}
     step: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}
     step |= {"forget": True} if forget else {}
-    desk = Desk(lab, state)
+    calibrator = Calibrator(lab, state)
     if target is None:
         if step:
             raise InputError("name the pump or channel; `labd calibrate` alone lists them")
-        found = desk.overview()
+        found = calibrator.overview()
         show_result(as_json, found, _table(found))
     elif step:
-        done = desk.step(target, **step)
+        done = calibrator.step(target, **step)
         show_result(as_json, done, done["message"] + _next_step(step, done))
     else:
-        done = guide(desk.overview(), desk.step, target)
+        done = guide(calibrator.overview(), calibrator.step, target)
         if as_json:
             show_result(True, done, "")
 
 
-class Desk:
-    """The daemon that has the state folder or, without one, a labd of our own for the length of each step."""
+class Calibrator:
+    """Sends each step to the running daemon. If there is none, it starts a labd of its own for that step."""
 
     def __init__(self, lab: Path, state: Path) -> None:
         self._state = state
@@ -87,22 +85,22 @@ class Desk:
         if sys.stderr.isatty() and step.keys() & {"volume", "buffer", "reference"}:
             typer.echo("Dosing…" if "volume" in step else "Waiting for a steady reading…", err=True)
         if not isinstance(self._bench, Client):
-            return asyncio.run(_alone(self._bench, self._state, step))
+            return asyncio.run(_step_without_daemon(self._bench, self._state, step))
         try:
             return self._bench.post("calibrations", step, timeout=None)
         except KeyboardInterrupt:
             raise Aborted("\nthe daemon goes on with this step; `labd stop` stops a dose") from None
 
 
-async def _alone(lab: Lab, state: Path, asked: dict[str, Any]) -> dict[str, Any]:
+async def _step_without_daemon(lab: Lab, state: Path, asked: dict[str, Any]) -> dict[str, Any]:
     step = Step(**asked)
     logs.configure(quiet=True)
     if step.forget:
         async with open_service(lab, state, "offline") as service:
             return (await service.calibrate(actor(), step)).model_dump()
     checked(step, lab)
-    with ending_signals() as signalled:
-        async with hosted(lab, state, "one_run", "127.0.0.1:0", None, [_warn]) as service:  # for `labd stop` to reach
+    with ending_signals() as signalled:  # and hosted, so that `labd stop` can reach it
+        async with hosted(lab, state, "one_run", "127.0.0.1:0", None, [_print_error]) as service:
             if not signalled.done():
                 work = asyncio.create_task(service.calibrate(actor(), step))
                 endings: list[asyncio.Future[Any]] = [signalled, work]
@@ -114,8 +112,8 @@ async def _alone(lab: Lab, state: Path, asked: dict[str, Any]) -> dict[str, Any]
     raise Aborted("interrupted, and nothing was calibrated")
 
 
-def _warn(event: Event) -> None:
-    """With no daemon, nobody else would say these."""
+def _print_error(event: Event) -> None:
+    """Print errors such as a trip, since there is no daemon whose log would show them."""
     if event.spec.level >= logging.ERROR:
         typer.echo(printable(f"{event.message}. {event.advice}"), err=True)
 
@@ -130,9 +128,7 @@ def _table(found: dict[str, Any]) -> str:
     for each in found["calibrations"]:
         until = f"{'EXPIRED' if each['expired'] else 'expires'} {local_time(each['expires'])[:10]}"
         rows[each["target"]] = f"{each['summary']}; {local_time(each['at'])[:16]} by {each['actor']}; {until}"
-    width = max(map(len, rows), default=0)
-    lines = [f"{target:{width}}  {text}" for target, text in rows.items()]
-    return "\n".join(lines) or "This lab has no pump, and no channel of pH or temperature."
+    return "\n".join(columns(list(rows.items()))) or "This lab has no pump, and no channel of pH or temperature."
 
 
 def _next_step(step: dict[str, Any], done: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""The steps of a calibration, as questions at a prompt. They go to standard error, which leaves `--json` its output."""
+"""The steps of a calibration, as questions at a prompt. They go to standard error, so as not to mix with `--json`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +16,7 @@ NONE = "none"
 
 
 def guide(found: Any, take_step: Callable[..., Any], name: str) -> Any:
-    """`found` lists what can be calibrated. Returns the result of the step that made the record."""
+    """Calibrate `name`, one of `found["targets"]`. Returns the result of the step that stored the calibration."""
     target = resolve(name, found["targets"])
 
     def step(**given: Any) -> Any:
@@ -35,9 +35,9 @@ def guide(found: Any, take_step: Callable[..., Any], name: str) -> Any:
 def _pump(step: Callable[..., Any], balances: list[str]) -> Any:
     _say("Fill the line first, so that no air is left in it. Dose at least a hundred times the balance's last digit.")
     dose = {"volume": _ask("Volume to dose", partial(positive, in_unit="mL"))}
-    rate = _ask("Rate, as you will use it", _or("fastest", partial(positive, in_unit="mL/min")), "fastest")
+    rate = _ask("Rate, as you will use it", _word_or("fastest", partial(positive, in_unit="mL/min")), "fastest")
     dose |= {} if rate == "fastest" else {"rate": rate}
-    check = _or(NONE, partial(resolve, known=balances, what="balance"))
+    check = _word_or(NONE, partial(resolve, known=balances, what="balance"))
     if balances and (balance := _ask(f"Balance that weighs it, or `{NONE}`", check, balances[0])) != NONE:
         dose |= {"balance": balance, "density": _density()}
     if not typer.confirm("Is the outlet in the vessel that is weighed, and may the pump start?", err=True):
@@ -57,7 +57,7 @@ def _ph(step: Callable[..., Any]) -> Any:
     _retried(lambda: step(buffer=_ask("Put it in the first buffer. Its pH", buffer_value, "7.00"), first=True))
 
     def another(question: str, default: str | None = None) -> Any:
-        text = _ask(question, _or(default, buffer_value), default)
+        text = _ask(question, _word_or(default, buffer_value), default)
         return None if text == default else step(buffer=text)
 
     while not (done := _retried(partial(another, "Put it in the second buffer. Its pH")))["calibration"]:
@@ -76,7 +76,7 @@ def _density() -> str:
 
 
 def _retried(measure: Callable[[], Any]) -> Any:
-    """For steps that actuate nothing."""
+    """Offer to repeat a measurement that failed. Never pass a step that doses."""
     while True:
         try:
             return measure()
@@ -88,7 +88,7 @@ def _retried(measure: Callable[[], Any]) -> Any:
                 raise Aborted("the calibration was not finished") from None
 
 
-def _or(word: str | None, check: Callable[[str], object]) -> Callable[[str], object]:
+def _word_or(word: str | None, check: Callable[[str], object]) -> Callable[[str], object]:
     return lambda text: text == word or check(text)
 
 

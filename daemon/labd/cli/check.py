@@ -1,4 +1,4 @@
-"""`labd check`: all that can be known before anything is switched on."""
+"""`labd check`: validate the files and forecast the run, as a dry run that switches nothing on."""
 
 import time
 from dataclasses import dataclass, field
@@ -30,13 +30,13 @@ class _Findings:
 
 
 def check(
-    experiment: Annotated[Path | None, typer.Argument(metavar="EXPERIMENT", show_default=False)] = None,
+    experiment: Annotated[Path | None, typer.Argument(metavar="EXPERIMENT")] = None,
     lab: LabOption = LAB,
     connect: Annotated[bool, typer.Option("--connect", help="Identify and read each instrument.")] = False,
     trace: TraceOption = None,
     state: StateOption = STATE,
 ) -> Reply:
-    """Check the lab file and an experiment, and forecast the run. Nothing is actuated."""
+    """A dry run: check the lab file and an experiment, and forecast the run. Nothing is actuated."""
     found = _Findings()
     planned = load_files(experiment, lab) if experiment else None
     loaded = planned.lab if planned else load_lab(lab)
@@ -62,11 +62,8 @@ def _check_lab(lab: Lab, state: Path, found: _Findings) -> None:
         for name in lab.having("heater")
         if not lab.instruments[name].watchdog
     ]
-    found.warnings += [
-        *filter(None, (each.warning(lab, time.time()) for each in stored_calibrations(lab, state).values())),
-        *lab.alerts.unset(),
-        *broken_plugins(),
-    ]
+    stale = (each.warning(lab, time.time()) for each in stored_calibrations(lab, state).values())
+    found.warnings += [*filter(None, stale), *lab.alerts.unset(), *broken_plugins()]
 
 
 def _check_experiment(experiment: Experiment, store: Store | None, found: _Findings) -> None:

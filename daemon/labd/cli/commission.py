@@ -7,7 +7,7 @@ from typing import Any
 
 from labd.bench.commissioning import Finding, list_ports, survey, tracing
 from labd.bench.instrument import make_lines
-from labd.cli.common import Reply
+from labd.cli.common import Reply, columns
 from labd.config.lab import Lab
 from labd.core.text import figure
 from labd.service.control.contact import in_use, read_contact
@@ -21,19 +21,17 @@ def ports() -> Reply:
     """List the serial ports, each by the name to use in the lab file. None is opened."""
     found = list_ports()
     rows = [("port", "now at", "adapter"), *((each.name, each.device, each.description) for each in found)]
-    first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
-    table = "\n".join(f"{name:{first}}  {device:{second}}  {description}" for name, device, description in rows)
-    return Reply({"ports": [asdict(each) for each in found]}, table if found else NO_PORTS)
+    return Reply({"ports": [asdict(each) for each in found]}, "\n".join(columns(rows)) if found else NO_PORTS)
 
 
 def connect(lab: Lab, state_folder: Path, trace: Path | None = None) -> tuple[bool, dict[str, Any], list[str]]:
     """Identify and read every instrument. Returns whether all is well, keys for the JSON document, and text."""
-    spared = _spared(lab, state_folder)
+    off_limits = _off_limits(lab, state_folder)
     lines = make_lines(lab, lambda port: None)
     with tracing(lab, lines, trace):
-        asked = {each.name: each for each in asyncio.run(survey(lab, lines, but=spared))}
+        asked = {each.name: each for each in asyncio.run(survey(lab, lines, but=off_limits))}
     findings = [
-        asked.get(name) or Finding(name, each.driver, each.port, None, error="not asked", cause=spared[name])
+        asked.get(name) or Finding(name, each.driver, each.port, None, error="not asked", cause=off_limits[name])
         for name, each in lab.instruments.items()
         if each.port and each.kind
     ]
@@ -46,17 +44,15 @@ def connect(lab: Lab, state_folder: Path, trace: Path | None = None) -> tuple[bo
     return not failed, {"instruments": [{"ok": not each.error} | asdict(each) for each in findings]}, text
 
 
-def _spared(lab: Lab, folder: Path) -> dict[str, str]:
-    """The instruments to keep away from, and why. A pump says an alarm only once, and to whoever asks first."""
+def _off_limits(lab: Lab, folder: Path) -> dict[str, str]:
+    """The instruments that must not be asked, and why. A pump reports an alarm only once, to whoever asks first."""
     if in_use(folder) and not ((contact := read_contact(folder)) and contact.virtual):
         why = f"the port is in use by the labd that is running on {folder}: `labd status` has its readings"
         return dict.fromkeys(lab.instruments, why)
     with store_if_any(folder) as store:
-        under_way = [
-            each for each in (store.transfers.unsettled(bench_name(lab)) if store else ()) if each.status == "open"
-        ]
+        transfers = store.transfers.unsettled(bench_name(lab)) if store else []
     remedy = "labd ended in the middle of this pump's dose: continue the run, or run `labd stop`, to account for it"
-    return {transfer.pump: remedy for transfer in under_way}
+    return {transfer.pump: remedy for transfer in transfers if transfer.status == "open"}
 
 
 def _describe(lab: Lab, found: Finding) -> list[str]:
@@ -67,11 +63,7 @@ def _describe(lab: Lab, found: Finding) -> list[str]:
         for key, value in found.readings.items()
         if not isinstance(value, str)
     )
-    details = [
-        readings,
-        *(f"it reported: {alarm}" for alarm in found.alarms),
-        found.error,
-        found.cause and f"likely cause: {found.cause}",
-    ]
+    alarms = [f"it reported: {alarm}" for alarm in found.alarms]
+    details = [readings, *alarms, found.error, found.cause and f"likely cause: {found.cause}"]
     heading = f"{'FAILED' if found.error else 'ok':6}  {found.name}: {found.identity or found.driver} ({where})"
     return [heading, *(f"{'':10}{detail}" for detail in details if detail)]

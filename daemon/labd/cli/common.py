@@ -4,7 +4,7 @@ import getpass
 import inspect
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from inspect import Parameter
 from pathlib import Path
@@ -14,6 +14,7 @@ import platformdirs
 import typer
 
 LAB = Path("lab.yaml")
+DAEMON_ADDRESS = "127.0.0.1:9410"
 STATE = platformdirs.user_state_path("labd", appauthor=False)
 
 LabOption = Annotated[Path, typer.Option("--lab", envvar="LABD_LAB", metavar="FILE", help="The lab file.")]
@@ -29,19 +30,26 @@ TraceOption = Annotated[
 
 _IF_OFFLINE = "Needed only if no daemon answers. By default ./lab.yaml, or else the one that labd last loaded."
 OfflineLab = Annotated[Path | None, typer.Option("--lab", envvar="LABD_LAB", metavar="FILE", help=_IF_OFFLINE)]
-
+Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="For the page, the API and /metrics. Port 0 takes any.")]
 ExperimentArgument = Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment file.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Text from a file, a model or an instrument, with nothing left that a terminal would obey."""
+    """Text from a file, a model or an instrument, without the control characters that a terminal would obey."""
     return _CONTROL.sub("\ufffd", text)
 
 
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Rows as lines with aligned columns. Loading rich for this would make `labd status` a fifth slower."""
+    cells = [[" ".join(cell.split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
 def actor() -> str:
-    """Who is typing, for the record."""
+    """The user's login name, which is recorded with what they do."""
     try:
         return getpass.getuser()
     except (OSError, KeyError):  # a user id with no name, as in a container
@@ -60,9 +68,8 @@ def with_shared_options(command: Callable[..., Reply | None]) -> Callable[..., N
     """Add `--json` to a command that returns a Reply, and let one `--lab X --state Y` fit every command."""
     own = inspect.signature(command, eval_str=True)
     shared: dict[str, tuple[Any, Any]] = {"as_json": (JsonOption, False)} if own.return_annotation else {}
-    shared |= (
-        {"lab": (Annotated[Path | None, typer.Option("--lab", hidden=True)], None)} if "state" in own.parameters else {}
-    )
+    if "state" in own.parameters:
+        shared["lab"] = (Annotated[Path | None, typer.Option("--lab", hidden=True)], None)
     added = [
         Parameter(name, Parameter.KEYWORD_ONLY, annotation=kind, default=default)
         for name, (kind, default) in shared.items()

@@ -28,14 +28,14 @@ from labd.core.status import Status
 from labd.service.control.client import Client, NoAnswer, NoDaemon
 from labd.service.control.contact import lab_from, lab_sources
 
-LOOK_EVERY = 0.25  # s
-STATUS_PATIENCE = 10.0  # s
-MOST_BYTES = 300_000  # of a file that are sent; the daemon refuses a smaller one than this
+POLL_INTERVAL = 0.25  # s
+STATUS_TIMEOUT = 10.0  # s
+MAX_BYTES = 300_000  # sent of a file. That is above the daemon's limit, so a file that was cut is always refused
 
 
 def submit(
     experiment: ExperimentArgument,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait for the run to end, and print what it came to.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the run to end, and print its outcome.")] = False,
     seed: SeedOption = 0,
     state: StateOption = STATE,
     as_json: JsonOption = False,
@@ -43,7 +43,7 @@ def submit(
     """Check an experiment against the daemon's lab, and queue it."""
     try:
         with experiment.open("rb") as file:
-            text = file.read(MOST_BYTES)
+            text = file.read(MAX_BYTES)
     except OSError as error:
         raise unreadable(experiment, error) from None
     client = Client(state, actor())
@@ -52,7 +52,7 @@ def submit(
     if not wait:
         return show_result(as_json, run, queued)
     typer.echo(printable(f"{queued} Ctrl-C ends only the waiting."), err=True)
-    _follow(client, run["run"])
+    _wait_for_end(client, run["run"])
 
     from labd.cli.runs import print_summary
     from labd.store.store import existing_store
@@ -63,8 +63,8 @@ def submit(
     raise typer.Exit(0 if ended.status == Status.COMPLETED and not ended.details.unconfirmed else 1)
 
 
-def _follow(client: Client, run: str) -> None:
-    """Until the run has left the queue. Says whenever it waits for a person."""
+def _wait_for_end(client: Client, run: str) -> None:
+    """Wait until the run has ended, and print each hold or question that needs a person."""
     said: list[str] = []
     while True:
         try:
@@ -79,7 +79,7 @@ def _follow(client: Client, run: str) -> None:
             if line not in said:
                 typer.echo(printable(line), err=True)
         said = waits
-        time.sleep(LOOK_EVERY)
+        time.sleep(POLL_INTERVAL)
 
 
 def status(lab: OfflineLab = None, state: StateOption = STATE, as_json: JsonOption = False) -> Reply:
@@ -88,11 +88,11 @@ def status(lab: OfflineLab = None, state: StateOption = STATE, as_json: JsonOpti
         client = Client(state, actor())
     except NoDaemon:
         return _status_on_record(lab, state)
-    now = {"daemon": client.url} | client.get("status", timeout=STATUS_PATIENCE)
+    now = {"daemon": client.url} | client.get("status", timeout=STATUS_TIMEOUT)
     last: list[dict[str, Any]] = []
     if not (now["runs"] or as_json):
         with suppress(LabdError):  # the status matters most when the record cannot be read
-            last = client.get("runs?limit=1", timeout=STATUS_PATIENCE)
+            last = client.get("runs?limit=1", timeout=STATUS_TIMEOUT)
     return Reply(now, overview(now, *last))
 
 
@@ -102,7 +102,7 @@ def _status_on_record(lab: Path | None, state: Path) -> Reply:
         nothing = f"No labd is serving {state}, and it holds no bench to show. `labd serve` starts one."
         return Reply({"daemon": None}, nothing)
 
-    from labd.cli.runs import unattended
+    from labd.cli.runs import interruption_advice
     from labd.records.summary import headline
     from labd.service.control.offline import recorded_status
     from labd.store.store import existing_store
@@ -111,4 +111,4 @@ def _status_on_record(lab: Path | None, state: Path) -> Reply:
     with existing_store(state) as store:
         last = [headline(run) for run in store.runs.newest(1)]
     begun = any(run["started"] for run in now["runs"])
-    return Reply(now, "\n\n".join([overview(now, *last), *(unattended(state) if begun else [])]))
+    return Reply(now, "\n\n".join([overview(now, *last), *(interruption_advice(state) if begun else [])]))

@@ -24,7 +24,7 @@ YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask first. Withou
 
 
 def backup(
-    name: Annotated[str, typer.Argument(metavar="FILE", help="A new file, or a folder.", show_default=False)],
+    name: Annotated[str, typer.Argument(metavar="FILE", help="A new file, or a folder.")],
     state: StateOption = STATE,
 ) -> Reply:
     """Write a checked copy of the whole record. A daemon can go on running."""
@@ -39,10 +39,10 @@ def backup(
 
 
 def restore(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="What `labd backup` wrote.", show_default=False)],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="What `labd backup` wrote.")],
     state: StateOption = STATE,
 ) -> Reply:
-    """Put a backup in place of the record, which is kept. The bench is then tripped until you have checked it."""
+    """Restore a backup. The present record is set aside, and the bench is tripped until you have checked it."""
     from labd.service.control import restore as restoring
 
     _need_no_daemon(state)
@@ -50,10 +50,8 @@ def restore(
     lines = [f"Restored {file}. Runs on record: {done.runs}."]
     lines += [f"Unfinished, and now ended: {', '.join(done.ended)}."] if done.ended else []
     lines += [f"The record that was there is in {done.replaced}."] if done.replaced else []
-    lines += [
-        f"The bench is tripped: {restoring.REASON}.",
-        f"Look at the bench, and run `labd clear`. {restoring.ADVICE}",
-    ]
+    lines.append(f"The bench is tripped: {restoring.REASON}.")
+    lines.append(f"Look at the bench, and run `labd clear`. {restoring.ADVICE}")
     document = {"runs": done.runs, "ended": done.ended, "replaced": done.replaced and str(done.replaced)}
     return Reply(document, "\n".join(lines))
 
@@ -67,25 +65,24 @@ def prune(
     state: StateOption = STATE,
 ) -> Reply:
     """Thin or delete old readings. Runs, trials, results and the journal stay. A daemon can go on running."""
-    thin, delete = _before("--thin-after", thin_after), _before("--delete-after", delete_after)
+    thin, delete = _cutoff_time("--thin-after", thin_after), _cutoff_time("--delete-after", delete_after)
     if not (thin or delete):
         raise InputError("say what should go, such as --thin-after '30 days' or --delete-after '2 years'")
     with existing_store(state) as store:
-        plans = [
-            f"{verb} readings from before {local_time(at)}" for verb, at in (("thin", thin), ("delete", delete)) if at
-        ]
-        _confirm(f"For good, {' and '.join(plans)}?", yes)
-        removed, breath = 0, pruning.BREATH * in_use(state)
+        limits = {"thin": thin, "delete": delete}
+        plans = [f"{verb} readings from before {local_time(at)}" for verb, at in limits.items() if at]
+        _confirm(f"Permanently {' and '.join(plans)}?", yes)
+        removed, pause = 0, pruning.BREATH if in_use(state) else 0
         for bench in store.benches():
             for count in pruning.prune(store, bench, thin_before=thin, delete_before=delete):
                 removed += count
-                time.sleep(breath)
+                time.sleep(pause)
     used = space(state).used
     return Reply({"removed": removed, "bytes": used}, f"Removed {removed} readings; {size(used)} is left.")
 
 
 def delete(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="Its id, or `last`.", show_default=False)],
+    run: Annotated[str, typer.Argument(metavar="RUN", help="Its id, or `last`.")],
     yes: YesOption = False,
     state: StateOption = STATE,
 ) -> Reply:
@@ -98,7 +95,7 @@ def delete(
             raise InputError(f"name the run to delete by its id; the newest of {run} is {found.id}")
         _confirm(f"Delete {found.id} ({found.name}) for good?", yes)
         erase(store, found, time.time())
-    return Reply({"deleted": found.id}, f"Deleted {found.id} ({found.name}). {_untouched(state)}")
+    return Reply({"deleted": found.id}, f"Deleted {found.id} ({found.name}). {_copies_remain(state)}")
 
 
 def encrypt(state: StateOption = STATE) -> Reply:
@@ -107,11 +104,11 @@ def encrypt(state: StateOption = STATE) -> Reply:
     _need_no_daemon(state)
     with locked(state):
         copying.encrypt(state)
-    text = f"The record is encrypted. Keep a copy of the key: there is no way in without it. {_untouched(state)}"
+    text = f"The record is encrypted. Keep a copy of the key: there is no way in without it. {_copies_remain(state)}"
     return Reply({"encrypted": True}, text)
 
 
-def _before(option: str, age: str | None) -> float | None:
+def _cutoff_time(option: str, age: str | None) -> float | None:
     if age is None:
         return None
     try:
@@ -133,6 +130,6 @@ def _need_no_daemon(state: Path) -> None:
         raise InputError(f"a labd is using {state}; shut it down first, with Ctrl-C or `systemctl stop labd`")
 
 
-def _untouched(state: Path) -> str:
+def _copies_remain(state: Path) -> str:
     older = "".join(f", {folder}" for folder in sorted(state.glob("replaced-*")))
     return f"Earlier backups{older} and exports are as they were."

@@ -16,12 +16,11 @@ from labd.service.status import BenchStatus
 from labd.store.rows import Run
 
 REFRESH = 0.25  # s
-IN_THE_SUMMARY = (events.Submitted, events.Verdict, events.RunEnded)  # which follows a run in the foreground
-HOW_TO_REPLY = {"approval": "`labd approve` or `labd reject`"}
+IN_THE_SUMMARY = (events.Submitted, events.Verdict, events.RunEnded)  # so `labd run` need not print them twice
 
 
 class Progress:
-    """In `virtual` time it gives the time since the start, and leaves out the actions, which fly by."""
+    """Prints events. With `--simulate` (`virtual`) it shows elapsed time, and omits actions, which fly by."""
 
     def __init__(self, *, virtual: bool, daemon: bool = False) -> None:
         self._virtual, self._daemon = virtual, daemon
@@ -44,18 +43,13 @@ class Progress:
         remedy, level = event.advice, event.spec.level
         style = "bold red" if level >= logging.ERROR else "yellow" if level > logging.INFO or event.needs_person else ""
         if isinstance(event, events.Asked):
-            how = HOW_TO_REPLY.get(event.question.kind, "`labd answer`")
+            how = "`labd approve` or `labd reject`" if event.question.kind == "approval" else "`labd answer`"
             remedy = f"Reply with {how} in another terminal."
         minutes, seconds = divmod(round(event.at - self._began), 60)
         when = f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}" if self._virtual else local_time(event.at)[-8:]
-        self._print(
-            Text.assemble(
-                (f"{when:>9}  ", "dim"),
-                printable(f"{event.run}  ") if self._daemon and event.run else "",
-                (printable(event.message), style),
-                printable(f"\n{'':11}{remedy}") if remedy else "",
-            )
-        )
+        run = printable(f"{event.run}  ") if self._daemon and event.run else ""
+        advice = printable(f"\n{'':11}{remedy}") if remedy else ""
+        self._print(Text.assemble((f"{when:>9}  ", "dim"), run, (printable(event.message), style), advice))
 
     def say(self, text: str) -> None:
         self._print(Text(printable(text)))
@@ -65,7 +59,7 @@ class Progress:
             self._console.print(text)
 
     async def follow(self, service: Service, run: Run) -> None:
-        """Until cancelled."""
+        """Redraw the run's status and readings until this task is cancelled."""
         with Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
             while True:
                 live.update(self._now(await service.status(), run), refresh=True)

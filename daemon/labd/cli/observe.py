@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -17,18 +18,16 @@ from labd.observe.log import Channel, Log, read_log
 from labd.observe.log.setpoints import at_times_of, find_setpoints
 from labd.records import output
 
-Observed = list[tuple[Channel, "Observation"]]
+_HINT = "If the file is ambiguous"
 
-_OPEN = "When the file leaves it open"
-
-
+Observed = list[tuple[Channel, Observation]]
 Dates = Literal["dmy", "mdy", "ymd"]
 TimeUnit = Literal["ms", "s", "min", "h", "d"]
 Decimal = Literal["point", "comma"]
 
 
 def observe(
-    file: Annotated[Path, typer.Argument(help="A log: delimited text or .xlsx.", show_default=False)],
+    file: Annotated[Path, typer.Argument(help="A log: delimited text or .xlsx.")],
     column: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this column; can be repeated.")] = None,
     interval: Annotated[str | None, typer.Option(metavar="1s", help="The time between rows.")] = None,
     setpoint: Annotated[
@@ -36,24 +35,18 @@ def observe(
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Draw the signals with their events.")] = None,
     as_json: JsonOption = False,
-    time: Annotated[str | None, typer.Option(metavar="NAME", help="The time column.", rich_help_panel=_OPEN)] = None,
-    time_unit: Annotated[TimeUnit | None, typer.Option(help="Of elapsed times.", rich_help_panel=_OPEN)] = None,
-    dates: Annotated[Dates | None, typer.Option(help="The order in dates.", rich_help_panel=_OPEN)] = None,
-    decimal: Annotated[Decimal | None, typer.Option(help="The decimal mark.", rich_help_panel=_OPEN)] = None,
-    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of a workbook.", rich_help_panel=_OPEN)] = None,
+    time: Annotated[str | None, typer.Option(metavar="NAME", help="The time column.", rich_help_panel=_HINT)] = None,
+    time_unit: Annotated[TimeUnit | None, typer.Option(help="Of elapsed times.", rich_help_panel=_HINT)] = None,
+    dates: Annotated[Dates | None, typer.Option(help="The order in dates.", rich_help_panel=_HINT)] = None,
+    decimal: Annotated[Decimal | None, typer.Option(help="The decimal mark.", rich_help_panel=_HINT)] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of a workbook.", rich_help_panel=_HINT)] = None,
 ) -> None:
     """Say what happened in a sensor log: levels, settling, drift, oscillation, steps, spikes and faults."""
     if plot and plot.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--plot writes a web page, so name it {plot.stem}.html, and print it from a browser")
-    log = read_log(
-        file,
-        interval=_seconds(interval) if interval is not None else None,
-        time=time,
-        time_unit=time_unit,
-        dates=dates,
-        decimal=decimal and {"point": ".", "comma": ","}[decimal],
-        sheet=sheet,
-    )
+    seconds = None if interval is None else _seconds(interval)
+    mark = decimal and {"point": ".", "comma": ","}[decimal]
+    log = read_log(file, interval=seconds, time=time, time_unit=time_unit, dates=dates, decimal=mark, sheet=sheet)
     observed, setpoints = _observe_all(log, column or [], setpoint)
     if plot:
         _write_plot(plot, log, observed)
@@ -89,16 +82,13 @@ def _observe_all(log: Log, names: list[str], setpoint: str | None) -> tuple[Obse
     return observed, setpoints
 
 
-def _setpoint(log: Log, text: str | None) -> tuple[float | None, "Channel | None"]:
-    """A number in the channel's own unit, or else a column."""
+def _setpoint(log: Log, text: str | None) -> tuple[float | None, Channel | None]:
+    """Read `--setpoint` as a number in the channel's unit or, failing that, as a column's name."""
     if text is None:
         return None, None
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if math.isfinite(number):
-        return number, None
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number, None
     try:
         return None, log.channel(text)
     except InputError as error:

@@ -1,8 +1,9 @@
-"""The status as text. It lays out its own columns, since loading rich would take a fifth of the time allowed."""
+"""The text that `labd status` prints."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from labd.cli.common import columns
 from labd.core.text import figure, local_time, span
 
 
@@ -11,7 +12,7 @@ def overview(status: dict[str, Any], last: dict[str, Any] | None = None) -> str:
     live = status["daemon"] is not None
     where = f"served at {status['daemon']}" if live else "NOT WATCHED: no labd is running. This is what the record has"
     head = f"{status['lab']}{' (simulated)' if status['simulated'] else ''}, {local_time(status['at'])}, {where}"
-    runs = [(run["run"], run["name"], run["decider"], _standing(run, status)) for run in status["runs"]]
+    runs = [(run["run"], run["name"], run["decider"], _run_state(run, status)) for run in status["runs"]]
     instruments = [(name, *_instrument(each)) for name, each in status["instruments"].items() if live]
     containers = [(name, _level(each), f"{figure(each['capacity'])} mL") for name, each in status["containers"].items()]
     parts = (
@@ -33,9 +34,7 @@ def _idle(last: dict[str, Any] | None) -> list[str]:
 
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    cells = [[" ".join(cell.split()) for cell in row] for row in (heads, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells] if rows else []
+    return columns([heads, *rows]) if rows else []
 
 
 def _attention(status: dict[str, Any]) -> list[str]:
@@ -66,7 +65,7 @@ def _attention(status: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _standing(run: dict[str, Any], status: dict[str, Any]) -> str:
+def _run_state(run: dict[str, Any], status: dict[str, Any]) -> str:
     if run["started"] and status["daemon"] is None:
         return "unfinished; labd takes it up when it starts"
     since = f", {span(status['at'] - run['started'])} in" if run["started"] else ""
@@ -78,11 +77,11 @@ def _instrument(instrument: dict[str, Any]) -> tuple[str, str, str]:
         f"{name} ({each['reason']})" if each["value"] is None else f"{name} {figure(each['value'])} {each['unit']}"
         for name, each in instrument["channels"].items()
     )
-    aim = instrument["setpoint"] if instrument["target"] is None else instrument["target"]
+    setpoint = instrument["setpoint"] if instrument["target"] is None else instrument["target"]
     if not instrument["up"]:
         state, readings = "NO ANSWER", instrument["error"] or ""
-    elif aim is not None:
-        state = f"heating to {figure(aim)} degC"
+    elif setpoint is not None:
+        state = f"heating to {figure(setpoint)} degC"
     else:
         state = "pumping" if instrument["pumping"] else "ready"
     return state, instrument["owner"] or "-", readings

@@ -12,11 +12,16 @@ from labd.records import output
 from labd.records.export import export as write
 from labd.records.outcome import three_lines
 from labd.records.run_context import foremost
+from labd.store.rows import Run
 from labd.store.store import existing_store
 
 OutFile = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="By default it is named after the run.")]
 OutFolder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="By default it is named after the run.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that are in the way.")]
+
+
+def _named(run: Run) -> str:
+    return f"simulated run {run.id}" if run.simulated else f"run {run.id}"
 
 
 def _html(out: Path) -> Path:
@@ -50,10 +55,10 @@ def export(
         found = store.run(run)
         out = out or Path(f"{found.id}-export")
         files = write(store, found, out, parquet=parquet, force=force)
-    lines = [f"Wrote {'simulated ' * found.simulated}run {found.id} to {out}"]
+    lines = [f"Wrote {_named(found)} to {out}"]
     lines += [f"  {name}" if rows is None else f"  {name:<18}{counted(rows, 'row')}" for name, rows in files.items()]
-    lines += ["The run has not ended, so this is its record up to now."] * (not found.status.ended)
-    lines += ["Raw readings of this run have been pruned."] * bool(found.details.pruned)
+    lines += [] if found.status.ended else ["The run has not ended, so this is its record up to now."]
+    lines += ["Raw readings of this run have been pruned."] if found.details.pruned else []
     listed = [{"path": name, "rows": rows} for name, rows in files.items()]
     document = {"run": found.id, "simulated": found.simulated, "folder": str(out), "files": listed}
     return Reply(document, "\n".join(lines))
@@ -66,7 +71,7 @@ def recipe(
     force: Force = False,
     state: StateOption = STATE,
 ) -> Reply:
-    """Write a campaign's best trial as a recipe that repeats it with no model."""
+    """Write a campaign's best trial as a recipe that repeats it with no LLM."""
     from labd.records import recipe as recipes
 
     with existing_store(state) as store:
@@ -76,8 +81,7 @@ def recipe(
     output.write(out, recipes.recipe(found, chosen).encode(), force=force)
     document = {"run": found.id, "simulated": found.simulated, "file": str(out), "trial": chosen.number}
     document |= {"parameters": chosen.parameters, "results": chosen.results}
-    text = f"Wrote trial {chosen.number} of {'simulated ' * found.simulated}run {found.id}; `labd run {out}` repeats it"
-    return Reply(document, text)
+    return Reply(document, f"Wrote trial {chosen.number} of {_named(found)}; `labd run {out}` repeats it")
 
 
 def sign(

@@ -4,16 +4,18 @@ import asyncio
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 from labd.cli.common import (
+    DAEMON_ADDRESS,
     LAB,
     STATE,
     ExperimentArgument,
     JsonOption,
     LabOption,
+    Listen,
     SeedOption,
     SimulateOption,
     StateOption,
@@ -36,9 +38,8 @@ from labd.service.simulation import SimulatedBench
 from labd.store.rows import Run
 
 ANY_PORT = "127.0.0.1:0"
-HELD = 3  # exit code
+EXIT_HELD = 3
 _WHAT_NEXT = "Ctrl-C makes it safe and ends labd.\nIn another terminal: `labd submit FILE`, `status` or `page`."
-Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="For the page, the API and /metrics. Port 0 takes any.")]
 
 
 def run(
@@ -59,7 +60,7 @@ def run(
 def serve(
     lab: LabOption = LAB,
     state: StateOption = STATE,
-    listen: Listen = "127.0.0.1:9410",
+    listen: Listen = DAEMON_ADDRESS,
     simulate: SimulateOption = False,
     seed: SeedOption = 0,
     trace: TraceOption = None,
@@ -134,7 +135,7 @@ def foreground(
                 print_summary(service.store, run, as_json, remedies)
         if service.unconfirmed or run.details.unconfirmed:
             return 1
-        return {Status.COMPLETED: 0, Status.HELD: 1 if signalled.done() else HELD}.get(run.status, 1)
+        return {Status.COMPLETED: 0, Status.HELD: 1 if signalled.done() else EXIT_HELD}.get(run.status, 1)
 
     if code := asyncio.run(host()):
         raise typer.Exit(code)

@@ -1,4 +1,4 @@
-"""What a person says to a run."""
+"""Commands that steer a run or answer its questions. They all need a running labd."""
 
 import re
 from pathlib import Path
@@ -40,9 +40,7 @@ def abort(run: Run = None, state: StateOption = STATE) -> Reply:
     return Reply(found, f"{found['run']} has ended: {found['reason']}")
 
 
-def tell(
-    words: Annotated[list[str], typer.Argument(metavar="[RUN] TEXT", show_default=False)], state: StateOption = STATE
-) -> Reply:
+def tell(words: Annotated[list[str], typer.Argument(metavar="[RUN] TEXT")], state: StateOption = STATE) -> Reply:
     """Give a run's agent a note, which it keeps: labd tell "the new batch of catalyst is weaker"."""
     if len(words) > 2:
         raise InputError('put the note in quotes: labd tell "the new batch of catalyst is weaker"')
@@ -71,7 +69,7 @@ def answer(
     client, words = Client(state, actor()), list(words or ())
     waiting = [each for each in client.get("questions") if each["kind"] != "approval"]
     names = [name for each in waiting for name in (each["id"], each["run"], each["subject"]) if name]
-    # A sample that has its result is in no list of open questions, and the daemon takes a correction for it.
+    # A sample that already has its result is not among the open questions, but may be named to correct that result.
     named = len(words) > 1 and "=" not in words[0] and "=" in words[1]
     which = words.pop(0) if words and (named or words[0] in names) else None
     meant = [each for each in waiting if which in (None, each["id"], each["run"], each["subject"])]
@@ -82,9 +80,8 @@ def answer(
         # By its id, so that the answer cannot land on a question that has come since.
         body = {"question": meant[0]["id"], "values": _values(words, meant[0]["wants"], names)}
     question = client.post("questions/answer", body)
-    given = (
-        f"{name} = {figure(value)} {question['wants'][name]}".strip() for name, value in question["answer"].items()
-    )
+    units = question["wants"]
+    given = (f"{name} = {figure(value)} {units[name]}".strip() for name, value in question["answer"].items())
     return Reply(question, f"{question['message']} — {', '.join(given) or 'confirmed'}")
 
 

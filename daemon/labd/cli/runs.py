@@ -13,7 +13,7 @@ from rich.table import Column, Table
 from labd.cli.agent import show_step
 from labd.cli.common import STATE, JsonOption, RunArgument, StateOption, printable, show_result
 from labd.core.events import INCIDENTS, Note, Verdict
-from labd.core.text import figure, local_time
+from labd.core.text import figure, local_time, shown
 from labd.records.outcome import three_lines
 from labd.records.run_context import file_data
 from labd.records.summary import headline, summarise
@@ -21,7 +21,7 @@ from labd.service.control.contact import in_use, read_contact
 from labd.store.rows import Run
 from labd.store.store import Store, existing_store, store_if_any
 
-MOST_ROWS = 60  # of trials in a table; `--json` has them all
+MAX_ROWS = 60  # in a table of trials, steps or events; `--json` has them all
 SIMULATION_OVER = "This run cannot be continued: the bench of `--simulate` ends with its labd. Run it afresh."
 
 
@@ -31,19 +31,18 @@ def runs(
     as_json: JsonOption = False,
 ) -> None:
     """List the runs on record."""
-
     with store_if_any(state) as store:
         found = [headline(run) for run in reversed(store.runs.newest(limit))] if store else []
     if as_json or not found:
         return show_result(as_json, found, f"No runs yet in {state}. `labd demo` makes one.")
-    cut_off = bool(unattended(state))
+    interrupted = bool(interruption_advice(state))
     rows = [
         (
             each["run"],
             each["name"] + (" (simulated)" if each["simulated"] else ""),
             local_time(each["started"]) if each["started"] else "",
             each["decider"],
-            "interrupted" if cut_off and each["started"] and not each["ended"] else each["status"],
+            "interrupted" if interrupted and each["started"] and not each["ended"] else each["status"],
             each["reason"],
         )
         for each in found
@@ -57,7 +56,7 @@ def show(
     state: StateOption = STATE,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what a run came to, with its trials and what went wrong."""
+    """Show a run's outcome, with its trials and what went wrong."""
     with existing_store(state) as store:
         found = store.run(run)
         if step is None:
@@ -67,14 +66,14 @@ def show(
 
 
 def _remedies(run: Run, state: Path) -> list[str]:
-    if not (run.started and not run.ended and (remedies := unattended(state))):
+    if not (run.started and not run.ended and (remedies := interruption_advice(state))):
         return []
     virtual = run.simulated and "simulated" not in file_data(run.lab)  # `labd sim` writes that key, and outlasts labd
     return [SIMULATION_OVER] if virtual else remedies
 
 
-def unattended(state: Path) -> list[str]:
-    """What to know of a run that has begun and not ended, if no labd is there to carry it on."""
+def interruption_advice(state: Path) -> list[str]:
+    """What to tell the user about an unfinished run. Empty while a labd is running."""
     if in_use(state):
         return []
     contact = read_contact(state)  # only a labd that was killed leaves one
@@ -93,16 +92,14 @@ def print_summary(
         return show_result(True, summary, "")
     if summary["trials"]:
         _print(_trials(summary, ranked=bool(run.details.goal)), "")
-    elif steps := list(store.steps.newest(run.id, MOST_ROWS))[::-1]:
+    elif steps := list(store.steps.newest(run.id, MAX_ROWS))[::-1]:
         _print(_table(("step", "observed"), [(each.number, "\n".join(each.observations)) for each in steps]), "")
     if (shared := summary.get("shared")) and (best := shared["best"]):
-        values = ", ".join(
-            f"{name} = {value if isinstance(value, str) else figure(value)} {summary['units'][name]}".strip()
-            for name, value in (best["parameters"] | best["results"]).items()
-        )
+        given, units = best["parameters"] | best["results"], summary["units"]
+        values = ", ".join(f"{name} = {shown(value)} {units[name]}".strip() for name, value in given.items())
         where = f"Best of {len(shared['trials'])} trials on all benches: {best['sample']} on {best['bench']}"
         typer.echo(printable(f"{where}, with {values}.\n"))
-    if events := list(store.events.during(run, [Verdict, Note, *INCIDENTS] if with_events else [Verdict], MOST_ROWS)):
+    if events := list(store.events.during(run, [Verdict, Note, *INCIDENTS] if with_events else [Verdict], MAX_ROWS)):
         rows = [(local_time(each.at), each.kind, each.message) for each in events]
         _print(_table(("time", "event", ""), rows) if with_events else printable(events[-1].message), "")
     return typer.echo(printable("\n".join([*three_lines(store, run), *remedies])))
@@ -110,8 +107,8 @@ def print_summary(
 
 def _trials(summary: dict[str, Any], *, ranked: bool) -> Table:
     trials, units, best = summary["trials"], summary["units"], summary["best"] and summary["best"]["trial"]
-    shown = [each for each in trials if each["trial"] == best or each["trial"] > trials[-1]["trial"] - MOST_ROWS]
-    names = list(dict.fromkeys(name for part in ("parameters", "results") for each in shown for name in each[part]))
+    listed = [each for each in trials if each["trial"] == best or each["trial"] > trials[-1]["trial"] - MAX_ROWS]
+    names = list(dict.fromkeys(name for part in ("parameters", "results") for each in listed for name in each[part]))
 
     def row(trial: dict[str, Any]) -> list[str]:
         values = [(trial["parameters"] | trial["results"]).get(name, "") for name in names]
@@ -125,11 +122,11 @@ def _trials(summary: dict[str, Any], *, ranked: bool) -> Table:
         return [trial["trial"], trial["decider"], *cells, "; ".join(filter(None, notes))]
 
     heads = [f"{name} ({units[name]})" if units.get(name) else name for name in names]
-    return _table(("trial", "decider", *heads, ""), [row(each) for each in shown])
+    return _table(("trial", "decider", *heads, ""), [row(each) for each in listed])
 
 
 def _print(*things: object) -> None:
-    """No markup is read, so text stays text."""
+    """Print with rich's markup off, so that brackets in a user's text stay as they are."""
     Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(*things)
 
 

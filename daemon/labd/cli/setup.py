@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import LAB, LabOption, Reply, actor
+from labd.cli.common import DAEMON_ADDRESS, LAB, LabOption, Listen, Reply, actor
 from labd.config.lab import load_lab
 from labd.core.errors import InputError
 from labd.service import logs
@@ -33,11 +33,9 @@ def test_alert(lab: LabOption = LAB) -> Reply:  # noqa: PT028
 
 def unit(
     lab: LabOption = LAB,
-    user: Annotated[str | None, typer.Option(metavar="NAME", help="Whom the daemon runs as; by default, you.")] = None,
-    listen: Annotated[str, typer.Option(metavar="HOST:PORT", help="For the page, the API and /metrics.")] = (
-        "127.0.0.1:9410"
-    ),
-    credential: Annotated[list[str] | None, typer.Option(metavar="NAME", help="One more secret to hand over.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="NAME", help="The daemon's user; by default, you.")] = None,
+    listen: Listen = DAEMON_ADDRESS,
+    credential: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A further secret to pass in.")] = None,
 ) -> None:
     """Print a systemd unit that runs the daemon from this installation."""
     typer.echo(unit_file(load_lab(lab), user or actor(), listen, credential or []), nl=False)

@@ -17,7 +17,7 @@ MARK = "# Written by `labd sim`, and good only while that process runs.\n"
 
 
 def sim(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The lab file to write.", show_default=False)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The lab file to write.")],
     lab: LabOption = LAB,
     seed: SeedOption = 0,
     as_json: JsonOption = False,

@@ -19,8 +19,8 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 
 def demo(
     seed: SeedOption = 0,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="Let this model decide.")] = None,
-    base_url: Annotated[str | None, typer.Option(metavar="URL", help="Of the model's server.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Let this LLM decide.")] = None,
+    base_url: Annotated[str | None, typer.Option(metavar="URL", help="Of the LLM's server, such as Ollama.")] = None,
     lab: Annotated[
         Path, typer.Option("--lab", envvar="LABD_LAB", metavar="FILE", help="Take only the `model:` of this lab file.")
     ] = LAB,
@@ -44,7 +44,7 @@ def _model_in(lab: Path) -> Any:
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write them.", show_default=False)],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write them.")],
 ) -> Reply:
     """Write the example labs and experiments into a folder. No file that is there gets changed."""
     files = {folder / source.relative_to(EXAMPLES): source.read_bytes() for source in sorted(EXAMPLES.rglob("*.*"))}

@@ -1,11 +1,11 @@
-"""The geometry of a plot. Places are in per cent of its frame, so that one drawing fits any width with no script."""
+"""The geometry of a plot. Positions are in per cent of its frame, so that one drawing fits any width with no script."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-GRAIN = 100  # of a path's coordinates to the per cent
+PATH_SCALE = 100  # units of an SVG path in one per cent of the frame
 _CLOCK_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)  # s
 _DAY = 86400
 
@@ -42,12 +42,12 @@ def number_axis(
 
 
 def choice_axis(choices: Sequence[str], label: str) -> Axis:
-    """The value of a choice is its position. Of many, only some are named."""
+    """An axis of categories, at positions 0, 1, 2 and so on. At most nine are labelled."""
     return Axis(-0.5, len(choices) - 0.5, list(enumerate(choices))[:: len(choices) // 9 + 1], label)
 
 
 def clock_axis(start: float, end: float) -> Axis:
-    """In this computer's local time. Midnight shows the date."""
+    """A time axis in this computer's local time. The tick at midnight shows the date."""
     rough = (end - start) / 9
     step = next((each for each in _CLOCK_STEPS if each >= rough), None) or math.ceil(rough / _DAY) * _DAY
     first = datetime.fromtimestamp(start, UTC).astimezone().replace(tzinfo=None)
@@ -96,22 +96,22 @@ class Chart:
     key: list[tuple[str, str]] = field(default_factory=list)  # a colour or a kind of mark, and what it stands for
 
     def line(self, name: str, kind: str, pieces: Iterable[Sequence[tuple[float, float]]]) -> None:
-        """Nothing is drawn between two pieces. A piece of one point shows as a dot."""
+        """Add a line, with a gap between its pieces. A piece of one point shows as a dot."""
         path, left, top = "", self.x.low, self.y.high
-        across, down = 100 * GRAIN / (self.x.high - left), 100 * GRAIN / (top - self.y.low)
+        across, down = 100 * PATH_SCALE / (self.x.high - left), 100 * PATH_SCALE / (top - self.y.low)
         for piece in filter(None, pieces):
             points = (f"{(x - left) * across:.0f} {(top - y) * down:.0f}" for x, y in piece)
             path += "M" + " ".join(points) + ("h0" if len(piece) == 1 else "")
         self.lines.append(Line(name, kind, path))
 
     def mark(self, kind: str, x: float, y: float | None, title: str, fill: str = "") -> None:
-        """Without `y`, on the upper edge."""
+        """Add a symbol. Without `y`, it sits on the upper edge."""
         self.marks.append(Mark(kind, self.x.place(x), 0 if y is None else self._down(y), title, fill=fill))
 
     def box(
         self, kind: str, xs: tuple[float, float], title: str, ys: tuple[float, float] | None = None, text: str = ""
     ) -> None:
-        """Without `ys`, the whole height. It is never too thin to see."""
+        """Add a rectangle, widened if it would be too thin to see. Without `ys`, it takes the whole height."""
         left, right = map(self.x.place, xs)
         bottom, top = map(self._down, ys or (self.y.low, self.y.high))
         width = round(max(right - left, 0.25), 2)

@@ -11,15 +11,16 @@ from labd.core.errors import InputError
 from labd.core.expression import NoValue, parse
 from labd.core.quantity import quantity
 from labd.core.text import span
-from labd.core.units import Quantity, unit
+from labd.core.units import Quantity, Unit, unit
 from labd.records.outcome import amount, volume
 from labd.records.run_context import file_data
+from labd.store.readings import Outline
 from labd.store.rows import Entry, Run, Trial
 from labd.store.store import Store
 
-REACHED = 2.0  # K from what was asked
-HEATS = 12  # of one trial; the export has them all
-CLOSE = 0.02  # of a volume
+TEMPERATURE_TOLERANCE = 2.0  # K from the setpoint
+VOLUME_TOLERANCE = 0.02  # as a fraction of the requested volume
+MAX_HEATS = 12  # heating steps listed for one trial; the export has them all
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Condition:
 
 
 def conditions(store: Store, run: Run, trial: Trial, now: float) -> list[Condition]:
-    """Of its procedure, without the cleanup."""
+    """The temperatures and volumes of a trial's procedure, leaving out its cleanup."""
     variables, heats = variables_of(run, trial), []
     doses = defaultdict[str, list[float | str]](list)
     cleanup, end = f"{run.id}/{trial.place}/cleanup/", trial.ended or now
@@ -44,7 +45,7 @@ def conditions(store: Store, run: Run, trial: Trial, now: float) -> list[Conditi
             to = entry.arguments.get("to")
             heats.append((entry, None if to is None else requested(to, "degC", variables)))
         variables.adopt(entry.results)
-    return [*_temperatures(store, run, trial, heats[: 2 * HEATS], end), *_volumes(store, trial, doses)]
+    return [*_temperatures(store, run, trial, heats[: 2 * MAX_HEATS], end), *_volumes(store, trial, doses)]
 
 
 def variables_of(run: Run, trial: Trial | None) -> Variables:
@@ -60,7 +61,7 @@ def variables_of(run: Run, trial: Trial | None) -> Variables:
 
 
 def requested(text: str, wanted: str, variables: Variables) -> float | str:
-    """As it was typed if it is no number, such as `all`, or if it hung on a reading at that moment."""
+    """An argument as a number in the unit `wanted`. It stays text if it is a word (`all`) or depends on a reading."""
     try:
         return parse(text).quantity(variables).to(wanted)
     except (InputError, NoValue):
@@ -75,7 +76,7 @@ def _chosen(entry: Entry, role: str, trial: Trial) -> str:
 def _temperatures(
     store: Store, run: Run, trial: Trial, heats: list[tuple[Entry, float | str | None]], end: float
 ) -> Iterator[Condition]:
-    """From when a setpoint was reached until the next command to its heater."""
+    """For each setpoint, the temperature from when it was reached until the next command to that heater."""
     series = {each.channel: each for each in store.readings.series(run.bench)}
     for index, (entry, to) in enumerate(heats):
         heater = _chosen(entry, "heater", trial)
@@ -84,37 +85,29 @@ def _temperatures(
             continue
         later = (each.started for each, _ in heats[index + 1 :] if _chosen(each, "heater", trial) == heater)
         outline = store.readings.outline(series[channel], entry.started, until := next(later, end), 200)
-        of = unit(series[channel].unit)
-        good = [
-            (at, Quantity(level, of).base)
-            for at, level in zip(outline.times, outline.levels, strict=True)
-            if not math.isnan(level)
-        ]
-        first = next(
-            (n for n, (_, level) in enumerate(good) if not isinstance(to, str) and abs(level - to) <= REACHED), None
-        )
-        if first is not None:
-            since = good[first][0]
-            held = [
-                Quantity(each.value, of).base
-                for each in outline.extremes
-                if each.at >= since and each.value is not None
-            ]
-            held.append(good[first][1])
-            mean = statistics.fmean(level for _, level in good[first:])
-            actual = f"{mean:.1f} °C ({min(held):.1f} to {max(held):.1f}) for {span(until - since)}"
-        else:
-            actual = (
-                f"{'' if isinstance(to, str) else 'not reached; '}ended at {good[-1][1]:.1f} °C"
-                if good
-                else "no readings"
-            )
-        met = isinstance(to, str) or (first is not None and abs(mean - to) <= REACHED)
-        yield Condition(channel, amount(to, "degC"), actual, met)
+        yield Condition(channel, amount(to, "degC"), *_held_at(to, outline, unit(series[channel].unit), until))
+
+
+def _held_at(to: float | str, outline: Outline, sensor_unit: Unit, until: float) -> tuple[str, bool]:
+    """What the temperature did, in words, and whether that met the setpoint `to`."""
+    readings = zip(outline.times, outline.levels, strict=True)
+    good = [(at, Quantity(level, sensor_unit).base) for at, level in readings if not math.isnan(level)]
+    ending = f"ended at {good[-1][1]:.1f} °C" if good else "no readings"
+    if isinstance(to, str):
+        return ending, True
+    first = next((n for n, (_, level) in enumerate(good) if abs(level - to) <= TEMPERATURE_TOLERANCE), None)
+    if first is None:
+        return f"not reached; {ending}" if good else ending, False
+    since, level = good[first]
+    later = (each.value for each in outline.extremes if each.at >= since and each.value is not None)
+    held = [level, *(Quantity(value, sensor_unit).base for value in later)]
+    mean = statistics.fmean(level for _, level in good[first:])
+    actual = f"{mean:.1f} °C ({min(held):.1f} to {max(held):.1f}) for {span(until - since)}"
+    return actual, abs(mean - to) <= TEMPERATURE_TOLERANCE
 
 
 def _volumes(store: Store, trial: Trial, doses: dict[str, list[float | str]]) -> Iterator[Condition]:
-    """A pump that was run by feedback, as in a pH-stat, had no volume asked of it."""
+    """The volume requested and moved, for each pump. One run by feedback, as in a pH-stat, doses "as needed"."""
     rows = store.transfers.moved_in_procedure(trial)
     moved = dict.fromkeys(doses, (0.0, 0.0)) | {pump: (low, high) for pump, low, high in rows}
     for pump, (low, high) in moved.items():
@@ -123,6 +116,5 @@ def _volumes(store: Store, trial: Trial, doses: dict[str, list[float | str]]) ->
             yield Condition(pump, words[0], volume(low, high), low == high)
         else:
             total = sum(map(float, asked))
-            yield Condition(
-                pump, amount(total, "mL"), volume(low, high), max(total - low, high - total) <= CLOSE * total
-            )
+            met = max(total - low, high - total) <= VOLUME_TOLERANCE * total
+            yield Condition(pump, amount(total, "mL"), volume(low, high), met)

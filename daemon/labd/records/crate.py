@@ -31,11 +31,8 @@ def _links(entities: list[Entity]) -> list[Entity]:
 def _file(folder: Path, name: str, description: str) -> Entity:
     path = folder / name
     entity = {"@id": name, "@type": "File", "name": path.name, "description": description}
-    return entity | {
-        "encodingFormat": _FORMATS[path.suffix],
-        "contentSize": str(path.stat().st_size),
-        "sha256": _digest(path),
-    }
+    content = {"encodingFormat": _FORMATS[path.suffix], "contentSize": str(path.stat().st_size)}
+    return entity | content | {"sha256": _digest(path)}
 
 
 def _variables(table: Table) -> list[Entity]:
@@ -48,7 +45,7 @@ def _variables(table: Table) -> list[Entity]:
 
 
 def describe(folder: Path, run: Run, lines: list[str], written: dict[str, Table], inputs: dict[str, str]) -> None:
-    """`written` and `inputs` are by their paths in `folder`; each input has its description."""
+    """Write the metadata file. `written` maps paths in `folder` to tables, and `inputs` maps them to descriptions."""
     sources = [_file(folder, name, description) for name, description in inputs.items()]
     results = [
         _file(folder, name, table.description) | {"variableMeasured": _links(_variables(table))}
@@ -63,15 +60,13 @@ def describe(folder: Path, run: Run, lines: list[str], written: dict[str, Table]
         {"@id": f"#instrument-{name}", "@type": "IndividualProduct", "name": name, "description": identity or "unknown"}
         for name, identity in run.details.instruments.items()
     ]
-    standing = "Completed" if run.status == Status.COMPLETED else "Failed" if run.status.ended else "Active"
+    status = "Completed" if run.status == Status.COMPLETED else "Failed" if run.status.ended else "Active"
     action = {
         "@id": "#run",
         "@type": "CreateAction",
         "name": f"Run {run.id} of {run.name}",
         "description": f"A {run.kind}, decided by: {run.decider}, with seed {run.seed}.",
-        "actionStatus": {
-            "@id": f"http://schema.org/{standing if run.started or run.ended else 'Potential'}ActionStatus"
-        },
+        "actionStatus": {"@id": f"http://schema.org/{status if run.started or run.ended else 'Potential'}ActionStatus"},
         "agent": {"@id": "#submitter"},
         "instrument": _links(tools),
         "object": _links(sources),

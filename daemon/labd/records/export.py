@@ -23,7 +23,7 @@ _INPUTS = {
 def export(
     store: Store, run: Run, folder: Path, *, parquet: bool = False, force: bool = False
 ) -> dict[str, int | None]:
-    """Returns each file's path in `folder`, with its number of rows if it is a table."""
+    """Write the export. Returns each file's path in `folder`, with its number of rows if it is a table."""
     if parquet and importlib.util.find_spec("pyarrow") is None:
         raise InputError('Parquet needs pyarrow; install labd with its `parquet` extra: pip install ".[parquet]"')
     possible = {f"{table.name}.{form}": table for table in tables(store, run) for form in _WRITERS}

@@ -17,12 +17,12 @@ class Replicates:
     result: str
     count: int
     mean: float
-    sd: float  # of the sample
-    rsd: float | None  # %; None where it has no meaning
+    sd: float  # the sample standard deviation
+    rsd: float | None  # the relative standard deviation in %, or None where it has no meaning
 
 
 def main_results(run: Run, trials: list[Trial]) -> list[str]:
-    """The goal's; or else those under the file's `results` that are more than its parameters; or else all."""
+    """The goal's result. Without one, the file's `results` that do not just restate parameters, or failing that all."""
     found = list(dict.fromkeys(name for trial in trials for name in trial.results))
     if goal := run.details.goal:
         return [name for name in found if name == goal.result]
@@ -47,9 +47,6 @@ def replicates(run: Run, trials: list[Trial]) -> list[Replicates]:
             if len(values := [trial.results[name] for trial in group if name in trial.results]) > 1:
                 mean, sd = statistics.fmean(values), statistics.stdev(values)
                 relative = mean and run.details.units[name] not in ("degC", "pH")  # their zero is a convention
-                found.append(
-                    Replicates(
-                        group[0].parameters, name, len(values), mean, sd, 100 * sd / abs(mean) if relative else None
-                    )
-                )
+                rsd = 100 * sd / abs(mean) if relative else None
+                found.append(Replicates(group[0].parameters, name, len(values), mean, sd, rsd))
     return found

@@ -1,4 +1,4 @@
-"""Tables as CSV and as Parquet, in flat memory."""
+"""Writes tables as CSV and as Parquet, row by row, so that memory does not grow with their length."""
 
 import csv
 import re
@@ -12,7 +12,7 @@ from typing import Any
 from labd.records.tables import Kind, Table
 
 ROW_GROUP = 50_000
-# Where a spreadsheet may start a cell: one that expects semicolons or tabs splits there, and ignores our quotes.
+# Also matches after a semicolon or tab: a spreadsheet that expects those starts a cell there, despite our quotes.
 _FORMULA = re.compile(r"^(?=[\t\r\n]|\s+[=+\-@])|(?<![^;\t\r\n])(?=\"?[=+\-@＝＋－＠])")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 
@@ -24,21 +24,21 @@ def iso(utc: float) -> str:
 
 @lru_cache(maxsize=1)
 def _minute(number: int) -> str:
-    """Dates are slow to write, and a week has millions of readings."""
+    """Cached, because formatting a date is slow and a week has millions of readings."""
     return f"{datetime.fromtimestamp(60 * number, UTC):%Y-%m-%dT%H:%M}"
 
 
 @lru_cache(maxsize=256)
-def _inert(text: str) -> str:
-    """An apostrophe goes before whatever a spreadsheet would take for a formula."""
+def _escape_formula(text: str) -> str:
+    """Prevent CSV injection: put an apostrophe before whatever a spreadsheet would run as a formula."""
     return text if _NUMBER.fullmatch(text) else _FORMULA.sub("'", text)
 
 
 def write_csv(table: Table, path: Path) -> int:
     """Returns the number of rows."""
     forms: dict[Kind, Callable[[Any], str]] = {
-        "text": _inert,
-        "json": _inert,
+        "text": _escape_formula,
+        "json": _escape_formula,
         "time": iso,
         "boolean": lambda value: "true" if value else "false",
     }
@@ -46,7 +46,7 @@ def write_csv(table: Table, path: Path) -> int:
     count = 0
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(_inert(column.heading) for column in table.columns)
+        writer.writerow(_escape_formula(column.heading) for column in table.columns)
         for row in table.rows():
             cells = list(row)
             for index, form in changes:
@@ -58,7 +58,7 @@ def write_csv(table: Table, path: Path) -> int:
 
 
 def write_parquet(table: Table, path: Path) -> int:
-    """Columns have types here, so text is written as it is."""
+    """Returns the number of rows. Parquet has typed columns, so text needs no guard against formulas."""
     import pyarrow
     import pyarrow.parquet
 

@@ -25,9 +25,8 @@ def plot(title: str, observed: Sequence[tuple[Channel, Observation]]) -> bytes:
         columns = np.array_split(np.arange(len(values)), min(2 * COLUMNS, len(values))) if len(values) else []
         drawn = np.unique([each[pick(values[each])] for each in columns for pick in (np.argmin, np.argmax)]).astype(int)
         chart = Chart(channel.name, x, number_axis(values[drawn].tolist()), "time", channel.unit)
-        pieces = np.split(
-            drawn, np.flatnonzero(np.diff(np.cumsum(~valid)[valid][drawn])) + 1
-        )  # not across bad readings
+        invalid_so_far = np.cumsum(~valid)[valid][drawn]
+        pieces = np.split(drawn, np.flatnonzero(np.diff(invalid_so_far)) + 1)  # the line breaks at invalid readings
         chart.line(seen.text, "c0", (np.c_[times[piece], values[piece]].tolist() for piece in pieces))
         for event in seen.events:
             level = float(np.interp(event.at / seconds, np.maximum.accumulate(times), values)) if len(values) else None

@@ -11,11 +11,11 @@ from labd.records.summary import best_trial
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
 
-SHOWN = 6  # values in one phrase; the trials have the rest
+SHOWN = 6  # the most values that one phrase lists
 
 
 def three_lines(store: Store, run: Run) -> list[str]:
-    """Plain text with no line breaks in it. It holds names and reasons as they were typed."""
+    """Three lines of plain text. Names and reasons in them are as the user typed them, so escape them in HTML."""
     summary = _summary(store, run) if run.kind == "task" else ""
     reason = run.reason.replace(f": {summary}", "", 1) if summary else run.reason  # the second line has it
     trials = store.trials.of_run(run.id)
@@ -40,7 +40,7 @@ def amount(value: float | str, unit: str = "") -> str:
 
 
 def volume(low: float, high: float) -> str:
-    """What is not known exactly stays a range."""
+    """A volume, or a range if its bounds differ."""
     return f"{figure(low)} mL" if figure(low) == figure(high) else f"{figure(low)} to {figure(high)} mL"
 
 
@@ -86,7 +86,7 @@ def _of_trials(run: Run, trials: list[Trial]) -> str:
 
 
 def _spread(run: Run, trials: list[Trial], name: str) -> str:
-    """Of one result: its mean if the trials were all alike, and else its range."""
+    """One result's mean and scatter if all trials had the same parameters, and otherwise its range."""
     units, done = run.details.units, [each for each in trials if each.status == "done" and name in each.results]
     for each in replicates(run, trials):
         if each.result == name and each.count == len(done):
@@ -104,11 +104,8 @@ def _bench(store: Store, run: Run) -> str:
     elif not run.started:
         return "It has not touched the bench"
     else:
-        state = (
-            "Its instruments were left in the safe state" if run.status.ended else "Its instruments are still in use"
-        )
-    doubtful = store.transfers.uncertain(run)
-    if doubtful:
+        state = f"Its instruments {'were left in the safe state' if run.status.ended else 'are still in use'}"
+    if doubtful := store.transfers.uncertain(run):
         state += f"; {counted(doubtful, 'uncertain dose')} to settle with `labd clear`"
     tally, words = store.events.tally(run), {kind: each.spec.counted_as for kind, each in KINDS.items()}
     mishaps = [counted(tally[kind], word) for kind, word in words.items() if word and kind in tally]

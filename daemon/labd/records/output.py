@@ -1,4 +1,4 @@
-"""Writing for the user: whole or not at all, and never over a file of theirs unasked."""
+"""Writes output files atomically, and never overwrites a user's file without --force."""
 
 import os
 import tempfile
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from labd.core.errors import InputError
 
-_HEAD = 1024  # bytes of a file in which it says who wrote it
+_HEAD = 1024  # bytes at the start of a file that are searched for labd's mark
 
 
 def refuse_to_replace(*paths: Path) -> None:
@@ -30,7 +30,7 @@ def staging(folder: Path) -> Iterator[Path]:
 
 
 def write(path: Path, content: bytes, *, force: bool = False, mark: str = "") -> None:
-    """It replaces a file with the same content, or with `mark` in its head; with `force`, any file."""
+    """Write a file. An existing one is replaced only with `force`, or if it is identical or has `mark` at its start."""
     with staging(path.parent) as stage:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a file; give a file's name with --out")

@@ -15,19 +15,18 @@ SHADES = ("#440154", "#443983", "#31688e", "#21918c", "#35b779", "#90d743", "#fd
 
 
 class Progress:
-    """A campaign is judged by its goal, and a recipe's trials by the first of their main results."""
+    """Plots of one result: a campaign's goal, or the first of a recipe's main results."""
 
     def __init__(self, run: Run, trials: list[Trial]) -> None:
         self._units, self._goal = run.details.units, run.details.goal
         self._trials = [trial for trial in trials if trial.status in ("done", "failed")]
         self._result = next(iter(main_results(run, self._trials)), "")
-        self._values = {
-            each.number: each.results[self._result] for each in self._trials if self._result in each.results
-        }
+        measured = (each for each in self._trials if self._result in each.results)
+        self._values = {each.number: each.results[self._result] for each in measured}
         self._best = self._goal.best(trials) if self._goal else None
 
     def charts(self) -> list[Chart]:
-        """The map is of the first two parameters; with any other number of them, each has a plot of its own."""
+        """The result by trial, a map of the first two parameters and, unless there are just two, a plot for each."""
         if not self._values or (len(self._trials) < 2 and not self._goal):
             return []
         names = list(self._trials[0].parameters)
@@ -61,10 +60,8 @@ class Progress:
         shades = SHADES[::-1] if self._goal and not self._goal.maximize else SHADES
         ends = {0: f"{self._result} {amount(low)}", len(shades) - 1: amount(high, self._units[self._result])}
         chart.key = [(shade, ends.get(index, "")) for index, shade in enumerate(shades)]
-        fills = {
-            number: shades[round((value - low) / (high - low or 1) * (len(shades) - 1))]
-            for number, value in self._values.items()
-        }
+        scale = (len(shades) - 1) / (high - low or 1)
+        fills = {number: shades[round((value - low) * scale)] for number, value in self._values.items()}
         return self._scatter(chart, lambda trial: (across(trial), up(trial)), fills)
 
     def _axis(self, name: str) -> tuple[Axis, Callable[[Trial], float]]:
@@ -91,7 +88,7 @@ class Progress:
 
 
 def tokens(store: Store, run: Run) -> Chart | None:
-    """Of many steps, each bar is the costliest in its stretch."""
+    """Tokens per step. With more than BARS steps, each bar shows the costliest of several."""
     rows = store.steps.costliest(run.id, BARS)
     if not any(total for *_, total in rows):
         return None

@@ -1,4 +1,4 @@
-"""A trial written out as a recipe, which repeats it with no model and no optimizer."""
+"""A trial written out as a recipe, which repeats it with no LLM and no optimizer."""
 
 import io
 
@@ -10,7 +10,7 @@ from labd.records.summary import best_trial
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
 
-_OF_THE_SEARCH = ("goal", "agent", "shared", "warm_start", "trials", "objective")
+_SEARCH_KEYS = ("goal", "agent", "shared", "warm_start", "trials", "objective")
 
 
 def chosen_trial(store: Store, run: Run, number: int | None = None) -> Trial:
@@ -35,7 +35,7 @@ def recipe(run: Run, trial: Trial) -> str:
     yaml.width, yaml.preserve_quotes = 4096, True
     yaml.indent(mapping=2, sequence=4, offset=2)
     data = yaml.load(run.experiment.replace("\r\n", "\n"))
-    for key in (*_OF_THE_SEARCH, "name"):
+    for key in (*_SEARCH_KEYS, "name"):
         data.pop(key, None)
     budget = data.pop("budget", None) or {}
     if "time" in budget:
@@ -50,4 +50,5 @@ def recipe(run: Run, trial: Trial) -> str:
     text = io.StringIO()
     yaml.dump(data, text)
     gave = f", which gave {amounts(trial.results, units)}" if trial.results else ""
-    return f"# Repeats trial {trial.number} of {'simulated ' * run.simulated}run {run.id}{gave}.\n{text.getvalue()}"
+    which = f"simulated run {run.id}" if run.simulated else f"run {run.id}"
+    return f"# Repeats trial {trial.number} of {which}{gave}.\n{text.getvalue()}"

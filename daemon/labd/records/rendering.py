@@ -18,7 +18,7 @@ def clock(utc: float) -> str:
 
 
 def arguments(given: object, units: dict[str, str]) -> str:
-    """Of a call or an action. A model may have sent anything at all; its hypothesis is shown apart."""
+    """A call's arguments as text, without the hypothesis, which is shown apart. An LLM may have sent any value."""
     if not isinstance(given, dict):
         return str(given)
     values = {
@@ -34,7 +34,7 @@ def after_call(observation: str, calls: list[Any]) -> str:
 
 
 def tone(event: Event) -> str:
-    """Its class in the style sheet."""
+    """The CSS class that colours an event by its level."""
     return {logging.ERROR: "bad", logging.WARNING: "warn"}.get(event.spec.level, "busy")
 
 
@@ -44,7 +44,7 @@ def reading(value: float, unit: str) -> str:
 
 
 def commands(text: str) -> Markup:
-    """labd's remedies put commands between backticks."""
+    """Mark up the commands in a remedy, which stand between backticks, as code."""
     parts = text.split("`")
     return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts))
 
@@ -66,5 +66,5 @@ def _environment(package: str) -> Environment:
 
 
 def render(template: str, package: str = "labd.records", **values: Any) -> bytes:
-    """A template of `package`, which may use those of this one. A model's text can hold what UTF-8 cannot."""
+    """Render a template of `package`, or of this one. Lone surrogates, which an LLM can send, become `?`."""
     return _environment(package).get_template(template).render(values).encode(errors="replace")

@@ -10,13 +10,13 @@ from labd.store.store import Store
 @lru_cache(maxsize=16)
 def file_data(text: str) -> dict[str, Any]:
     """A stored file as plain data, which callers must not change."""
-    from labd.config.document import Document  # the three lines, which `labd show` prints, do without pydantic
+    from labd.config.document import Document  # loads pydantic, which is slow
 
     return Document(text, "the stored file").data
 
 
 def period(store: Store, run: Run) -> tuple[float, float] | None:
-    """Start and end; of an unfinished run, up to the newest reading, since a simulated bench has its own clock."""
+    """A run's start and end. An unfinished one ends at the newest reading, as a simulated bench has its own clock."""
     if run.started is None:
         return None
     if run.ended is not None:
@@ -30,7 +30,7 @@ def lab_name(run: Run) -> str:
 
 
 def stamp(run: Run) -> str:
-    """Tells this run from one with the same id in another state folder."""
+    """An id that stays unique across state folders, which each number their runs from 1."""
     return f"{run.id}-{round(run.created * 1000)}"
 
 

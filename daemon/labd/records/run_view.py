@@ -27,7 +27,7 @@ class Decision:
 
 
 class RunView:
-    """With `latest`, each list has only that many of its newest entries."""
+    """What the templates can ask of a run. `latest` limits each list to that many of its newest entries."""
 
     def __init__(self, store: Store, run: Run, latest: int = -1) -> None:
         self._store, self.run, self.latest = store, run, latest

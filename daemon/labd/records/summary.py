@@ -1,4 +1,4 @@
-"""What a run came to."""
+"""A run's summary, as `--json` and the API give it."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -7,11 +7,11 @@ from labd.store.rows import Membership, OtherTrial, Run, Trial
 from labd.store.store import Store
 
 T = TypeVar("T", Trial, OtherTrial)
-_OF_A_TRIAL = "decider status reason disturbed parameters results"
+_TRIAL_KEYS = "decider status reason disturbed parameters results"
 
 
 def best_trial(run: Run, trials: Sequence[T]) -> T | None:
-    """Without a goal, it is the last that succeeded."""
+    """The best trial by the run's goal. Without a goal, the last that succeeded."""
     if run.details.goal:
         return run.details.goal.best(trials)
     return next((trial for trial in reversed(trials) if trial.status == "done"), None)
@@ -35,11 +35,7 @@ def _campaign(store: Store, run: Run, shared: Membership, ours: list[Trial]) -> 
         return {"bench": trial.bench, "sample": trial.source} | _pick(trial, "status parameters results")
 
     best = best_trial(run, trials)
-    return {
-        "campaign": shared.campaign,
-        "best": best and shown(best),
-        "trials": [*map(shown, trials)],
-    }
+    return {"campaign": shared.campaign, "best": best and shown(best), "trials": [*map(shown, trials)]}
 
 
 def summarise(store: Store, run: Run) -> dict[str, Any]:
@@ -47,7 +43,6 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
     trials = store.trials.of_run(run.id)
     best = best_trial(run, trials)
     steps, tokens_in, tokens_out = store.steps.totals(run.id)
-
     return {
         **headline(run),
         "steps": steps,
@@ -55,5 +50,5 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "tokens": {"input": tokens_in, "output": tokens_out},
         "units": run.details.units,
         **({"shared": _campaign(store, run, run.details.shared, trials)} if run.details.shared else {}),
-        "trials": [{"trial": each.number} | _pick(each, _OF_A_TRIAL) for each in trials],
+        "trials": [{"trial": each.number} | _pick(each, _TRIAL_KEYS) for each in trials],
     }

@@ -25,7 +25,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """None is a cell with no value. `rows` starts afresh each time."""
+    """One table of an export. Each call of `rows` reads it again from the start; None is an empty cell."""
 
     name: str
     description: str
@@ -59,21 +59,21 @@ def _readings(store: Store, run: Run) -> Table:
     return Table("readings", "Every reading, by channel and time. A bad one has an error and no value.", columns, rows)
 
 
-def _of(name: str, description: str, columns: list[Column], read: Callable[[], Iterable[Any]], **fields: str) -> Table:
-    """Each column is the field of the same name in what `read` gives, unless `fields` names another."""
+def _table(name: str, about: str, columns: list[Column], read: Callable[[], Iterable[Any]], **fields: str) -> Table:
+    """A row for each object that `read` gives. A column is the attribute of its name, unless `fields` maps it."""
 
     def cell(row: Any, column: Column) -> Any:
         value = getattr(row, fields.get(column.name, column.name))
         return json.dumps(value) if column.kind == "json" else value
 
-    return Table(name, description, columns, lambda: (tuple(cell(row, each) for each in columns) for row in read()))
+    return Table(name, about, columns, lambda: (tuple(cell(row, each) for each in columns) for row in read()))
 
 
 def _actions(store: Store, run: Run) -> Table:
     columns = _columns(id="text", step="integer", trial="integer", action="text", arguments="json", actor="text")
     columns += _columns(status="text", started="time", ended="time", message="text", results="json")
     description = "Every action, with who asked for it and how it ended. Each result is a value and its unit."
-    return _of("actions", description, columns, lambda: store.journal.of_run(run.id), action="kind")
+    return _table("actions", description, columns, lambda: store.journal.of_run(run.id), action="kind")
 
 
 def _doses(store: Store, run: Run) -> Table:
@@ -82,7 +82,7 @@ def _doses(store: Store, run: Run) -> Table:
     columns += _columns(requested=millilitres, confirmed=millilitres, uncertain=millilitres, rate=("number", "mL/min"))
     columns += _columns(status="text", reason="text")
     description = "Every start of a pump. It moved what is confirmed, and at most what is uncertain on top of that."
-    return _of("doses", description, columns, lambda: store.transfers.of_owner(run.bench, run.id), into="target")
+    return _table("doses", description, columns, lambda: store.transfers.of_owner(run.bench, run.id), into="target")
 
 
 def _trials(store: Store, run: Run) -> Table:
@@ -111,10 +111,10 @@ def _steps(store: Store, run: Run) -> Table:
     columns = _columns(step="integer", time="time", decider="text", calls="json", why="text", observations="json")
     columns += _columns(input_tokens="integer", output_tokens="integer")
     description = "Every decision, with who made it, why, and what was observed after it."
-    return _of("steps", description, columns, lambda: store.steps.of_run(run.id), step="number", time="at")
+    return _table("steps", description, columns, lambda: store.steps.of_run(run.id), step="number", time="at")
 
 
 def _events(store: Store, run: Run) -> Table:
     columns = _columns(time="time", kind="text", actor="text", message="text", data="json")
     description = "What happened to the run, and to its bench meanwhile."
-    return _of("events", description, columns, lambda: store.events.during(run), time="at")
+    return _table("events", description, columns, lambda: store.events.during(run), time="at")

@@ -21,12 +21,12 @@ from labd.store.readings import Outline, Series
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
 
-COLUMNS = 600
-COLOURS = 6  # in the style sheet, and so the most lines in one plot
-MARKS = 120  # of one sort across a plot; nearer ones are joined
-OBSERVED_TRIALS = 30  # in view, beyond which only faults are looked for
+COLUMNS = 600  # slices of time across a plot; the highest and lowest reading of each is drawn
+COLOURS = 6  # as many as the style sheet has, and so the most lines in one plot
+MARKS = 120  # the most marks of one kind across a plot; doses that lie closer are merged
+OBSERVED_TRIALS = 30  # with more trials in view, only faults are marked
 WANTED = ("setpoint", "target")
-COMMANDED = (*WANTED, "speed", "power", "position")  # these change because labd says so
+COMMANDED = (*WANTED, "speed", "power", "position")  # labd sets these, so a step in them is no event
 FAULTS = ("spike", "dropout", "stuck", "gap")
 KEY = {"dose": "dose", "event": "observed event", "fault": "spike or sensor fault", "bad": "no valid reading"}
 KEY |= {"held": "held", "trip": "trip"}
@@ -53,22 +53,15 @@ class Timeline:
         self._axis, self._column = clock_axis(start, self._end), (self._end - start) / COLUMNS
 
     def charts(self) -> list[Chart]:
-        doses, holds, aims, charts = self._doses(), list(self._holds()), self._aims(), []
-        trips = [
-            e for e in self._store.events.during(self._run, [events.Trip]) if self._start <= e.at <= self._end + 60
-        ]
+        doses, holds, targets, charts = self._doses(), list(self._holds()), self._ph_targets(), []
+        trips = list(self._store.events.during(self._run, [events.Trip]))
+        trips = [trip for trip in trips if self._start <= trip.at <= self._end + 60]
         for title, traces in self._panels():
             values = [value for trace in traces for value in trace.values]
-            values += [piece[0][1] for trace in traces for piece in aims.get(trace.series.channel, ())]
+            values += [piece[0][1] for trace in traces for piece in targets.get(trace.series.channel, ())]
             minor = title == "Delivered" or len(set(values)) < 3 or all(each.name in COMMANDED for each in traces)
-            unit = symbol(traces[0].series.unit)
-            chart = Chart(
-                title,
-                self._axis,
-                number_axis(values, max_ticks=4 if minor else 7),
-                "time low" if minor else "time",
-                unit,
-            )
+            y = number_axis(values, max_ticks=4 if minor else 7)
+            chart = Chart(title, self._axis, y, "time low" if minor else "time", symbol(traces[0].series.unit))
             for trial in self._trials if 1 < len(self._trials) <= MARKS else ():
                 xs, kind = (trial.started, trial.ended or self._end), "trial odd" if trial.number % 2 else "trial"
                 chart.box(kind, xs, f"Trial {trial.number}", text=str(trial.number))
@@ -78,8 +71,8 @@ class Timeline:
                 chart.box("trip", (trip.at, trip.at), f"Trip at {clock(trip.at)}: {trip.message}")
             for colour, trace in enumerate(traces):
                 self._draw(chart, trace, colour)
-            for channel in aims.keys() & {trace.series.channel for trace in traces}:
-                chart.line("target", f"c{len(traces) % COLOURS} wanted", aims[channel])
+            for channel in targets.keys() & {trace.series.channel for trace in traces}:
+                chart.line("target", f"c{len(traces) % COLOURS} wanted", targets[channel])
             for at, text in () if minor else doses:
                 chart.mark("dose", at, None, text)
             used = {mark.kind for mark in chart.marks + chart.boxes}
@@ -88,7 +81,7 @@ class Timeline:
         return sorted(charts, key=lambda chart: (chart.kind, chart.unit != "°C"))
 
     def _panels(self) -> Iterator[tuple[str, list[_Trace]]]:
-        """One for each unit. A heater that steers another channel runs far hotter than that, and has its own."""
+        """Group the channels into plots by unit. A heater under cascade control runs far hotter, so gets its own."""
         run, readings = self._run, self._store.readings
         containers = file_data(run.lab).get("containers") or {}
         heats = (each.arguments for each in self._store.journal.of_kind(run.id, "heat"))
@@ -145,29 +138,29 @@ class Timeline:
             yield stretch
 
     def _observed(self, trace: _Trace) -> Iterator[tuple[float, Event]]:
-        """Trial by trial: over several, the observer would take the trials themselves for an oscillation."""
+        """The observer's events. It sees one trial at a time, or it would take repeated trials for an oscillation."""
         times, levels, unit = trace.outline.times, trace.outline.levels, trace.series.unit
         many = len(self._trials) > OBSERVED_TRIALS
-        if many and trace.outline.averaged:  # no fault shows in means that the line does not show by itself
+        if many and trace.outline.averaged:  # in averaged readings it would find nothing that the line hides
             return
         cuts = [0, *(bisect_left(times, trial.started) for trial in self._trials[1:] if not many), len(times)]
         for first, last in pairwise(cuts):
             for event in observe(times[first:last], levels[first:last], unit=unit).events:
                 at = times[first] + event.at
-                # A spike cannot be told in means or at a trial's end, and a balance that nobody disturbs is not stuck.
+                # Spikes cannot be told in averaged readings or at a trial's end, and a balance at rest is not stuck.
                 doubtful = {"spike": trace.outline.averaged or at >= times[last - 1], "stuck": unit == "g"}
                 if not doubtful.get(event.kind) and (event.kind in FAULTS or not many):
                     yield at, event
 
-    def _aims(self) -> dict[str, list[list[tuple[float, float]]]]:
+    def _ph_targets(self) -> dict[str, list[list[tuple[float, float]]]]:
         """By channel, the pH that each pH-stat was to keep. No instrument has that as a setpoint."""
-        aims, trials = defaultdict(list), {trial.number: trial for trial in self._trials}
+        targets, trials = defaultdict(list), {trial.number: trial for trial in self._trials}
         for entry in self._store.journal.of_kind(self._run.id, "ph_stat"):
             since, until = max(entry.started, self._start), min(entry.ended or self._end, self._end)
             to = requested(entry.arguments["to"], "pH", variables_of(self._run, trials.get(entry.trial or 0)))
             if since < until and not isinstance(to, str):
-                aims[entry.arguments["channel"]].append([(since, to), (until, to)])
-        return aims
+                targets[entry.arguments["channel"]].append([(since, to), (until, to)])
+        return targets
 
     def _doses(self) -> list[tuple[float, str]]:
         rows = self._store.transfers.binned(self._run, self._start, self._end, MARKS)

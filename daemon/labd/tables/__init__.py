@@ -31,7 +31,7 @@ class Table:
     path: Path
     columns: list[str]  # distinct; "column 3" where the file gives no name
     header_line: int | None
-    lines: NDArray[np.int32]  # of each row, from 1
+    lines: NDArray[np.int32]  # each row's line number in the file, from 1
     texts: list[Texts]  # one array a column, stripped of spaces
     split: NDArray[np.bool_]  # rows with digits beyond the last column, as an unquoted decimal comma leaves them
     decimal: str | None  # "." or ","; None if the file does not show which
@@ -68,9 +68,8 @@ class Table:
         try:
             return cells.numbers(self.text(column), self.decimal)
         except cells.Ambiguous as error:
-            raise self.error(
-                int(np.argmax(self.text(column) == error.text)), f"{error}, or give --decimal comma or --decimal point"
-            ) from None
+            row = int(np.argmax(self.text(column) == error.text))
+            raise self.error(row, f"{error}, or give --decimal comma or --decimal point") from None
 
     def error(self, index: int, message: str) -> InputError:
         """An error that names the file and the line of this row."""
@@ -111,7 +110,7 @@ class Row:
 def read_table(
     path: str | Path, *, decimal: str | None = None, sheet: str | None = None, expect: Collection[str] = ()
 ) -> Table:
-    """Read a file. `decimal` and `sheet` settle what it leaves open; a row with a name in `expect` is the header."""
+    """Read a file. `decimal` and `sheet` settle ambiguities; a row with a name in `expect` is the header."""
     path = Path(path)
     with open_rows(path, decimal, sheet) as (rows, delimiter):
         sample = list(islice(rows, SAMPLE_ROWS))
@@ -119,16 +118,8 @@ def read_table(
             raise InputError(f"{path}: the file is empty")
         header = find_header(sample, expect)
         lines, texts, split = _pack(chain(sample[header.body :], rows), len(header.names))
-    return Table(
-        path=path,
-        columns=header.names,
-        header_line=header.line,
-        lines=lines,
-        texts=texts,
-        split=split,
-        decimal=decimal or cells.decimal_mark(texts, delimiter),
-        above=header.above,
-    )
+    decimal = decimal or cells.decimal_mark(texts, delimiter)
+    return Table(path, header.names, header.line, lines, texts, split, decimal, header.above)
 
 
 def read_results(path: Path, names: Collection[str], max_bytes: int, max_rows: int) -> Table:

@@ -24,7 +24,7 @@ _QUANTITY = re.compile(
     r"\s*(?P<unit>(?:[%‰°℃]|[^\W\d_])[^\s\d:]{0,11}(?: ?[CF]|[23])?)?"
 )
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*|[1-9]\d?(,\d\d)+,\d{3}")
-_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _MOMENT = re.compile(
     r"\[?([a-z]{3,9},? )?(\d{1,4}[-/.] ?(\d{1,2}|[a-z]{3,9})[-/.] ?\d{2,4}|\d+:\d\d|\d{8}[T_ ]\d{4}"
     r"|\d{1,2}\.? [a-z]{3,9}\.?,? \d{2,4}|[a-z]{3,9}\.? \d{1,2},? \d{2,4})",
@@ -55,17 +55,17 @@ def is_missing(text: str) -> bool:
     return _MISSING.fullmatch(text) is not None
 
 
-def is_moment(text: str) -> bool:
+def is_date_or_time(text: str) -> bool:
     """Whether the cell starts like a date or a time of day."""
     return _MOMENT.match(text) is not None and quantity(text, ".") is None
 
 
 def is_value(text: str) -> bool:
-    return quantity(text, ".") is not None or is_moment(text)
+    return quantity(text, ".") is not None or is_date_or_time(text)
 
 
 def fold(name: str) -> str:
-    """A name reduced to what survives retyping."""
+    """A name for comparing: lower case, with spaces, hyphens and underscores all alike."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
@@ -82,7 +82,7 @@ def name_and_unit(heading: str) -> tuple[str, str]:
 def spell(number: float) -> str:
     """A number as text that reads the same under either decimal convention."""
     text = repr(number).removesuffix(".0")
-    return text + "0" if _EITHER.fullmatch(text.lstrip("-")) else text
+    return text + "0" if _AMBIGUOUS.fullmatch(text.lstrip("-")) else text
 
 
 def quantity(text: str, decimal: str | None) -> tuple[float, str] | None:
@@ -91,7 +91,7 @@ def quantity(text: str, decimal: str | None) -> tuple[float, str] | None:
     if match is None:
         return None
     digits = re.sub(r"[^\d.,]", "", match["digits"])
-    if _EITHER.fullmatch(match["digits"]) and not match["exponent"]:
+    if _AMBIGUOUS.fullmatch(match["digits"]) and not match["exponent"]:
         if decimal is None:
             raise Ambiguous(text)
         mark = decimal
@@ -121,7 +121,7 @@ def decimal_mark(columns: list[Texts], delimiter: str | None) -> str | None:
             for text in column[marked[:: len(marked) // 200 + 1]].tolist():
                 if (match := _QUANTITY.fullmatch(text)) and quantity(text, "."):
                     seen.add(mark)
-                    if not _EITHER.fullmatch(match["digits"]):
+                    if not _AMBIGUOUS.fullmatch(match["digits"]):
                         shown.add(_own_mark(match["digits"]))
     if shown:
         return shown.pop() if len(shown) == 1 else None
@@ -144,6 +144,7 @@ def numbers(texts: Texts, decimal: str | None) -> NDArray[np.float64]:
 
 
 def _plain(texts: Texts, decimal: str | None) -> NDArray[np.float64]:
+    """The fast path. Raises ValueError unless every cell is empty or a plain number."""
     doubtful = "_" if decimal == "." else "."  # Python would read 1_000, and 1.000 where the comma is the mark
     if (np.strings.find(texts, doubtful) >= 0).any():
         raise ValueError

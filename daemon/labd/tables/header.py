@@ -1,7 +1,7 @@
 """Where a table starts: under titles, header blocks and a row of units, or on the first line with no header at all.
 
-Each row is reduced to a pattern with a letter a cell. The commonest pattern is the data's, and the header is the row
-that has words where the data has values, just above a run of data.
+Each row is reduced to a pattern, one letter for each cell: number, date or time, word, or blank. The commonest pattern
+is that of the data. The header is the row that has words where the data has values, just above several rows of data.
 """
 
 import re
@@ -13,7 +13,7 @@ from labd.tables import cells
 from labd.tables.source import RawRow
 
 _NUMBER, _MOMENT, _WORD, _BLANK = "nmw_"
-_RUN = 3  # rows of data in a row, after which the table has surely begun
+_RUN = 3  # consecutive rows of data, after which the table has surely begun
 _UNIT = re.compile(
     r"|[(\[].*[)\]]|%.{0,3}|°.?|deg ?[CF]|[^\s/]{1,5}/[^\s/]{1,5}|[mµunkMh]?(s|g|[lL]|V|A|W|Pa|bar|m|Hz)"
     r"|sec|min|h|K|C|F|rpm|ppm|psi|NTU|m?AU|mM|pH|[hH]{2}:mm(:ss)?"
@@ -57,7 +57,7 @@ def _kind(text: str) -> str:
         return _BLANK
     if cells.quantity(text, "."):
         return _NUMBER
-    return _MOMENT if cells.is_moment(text) else _WORD
+    return _MOMENT if cells.is_date_or_time(text) else _WORD
 
 
 def _expected(rows: list[list[str]], expect: Collection[str]) -> int | None:
@@ -65,10 +65,8 @@ def _expected(rows: list[list[str]], expect: Collection[str]) -> int | None:
     wanted = set(map(cells.fold, expect))
     if not wanted:
         return None
-    hits = [
-        len(wanted & {cells.fold(name) for text in row for name in (text, cells.name_and_unit(text)[0])})
-        for row in rows
-    ]
+    names = ({cells.fold(name) for text in row for name in (text, cells.name_and_unit(text)[0])} for row in rows)
+    hits = [len(wanted & each) for each in names]
     return hits.index(max(hits)) if any(hits) else None
 
 

@@ -98,7 +98,7 @@ def _text_rows(path: Path, lines: Iterable[str], delimiter: str | None) -> Itera
 
 
 def _delimiter(path: Path, head: list[str], decimal: str | None) -> str | None:
-    """What separates the cells, or None for a single column. Commas come late, as they also occur in numbers."""
+    """What separates the cells, or None for a single column. Commas are tried last, as numbers have them too."""
     lines = [line.strip("\r\n ") for line in head if line.strip()]
     bare = [re.sub(r'"[^"]*"', "_", line) for line in lines]
     body = [line for line in bare if any(map(str.isdigit, line))] or bare
@@ -118,7 +118,11 @@ def _delimiter(path: Path, head: list[str], decimal: str | None) -> str | None:
 def _is_spaced(line: str) -> bool:
     """Whether the line is several values with only spaces between them."""
     words = line.split()
-    if len(words) < 2 or cells.quantity(line, ".") or any("," in word and cells.is_moment(word) for word in words):
+    if (
+        len(words) < 2
+        or cells.quantity(line, ".")
+        or any("," in word and cells.is_date_or_time(word) for word in words)
+    ):
         return False
     return all(cells.is_value(word) or cells.is_missing(word) for word in words) and ", " not in line
 

@@ -64,7 +64,7 @@ def _sample(table: Table, column: str) -> list[str]:
 
 def _holds_moments(table: Table, column: str) -> bool:
     sample = _sample(table, column)
-    return 2 * sum(map(cells.is_moment, sample)) > len(sample)
+    return 2 * sum(map(cells.is_date_or_time, sample)) > len(sample)
 
 
 def _words(column: str) -> list[str]:

@@ -68,7 +68,7 @@ def past_midnight(seconds: Floats) -> Floats:
 
 def _split(text: str, minutes: bool) -> tuple[str, float]:
     """A timestamp's date as written, and its seconds since midnight. With `minutes`, 12:30 is minutes and seconds."""
-    match = _MOMENT.fullmatch(" ".join(text.split())) if len(text) < 60 and cells.is_moment(text) else None
+    match = _MOMENT.fullmatch(" ".join(text.split())) if len(text) < 60 and cells.is_date_or_time(text) else None
     if match is None:
         return "", math.nan
     fields = [match["h"] or "0", match["m"] or "0", match["s"] or "0"]

@@ -59,6 +59,8 @@ SHAPES = {
     "BOM": CLEAN.encode("utf-8-sig"),
     "Latin-1": CLEAN.encode("latin-1"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Windows-1252": ("Müller – Lösung für die Prüfung\n" + CLEAN).encode("cp1252"),
+    "UTF-16 with no BOM": CLEAN.replace(",", "\t").encode("utf-16-le"),
     "CR CR LF": CLEAN.replace("\n", "\r\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "empty rows": "\n" + CLEAN.replace("\n", "\n,\n\n"),
@@ -213,10 +215,10 @@ def test_zero_bytes_from_a_power_cut_cost_one_row(saved):
 def test_a_table_gives_rows_with_their_lines_and_units(saved):
     table = read_table(saved("Results\n\nSample;Yield %;Mass\nA-1;87,5;12 mg\nA-2;n/a;lost\n"), expect=["sample"])
     first, second = table
-    assert (first.line, first.number(table.find("yield")), first.quantity("Mass")) == (4, 87.5, (12, "mg"))
-    assert second.number("Yield %") is None
+    assert (first.line, first.quantity(table.find("yield")), first.quantity("Mass")) == (4, (87.5, ""), (12, "mg"))
+    assert second.quantity("Yield %") == (None, "")
     with pytest.raises(InputError, match=r"log\.csv:5: 'lost' under 'Mass' is not a number"):
-        second.number("Mass")
+        second.quantity("Mass")
 
 
 def test_a_loggers_own_events_are_not_lost_readings(saved):

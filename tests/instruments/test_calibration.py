@@ -88,6 +88,13 @@ def test_a_pump_that_is_four_per_cent_short_is_right_after_it_was_weighed(driver
     assert step(simulated, "feed", **BY_BALANCE).calibration["slope"] == pytest.approx(0.96, abs=0.002)
 
 
+def test_a_dose_whose_key_only_begins_the_same_is_not_counted(tmp_path):
+    simulated = Simulated(LAB, tmp_path)
+    step(simulated, "feed", volume="2 mL", key="monday/first")
+    record = step(simulated, "feed", **BY_BALANCE, key="monday").calibration
+    assert record["slope"] == pytest.approx(0.96, abs=0.002)
+
+
 def test_a_typed_weight_can_come_from_another_process_and_a_slip_is_refused(tmp_path):
     simulated = Simulated(LAB, tmp_path)
     with pytest.raises(InputError, match="no dose to measure"):

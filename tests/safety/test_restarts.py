@@ -1,6 +1,7 @@
 """What a run finds, and does, when labd starts again; and what happens when the disk fails."""
 
 import asyncio
+import json
 
 import pytest
 
@@ -52,6 +53,20 @@ def test_after_a_long_outage_the_run_holds_cold(make):
     bench.offline(lambda service: service.clear("tester"))
     assert bench.run(HELD_WARM).status == "completed"
     assert bench.truth.pumps["feed"].moved == pytest.approx(1)
+
+
+def test_a_held_run_is_stored_as_the_previous_release_reads_it(make):
+    bench = killed(make, 700)
+    bench.run(HELD_WARM)
+
+    async def stored(service):
+        [(details,)] = service.store.database.execute("SELECT details FROM runs")
+        return json.loads(details), service.store.recall(service.bench.name)["session/r1"]["holds"]
+
+    details, holds = bench.offline(stored)
+    assert holds["outage"].keys() == {"reason", "remedy", "since", "by_person", "cold"}
+    assert details["goal"] is None
+    assert not details.keys() & {"shared", "ending", "pruned"}
 
 
 def test_a_clock_that_was_set_back_is_an_outage_of_unknown_length(make):

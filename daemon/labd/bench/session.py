@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from labd.bench.recorder import Recorder
@@ -23,6 +23,9 @@ class Hold:
     since: float
     by_person: bool = True  # else a condition lifts it
     cold: bool = False  # the bench goes safe at once, and not only when the wait has grown long
+
+    def stored(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "key"}
 
 
 @dataclass
@@ -133,7 +136,7 @@ class Session:
         if self.run:
             state = {
                 "claims": sorted(self.claims),
-                "holds": {key: asdict(hold) for key, hold in self.holds.items()},
+                "holds": {key: hold.stored() for key, hold in self.holds.items()},
                 "outputs": {name: vars(output).copy() for name, output in self.outputs.items()},
                 "identities": dict(self.identities),
                 "disturbed": self.disturbed,

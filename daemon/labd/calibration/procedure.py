@@ -92,7 +92,8 @@ class _Work:
         bench, step = self._bench, self._step
         if entry.status != "done":
             raise Failed(f"the dose {'was refused' if entry.status == 'refused' else entry.status}: {entry.message}")
-        transfers = await bench.recorder.read(lambda: bench.store.transfers.of_action(entry))
+        with_parts = await bench.recorder.read(lambda: bench.store.transfers.of_action(entry))
+        transfers = [each for each in with_parts if each.action == entry.id]  # the key `a/b` looks like a part of `a`
         counted = sum(each.confirmed / each.factor for each in transfers)
         if not counted or any(each.uncertain or each.reason for each in transfers):
             raise Failed(f"{entry.message}, which is nothing to calibrate by")

@@ -1,6 +1,6 @@
 """What the record is made of. Times are UTC, in seconds, and volumes are in mL."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from labd.core.goal import Goal
@@ -35,6 +35,10 @@ class Details:
     unconfirmed: list[str] = field(default_factory=list)  # instruments that did not confirm the safe state at its end
     levels: dict[str, list[float]] = field(default_factory=dict)  # the least and the most in each container then
     pruned: float | None = None  # readings from before this time have been thinned or deleted
+
+    def stored(self) -> dict[str, Any]:
+        """Optional fields are left out when unset: an earlier release takes the key `shared` for a shared run."""
+        return {name: value for name, value in asdict(self).items() if value is not None or name == "goal"}
 
 
 @dataclass

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin
 
 from labd.core.status import Status
 from labd.store.database import Database
+from labd.store.rows import Details
 
 R = TypeVar("R")
 
@@ -17,6 +18,10 @@ def from_json(annotation: Any, value: Any) -> Any:
     if kind is None or value is None:
         return annotation(value) if annotation in (bool, Status) else value
     return kind(**{each.name: from_json(each.type, value[each.name]) for each in fields(kind) if each.name in value})
+
+
+def _to_json(value: Any) -> dict[str, Any]:
+    return value.stored() if isinstance(value, Details) else asdict(value)
 
 
 class Table(Generic[R]):
@@ -41,7 +46,7 @@ class Table(Generic[R]):
     def saver(self, row: R) -> Callable[[], object]:
         """A function that saves the row as it is now, whenever and on whichever thread it is called."""
         cells = ((name, getattr(row, name)) for name in self._types)
-        values = [json.dumps(cell, default=asdict) if name in self._json else cell for name, cell in cells]
+        values = [json.dumps(cell, default=_to_json) if name in self._json else cell for name, cell in cells]
         return lambda: self.database.execute(self._save, values)
 
     def get(self, *key: Any) -> R | None:

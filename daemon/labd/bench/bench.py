@@ -12,11 +12,10 @@ from labd.bench.channels import Channels
 from labd.bench.gate import Gate
 from labd.bench.heat.heat_check import HeatCheck
 from labd.bench.heat.heaters import Heaters
-from labd.bench.instrument import OpenTransport, make_instruments, make_lines
+from labd.bench.instrument import OpenTransport, disarm_pumps, make_instruments, make_lines
 from labd.bench.interlocks import Interlocks
 from labd.bench.liquid.dosing import Dosing
 from labd.bench.liquid.inventory import Inventory
-from labd.bench.liquid.reservations import Reservations
 from labd.bench.naming import unsettled_former_name
 from labd.bench.outputs import Outputs
 from labd.bench.questions import Questions
@@ -34,15 +33,14 @@ from labd.config.lab import Lab
 from labd.core import events
 from labd.core.errors import Tripped
 from labd.store.store import Store
-from labd_drivers.errors import DriverError
 
 log = structlog.get_logger()
 
-FIRST_READINGS = 15.0  # s for which a start waits to have tried every instrument
+FIRST_READINGS = 15.0  # s: the longest that `start` waits for the first attempt to read each instrument
 
 
 class Bench:
-    """Builds the parts and hands each what it needs. That only reads the store; `start` reaches the instruments."""
+    """Builds the parts and wires them together. No instrument is contacted until `start`."""
 
     def __init__(
         self,
@@ -76,18 +74,7 @@ class Bench:
         self.gate = gate = Gate(lab, recorder, safe, self.trips)
         self.heaters = heaters = Heaters(lab, recorder, channels, background, self.beat)
         self.outputs = Outputs(lab, instruments, gate, safe, heaters)
-        self.dosing = Dosing(
-            lab,
-            instruments,
-            recorder,
-            inventory,
-            gate,
-            Reservations(lab, gate, inventory),
-            safe,
-            background,
-            self.beat,
-            sessions,
-        )
+        self.dosing = Dosing(lab, instruments, recorder, inventory, gate, safe, background, self.beat, sessions)
         self.interlocks = interlocks = Interlocks(lab, channels, gate, self.trip_now)
         parts = (inventory, self.questions, safe, self.outputs, self.dosing, interlocks, background, self.trips)
         self.sessions = Sessions(sessions, lab, instruments, recorder, *parts, self.trip_now)
@@ -118,8 +105,8 @@ class Bench:
         begun = self.safe.begin(self.instruments)
         self.recorder.remember("ports", sorted(self.lines))
         if self._former:
-            reason = f"these ports were the lab {self._former}'s, which was left with a trip or an unsettled dose"
-            self.trip_now("swapped", reason, "Levels start afresh under a new name: correct them with `labd refill`.")
+            reason = f"these ports belonged to the lab {self._former}, which still has a trip or an unsettled dose"
+            self.trip_now("swapped", reason, "A renamed lab loses its levels; set them with `labd refill`.")
         self.dosing.recover()
         self.background.spawn(self.recorder.keep_up())
         await self.safe.confirm(begun)
@@ -161,14 +148,13 @@ class Bench:
         """The emergency stop. Returns the instruments that have not confirmed that they are safe."""
         if self.trip:
             self.safe.begin(self.instruments)
-            self.recorder.emit(
-                events.Stop(f"emergency stop by {actor}, on a bench that was already tripped", actor=actor)
-            )
+            message = f"emergency stop by {actor}, on a bench that was already tripped"
+            self.recorder.emit(events.Stop(message, actor=actor))
         self.trip_now("stop", f"emergency stop by {actor}", actor=actor)
         return await self.safe.confirm(list(self.safe.pending))
 
     async def clear(self, actor: str, pump: str | None = None, delivered: float | None = None) -> list[str]:
-        """A person has looked: settle uncertain doses, and lift the trip and the holds. Actuates nothing."""
+        """`labd clear`: settle uncertain doses, and lift the trip and the holds. Sends no command."""
         if self._broken:
             raise Tripped("labd failed internally, and may no longer be watching; restart labd, then clear the trip")
         notes = self.dosing.settle(actor, pump, delivered) + self.trips.clear(actor)
@@ -195,7 +181,7 @@ class Bench:
             for session in self.sessions.values():
                 session.left, session.parked = session.left or self.now(), True
                 session.save()
-                session.stop_tending()
+                session.cancel_restoring()
             self.safe.begin(self.instruments)
         self.gate.closing = True
 
@@ -209,19 +195,8 @@ class Bench:
         if self._reporting:
             await asyncio.wait([self._reporting], timeout=1)
         await self.background.cancel()
-        await asyncio.gather(
-            *(
-                self._let_go(name)
-                for name in self.lab.having("pump")
-                if self.sessions.driving and name not in unconfirmed
-            )
-        )
+        if self.sessions.driving:
+            await disarm_pumps(each for name, each in self.instruments.items() if each.up and name not in unconfirmed)
         await asyncio.gather(*(line.close() for line in self.lines.values()))
         await self.recorder.close()
         return unconfirmed
-
-    async def _let_go(self, pump: str) -> None:
-        """Unpolled, a pump's watchdog would sound its alarm."""
-        if (instrument := self.instruments.get(pump)) and instrument.up:
-            with contextlib.suppress(DriverError):
-                await instrument.driver.release()

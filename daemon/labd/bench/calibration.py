@@ -1,4 +1,4 @@
-"""A bench's calibrations. Each is applied only to the instrument, set up as it was, on which it was made."""
+"""A bench's calibrations. Each applies only to the same instrument with the same settings."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -13,12 +13,13 @@ from labd.core.text import local_time
 
 Kind = Literal["pump", "ph", "temperature"]
 KEY = "calibration/"
+# Settings that can change without voiding a calibration.
 HARMLESS = {"timeout", "watchdog", "mode", "gap", "max_rate", "max_speed", "min_temperature", "max_temperature"}
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """true value = slope × the instrument's + offset. For a pump, that is the volume."""
+    """true value = slope × the instrument's value + offset. A pump's value is the volume that it counted."""
 
     instrument: str
     channel: str | None  # None for a pump
@@ -67,7 +68,7 @@ class Calibration:
 
 
 def setup_of(config: InstrumentConfig, channel: str | None) -> dict[str, Any]:
-    """What a calibration depends on in the lab file. Few instruments tell a serial number, so the port counts."""
+    """What a calibration depends on in the lab file. The port is included, as few report a serial number."""
     settings = config.settings.model_dump(mode="json", exclude_defaults=True, exclude=HARMLESS)
     if isinstance(settings.get("channels"), dict):
         settings["channels"] = settings["channels"].get(channel)
@@ -75,10 +76,9 @@ def setup_of(config: InstrumentConfig, channel: str | None) -> dict[str, Any]:
 
 
 def recall(remembered: Mapping[str, Any]) -> dict[str, Calibration]:
-    """The records among what the store keeps for one bench, by target."""
-    return {
-        key.removeprefix(KEY): Calibration(**value) for key, value in sorted(remembered.items()) if key.startswith(KEY)
-    }
+    """The calibrations in a bench's stored state, by target."""
+    keys = sorted(key for key in remembered if key.startswith(KEY))
+    return {key.removeprefix(KEY): Calibration(**remembered[key]) for key in keys}
 
 
 class Calibrations:
@@ -103,9 +103,8 @@ class Calibrations:
         del self.records[target]
         self._recorder.remember(KEY + target, None)
         self._apply()
-        self._recorder.emit(
-            events.Calibrated(f"the calibration of {target} was forgotten", actor=actor, calibration=None)
-        )
+        message = f"the calibration of {target} was forgotten"
+        self._recorder.emit(events.Calibrated(message, actor=actor, calibration=None))
 
     def _keep(self, record: Calibration) -> None:
         self.records[record.target] = record
@@ -117,13 +116,9 @@ class Calibrations:
             if record.instrument == instrument.name and record.last_seen != instrument.identity:
                 self._keep(record := replace(record, last_seen=instrument.identity))
                 if void := record.void(self._lab):
-                    self._recorder.emit(
-                        events.CalibrationVoid(
-                            f"the calibration of {record.target} is no longer applied, as {void}",
-                            instrument=instrument.name,
-                            remedy=f"Check which cable goes where, or run `labd calibrate {record.target}`.",
-                        )
-                    )
+                    message = f"the calibration of {record.target} is no longer applied, as {void}"
+                    remedy = f"Check which cable goes where, or run `labd calibrate {record.target}`."
+                    self._recorder.emit(events.CalibrationVoid(message, instrument=instrument.name, remedy=remedy))
 
     def _apply(self) -> None:
         for instrument in self._instruments.values():

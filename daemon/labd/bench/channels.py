@@ -73,6 +73,11 @@ class Channels:
             raise Unreadable(f"{name} cannot be read ({reading.reason})")
         return reading.value
 
+    def celsius(self, name: str) -> float | None:
+        """The latest value of a temperature channel in °C, or None if it has no good reading."""
+        value = self.reading(name).value
+        return None if value is None else Quantity(value, self.info(name).unit).base
+
     def info(self, name: str) -> ChannelInfo:
         return self._channels[name].info
 
@@ -87,13 +92,13 @@ class Channels:
             collectors[:] = [each for each in collectors if each is not readings]
 
     def window(self, name: str, seconds: float, since: float) -> tuple[list[float], list[float]]:
-        """The last `seconds`, led by the reading that held at their start, with none from before `since`."""
+        """Times and values of the last `seconds`, plus the reading just before them. None is older than `since`."""
         channel, start = self._channels[name], self.now() - seconds
         if not channel.keep and channel.latest and channel.latest.value is not None:
             channel.times.append(channel.latest.at)
             channel.values.append(channel.latest.value)
         channel.keep = max(channel.keep, seconds)
-        self.value(name)
+        self.value(name)  # raises if the channel is unreadable now
         first = bisect_right(channel.times, start) - 1
         if not channel.info.counted:
             first = max(first, bisect_left(channel.times, max(since, start - self._stale_after)))
@@ -104,14 +109,11 @@ class Channels:
 
 
 class LiveScope:
-    """Names in an expression, as they stand now. `slope` and `change` never look back before this scope was made."""
+    """Gives expressions the live readings. `slope` and `change` never look back before this scope was made."""
 
     def __init__(self, channels: Channels, variable: Callable[[str], Quantity | str]) -> None:
-        self._channels, self._variable = channels, variable
+        self._channels, self.variable = channels, variable
         self.since = channels.now()
-
-    def variable(self, name: str) -> Quantity | str:
-        return self._variable(name)
 
     def channel(self, name: str) -> Quantity:
         return Quantity(self._channels.value(name), self._channels.info(name).unit)

@@ -1,4 +1,4 @@
-"""Looking at instruments without commanding them: which ports there are, what answers on each, and its bytes."""
+"""Read-only diagnosis of instruments: list the ports, see what answers on each, and trace the bytes."""
 
 import asyncio
 import math
@@ -19,11 +19,12 @@ from labd_drivers.ports import list_ports
 from labd_drivers.trace import Trace
 
 __all__ = ["Finding", "list_ports", "survey", "tracing"]
+USUAL = ", as is usual after switching on"
 
 
 @dataclass
 class Finding:
-    """What one instrument said. Readings are its own, before any calibration of labd's."""
+    """What one instrument said. Readings are raw, without labd's calibration."""
 
     name: str
     driver: str
@@ -38,14 +39,10 @@ class Finding:
 
 async def survey(lab: Lab, lines: Mapping[str, Line], but: Collection[str] = ()) -> list[Finding]:
     """Check and read every instrument at once, and close the lines. No output and no stored setpoint changes."""
+    driven = {name: each for name, each in lab.instruments.items() if each.kind and name not in but}
+    checks = [_examine(name, each, lines[each.port]) for name, each in driven.items() if each.port]
     try:
-        return await asyncio.gather(
-            *(
-                _examine(name, config, lines[config.port])
-                for name, config in lab.instruments.items()
-                if config.port and config.kind and name not in but
-            )
-        )
+        return await asyncio.gather(*checks)
     finally:
         await asyncio.gather(*(line.close() for line in lines.values()))
 
@@ -55,9 +52,7 @@ async def _examine(name: str, config: InstrumentConfig, line: Line) -> Finding:
     found = Finding(name, config.driver, line.port, serial)
     try:
         driver = make_driver(config, line)
-        driver.on_alarm = lambda alarm: found.alarms.append(
-            alarm.text + ", as is usual after switching on" * (alarm.kind == "reset")
-        )
+        driver.on_alarm = lambda alarm: found.alarms.append(alarm.text + (USUAL if alarm.kind == "reset" else ""))
         found.identity = await driver.check()
         values = await driver.read()
         found.readings = {key: _reading(values[key]) for key in config.channels}
@@ -75,7 +70,7 @@ def _reading(value: float | str) -> float | str:
 
 @contextmanager
 def tracing(lab: Lab, lines: Mapping[str, Line], path: Path | None) -> Iterator[None]:
-    """Record the traffic of all these lines in one file, if there is a `path`. A line has its instruments' names."""
+    """Record the traffic of all these lines in one file, if there is a `path`. Each is labelled by instrument."""
     if path is None:
         yield
         return

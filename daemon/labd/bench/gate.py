@@ -1,7 +1,6 @@
-"""Every actuation passes here, whoever asks. The gate refuses with a reason; it never clips."""
+"""Every actuation passes here, whoever asks. The gate refuses with a reason; it never clamps a value to a limit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from labd.bench.recorder import Recorder
 from labd.bench.safe import SafeState, making_safe
@@ -30,11 +29,11 @@ class Rules:
         self.limits(stirrer).enforce(stirrer, "speed", rpm)
 
     def rate(self, pump: str, asked: float | None, factor: float = 1.0) -> float | None:
-        """The rate in mL/min: as asked, or else the fastest allowed. A person has none. `factor` is the calibration."""
-        able = self.lab.instruments[pump].pump_range
-        if able is None:
+        """mL/min as asked, or else the fastest allowed; None for a dose by hand. `factor` is the calibration."""
+        pump_range = self.lab.instruments[pump].pump_range
+        if pump_range is None:
             return None
-        slowest, fastest = able.min_rate * factor, able.max_rate * factor
+        slowest, fastest = pump_range.min_rate * factor, pump_range.max_rate * factor
         if asked is None:
             return min(fastest, self.limits(pump).rate or fastest)
         self.limits(pump).enforce(pump, "rate", asked)
@@ -50,13 +49,10 @@ class Rules:
         limits.enforce(pump, "total", volume, total)
 
 
-@dataclass
 class Gate:
-    _lab: Lab
-    _recorder: Recorder
-    _safe: SafeState
-    _trips: Trips
-    closing: bool = False  # labd is shutting down
+    def __init__(self, lab: Lab, recorder: Recorder, safe: SafeState, trips: Trips) -> None:
+        self._lab, self._recorder, self._safe, self._trips = lab, recorder, safe, trips
+        self.closing = False  # labd is shutting down
 
     def guard(self, instrument: str) -> None:
         """The last check before a starting command, made under its line's lock."""

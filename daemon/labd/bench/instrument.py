@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 from labd.bench.recorder import Recorder
@@ -19,9 +20,9 @@ T = TypeVar("T")
 OpenTransport = Callable[[str], Transport | None]  # by port; None is the real one
 
 RETRY_GAP = 0.5  # s
-FIRST_PATIENCE = 3.0  # s for which an instrument is tried before a run begins
-REFUSALS = 3  # a garbled read-back looks like a refusal, so one is not believed
-WORTH_TELLING = 5.0  # s of silence; anything shorter is a lost reply, which is counted but is no event
+STARTUP_TIMEOUT = 3.0  # s for which an instrument is tried before a run begins
+REFUSALS = 3  # tolerated before giving up: a garbled read-back looks like a refusal
+REPORTED_SILENCE = 5.0  # s; a shorter silence is counted as an error, but raises no event
 
 
 class Instrument:
@@ -29,10 +30,10 @@ class Instrument:
         self.name, self.config, self.line = name, config, line
         self.driver: Any = make_driver(config, line)
         self.identity: str | None = None
-        self.error: DriverError | None = None  # the last, for as long as the instrument has not answered since
+        self.error: DriverError | None = None  # the latest; None once the instrument answers again
         self.errors: Counter[str] = Counter()
         self.down_since: float | None = None
-        self.interruptions = 0  # goes up with everything that may have stopped a pump, short of a person's hand
+        self.interruptions = 0  # counts all that may have stopped a pump, except a person at its keypad
         self.factor = 1.0  # a pump's true volume for each mL that it counts
         self.corrections: dict[str, tuple[float, float]] = {}  # channel -> slope, offset
         self.on_alarm: Callable[[Instrument, Alarm], None] = lambda instrument, alarm: None
@@ -41,7 +42,7 @@ class Instrument:
         self._recorder = recorder
         self._generation: int | None = None  # of the line, when the instrument was last identified on it
         self._connecting = asyncio.Lock()
-        self._told = False
+        self._loss_reported = False
         self.driver.on_alarm = self._alarm
 
     @property
@@ -56,23 +57,22 @@ class Instrument:
                     self.identity = await self.driver.connect()
                     self._generation = self.line.generation
                     self.on_identity(self)
-                    self._back()
+                    self._reconnected()
         return self.driver  # type: ignore[no-any-return]
 
     async def answers(self) -> bool:
         try:
-            await self.insist(lambda driver: driver.read(), FIRST_PATIENCE)
+            await self.insist(lambda driver: driver.read(), STARTUP_TIMEOUT)
         except Failed:
             return False
         return True
 
-    def _back(self) -> None:
+    def _reconnected(self) -> None:
         outage = 0.0 if self.down_since is None else self._recorder.now() - self.down_since
-        if self._told:
-            self._recorder.emit(
-                events.LinkBack(f"{self.name} answers again after {span(outage)}", instrument=self.name)
-            )
-        self.error, self.down_since, self._told = None, None, False
+        if self._loss_reported:
+            message = f"{self.name} answers again after {span(outage)}"
+            self._recorder.emit(events.LinkBack(message, instrument=self.name))
+        self.error, self.down_since, self._loss_reported = None, None, False
         self.on_connect(self, outage)
 
     def failed(self, error: Exception) -> DriverError:
@@ -83,8 +83,8 @@ class Instrument:
         self.error, self._generation = error, None
         now = self._recorder.now()
         self.down_since = now if self.down_since is None else self.down_since
-        if not self._told and now - self.down_since >= WORTH_TELLING:
-            self._told = True
+        if not self._loss_reported and now - self.down_since >= REPORTED_SILENCE:
+            self._loss_reported = True
             self._recorder.emit(events.LinkLost(f"{self.name} does not answer: {error}", instrument=self.name))
         return error
 
@@ -92,17 +92,16 @@ class Instrument:
         self.interruptions += 1
         if alarm.kind == "reset":
             self._generation = None
-        if alarm.kind == "reset" and self.identity is None and self.line.generation:  # its first words: no warning
+        if alarm.kind == "reset" and self.identity is None and self.line.generation:  # normal at first contact
             self._recorder.emit(events.SwitchedOn(f"{self.name} has been switched on or reset", instrument=self.name))
         else:
-            self._recorder.emit(
-                events.Alarm(f"{self.name} reported: {alarm.text}", instrument=self.name, alarm=alarm.kind)
-            )
+            message = f"{self.name} reported: {alarm.text}"
+            self._recorder.emit(events.Alarm(message, instrument=self.name, alarm=alarm.kind))
         self.on_alarm(self, alarm)
 
-    async def insist(self, command: Callable[[Any], Awaitable[T]], patience: float) -> T:
-        """Try a command that is harmless to repeat until it works, or fail after `patience` seconds."""
-        deadline, refusals = self._recorder.now() + patience, 0
+    async def insist(self, command: Callable[[Any], Awaitable[T]], timeout: float) -> T:
+        """Try a command that is harmless to repeat until it works, or fail after `timeout` seconds."""
+        deadline, refusals = self._recorder.now() + timeout, 0
         while True:
             try:
                 return await command(await self.connect())
@@ -118,7 +117,7 @@ class Instrument:
             await asyncio.sleep(RETRY_GAP)
 
 
-class _Unmade:
+class _BrokenDriver:
     """Stands in for a plug-in's driver that could not be made, so that the other instruments can still be stopped."""
 
     def __init__(self, fault: DriverError) -> None:
@@ -136,19 +135,28 @@ def make_driver(config: InstrumentConfig, line: Line) -> Any:
     try:
         return config.kind(line, config.settings)
     except Exception as error:
-        return _Unmade(as_driver_error(config, error))
+        return _BrokenDriver(as_driver_error(config, error))
 
 
 def as_driver_error(config: InstrumentConfig, error: Exception) -> DriverError:
-    """A driver may be anyone's. One with a bug counts as an instrument that does not answer."""
+    """A bug in a driver, which may be a plug-in's, counts as an instrument that does not answer."""
     return error if isinstance(error, DriverError) else DriverError(f"the driver {config.driver} has a bug: {error!r}")
+
+
+async def disarm_pumps(instruments: Iterable[Instrument]) -> None:
+    """Switch off the watchdogs of the pumps among these, which would sound an alarm once labd stops polling."""
+
+    async def disarm(pump: Instrument) -> None:
+        with suppress(DriverError):
+            await pump.driver.release()
+
+    await asyncio.gather(*(disarm(each) for each in instruments if "pump" in each.config.roles))
 
 
 def make_lines(lab: Lab, open_transport: OpenTransport) -> dict[str, Line]:
     """One line for each port. Where instruments share one, the settings that the file states win over a driver's."""
-    by_port = {
-        each.port: each for each in sorted(lab.instruments.values(), key=lambda each: bool(each.serial)) if each.port
-    }
+    stated_last = sorted(lab.instruments.values(), key=lambda each: bool(each.serial))
+    by_port = {each.port: each for each in stated_last if each.port}
     return {port: Line(port, each.line_settings, transport=open_transport(port)) for port, each in by_port.items()}
 
 

@@ -1,7 +1,7 @@
 """Watching interlocks: the lab's, an experiment's, and those of one action."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -17,10 +17,13 @@ from labd.core.expression import Expression, NoValue, Scope, Unreadable
 from labd.core.text import span
 from labd.core.units import Quantity
 
+Responses = dict[str, Callable[[str], None] | None]  # an interlock's `then` -> what to call with the reason
+_HOLDS: Responses = {"hold": None}
+
 
 @dataclass(eq=False)
 class Watch:
-    """One interlock. While it is true, each check calls `_fire` with the reason, or else holds the session."""
+    """One interlock. While it is true, each check calls `_fire` with the reason; without `_fire` it holds the run."""
 
     name: str
     interlock: Interlock
@@ -34,24 +37,20 @@ class Watch:
     _blind_since: float = 0.0
 
     def check(self, now: float) -> None:
-        reason = self._reason(now)
+        reason, session, until = self._reason(now), self._session, self.interlock.until
         if self._fire:
             if reason:
                 self._fire(reason)
-        elif self._session:
-            until = self.interlock.until
-            if reason:
-                remedy = (
-                    f"It goes on by itself when {until}." if until else "Look at the bench, then run `labd resume`."
-                )
-                self._session.hold(self.key, reason, remedy, by_person=until is None)
-            elif until and self.key in self._session.holds and not self.blind and self._holds(until):
-                self._session.lift(self.key)
+        elif session and reason:
+            remedy = f"It goes on by itself when {until}." if until else "Look at the bench, then run `labd resume`."
+            session.hold(self.key, reason, remedy, by_person=until is None)
+        elif session and until and self.key in session.holds and not self.blind and self._holds(until):
+            session.lift(self.key)
 
     def _reason(self, now: float) -> str | None:
         try:
             true = self.interlock.when.truth(self._scope).holds
-        except (Unreadable, InputError) as error:  # the second from a variable's value, which no check could foresee
+        except (Unreadable, InputError) as error:  # InputError: a variable has a value that the file check missed
             # A gap in the readings neither counts as true nor restarts the `for` time; a long one fires.
             if not self.blind:
                 self._blind_since = now
@@ -78,31 +77,26 @@ class Watch:
 
 class Interlocks:
     def __init__(self, lab: Lab, channels: Channels, gate: Gate, trip: TripNow) -> None:
-        self._lab, self._now, self._gate, self._trip = lab, channels.now, gate, trip
-        # Under None are the lab's trips, which matter on an idle bench too. Each session watches the others itself.
+        self._lab, self._now, self._gate = lab, channels.now, gate
+        self._trips: Responses = {"trip": lambda reason: trip("interlock", reason, "")}
+        # The key None has the lab's trips, which apply to an idle bench too. All others belong to a session.
         self._watches: dict[Session | None, list[Watch]] = {}
-        self._watches[None] = self._make(lab.interlocks, ("trip",), LiveScope(channels, no_variables), None, "")
+        self._watches[None] = self._make(lab.interlocks, self._trips, LiveScope(channels, no_variables), None, "")
 
     def _make(
-        self,
-        interlocks: Mapping[str, Interlock],
-        then: Sequence[str],
-        scope: Scope,
-        session: Session | None,
-        place: str,
-        fail: Callable[[str], None] | None = None,
+        self, interlocks: Mapping[str, Interlock], responses: Responses, scope: Scope, owner: Session | None, place: str
     ) -> list[Watch]:
-        fire = {"trip": lambda reason: self._trip("interlock", reason, ""), "fail": fail, "hold": None}
-        chosen = ((name, each) for name, each in interlocks.items() if each.then in then)
+        """A watch for each interlock whose `then` is among the responses."""
         return [
-            Watch(name, each, scope, self._lab.grace, fire[each.then], session, f"interlock/{place}/{name}")
-            for name, each in chosen
+            Watch(name, each, scope, self._lab.grace, responses[each.then], owner, f"interlock/{place}/{name}")
+            for name, each in interlocks.items()
+            if each.then in responses
         ]
 
     def watch(self, session: Session, interlocks: Mapping[str, Interlock], scope: Scope) -> None:
         """Watch an experiment's interlocks, and the lab's holds, until `forget`. For `fail`, see `guarding`."""
-        self._watches[session] = self._make(self._lab.interlocks, ("hold",), scope, session, "lab")
-        self._watches[session] += self._make(interlocks, ("trip", "hold"), scope, session, "experiment")
+        self._watches[session] = self._make(self._lab.interlocks, _HOLDS, scope, session, "lab")
+        self._watches[session] += self._make(interlocks, self._trips | _HOLDS, scope, session, "experiment")
 
     def forget(self, session: Session) -> None:
         self._watches.pop(session, None)
@@ -124,8 +118,9 @@ class Interlocks:
             yield
             return
         with Interruptible() as block:
-            then, watched = ("trip", "hold", "fail"), self._watches.get(session, [])
-            watches = self._make(interlocks, then, scope, session, place, lambda why: block.interrupt(Failed(why)))
+            fails: Responses = {"fail": lambda reason: block.interrupt(Failed(reason))}
+            watches = self._make(interlocks, self._trips | _HOLDS | fails, scope, session, place)
+            watched = self._watches.get(session, [])
             watched += watches
             try:
                 for watch in watches:

@@ -3,11 +3,10 @@
 import asyncio
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import cast
 
-from labd.bench.instrument import Instrument, make_instruments, make_lines
+from labd.bench.instrument import Instrument, disarm_pumps, make_instruments, make_lines
 from labd.bench.liquid.inventory import Inventory
 from labd.bench.liquid.transfer import Delivery
 from labd.bench.recorder import Recorder
@@ -17,12 +16,11 @@ from labd.config.lab import Lab
 from labd.core.events import Event, Unconfirmed
 from labd.store.store import Store
 from labd_drivers.base import Alarm
-from labd_drivers.errors import DriverError
 
 
 @dataclass
 class OfflineStop:
-    """What came of making the instruments safe."""
+    """The result of `make_safe`."""
 
     unconfirmed: dict[str, str] = field(default_factory=dict)  # instrument -> why, and what to do
     alarms: list[tuple[str, Alarm]] = field(default_factory=list)
@@ -37,6 +35,8 @@ class OfflineStop:
 
 
 class _Unrecorded(Recorder):
+    """A recorder without a store. It only collects the instruments that did not confirm."""
+
     def __init__(self, stop: OfflineStop) -> None:
         super().__init__(cast(Store, None), "", time.time(), 0)
         self._stop = stop
@@ -48,15 +48,13 @@ class _Unrecorded(Recorder):
 
 async def make_safe(lab: Lab) -> OfflineStop:
     stop = OfflineStop()
-    recorder, background = _Unrecorded(stop), Background(lambda error: None)  # its instrument stays unconfirmed
+    recorder, background = _Unrecorded(stop), Background(lambda error: None)  # a task that dies stays unconfirmed
     lines = make_lines(lab, lambda port: None)
     instruments = make_instruments(lab, lines, recorder)
     for instrument in instruments.values():
         instrument.on_alarm = lambda instrument, alarm: stop.alarms.append((instrument.name, alarm))
     await SafeState(instruments, recorder, background).apply(instruments)
     await background.cancel()
-    for name in (instruments.keys() & set(lab.having("pump"))) - stop.unconfirmed.keys():
-        with suppress(DriverError):
-            await instruments[name].driver.release()  # unpolled, its watchdog would sound its alarm
+    await disarm_pumps(each for name, each in instruments.items() if name not in stop.unconfirmed)
     await asyncio.gather(*(line.close() for line in lines.values()))
     return stop

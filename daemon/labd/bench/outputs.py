@@ -4,7 +4,6 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
 
 from labd.bench.gate import Gate
 from labd.bench.heat.heaters import Heaters
@@ -15,15 +14,13 @@ from labd.config.lab import Lab
 from labd.core.errors import Failed, Refused
 
 
-@dataclass
 class Outputs:
-    _lab: Lab
-    _instruments: Mapping[str, Instrument]
-    _gate: Gate
-    _safe: SafeState
-    _heaters: Heaters
-    # One command at a time for each instrument, or restoring an output could undo an action.
-    _turns: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
+    def __init__(
+        self, lab: Lab, instruments: Mapping[str, Instrument], gate: Gate, safe: SafeState, heaters: Heaters
+    ) -> None:
+        self._lab, self._instruments, self._gate, self._safe, self._heaters = lab, instruments, gate, safe, heaters
+        # One command at a time for each instrument, or restoring an output could undo an action.
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def aim(self, session: Session, name: str, to: float) -> None:
         """Move the target of a heater that is on, as a ramp does. The setpoint follows within seconds."""
@@ -46,33 +43,31 @@ class Outputs:
     async def _setting(
         self, session: Session, name: str, undo: Callable[[Instrument], list[Command]], **wanted: object
     ) -> AsyncIterator[None]:
-        """A command that fails or is cut short may have been carried out none the less, so it is undone."""
-        async with self._turns[name]:
+        """A command that fails or is cut short may still have been carried out, so it is undone."""
+        async with self._locks[name]:
             output = session.outputs.setdefault(name, Output())
             vars(output).update(wanted)
             session.save()
             try:
                 yield
             except (Failed, Refused, asyncio.CancelledError):
-                if not (self._gate.closing or session.over):  # which make everything safe
+                if not (self._gate.closing or session.over):  # both make everything safe anyway
                     vars(output).update(dict.fromkeys(wanted))
                     session.save()
                     await self._safe.apply([name], undo)
                 raise
 
     async def heat_off(self, session: Session, name: str) -> None:
-        session.stop_tending()  # a restoration would take this for a failure; it begins again
+        session.cancel_restoring()  # it would mistake this for a failure; the next beat restarts it
         if output := session.outputs.get(name):
             output.to = output.control = None
             session.save()
         if await self._safe.apply([name], heat_off_commands):
-            raise Failed(
-                f"{name} has not confirmed that it is off; labd goes on trying, and no longer feeds its watchdog"
-            )
+            raise Failed(f"{name} has not confirmed that it is off; labd keeps trying and no longer feeds its watchdog")
 
     async def stir(self, session: Session, name: str, rpm: float) -> None:
         self._gate.admit(session, name).stir(name, rpm)
-        async with self._turns[name]:
+        async with self._locks[name]:
             await self._instruments[name].insist(lambda driver: driver.stir(rpm), self._lab.grace)
             session.outputs.setdefault(name, Output()).speed = rpm
             session.save()
@@ -80,7 +75,7 @@ class Outputs:
     async def restore(self, session: Session, name: str) -> None:
         """Set again, and confirm, all that the session wants of this instrument: cooling and stirring before heat."""
         output = session.outputs[name]
-        async with self._turns[name]:
+        async with self._locks[name]:
             rules, instrument = self._gate.admit(session, name), self._instruments[name]
             if output.on is not None:
                 await instrument.insist(lambda driver: driver.switch(output.on), self._lab.grace)

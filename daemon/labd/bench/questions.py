@@ -16,7 +16,7 @@ _REMEDIES = {
     "ask": "Reply with `labd answer`, or decline with `labd reject`.",
     "dose": "Confirm with `labd answer`, or decline with `labd reject`.",
     "approval": "Run `labd approve` or `labd reject`.",
-    "result": "Give it with `labd answer`.",
+    "result": "Enter the result with `labd answer`.",
 }
 
 
@@ -36,16 +36,14 @@ class Questions:
         wants: dict[str, str],
         subject: str = "",
     ) -> Question:
-        """Put a question, unless this `key` was put before: then that one is returned, as it stands."""
+        """Ask a question. If this `key` was asked before, return that question instead, with any answer."""
         if known := self.open.get(key):
             return known
         await self._recorder.sync()
         if known := await self._recorder.read(lambda: self._table.get(key)):
             return known
-        now = self._recorder.now()
-        question = self.open[key] = Question(
-            key, self._recorder.bench, run, kind, subject, message, wants, now, now + timeout
-        )
+        now, bench = self._recorder.now(), self._recorder.bench
+        question = self.open[key] = Question(key, bench, run, kind, subject, message, wants, now, now + timeout)
         self._recorder.save(self._table, key, question)
         self._recorder.emit(events.Asked(message, run=run, question=replace(question), remedy=_REMEDIES[kind]))
         await self._recorder.sync()
@@ -71,7 +69,7 @@ class Questions:
         return found[0]
 
     def record(self, question: Question, values: Mapping[str, float], actor: str) -> None:
-        """Results may come in parts, after the deadline, or as a correction, whose event keeps the earlier values."""
+        """Take an answer. It may be partial, late, or a correction; then the event keeps the earlier values."""
         earlier = {name: old for name, old in question.answer.items() if values.get(name, old) != old}
         if question.status != "open" and question.answer.items() >= values.items():
             return
@@ -79,7 +77,7 @@ class Questions:
         if question.answer.keys() >= question.wants.keys():
             self._settle(question, "yes", actor, earlier)
         else:
-            self._note(question, actor, earlier)
+            self._save_and_emit(question, actor, earlier)
 
     def expire(self) -> None:
         for question in [each for each in self.open.values() if each.deadline <= self._recorder.now()]:
@@ -89,14 +87,14 @@ class Questions:
         if question.id in self.open:
             self._settle(question, status, actor, {})
 
-    def _settle(self, question: Question, status: Ending, actor: str, earlier: Mapping[str, float]) -> None:
+    def _settle(self, question: Question, status: Ending, actor: str, earlier: dict[str, float]) -> None:
         self.open.pop(question.id, None)
         question.status, question.actor, question.closed = status, actor, self._recorder.now()
-        self._note(question, actor, earlier)
+        self._save_and_emit(question, actor, earlier)
         if closed := self._closed.pop(question.id, None):
             closed.set()
 
-    def _note(self, question: Question, actor: str, earlier: Mapping[str, float]) -> None:
+    def _save_and_emit(self, question: Question, actor: str, earlier: dict[str, float]) -> None:
         def shown(values: Mapping[str, float]) -> str:
             return ", ".join(f"{name} = {value:g} {question.wants[name]}".strip() for name, value in values.items())
 
@@ -105,18 +103,16 @@ class Questions:
             said.append("the rest is still awaited" if question.status == "open" else question.status)
         self._recorder.save(self._table, question.id, question)
         message = f"{question.message} — {'; '.join(filter(None, said))}"
-        self._recorder.emit(
-            events.Answered(message, run=question.run, actor=actor, question=replace(question), earlier=dict(earlier))
-        )
+        event = events.Answered(message, run=question.run, actor=actor, question=replace(question), earlier=earlier)
+        self._recorder.emit(event)
 
 
 def numbers(question: Question, values: Mapping[str, str | float]) -> dict[str, float]:
-    """What was typed, in the units that the question states, as a bare number is. None may be missing."""
+    """The typed values in the question's units, which a bare number is taken to have. All must be given."""
     for name in values.keys() - question.wants.keys():
         raise NotFound("value", name, question.wants)
-    missing = [name for name in question.wants if name not in values and name not in question.answer]
-    if missing:
-        units = question.wants
+    units = question.wants
+    if missing := [name for name in units if name not in values and name not in question.answer]:
         raise InputError(f"the answer needs {', '.join(f'{n} in {units[n]}' if units[n] else n for n in missing)}")
     typed = {name: quantity(text) for name, text in values.items()}
-    return {name: each.to(question.wants[name]) if each.unit.text else each.value for name, each in typed.items()}
+    return {name: each.to(units[name]) if each.unit.text else each.value for name, each in typed.items()}

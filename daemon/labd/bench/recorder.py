@@ -18,7 +18,7 @@ from labd.store.table import Table
 T = TypeVar("T")
 log = structlog.get_logger()
 
-DISK_PATIENCE = 15.0  # s
+DISK_TIMEOUT = 15.0  # s
 BACKLOG = 500_000  # readings kept in memory while the disk fails; the oldest go first
 
 
@@ -46,7 +46,7 @@ class Recorder:
         self._pending[table.name, key] = table.saver(row)
 
     def note_reading(self, series: int, value: float | str) -> float:
-        """Returns the time that it was given."""
+        """Queue a reading for writing. Returns its timestamp."""
         now = self.now()
         self.readings.append((series, round(now * 1000), value))
         return now
@@ -74,14 +74,14 @@ class Recorder:
 
     async def read(self, query: Callable[[], T]) -> T:
         """Run a query off the loop, or raise StoreError. It sees what has been synced."""
-        return await self._patiently(self._loop.run_in_executor(self._thread, query))
+        return await self._with_timeout(self._loop.run_in_executor(self._thread, query))
 
-    async def _patiently(self, work: Awaitable[T]) -> T:
+    async def _with_timeout(self, work: Awaitable[T]) -> T:
         try:
-            async with asyncio.timeout(DISK_PATIENCE):
+            async with asyncio.timeout(DISK_TIMEOUT):
                 return await work
         except TimeoutError:
-            self._set_failure(f"the disk has not answered for {DISK_PATIENCE:g} s")
+            self._set_failure(f"the disk has not answered for {DISK_TIMEOUT:g} s")
             raise StoreError(self.failure) from None
 
     async def current(self, table: Table[T], key: str) -> T | None:
@@ -92,12 +92,12 @@ class Recorder:
 
     async def sync(self) -> None:
         """Return once all that has been noted is on the disk, or raise StoreError."""
-        await self._patiently(asyncio.shield(self._write()))
+        await self._with_timeout(asyncio.shield(self._write()))
         if self.failure:
             raise StoreError(self.failure)
 
     async def try_sync(self) -> None:
-        """For what has to go on without a disk. What is not written now is written when it works again."""
+        """`sync` for callers that must go on without a disk. The data is written once the disk works again."""
         with contextlib.suppress(StoreError):
             await self.sync()
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from labd.bench.gate import Gate
 from labd.bench.interlocks import Interlocks
@@ -30,18 +30,16 @@ class RunningAction:
     _gate: Gate
     session: Session
     entry: Entry
-    manual: bool  # it comes from outside a procedure: it passes a pause, and is refused where another would wait
+    manual: bool  # from outside a procedure: it ignores a pause, and any other hold refuses it instead of delaying it
     _waits: int = 0
 
     def save(self) -> None:
-        """Note the entry, with its `progress`. Call the recorder's `sync` as well if a restart must not miss it."""
+        """Queue the entry and its `progress` for writing. Await the recorder's `sync` if a restart must find it."""
         self._recorder.save(self._recorder.store.journal, self.entry.id, self.entry)
 
     def announce(self) -> None:
         entry = self.entry
-        about: dict[str, Any] = {
-            key: getattr(entry, key) for key in ("run", "actor", "id", "status", "step", "arguments")
-        }
+        about = {key: getattr(entry, key) for key in ("run", "actor", "id", "status", "step", "arguments")}
         self._recorder.emit(events.Action(entry.message, action=entry.kind, **about))
 
     def finish(self, status: Outcome, message: str) -> None:
@@ -52,9 +50,8 @@ class RunningAction:
 
     @property
     def _hold(self) -> Hold | None:
-        return next(
-            (hold for key, hold in self.session.holds.items() if not (self.manual and key == events.PAUSE)), None
-        )
+        ignored = events.PAUSE if self.manual else None
+        return next((hold for hold in self.session.holds.values() if hold.key != ignored), None)
 
     @property
     def held(self) -> bool:
@@ -62,7 +59,7 @@ class RunningAction:
         return self._hold is not None or self.session.parked
 
     async def ready(self) -> None:
-        """Return once nothing holds the session, its outputs stand, and its interlocks can see."""
+        """Return once nothing holds the session, its outputs are restored, and its interlocks have readings."""
         while self.held or self._interlocks.blind(self.session):
             if self.manual and self._hold:
                 raise Refused("held", f"the bench is held: {self._hold.reason}")
@@ -79,7 +76,7 @@ class RunningAction:
         return 0.0 if self.held or passed > pause + STALL else max(passed, pause)
 
     async def elapse(self, seconds: float) -> None:
-        """Let this much time count, going on from where a restart found it."""
+        """Wait this long, not counting holds. After a restart it continues from the saved progress."""
         progress = self.entry.progress
         while (left := seconds - progress.get("elapsed", 0.0)) > 1e-6:
             progress["elapsed"] = seconds - left + await self.tick(left)

@@ -1,4 +1,4 @@
-"""Reads every instrument at the lab's poll, one task for each line, so that a wedged port delays no other."""
+"""Reads every instrument at the lab's poll, one task for each line, so that a stuck port delays no other."""
 
 import asyncio
 import math
@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 
 from labd.bench.channels import Channels
 from labd.bench.instrument import Instrument
-from labd.core.units import Quantity
 from labd_drivers.base import Compensated
 
 # On a shared line each try at a dead instrument costs its neighbours a time-out.
 DEAD_RETRY = 5.0  # s
-LOOK_AGAIN = 5.0  # s after a bad reading, so that at a slow poll a single one does not use up the grace
+BAD_READING_RETRY = 5.0  # s, so that at a slow poll one bad reading does not use up `grace`
 COMPENSATION_STEP = 0.2  # K
 
 
@@ -31,7 +30,7 @@ class Sampler:
                 values = await self._read(instrument) if loop.time() >= self._next_try[instrument] else None
                 self._put(instrument, values or {})
                 if values is None or any(isinstance(value, str) for value in values.values()):
-                    gap = min(gap, LOOK_AGAIN)
+                    gap = min(gap, BAD_READING_RETRY)
             self.begun.set()
             due = max(due + gap, loop.time())
             await asyncio.sleep(due - loop.time())
@@ -58,9 +57,8 @@ class Sampler:
 
     async def _compensate(self, instrument: Instrument, channel: str) -> None:
         """Tell a pH circuit the liquid's temperature when that has moved, and after anything that may have reset it."""
-        if (value := self._channels.reading(channel).value) is None:
+        if (celsius := self._channels.celsius(channel)) is None:
             return
-        celsius = Quantity(value, self._channels.info(channel).unit).to("degC")
         interruptions, sent = self._compensated.get(instrument, (-1, celsius))
         if interruptions != instrument.interruptions or abs(celsius - sent) >= COMPENSATION_STEP:
             await instrument.driver.compensate(celsius)

@@ -1,4 +1,4 @@
-"""One owner's claim on instruments and containers: a run's, or a lease from outside."""
+"""A session: the instruments and containers claimed by one run, or by a lease for actions from outside a run."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ class Hold:
     remedy: str
     since: float
     by_person: bool = True  # else a condition lifts it
-    cold: bool = False  # the bench goes safe at once, and not only when the wait has grown long
+    cold: bool = False  # the bench is made safe at once, instead of after `waits.heated`
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "key"}
@@ -30,7 +30,7 @@ class Hold:
 
 @dataclass
 class Output:
-    """What the owner wants of an instrument. It outlasts the safe state, so that it can be restored."""
+    """An instrument's setpoints as the owner wants them. They are kept during the safe state, to be restored."""
 
     to: float | None = None  # °C
     control: str | None = None
@@ -45,23 +45,23 @@ class Session:
         self.holds: dict[str, Hold] = {}
         self.outputs: dict[str, Output] = {}
         self.identities: dict[str, str] = {}
-        self.parked = False  # the safe state stands in for the outputs
-        self.half_restored = False  # but some of them may be on again
+        self.parked = False  # the instruments are in the safe state, and `outputs` wait to be restored
+        self.half_restored = False  # parked, but restoring has begun, so some outputs may be on
         self.unsure: set[str] = set()  # instruments that may have lost their setpoints
         self.disturbed = 0.0  # when an outage last spoilt what was being done
-        self._raised: list[str] = []
-        self.left: float | None = None  # when labd last attended to it; None while it does
+        self._raised: list[str] = []  # the latest keys given to `hold_once`
+        self.left: float | None = None  # when labd stopped supervising it; None while it is supervised
         self.waiting_since: float | None = None  # for a person or a model
         self.working = 0  # actions under way, less those that wait for a person
-        self.over: LabdError | None = None  # why nothing more will be done
+        self.over: LabdError | None = None  # the error that ended the session
         self.on_over: Callable[[], object] = lambda: None
-        self.tending: asyncio.Task[Any] | None = None  # restoring the outputs
+        self.restoring: asyncio.Task[Any] | None = None
         self._recorder = recorder
         self._blocks: list[Interruptible] = []
 
     @property
     def attended(self) -> bool:
-        """Whether this process has taken the session up, and it has not ended."""
+        """Whether this process is supervising the session, and it has not ended."""
         return self.left is None and not self.over
 
     @property
@@ -74,9 +74,8 @@ class Session:
         if key not in self.holds:
             self.holds[key] = Hold(key, reason, remedy, self._recorder.now(), by_person, cold)
             self.save()
-            self._recorder.emit(
-                events.Hold(reason, run=self.run, actor=actor, key=key, remedy=remedy, by_person=by_person)
-            )
+            event = events.Hold(reason, run=self.run, actor=actor, key=key, remedy=remedy, by_person=by_person)
+            self._recorder.emit(event)
 
     def hold_once(self, key: str, reason: str, remedy: str) -> None:
         """A cold hold that replay does not raise again after a person has lifted it."""
@@ -100,10 +99,10 @@ class Session:
             self.save()
         return [f"lifted the hold on {self.owner}: {hold.reason}" for hold in holds]
 
-    def stop_tending(self) -> None:
-        if self.tending:
-            self.tending.cancel()
-            self.tending = None
+    def cancel_restoring(self) -> None:
+        if self.restoring:
+            self.restoring.cancel()
+            self.restoring = None
 
     def disturb(self, how: str) -> None:
         self.disturbed = self._recorder.now()
@@ -132,7 +131,7 @@ class Session:
                 self._blocks.remove(block)
 
     def save(self) -> None:
-        """A lease is not kept: after a restart its instruments are safe and free."""
+        """Store a run's session. A lease is not stored: after a restart its instruments are safe and free."""
         if self.run:
             state = {
                 "claims": sorted(self.claims),

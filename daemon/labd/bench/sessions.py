@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from labd.bench.instrument import WORTH_TELLING, Instrument
+from labd.bench.instrument import REPORTED_SILENCE, Instrument
 from labd.bench.interlocks import Interlocks
 from labd.bench.liquid.dosing import Dosing
 from labd.bench.liquid.inventory import Inventory
@@ -24,7 +24,7 @@ from labd.core.errors import Failed, LabdError, Refused, StoreError
 from labd.core.expression import Scope
 from labd.core.text import span
 
-LOOK = "Look at the bench, then run `labd resume` (or `labd clear`, if no daemon is running)."
+RESUME_ADVICE = "Look at the bench, then run `labd resume` (or `labd clear`, if no daemon is running)."
 
 
 @dataclass
@@ -64,15 +64,18 @@ class Sessions:
         limits: Mapping[str, Limits],
         interlocks: Mapping[str, Interlock],
     ) -> Session:
-        """Begin a session, or take up the one that an earlier process left."""
+        """Begin a session, or continue the one that an earlier process left."""
         if run and owner not in self._sessions:
             self._trips.refuse_if_tripped()
-        session = self._sessions.get(owner) or self._claim(owner, run, claims)
+        if (session := self._sessions.get(owner)) is None:
+            self.extend(session := Session(owner, run, frozenset(), self._recorder), claims)
+            self._sessions[owner] = session
+            session.save()
         session.limits = {name: self._lab.instruments[name].limits.tightened(each) for name, each in limits.items()}
         try:
             await self._inventory.follow(owner, [name for name in self._lab.having("pump") if name in claims])
         except StoreError:
-            if not run:  # a run ends of it, but a lease would be used with no count of its doses
+            if not run:  # the error ends a run, but a lease would stay in use without a tally of its doses
                 self._sessions.pop(owner, None)
             raise
         if session.over:
@@ -80,19 +83,13 @@ class Sessions:
         self._interlocks.watch(session, interlocks, scope)
         if session.left is not None:
             seconds, session.left = self._recorder.now() - session.left, None
-            self.outage(session, seconds if seconds > -WORTH_TELLING else math.inf)
+            self.outage(session, seconds if seconds > -REPORTED_SILENCE else math.inf)
         for instrument in self._instruments.values():
             self._check_identity(session, instrument)
         self._dosing.hold_for_uncertain()
         self._interlocks.check(session, self._recorder.now())
         session.save()
         await self._recorder.try_sync()
-        return session
-
-    def _claim(self, owner: str, run: str | None, claims: frozenset[str]) -> Session:
-        self.extend(session := Session(owner, run, frozenset(), self._recorder), claims)
-        self._sessions[owner] = session
-        session.save()
         return session
 
     def extend(self, session: Session, claims: frozenset[str]) -> None:
@@ -104,7 +101,7 @@ class Sessions:
     async def close(self, session: Session) -> list[str]:
         """End a session in the safe state. Returns the instruments that have not confirmed it."""
         session.end(Failed("the run is over"))
-        session.stop_tending()
+        session.cancel_restoring()
         unconfirmed = await self._safe.apply(session.claims) if self.driving else []
         await self._dosing.finish()
         for question in [each for each in self._questions.open.values() if session.run and each.run == session.run]:
@@ -122,13 +119,12 @@ class Sessions:
         self._recorder.emit(events.Released(session.owner, run=session.run))
 
     def outage(self, session: Session, seconds: float) -> None:
-        """labd was not running for this long. Watchdogs may have fired, so nothing is taken for granted."""
+        """labd was not running for this long. Watchdogs may have fired, so every output is set again."""
         length = "an unknown time (the clock was set back)" if math.isinf(seconds) else span(seconds)
-        session.disturb(f"labd was not running for {length}")
+        reason = f"labd was not running for {length}"
+        session.disturb(reason)
         if seconds > self._lab.resume_within:
-            session.hold(
-                "outage", f"labd was not running for {length}, which is longer than `resume_within`", LOOK, cold=True
-            )
+            session.hold("outage", f"{reason}, which is longer than `resume_within`", RESUME_ADVICE, cold=True)
         if not session.parked:
             self._park(session)
 
@@ -139,7 +135,7 @@ class Sessions:
             return
         self._check_identity(session, instrument)
         if instrument.name in session.outputs and not session.parked and not session.over:
-            if outage >= WORTH_TELLING:
+            if outage >= REPORTED_SILENCE:
                 session.disturb(f"{instrument.name} did not answer for {span(outage)}")
             session.unsure.add(instrument.name)
 
@@ -168,55 +164,45 @@ class Sessions:
                 session.end(Failed(f"held for more than {span(waits.longest)}: {hold.reason}"))
         if session.over:
             return
-        if not session.run:
-            if waited > waits.lease or any(hold.cold for hold in session.holds.values()):
-                if session.claims:
-                    self._recorder.emit(
-                        events.LeaseOver(f"the lease on {', '.join(sorted(session.claims))} is over, so they go safe")
-                    )
-                session.end(Failed("the lease is over"))
-                self._background.spawn(self.close(session))
-                return
-        elif waited > waits.heated or any(hold.cold for hold in session.holds.values()):
+        cold = any(hold.cold for hold in session.holds.values())
+        if not session.run and (cold or waited > waits.lease):
+            if claims := ", ".join(sorted(session.claims)):
+                self._recorder.emit(events.LeaseOver(f"the lease on {claims} is over, so labd makes them safe"))
+            session.end(Failed("the lease is over"))
+            self._background.spawn(self.close(session))
+        elif session.run and (cold or waited > waits.heated):
             if not session.parked or session.half_restored:
                 self._park(session, f"after waiting for {span(waited)}" if waited > waits.heated else "for the hold")
-            return
+        else:
+            self._restore_when_ready(session)
+
+    def _restore_when_ready(self, session: Session) -> None:
         silent = sorted(session.claims & self._safe.unconfirmed) if session.parked else []
         if not silent:
             session.lift("unconfirmed")
         elif not session.needs_person:
             reason = f"{', '.join(silent)} has not confirmed that it is safe, so the bench cannot be set up again"
-            session.hold("unconfirmed", reason, "It goes on by itself when that answers.", by_person=False)
-        if (session.parked or session.unsure) and self._may_restore(session):
+            session.hold("unconfirmed", reason, "The run continues once the instrument answers.", by_person=False)
+        if session.restoring or not (session.parked or session.unsure) or session.claims & self._safe.pending.keys():
+            return
+        pumping = any(map(self._dosing.delivery, session.claims))
+        if not (session.parked and (pumping or session.needs_person or self._interlocks.blind(session))):
             session.half_restored = True
-            session.tending = self._background.spawn(self._restore(session))
-
-    def _may_restore(self, session: Session) -> bool:
-        busy = any(
-            name in self._safe.pending or (session.parked and self._dosing.delivery(name)) for name in session.claims
-        )
-        return not (
-            session.tending or busy or (session.parked and (session.needs_person or self._interlocks.blind(session)))
-        )
+            session.restoring = self._background.spawn(self._restore(session))
 
     def _park(self, session: Session, why: str = "") -> None:
-        session.stop_tending()
+        """Put the session's instruments into the safe state, and keep its outputs for `_restore`."""
+        session.cancel_restoring()
         session.parked, session.half_restored = True, False
-        begun = self._safe.begin(session.claims)
-        self._background.spawn(self._safe.confirm(begun))
+        self._background.spawn(self._safe.confirm(self._safe.begin(session.claims)))
         if why and any(output.to is not None for output in session.outputs.values()):
             session.disturb(f"the bench was made safe {why}")
-            self._recorder.emit(
-                events.Parked(
-                    f"the bench was made safe {why}; it is set up again when the run goes on", run=session.run
-                )
-            )
+            message = f"the bench was made safe {why}; it is set up again when the run goes on"
+            self._recorder.emit(events.Parked(message, run=session.run))
 
     async def _restore(self, session: Session) -> None:
-        outputs = session.outputs
-        names = sorted(
-            outputs if session.parked else session.unsure, key=lambda name: (outputs[name].to is not None, name)
-        )
+        due = session.outputs if session.parked else session.unsure
+        names = sorted(due, key=lambda name: (session.outputs[name].to is not None, name))  # heaters last
         session.unsure.clear()
         try:
             for name in names:
@@ -226,13 +212,12 @@ class Sessions:
             raise
         except LabdError as error:
             if not session.over:
-                session.hold("restore", f"could not set the bench up again: {error}", LOOK, cold=True)
+                session.hold("restore", f"could not set the bench up again: {error}", RESUME_ADVICE, cold=True)
         else:
             if session.parked and names:
-                self._recorder.emit(
-                    events.Restored(f"setpoints restored and confirmed: {', '.join(names)}", run=session.run)
-                )
+                message = f"setpoints restored and confirmed: {', '.join(names)}"
+                self._recorder.emit(events.Restored(message, run=session.run))
             session.parked = session.half_restored = False
         finally:
-            if session.tending is asyncio.current_task():
-                session.tending = None
+            if session.restoring is asyncio.current_task():
+                session.restoring = None

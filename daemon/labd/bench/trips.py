@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from labd.bench.recorder import Recorder
 from labd.core import events
@@ -31,12 +32,9 @@ class Trips:
 
     def report(self, trip: Trip, runs: Iterable[str | None], actor: str, unconfirmed: list[str]) -> None:
         """Emit the event, once for each run that the trip ended."""
+        facts: dict[str, Any] = {"cause": trip.cause, "remedy": trip.remedy, "unconfirmed": unconfirmed}
         for run in list(runs) or [None]:
-            self._recorder.emit(
-                events.Trip(
-                    trip.reason, run=run, actor=actor, cause=trip.cause, remedy=trip.remedy, unconfirmed=unconfirmed
-                )
-            )
+            self._recorder.emit(events.Trip(trip.reason, run=run, actor=actor, **facts))
 
     def refuse_if_tripped(self) -> None:
         if self.current:

@@ -1,4 +1,4 @@
-"""From measurements to a correction, or to the reason why a correction would only hide a fault. No I/O."""
+"""Fits a correction to measurements, and refuses one so large that it would hide a fault. No I/O."""
 
 from collections.abc import Sequence
 from statistics import linear_regression
@@ -55,9 +55,8 @@ def fit_ph(points: Sequence[Point], rules: CalibrationConfig) -> Fit:
     offset = slope * 7 + intercept - 7
     worst = max(abs(read - slope * true - intercept) for read, true in points)
     buffers = ", ".join(f"{true:g}" for _, true in points)
-    summary = (
-        f"slope {100 * slope:.1f} %, offset {offset:+z.2f} pH ({-MILLIVOLTS * offset:+z.0f} mV), buffers {buffers}"
-    )
+    offsets = f"{offset:+z.2f} pH ({-MILLIVOLTS * offset:+z.0f} mV)"
+    summary = f"slope {100 * slope:.1f} %, offset {offsets}, buffers {buffers}"
     if worst > OFF_THE_LINE:
         fault = "the three buffers do not lie on one line"
     elif abs(slope - 1) > rules.ph_slope_error:

@@ -17,9 +17,9 @@ from labd.core.text import figure, span
 from labd.observe import is_stable
 from labd.store.rows import Entry
 
-FRESH = 1800.0  # s for which one step's measurement can be used by the next
-PATIENCE = 180.0  # s for a reading to settle
-LAST_DROPS = 3.0  # s
+STEP_LIFETIME = 1800.0  # s for which one step's measurement can be used by the next
+SETTLE_TIMEOUT = 180.0  # s for a reading to settle
+LAST_DROPS = 3.0  # s after a dose before it is weighed
 SAME_BUFFER = 1.0  # pH; nearer buffers say too little about the slope
 # For how many seconds a reading has to stay within how much: pH, K, and a share of the dose.
 STEADY_PH, STEADY_TEMPERATURE, STEADY_WEIGHT = (20.0, 0.02), (30.0, 0.15), (4.0, 0.002)
@@ -34,10 +34,10 @@ async def calibrate(
     if step.forget:
         return await call(lambda: _forget(bench, actor, step))
     step = steps.checked(step, bench.lab)
-    work = _Work(bench, actor, step)
+    work = _RunningStep(bench, actor, step)
     await call(work.begin)
     if step.volume is None:
-        return await call(work.take)
+        return await call(work.take_measurement)
     await call(work.before_dose)
     dose = {"pump": step.target, "volume": step.volume, "rate": step.rate}
     entry = await act(actor, "dose", dose, step.key)
@@ -59,8 +59,8 @@ async def _forget(bench: Bench, actor: str, step: Step) -> Progress:
     return Progress(target=target, message=f"The calibration of {target} is forgotten.")
 
 
-class _Work:
-    """One step, on the bench's loop. Between steps the points are in the store, so each can be a process of its own."""
+class _RunningStep:
+    """One step, on the bench's loop. Its points are stored, so the next step can run in another process."""
 
     def __init__(self, bench: Bench, actor: str, step: Step) -> None:
         self._bench, self._actor, self._step, self._target = bench, actor, step, step.target
@@ -80,11 +80,11 @@ class _Work:
             raise Failed(f"{instrument.name}: {instrument.error}. `labd check --connect` gives the likely cause")
         self._identity = instrument.identity
         draft = (await bench.recorder.read(lambda: bench.store.recall(bench.name))).get(self._key)
-        if draft and 0 <= bench.now() - draft["at"] < FRESH and draft["on"] == [self._identity, self._setup]:
+        if draft and 0 <= bench.now() - draft["at"] < STEP_LIFETIME and draft["on"] == [self._identity, self._setup]:
             self._points = [(said, true) for said, true in draft["points"]]
 
     async def before_dose(self) -> None:
-        await self._keep([])
+        await self._store_points([])
         if self._step.balance:
             self._tare = await self._weigh(self._step.balance)
 
@@ -96,14 +96,14 @@ class _Work:
         transfers = [each for each in with_parts if each.action == entry.id]  # the key `a/b` looks like a part of `a`
         counted = sum(each.confirmed / each.factor for each in transfers)
         if not counted or any(each.uncertain or each.reason for each in transfers):
-            raise Failed(f"{entry.message}, which is nothing to calibrate by")
-        await self._keep([(counted, 0.0)])
+            raise Failed(f"{entry.message}, which is too uncertain to calibrate by; dose again")
+        await self._store_points([(counted, 0.0)])
         if not step.balance:
             return Progress(target=self._target, message=f"{entry.message}.")
         await asyncio.sleep(LAST_DROPS)
         return await self._finish_pump(abs(await self._weigh(step.balance) - self._tare) / steps.density(step))
 
-    async def take(self) -> Progress:
+    async def take_measurement(self) -> Progress:
         step = self._step
         if step.buffer is not None:
             return await self._take_buffer(steps.buffer_value(step.buffer))
@@ -113,9 +113,8 @@ class _Work:
             read = await self._uncorrected(seconds, kelvin / in_unit.scale)
             return await self._save(fit_temperature(read, true, in_unit, self._rules), [(read, true)])
         if not self._points:
-            raise InputError(
-                f"{self._target} has given no dose to measure in the last {span(FRESH)}; begin with volume"
-            )
+            within = span(STEP_LIFETIME)
+            raise InputError(f"{self._target} has given no dose to measure in the last {within}; dose a volume first")
         return await self._finish_pump(steps.measured_volume(step))
 
     async def _finish_pump(self, delivered: float) -> Progress:
@@ -123,15 +122,15 @@ class _Work:
         return await self._save(fit_pump(counted, delivered, self._rules), [(counted, delivered)])
 
     async def _take_buffer(self, true: float) -> Progress:
-        """Two buffers make a record, and a third replaces it. A buffer that was read before begins anew."""
+        """Two buffers give a calibration, and a third refines it. Repeating a buffer starts the series again."""
         again = self._step.first or any(abs(true - other) < SAME_BUFFER for _, other in self._points)
         earlier = [] if again else self._points
-        await self._keep(earlier)
+        await self._store_points(earlier)
         read = await self._uncorrected(*STEADY_PH)
         check_buffer(read, true)
         points = [*earlier, (read, true)]
         if len(points) == 1:
-            await self._keep(points)
+            await self._store_points(points)
             return Progress(target=self._target, message=f"{self._target} reads {read:.2f} in pH {true:g}.")
         return await self._save(fit_ph(points, self._rules), points, more=len(points) < 3)
 
@@ -154,12 +153,12 @@ class _Work:
             last_seen=self._identity,
         )
         bench.calibrations.add(record)
-        await self._keep(points if more else [])
+        await self._store_points(points if more else [])
         tripped = f" The bench is tripped ({bench.trip.reason}). {bench.trip.remedy}" if bench.trip else ""
         message = f"{self._target} is calibrated for {span(record.expires - now)}: {fit.summary}.{tripped}"
         return Progress(target=self._target, message=message, calibration=record.listed(bench.lab, now))
 
-    async def _keep(self, points: list[Point]) -> None:
+    async def _store_points(self, points: list[Point]) -> None:
         self._points = points
         draft = {"at": self._bench.now(), "on": [self._identity, self._setup], "points": points}
         self._bench.recorder.remember(self._key, draft if points else None)
@@ -189,7 +188,7 @@ class _Work:
                 values = [math.nan if each.value is None else each.value for each in recent]
                 if is_stable([each.at for each in recent], values, within):
                     return median(good[len(good) // 2 :])
-                if bench.now() - began > seconds + PATIENCE:
+                if bench.now() - began > seconds + SETTLE_TIMEOUT:
                     moving = f"{figure(min(good))} to {figure(max(good))} {bench.lab.channels[channel].unit.text}"
                     raise Failed(f"{channel} has not settled in {span(bench.now() - began)}: it still reads {moving}")
                 await asyncio.sleep(bench.lab.poll)

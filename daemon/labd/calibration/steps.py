@@ -69,7 +69,7 @@ def balances(lab: Lab) -> list[str]:
 
 
 def resolve(name: str, known: Mapping[str, object] | list[str], what: str = "pump or channel to calibrate") -> str:
-    """An instrument's name stands for its channel, if it has only one that will do."""
+    """The full name among `known`. An instrument's name is enough if only one of its channels is known."""
     found = [each for each in known if name in (each, each.partition(".")[0])]
     if len(found) > 1 and name not in found:
         raise InputError(f"{name} has several channels; name one of {', '.join(found)}")
@@ -79,7 +79,7 @@ def resolve(name: str, known: Mapping[str, object] | list[str], what: str = "pum
 
 
 def checked(step: Step, lab: Lab) -> Step:
-    """The step with its names in full. Whatever is wrong with it is said before anything is dosed."""
+    """Validate a step before anything is dosed, and return it with its names in full."""
     known = targets(lab)
     target = resolve(step.target, known)
     given, possible = set(step.model_dump(exclude_defaults=True)) - {"target"}, STEPS[known[target]]

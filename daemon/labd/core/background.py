@@ -1,4 +1,4 @@
-"""Work beside the service that must never hold it up."""
+"""Background work that must never block the service."""
 
 import asyncio
 import contextlib

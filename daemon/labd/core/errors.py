@@ -41,7 +41,7 @@ class FileError(InputError):
 
 
 class NotFound(InputError):
-    """A name that stands for nothing, with the nearest one that does."""
+    """An unknown name. The message suggests the nearest known one."""
 
     code = "not_found"
 

@@ -21,14 +21,14 @@ class Alert(NamedTuple):
     response: str  # what labd did about it
     about: str = ""  # the fields that tell a new cause from a repeat, with spaces between them
     needs_person: bool = False  # it is passed on to the next contact until someone acknowledges it
-    lasting: bool = False  # a restart takes it up again; the other causes are found anew
+    lasting: bool = False  # reloaded from the record after a restart; other alerts are detected again
 
 
 class Kind(NamedTuple):
     name: str
     level: int = INFO
     incident: bool = False  # listed among the incidents by `labd show`, the page and the report
-    settles: type["Event"] | None = None  # when a person does this, that alert is dealt with
+    settles: type["Event"] | None = None  # the kind of alert that this event resolves
     counted_as: str = ""  # the word under which a run's outcome counts these
     stored: bool = True  # False if the record has the same facts in another table
     throttled: bool = True  # the log may leave out repeats
@@ -78,7 +78,9 @@ class Event:
 
 
 class Unconfirmed(Event, kind="unconfirmed", level=ERROR, incident=True):
-    alert = Alert("NOT CONFIRMED SAFE", "It keeps sending the stop command, and feeds no watchdog.", "instrument", True)
+    alert = Alert(
+        "NOT CONFIRMED SAFE", "It keeps sending the stop command, and lets its watchdog expire.", "instrument", True
+    )
     instrument: str
     remedy: str
 
@@ -117,7 +119,7 @@ class Hold(Event, kind="hold", level=WARNING, incident=True, counted_as="hold"):
 
 
 class Asked(Event, kind="question"):
-    alert = Alert("Question", "It waits for the reply, and takes silence for no.", "question.id", lasting=True)
+    alert = Alert("Question", "It waits for the reply, and treats no reply as a no.", "question.id", lasting=True)
     question: Question
     remedy: str
 
@@ -177,7 +179,7 @@ class Fallback(Event, kind="fallback", level=WARNING, incident=True, counted_as=
 
 
 class RunContinued(Event, kind="run_continued", incident=True, throttled=False):
-    alert = Alert("Run continued", "After a restart it took the run up where it had stopped.", "run")
+    alert = Alert("Run continued", "After a restart it continued the run where it had stopped.", "run")
 
 
 class Confirmed(Event, kind="confirmed", incident=True):

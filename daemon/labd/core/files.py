@@ -1,4 +1,4 @@
-"""What to say of a file that a person has named and that cannot be opened."""
+"""The error for a file that cannot be opened."""
 
 import difflib
 import os
@@ -8,7 +8,7 @@ from labd.core.errors import InputError
 
 
 def unreadable(path: Path, error: OSError) -> InputError:
-    """It names the YAML files that may have been meant."""
+    """The message suggests YAML files that may have been meant."""
     if isinstance(error, FileNotFoundError):
         close = difflib.get_close_matches(path.name, [each.name for each in path.parent.glob("*.y*ml")], n=1)
         return InputError(f"{path}: no such file" + (f"; did you mean {path.with_name(close[0])}?" if close else ""))

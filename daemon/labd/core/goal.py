@@ -1,4 +1,4 @@
-"""What a campaign is after. Which trial is the best, and whether the target is reached, is decided only here."""
+"""A campaign's goal. Which trial is the best, and whether the target is reached, is decided only here."""
 
 import heapq
 from collections.abc import Iterable

@@ -70,7 +70,7 @@ def shown(value: object) -> str:
 
 
 def exact(value: object) -> str:
-    """With every digit."""
+    """Like `shown`, but a float keeps every digit."""
     return str(value).removesuffix(".0") if isinstance(value, float) else shown(value)
 
 
@@ -80,5 +80,5 @@ def spelt(call: Mapping[str, Any]) -> str:
 
 
 def tokens(text: str) -> int:
-    """An estimate that needs no vocabulary. For a prompt it is up to a tenth above the o200k_base tokenizer."""
+    """Estimate the LLM tokens without a tokenizer. For a prompt it is up to 10 % above o200k_base."""
     return len(_PIECE.findall(text))

@@ -31,7 +31,7 @@ _OWN: dict[str, tuple[float, Dimensions]] = {
 }
 # On a bench ML is never a megalitre, nor Min a mega-inch.
 _ANY_CASE = {"ml": "mL", "ul": "uL", "min": "min", "mins": "min", "sec": "s", "h": "h", "hr": "h", "hrs": "h"}
-# Importing pint takes half a second, which `labd stop` does not have. A test holds these against it.
+# Importing pint takes half a second, which `labd stop` does not have. A test compares these with pint.
 EVERYDAY: dict[str, tuple[float, Dimensions]] = {
     name: (scale, ((f"[{dimension}]", power),))
     for dimension, power, scales in (
@@ -58,7 +58,7 @@ class Unit:
     @property
     def kind(self) -> str:
         """What it measures, in words."""
-        return _usual().get(self.dimensions, (f"a quantity in {self.text}", self))[0]
+        return _usual_units().get(self.dimensions, (f"a quantity in {self.text}", self))[0]
 
     @property
     def difference(self) -> "Unit":
@@ -81,7 +81,7 @@ class Quantity:
             return self.value
         if target.dimensions != self.unit.dimensions:
             raise InputError(_mismatch(self, target))
-        # Twelve digits drop the dust of the conversion, so that 500 uL is exactly 0.5 mL at a limit.
+        # Twelve digits drop floating-point error, so that 500 uL is exactly 0.5 mL at a limit.
         return float(f"{(self.base - target.offset) / target.scale:.12g}")
 
     def __str__(self) -> str:
@@ -89,7 +89,7 @@ class Quantity:
 
 
 def _mismatch(given: Quantity, wanted: Unit) -> str:
-    number = figure(given.value) if given.value == given.value else "1"
+    number = figure(given.value) if given.value == given.value else "1"  # NaN is not equal to itself
     example = f"{number} {wanted.text}".strip()
     if not given.unit.text:
         return f"missing unit: write {wanted.kind} with its unit, such as {example}"
@@ -117,7 +117,7 @@ def unit(text: str) -> Unit:
     dimensions: Dimensions = ()
     for operator, name, exponent in _FACTOR.findall(text):
         power = int(exponent or 1) * (-1 if operator == "/" else 1)
-        factor, of = _named(name)
+        factor, of = _scale_and_dimensions(name)
         scale, dimensions = scale * factor**power, multiply(dimensions, of, power)
     return Unit(text, scale, dimensions)
 
@@ -125,22 +125,16 @@ def unit(text: str) -> Unit:
 @lru_cache(maxsize=1024)
 def usual_unit(dimensions: Dimensions) -> Unit:
     """The unit in which a chemist would give a calculated value."""
-    if dimensions in _usual():
-        return _usual()[dimensions][1]
-    names = {
-        "[length]": "m",
-        "[mass]": "kg",
-        "[time]": "s",
-        "[temperature]": "K",
-        "[substance]": "mol",
-        "[current]": "A",
-    }
-    parts = (f"{names.get(name, name.strip('[]'))}{'' if power == 1 else f'^{power:g}'}" for name, power in dimensions)
+    if dimensions in _usual_units():
+        return _usual_units()[dimensions][1]
+    bases = {"length": "m", "mass": "kg", "time": "s", "temperature": "K", "substance": "mol", "current": "A"}
+    bare = ((name.strip("[]"), power) for name, power in dimensions)
+    parts = (bases.get(name, name) + ("" if power == 1 else f"^{power:g}") for name, power in bare)
     return Unit("·".join(parts), 1.0, dimensions)
 
 
 @cache
-def _usual() -> dict[Dimensions, tuple[str, Unit]]:
+def _usual_units() -> dict[Dimensions, tuple[str, Unit]]:
     kinds = {
         "": "a plain number",
         "degC": "a temperature",
@@ -162,7 +156,7 @@ def _usual() -> dict[Dimensions, tuple[str, Unit]]:
     return {unit(text).dimensions: (kind, unit(text)) for text, kind in kinds.items()}
 
 
-def _named(name: str) -> tuple[float, Dimensions]:
+def _scale_and_dimensions(name: str) -> tuple[float, Dimensions]:
     lower = name.lower()
     if name == "1":
         return 1.0, ()

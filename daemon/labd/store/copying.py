@@ -11,7 +11,7 @@ from labd.store.file import KEY, NAME, StoreFile, drafted, store_key
 
 
 def sound(path: Path, key: str | None) -> StoreFile:
-    """Raises Unusable unless this release can read all of it."""
+    """The store at `path`, fully checked. Raises Unusable unless this release can read all of it."""
     file = StoreFile(path, key)
     file.version(max(migrations()))
     file.check()
@@ -19,14 +19,14 @@ def sound(path: Path, key: str | None) -> StoreFile:
 
 
 def copy(source: StoreFile, draft: StoreFile) -> None:
-    """One instant of the source, under the same key. A daemon can go on writing to it meanwhile."""
+    """Copy a snapshot of the source, under the same key. A daemon can go on writing to it meanwhile."""
     with source.reading() as connection, draft.errors():
         connection.execute("VACUUM INTO ?", (str(draft.path.absolute()),))
     sound(draft.path, draft.key)
 
 
 def put_in_place(draft: StoreFile, path: Path) -> None:
-    """On the disk when this returns. Nothing may have the draft open."""
+    """Move the draft to `path`, and flush it to the disk. Nothing may have the draft open."""
     with draft.path.open("r+b") as file:
         os.fsync(file.fileno())
     draft.path.replace(path)
@@ -48,7 +48,7 @@ def back_up(folder: Path, to: Path) -> None:
 
 
 def encrypt(folder: Path) -> None:
-    """The caller has the state folder's lock."""
+    """Replace the plain store with an encrypted copy. The caller holds the state folder's lock."""
     if not (key := store_key()):
         raise InputError(f"set {KEY} to a long passphrase first, and keep a copy of it: without it the record is lost")
     keyed = StoreFile(folder / NAME, key)

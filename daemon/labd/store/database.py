@@ -11,20 +11,19 @@ from typing import Any
 from labd.core.errors import StoreError
 from labd.store.file import StoreFile, drafted, store_key
 
-# Every opening looks for damage. In a store that is too large to read at a start, it looks where safety depends on it.
+# Opening a store checks its integrity: all of it up to this size, and above that only the tables that safety needs.
 CHECKED_WHOLE = 32 * 2**20  # bytes
 VITAL = ("bench_state", "transfers", "runs", "trials", "questions", "series", "checkpoints")
-LONGEST_LOG = 16 * 2**20  # bytes that the write-ahead log shrinks back to
+MAX_LOG_SIZE = 16 * 2**20  # bytes that the write-ahead log shrinks back to
 
 
 def migrations() -> dict[int, str]:
     folder = resources.files("labd.store") / "migrations"
-    return dict(
-        sorted((int(file.name[:4]), file.read_text("utf-8")) for file in folder.iterdir() if file.name.endswith(".sql"))
-    )
+    scripts = (file for file in folder.iterdir() if file.name.endswith(".sql"))
+    return dict(sorted((int(file.name[:4]), file.read_text("utf-8")) for file in scripts))
 
 
-class _Link:
+class _OwnedConnection:
     """Closes its connection when nobody holds it any more. Closing one that another thread is using would crash."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
@@ -49,7 +48,7 @@ class Database:
             _migrate(connection, version)
 
     def _create(self) -> None:
-        """Whole or not at all, so that an empty file is known for damage and never taken for a first start."""
+        """Create the store atomically, so that an empty file always means damage and never a first start."""
         with drafted(self.path, self.file.key) as draft:
             with closing(draft.connect()) as connection:
                 connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'}")
@@ -61,22 +60,22 @@ class Database:
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        """This thread's own, so that a long read never holds up the journal. It ends with the thread."""
+        """This thread's connection, so that a long read never delays the journal. It closes with the thread."""
         if (local := self._local) is None:
             raise StoreError(f"{self.path} has been closed")
         with self.file.errors():
-            if not hasattr(local, "link"):
-                local.link = _Link(self.connect())
-            link = local.link
-            del local
-            yield link.connection
+            if not hasattr(local, "owned"):
+                local.owned = _OwnedConnection(self.connect())
+            owned = local.owned
+            del local  # so that `close` frees the other threads' connections while this block runs
+            yield owned.connection
 
     def connect(self) -> sqlite3.Connection:
         """A new connection, which the caller has to close. Use it under `file.errors()`."""
         connection = self.file.connect()
         connection.executescript(
             f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}; PRAGMA foreign_keys = ON;"
-            f"PRAGMA journal_size_limit = {LONGEST_LOG};"
+            f"PRAGMA journal_size_limit = {MAX_LOG_SIZE};"
         )
         return connection
 
@@ -90,13 +89,13 @@ class Database:
             return connection.executemany(sql, rows).rowcount
 
     def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Any]:
-        """Rows one at a time, in flat memory."""
+        """Rows one at a time, in constant memory."""
         with self._connection() as connection:
             yield from connection.execute(sql, values)
 
     @contextmanager
     def transaction(self) -> Iterator[bool]:
-        """Gives whether it is the outermost."""
+        """Transactions can nest. Yields True in the outermost one."""
         with self._connection() as connection:
             if connection.in_transaction:
                 yield False

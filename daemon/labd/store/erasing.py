@@ -24,15 +24,14 @@ def erase(store: Store, run: Run, now: float) -> None:
         _disown_transfers(store, run, now)
         for table in ("actions", "questions", "events"):
             database.execute(f"DELETE FROM {table} WHERE run = ?", (run.id,))
-        database.execute(
-            "DELETE FROM events WHERE bench = ? AND kind = 'alerted' AND data GLOB ?", (run.bench, f'*/{run.id}[/"]*')
-        )
+        alerts = "DELETE FROM events WHERE bench = ? AND kind = 'alerted' AND data GLOB ?"
+        database.execute(alerts, (run.bench, f'*/{run.id}[/"]*'))
         store.remember(run.bench, f"session/{run.id}", None)
         database.execute("DELETE FROM runs WHERE id = ?", (run.id,))  # all other tables follow by their foreign keys
     try:
         _wipe(store)
     except StoreError as error:
-        raise StoreError(f"{run.id} is deleted, but scraps of it may be left in the file: {error}") from None
+        raise StoreError(f"{run.id} is deleted, but fragments of it may be left in the file: {error}") from None
 
 
 def _wipe(store: Store) -> None:
@@ -44,7 +43,7 @@ def _wipe(store: Store) -> None:
 
 
 def _disown_transfers(store: Store, run: Run, now: float) -> None:
-    """A dose that still counts against a limit stays, as a volume, a pump and a time."""
+    """Delete the run's transfers. One that still counts against a limit is anonymized instead."""
     store.database.execute(
         "UPDATE transfers SET id = hex(randomblob(8)), owner = ?1, action = ?1, dose = ?1, reason = '', rate = NULL"
         " WHERE bench = ?2 AND owner = ?3",
@@ -57,7 +56,7 @@ def _disown_transfers(store: Store, run: Run, now: float) -> None:
 
 
 def _own_readings(store: Store, run: Run) -> Iterator[tuple[int, int, int]]:
-    """Series, and the first and last ms of each stretch of it that no other run shares."""
+    """(series id, first ms, last ms) for each stretch of readings that no other run shares."""
     if not run.started:
         return
     start, end = _period(run)

@@ -30,7 +30,7 @@ class Events:
         return list(self._each("run = ?", run, latest=latest))
 
     def of_kind(self, run: str | None, kind: type[E]) -> list[E]:
-        return list(self._each(f"run = ? AND kind = '{kind.spec.name}'", run))  # no `?`, or notes lose their index
+        return list(self._each(f"run = ? AND kind = '{kind.spec.name}'", run))  # a literal, for the partial index
 
     def since(self, bench: str, time: float, kinds: Iterable[type[Event]]) -> list[Event]:
         names = [each.spec.name for each in kinds]
@@ -46,9 +46,8 @@ class Events:
         return list(self._each(where, *_during(run), Answered.spec.name, RunStarted.spec.name, latest=latest))
 
     def tally(self, run: Run) -> dict[str, int]:
-        return dict(
-            self.database.execute(f"SELECT kind, count(*) FROM events WHERE {_DURING} GROUP BY 1", _during(run))
-        )
+        sql = f"SELECT kind, count(*) FROM events WHERE {_DURING} GROUP BY 1"
+        return dict(self.database.execute(sql, _during(run)))
 
     def _each(self, where: str, *values: Any, latest: int = -1) -> Iterator[Any]:
         rows = f"SELECT number FROM events WHERE {where} ORDER BY number DESC LIMIT ?"

@@ -1,4 +1,4 @@
-"""A store's file: opening it, with or without a key, and telling a sound one from one that must be left alone."""
+"""A store's file: opening it, with or without a key, and checking its version and integrity."""
 
 import hashlib
 import sqlite3
@@ -14,6 +14,7 @@ from labd.core.secrets import SHORTEST, secret
 NAME = "labd.db"
 KEY = "LABD_STORE_KEY"
 _ROUNDS = 256_000  # as SQLCipher 4 derives its key, so that the same passphrase opens the file in its own shell
+_OPTIONS = {"uri": True, "timeout": 10, "isolation_level": None, "check_same_thread": False}
 _RESTORE = "It has not been changed. `labd restore FILE` puts a backup in its place"
 
 
@@ -33,7 +34,7 @@ def store_key() -> str | None:
 
 @lru_cache(maxsize=4)
 def _derived(key: str, salt: str) -> str:
-    """It takes a good part of a second by design, which SQLCipher would spend on every connection."""
+    """Key derivation is slow by design, so it is cached; SQLCipher would repeat it for every connection."""
     return hashlib.pbkdf2_hmac("sha512", key.encode(errors="surrogateescape"), bytes.fromhex(salt), _ROUNDS, 32).hex()
 
 
@@ -52,20 +53,15 @@ class StoreFile:
 
     @cached_property
     def raw_key(self) -> str:
-        """With the salt that the file begins with, or a new one for a file that is empty."""
+        """The derived key and its salt, in SQLCipher's raw form. The salt is the file's, or new if it is empty."""
         with closing(self._open("ro")) as connection:
             connection.execute("PRAGMA key = 'only to read the salt'")
             salt = connection.execute("PRAGMA cipher_salt").fetchone()[0]
         return f"x'{_derived(self.key, salt)}{salt}'"
 
     def _open(self, mode: str) -> sqlite3.Connection:
-        connection: sqlite3.Connection = self.library.connect(
-            f"{self.path.absolute().as_uri()}?mode={mode}",
-            uri=True,
-            timeout=10,
-            isolation_level=None,
-            check_same_thread=False,
-        )
+        uri = f"{self.path.absolute().as_uri()}?mode={mode}"
+        connection: sqlite3.Connection = self.library.connect(uri, **_OPTIONS)
         if self.key:
             connection.execute("PRAGMA cipher_log_level = NONE")
         return connection
@@ -89,7 +85,7 @@ class StoreFile:
 
     @contextmanager
     def reading(self, *, keyed: bool = True) -> Iterator[sqlite3.Connection]:
-        """It leaves no trace: a writable connection would fold a log into the file, a read-only one leave a log."""
+        """A connection that changes no file: "rw" would checkpoint an existing log, and "ro" would create one."""
         with self.errors(), closing(self.connect("ro" if self.log.exists() else "rw", keyed=keyed)) as connection:
             yield connection
 
@@ -114,9 +110,7 @@ class StoreFile:
         if version < 1:
             raise self._damaged("it is empty, or is not labd's")
         if version > newest:
-            raise Unusable(
-                f"{self.path} was written by a newer release of labd, and has not been changed; upgrade labd"
-            )
+            raise Unusable(f"{self.path} was written by a newer release of labd and has not been changed; upgrade labd")
         return version
 
     def opens(self, *, keyed: bool) -> bool:

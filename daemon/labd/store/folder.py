@@ -1,4 +1,4 @@
-"""The state folder: who has it. Light enough for `labd stop` to import."""
+"""The lock on the state folder. Light enough for `labd stop` to import."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

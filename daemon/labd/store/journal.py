@@ -18,7 +18,7 @@ class Journal(Table[Entry]):
         return self._all("run = ? AND step = ?", run, step)
 
     def of_trial(self, trial: Trial) -> list[Entry]:
-        """With those of the setup, whose results a trial can use."""
+        """The trial's actions and the setup's, whose results a trial can use."""
         return self._all("run = ? AND (step = 0 OR (step = ? AND trial = ?))", trial.run, trial.step, trial.number)
 
     def of_kind(self, run: str, kind: str) -> Iterator[Entry]:
@@ -53,7 +53,7 @@ class Transfers(Table[Transfer]):
         return self._each("bench = ? AND owner = ?", bench, owner)
 
     def of_action(self, entry: Entry) -> list[Transfer]:
-        """With those of its parts."""
+        """The transfers of an action and of the actions nested in it."""
         return self._all("bench = ? AND instr(action || '/', ?) = 1", entry.bench, f"{entry.id}/")
 
     def consumption(self, run: Run) -> list[tuple[str, str, str, int, float, float]]:

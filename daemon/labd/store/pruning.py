@@ -7,14 +7,14 @@ from labd.store.store import Store
 
 PIECE = 20_000  # readings in one transaction
 BLOCKS = 300  # the same, in blocks
-PAGES = 1000  # given back to the disk in one
+PAGES = 1000  # free pages returned to the disk in one piece
 BREATH = 0.1  # s to leave between two pieces, in which a daemon's journal gets its turn
 # These get a reading only when they change, so each one matters and there are few.
 _COUNTED = (".volume", ".delivered")
 
 
 def prune(store: Store, bench: str, *, thin_before: float | None, delete_before: float | None) -> Iterator[int]:
-    """Each item is one piece of the work done, as the number of readings that went. Times are UTC, in seconds.
+    """Works in pieces, and yields the number of readings that each removed. Times are UTC, in seconds.
 
     Whatever was read since an unfinished run began is left alone.
     """

@@ -1,4 +1,4 @@
-"""Raw readings, by far the largest part of the record, and the blocks that outline them."""
+"""Raw readings, by far the largest part of the record, and blocks that summarize them for fast plots."""
 
 import math
 from bisect import bisect_left
@@ -16,7 +16,7 @@ Row = tuple[int, int, float | str]  # series, UTC in ms, value or reason
 _Point = tuple[int, Any]  # the same, within one series
 
 BLOCK = 64  # readings. Counted and not timed, so that blocks cost under a byte a reading at any poll.
-_LOOSE = 4 * BLOCK  # readings of a series that may wait for their blocks
+_MAX_LOOSE = 4 * BLOCK  # readings of a series that may wait for their blocks
 _NEVER = 2**62  # ms
 _TIME, _VALUE = itemgetter(0), itemgetter(1)
 
@@ -30,7 +30,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Outline:
-    """A series over some time, at a size that does not grow with that time."""
+    """A downsampled series. Its size does not grow with the time that it covers."""
 
     extremes: list[Reading]  # the first and the last reading; of each column the lowest, the highest, and two bad ones
     times: list[float]  # evenly spaced as the readings were, with `levels`
@@ -52,7 +52,7 @@ class Readings:
         return Series((self.database.execute(find, key) or self.database.execute(add, key))[0][0], channel, unit)
 
     def series(self, bench: str) -> list[Series]:
-        """A channel whose unit was changed in the lab file has one for each unit."""
+        """A channel whose unit was changed in the lab file has one series for each unit."""
         rows = self.database.execute("SELECT id, channel, unit FROM series WHERE bench = ? ORDER BY id", (bench,))
         return [Series(*row) for row in rows]
 
@@ -64,13 +64,13 @@ class Readings:
             self.database.execute_many("INSERT OR REPLACE INTO readings VALUES (?, ?, ?)", rows)
             for series, added in times.items():
                 newest, loose = self._loose.pop(series, (_NEVER, 0))
-                if min(added) > newest and loose + len(added) < _LOOSE:
+                if min(added) > newest and loose + len(added) < _MAX_LOOSE:
                     self._loose[series] = max(added), loose + len(added)
                 else:
-                    self._cut(series, min(added), max(added))
+                    self._rebuild_blocks(series, min(added), max(added))
 
-    def _cut(self, series: int, first: int, last: int) -> None:
-        """Make the blocks round these times anew. They are among older ones after a clock was set back."""
+    def _rebuild_blocks(self, series: int, first: int, last: int) -> None:
+        """Rebuild the blocks around these times. After a clock was set back they lie between older blocks."""
         after, until = self.database.execute(
             "SELECT (SELECT max(last) FROM blocks WHERE series = ?1 AND last < ?2),"
             " (SELECT min(last) FROM blocks WHERE series = ?1 AND last >= ?3)",
@@ -142,23 +142,22 @@ def _reading(point: _Point) -> Reading:
     return Reading(at / 1000, None, value) if isinstance(value, str) else Reading(at / 1000, value)
 
 
-def _parted(points: list[_Point]) -> tuple[list[_Point], list[_Point]]:
-    """Those with a value, and those with a reason."""
+def _good_and_bad(points: list[_Point]) -> tuple[list[_Point], list[_Point]]:
     bad = [point for point in points if type(point[1]) is str]
     return [point for point in points if type(point[1]) is not str] if bad else points, bad
 
 
 def _block(points: list[_Point]) -> tuple[Any, ...]:
-    good, bad = _parted(points)
+    good, bad = _good_and_bad(points)
     values = (sum(map(_VALUE, good)) / len(good), *min(good, key=_VALUE), *max(good, key=_VALUE)) if good else ()
     faults = (bad[0][0], *bad[-1]) if bad else (None,) * 3
     return points[-1][0], points[0][0], *(values or (None,) * 5), *faults
 
 
 def _thinned(points: list[_Point], first: int, width: int) -> list[_Point]:
-    """`points` are in order of time."""
+    """The first and last point, and the extremes of each column. `points` are in order of time."""
     kept = dict(points[:1] + points[-1:])
-    good, bad = _parted(points)
+    good, bad = _good_and_bad(points)
     for column in _columns(good, first, width):
         kept.update((min(column, key=_VALUE), max(column, key=_VALUE)))
     for column in _columns(bad, first, width):

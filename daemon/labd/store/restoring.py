@@ -10,13 +10,12 @@ from labd.store.store import Store
 
 
 def number_runs_after(store: Store, files: Iterable[StoreFile]) -> None:
-    """Sample ids are made from run numbers, so a late result of a lost run must not match a new one."""
+    """Never reuse these stores' run numbers: a late result of a lost run would match a new run's sample id."""
     last = 0
     for file in files:
         with suppress(StoreError), file.reading() as connection:
-            last = max(
-                last, *connection.execute("SELECT total(seq) FROM sqlite_sequence WHERE name = 'runs'").fetchone()
-            )
+            [(highest,)] = connection.execute("SELECT total(seq) FROM sqlite_sequence WHERE name = 'runs'")
+            last = max(last, highest)
     store.database.execute("DELETE FROM sqlite_sequence WHERE name = 'runs'")
     store.database.execute("INSERT INTO sqlite_sequence VALUES ('runs', ?)", (int(last),))
 

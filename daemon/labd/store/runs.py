@@ -11,9 +11,8 @@ class Runs(Table[Run]):
         """Save a new run, and give it its number and its id."""
         with self.database.transaction():
             self.save(run)
-            [(run.number, run.id)] = self.database.execute(
-                "UPDATE runs SET id = 'r' || number WHERE id = '' RETURNING number, id"
-            )
+            sql = "UPDATE runs SET id = 'r' || number WHERE id = '' RETURNING number, id"
+            [(run.number, run.id)] = self.database.execute(sql)
 
     def named(self, name: str) -> Run | None:
         """The run with this id or number, or else the newest run of the experiment with this name."""
@@ -30,7 +29,7 @@ class Runs(Table[Run]):
         return self._all("bench = ? AND started IS NOT NULL", bench)
 
     def of_study(self, study: str) -> list[Run]:
-        """Those that took part in this shared campaign."""
+        """The runs that took part in this shared campaign."""
         return self._all("json_extract(details, '$.shared.study') = ?", study)
 
 

@@ -1,4 +1,4 @@
-"""The way to PostgreSQL. The URL goes to the driver alone, so no other library can log or quote it."""
+"""Connecting to PostgreSQL. The URL goes to the driver alone, so no other library can log or quote it."""
 
 import importlib.util
 import re
@@ -12,7 +12,7 @@ VARIABLE = "LABD_SHARED_DATABASE"
 EXAMPLE = "postgresql://USER:PASSWORD@HOST/DATABASE"
 
 # A cable that is pulled must end in an error, and a bench that dies within a transaction must not keep its locks.
-_PATIENCE = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
+_TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 _SESSION = "SET statement_timeout = '30s'; SET idle_in_transaction_session_timeout = '30s'; SET timezone = 'UTC'"
 
 
@@ -22,7 +22,7 @@ def connector() -> Callable[[], Any]:
         raise InputError("needs Optuna and the PostgreSQL driver; install labd with its extra, as `labd[shared]`")
     import psycopg
 
-    settings: dict[str, Any] = _PATIENCE | {"application_name": "labd"} | _settings()
+    settings: dict[str, Any] = _TIMEOUTS | {"application_name": "labd"} | _settings()
 
     def connect() -> Any:
         connection = psycopg.connect(**settings)
@@ -56,7 +56,7 @@ def _settings() -> dict[str, Any]:
 
 
 def cause(error: BaseException) -> str:
-    """What the driver said, from under the layers that wrap it."""
+    """The first line of the driver's own error, without secrets."""
     while error.__cause__:
         error = error.__cause__
     return scrub(str(error).strip().partition("\n")[0] or type(error).__name__)[:300]

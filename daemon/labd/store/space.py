@@ -16,7 +16,7 @@ class Space(NamedTuple):
 
 
 def space(folder: Path) -> Space:
-    """It blocks for as long as the disk does, and raises OSError."""
+    """Blocks if the disk hangs. Raises OSError."""
     return Space(sum(file.stat().st_size for file in folder.glob(f"{NAME}*")), shutil.disk_usage(folder).free)
 
 

@@ -31,7 +31,7 @@ class Exchange:
     purpose: str  # decide, plan or reflect
     request: dict[str, Any]  # as it was sent
     reply: dict[str, Any] = field(default_factory=dict)  # `content` and `calls`; empty if none came
-    error: str = ""  # why it was of no use
+    error: str = ""  # why the reply could not be used
     input_tokens: int = 0
     output_tokens: int = 0
     estimated: bool = False  # the server did not count the tokens
@@ -62,13 +62,11 @@ class Steps(Table[Step]):
         )
 
     def observations(self, run: str, before: int) -> list[tuple[int, str]]:
-        sql = (
-            "SELECT number, value FROM steps, json_each(observations) WHERE run = ? AND number < ? ORDER BY number, key"
-        )
-        return self.database.execute(sql, (run, before))
+        sql = "SELECT number, value FROM steps, json_each(observations) WHERE run = ? AND number < ?"
+        return self.database.execute(f"{sql} ORDER BY number, key", (run, before))
 
     def notes(self, run: str) -> list[tuple[int, str]]:
-        """Each text that the model gave to `note`, after the last step in which it did."""
+        """(step, text) for each distinct text that the model gave to `note`, with the last step that gave it."""
         return self.database.execute(
             "SELECT max(number), json_extract(value, '$.arguments.text') AS text FROM steps, json_each(calls)"
             " WHERE run = ? AND json_extract(value, '$.name') = 'note' GROUP BY text",
@@ -76,7 +74,7 @@ class Steps(Table[Step]):
         )
 
     def final_learnings(self, runs: int, *, simulated: bool) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        """Each learning with which one of the newest runs ended, after that run's id and name."""
+        """(run id, run name, learning) for each learning that the newest finished runs had at their end."""
         last = "SELECT json_extract(state, '$.learnings') FROM steps WHERE run = runs.id ORDER BY number DESC LIMIT 1"
         sql = f"SELECT id, name, ({last}) FROM runs WHERE simulated = ? AND ended NOT NULL ORDER BY number DESC LIMIT ?"
         for run, name, learnings in self.database.execute(sql, (simulated, runs)):

@@ -53,9 +53,8 @@ class Store:
         if value is None:
             self.database.execute("DELETE FROM bench_state WHERE bench = ? AND key = ?", (bench, key))
         else:
-            self.database.execute(
-                "INSERT OR REPLACE INTO bench_state VALUES (?, ?, ?)", (bench, key, json.dumps(value))
-            )
+            sql = "INSERT OR REPLACE INTO bench_state VALUES (?, ?, ?)"
+            self.database.execute(sql, (bench, key, json.dumps(value)))
 
     def close(self) -> None:
         self.database.close()
@@ -68,7 +67,7 @@ class Store:
 
 
 def store_if_any(folder: Path) -> AbstractContextManager[Store | None]:
-    """For reading, which must not make a state folder out of a mistyped path."""
+    """The store, or None if there is none. A mistyped path must not create a state folder."""
     return Store(folder) if (folder / NAME).exists() else nullcontext()
 
 
@@ -83,7 +82,7 @@ def require_record(folder: Path) -> None:
 
 
 def make_private(folder: Path) -> Path:
-    """The state folder, made if need be, for its owner alone."""
+    """Create the state folder if needed, and make it accessible only to its owner."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for path in [folder, *folder.glob(NAME)]:  # SQLite gives the files beside a store the store's own mode

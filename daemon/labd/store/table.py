@@ -66,9 +66,8 @@ class Table(Generic[R]):
         for row in self.database.stream(sql, (*values, limit)):
             cells = dict(zip(self._types, row, strict=True))
             for name in self._rebuilt:
-                cells[name] = from_json(
-                    self._types[name], json.loads(cells[name]) if name in self._json else cells[name]
-                )
+                value = json.loads(cells[name]) if name in self._json else cells[name]
+                cells[name] = from_json(self._types[name], value)
             yield self._row(**cells)
 
     def _count(self, where: str, *values: Any) -> int:

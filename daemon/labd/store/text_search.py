@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
 _WORD = re.compile(r"[^\W\d_]+|\d+(?:\.\d+)?")
-_FILLER = frozenset(
+_STOP_WORDS = frozenset(
     ("a", "an", "and", "are", "as", "at", "be", "by", "do", "does", "for", "from", "how", "in", "is", "it", "its"),
 ) | {"of", "on", "or", "s", "that", "the", "this", "to", "was", "what", "when", "with"}
 
 
 def words(text: str) -> list[str]:
-    """In lower case, without those that say nothing. The A of "ligand A" says something."""
+    """The words in lower case, without stop words. The A of "ligand A" is kept."""
     found = enumerate(_WORD.findall(text))
-    return [word.lower() for place, word in found if word.lower() not in _FILLER or (place and word == "A")]
+    return [word.lower() for place, word in found if word.lower() not in _STOP_WORDS or (place and word == "A")]
 
 
 @contextmanager

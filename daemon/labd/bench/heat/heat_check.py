@@ -1,4 +1,4 @@
-"""Does a heater have its effect? A dead one, one stuck on, and a probe that is out or frozen all show here."""
+"""Detects heater faults: a dead heater, one stuck on, and a probe that is frozen or out of the liquid."""
 
 import math
 
@@ -7,7 +7,6 @@ from labd.bench.heat.heaters import Heating
 from labd.bench.liquid.inventory import Inventory
 from labd.config.lab import Lab
 from labd.core.text import figure, span
-from labd.core.units import Quantity
 
 MARGIN = 10.0  # K by which a heater has to differ from its setpoint or its surroundings to be suspect
 DIAL_TOLERANCE = 1.0  # K
@@ -15,7 +14,7 @@ SMALLEST_LAG = 3.0  # K by which a controlled vessel has to trail its target
 
 
 class _Rise:
-    """Follows a temperature for as long as something is expected of it."""
+    """Tracks how long a condition has held, and the lowest temperature in that time."""
 
     def __init__(self) -> None:
         self.since: float | None = None
@@ -38,20 +37,19 @@ class HeatCheck:
         self._config, self._grace, self._channels = lab.instruments[name], lab.grace, channels
         self._checks, self._own = self._config.checks, f"{name}.temperature"
         self._feeds = [name for name, each in lab.instruments.items() if each.into and each.into == self._config.vessel]
-        self._rising = {"heater": _Rise(), "vessel": _Rise()}
-        self._runaway = _Rise()
-        self._patience, self._dial = 2 * lab.stale_after, (math.nan, math.nan, 0.0)  # shown, set, and since when
-        self._seen: dict[str, float] = {}
+        self._heater_rise, self._vessel_rise, self._runaway = _Rise(), _Rise(), _Rise()
+        self._dial_grace = 2 * lab.stale_after  # s for which the shown setpoint may differ from labd's
+        self._dial = (math.nan, math.nan, 0.0)  # the setpoint shown, the one set, and since when they differ
+        self._seen: dict[str, float] = {}  # channel -> when it last had a value
         self._repeated = (math.nan, 0.0, 0.0)  # the sensor's value, since when, and the heater's temperature then
 
     def fault(self, heating: Heating | None, now: float) -> str | None:
         sensor = (heating and heating.output.control) or self._config.sensor or self._own
-        own, vessel = self._celsius(self._own), self._celsius(sensor)
+        own, vessel = self._channels.celsius(self._own), self._channels.celsius(sensor)
         if heating is None or math.isnan(heating.setpoint):
             self._seen.clear()
             self._repeated = (math.nan, now, 0.0)
-            for rise in self._rising.values():
-                rise.restart(0.0, None)
+            self._heater_rise, self._vessel_rise = _Rise(), _Rise()
             return None if own is None else self._stuck_on(own, vessel, None, now)
         if blind := self._unreadable(self._own, own, now) or self._unreadable(sensor, vessel, now):
             return blind
@@ -59,8 +57,8 @@ class HeatCheck:
             return None
         return (
             self._stuck_on(own, vessel, heating.setpoint, now)
-            or self._no_rise("heater", self._own, own, heating.setpoint - MARGIN, now)
-            or self._no_rise("vessel", sensor, vessel, self._least(heating), now)
+            or self._no_rise(self._heater_rise, self._own, own, heating.setpoint - MARGIN, now)
+            or self._no_rise(self._vessel_rise, sensor, vessel, self._must_rise_below(heating), now)
             or self._frozen(sensor, vessel, own, now)
         )
 
@@ -71,13 +69,9 @@ class HeatCheck:
             self._dial = (math.nan, math.nan, now)
         elif self._dial[:2] != (shown, heating.setpoint):
             self._dial = (shown, heating.setpoint, now)
-        elif now - self._dial[2] > self._patience:
+        elif now - self._dial[2] > self._dial_grace:
             return f"{self.name} shows a setpoint of {figure(shown)} °C, but labd set {figure(heating.setpoint)} °C"
         return None
-
-    def _celsius(self, channel: str) -> float | None:
-        value = self._channels.reading(channel).value
-        return None if value is None else Quantity(value, self._channels.info(channel).unit).base
 
     def _unreadable(self, channel: str, value: float | None, now: float) -> str | None:
         if value is not None:
@@ -87,32 +81,27 @@ class HeatCheck:
         reason = self._channels.reading(channel).reason
         return f"{self.name} is on, but {channel} has been unreadable for {span(self._grace)} ({reason})"
 
-    def _least(self, heating: Heating) -> float:
+    def _must_rise_below(self, heating: Heating) -> float:
         """Below this temperature the vessel has to be rising. Above, it may be boiling or losing what it gains."""
         room, share, target = self._checks.room, self._checks.share, heating.output.to or 0.0
         if heating.output.control:
             return target - max(SMALLEST_LAG, share * (target - room))
         return room + share * (target - room) if target > room + MARGIN else -math.inf
 
-    def _no_rise(self, which: str, channel: str, value: float, least: float, now: float) -> str | None:
-        rise, checks = self._rising[which], self._checks
-        waited = rise.follow(value < least, value, now)
-        if waited and value >= rise.lowest + checks.rise:
+    def _no_rise(self, rise: _Rise, channel: str, value: float, below: float, now: float) -> str | None:
+        waited = rise.follow(value < below, value, now)
+        if waited and value >= rise.lowest + self._checks.rise:
             rise.restart(value, now)
-        elif waited >= checks.window:
-            suspect = (
-                "the heater may be dead"
-                if which == "heater"
-                else "the probe may be out of the liquid, or the heater dead"
-            )
-            return (
-                f"{self.name} is on, but {channel} has not risen from {figure(value)} °C in {span(waited)}: {suspect}"
-            )
+        elif waited >= self._checks.window:
+            flat = f"{self.name} is on, but {channel} has not risen from {figure(value)} °C in {span(waited)}"
+            if rise is self._heater_rise:
+                return f"{flat}: the heater may be dead"
+            return f"{flat}: the probe may be out of the liquid, or the heater dead"
         return None
 
     def _stuck_on(self, own: float, vessel: float | None, setpoint: float | None, now: float) -> str | None:
         # While labd is not heating, the instrument's own setpoint counts: a person may be using it by hand.
-        dial = self._celsius(f"{self.name}.setpoint") if setpoint is None else setpoint
+        dial = self._channels.celsius(f"{self.name}.setpoint") if setpoint is None else setpoint
         ceiling = max(self._checks.room + MARGIN, dial or -math.inf) + MARGIN
         suspect = own > ceiling and not self._warmed_by_vessel(own, vessel) and not self._follows_probe(dial)
         above = self._runaway.follow(suspect, own, now)
@@ -125,7 +114,7 @@ class HeatCheck:
 
     def _follows_probe(self, dial: float | None) -> bool:
         """A heater that controls by its own probe rightly runs far hotter, until that probe is past the setpoint."""
-        probe = self._celsius(f"{self.name}.probe") if "probe" in self._config.channels else None
+        probe = self._channels.celsius(f"{self.name}.probe") if "probe" in self._config.channels else None
         return probe is not None and dial is not None and probe < dial + SMALLEST_LAG
 
     def _warmed_by_vessel(self, own: float, vessel: float | None) -> bool:

@@ -15,12 +15,11 @@ from labd.bench.runtime.tasks import Background
 from labd.bench.session import Output, Session
 from labd.config.lab import Lab
 from labd.core.errors import Failed, LabdError
-from labd.core.units import Quantity
 from labd_drivers.base import Heater
 from labd_drivers.errors import DriverError
 
 ADJUST_EVERY = 5.0  # s
-FEEDS = 4  # in each watchdog time, so that a few may be lost
+FEEDS = 4  # per watchdog time-out, so that a few may be lost
 
 
 @dataclass
@@ -35,21 +34,16 @@ class Heating:
     task: asyncio.Task[None] | None = None
 
 
-@dataclass
 class Heaters:
-    _lab: Lab
-    _recorder: Recorder
-    _channels: Channels
-    _background: Background
-    _beat: Beat
-
-    def __post_init__(self) -> None:
+    def __init__(self, lab: Lab, recorder: Recorder, channels: Channels, background: Background, beat: Beat) -> None:
+        self._lab, self._recorder, self._channels = lab, recorder, channels
+        self._background, self._beat = background, beat
         self.heating: dict[str, Heating] = {}
         # With `control`, the heater's setpoint differs from the target, so the target is recorded as a series too.
         self._targets = {
-            name: self._recorder.store.readings.register(self._recorder.bench, f"{name}.target", "degC").id
-            for name in self._lab.having("heater")
-            if f"{name}.target" not in self._lab.channels
+            name: recorder.store.readings.register(recorder.bench, f"{name}.target", "degC").id
+            for name in lab.having("heater")
+            if f"{name}.target" not in lab.channels
         }
 
     def forget(self, name: str) -> None:
@@ -61,15 +55,15 @@ class Heaters:
         name = heater.name
         if name not in self.heating:
             self.heating[name] = Heating(session, session.outputs[name], Thermostat(heater.config, rules.limits(name)))
-            self.heating[name].task = self._background.spawn(self._keep_up(heater, self.heating[name]))
+            self.heating[name].task = self._background.spawn(self._feed_and_adjust(heater, self.heating[name]))
         heating = self.heating[name]
 
         async def start(driver: Heater[Any]) -> None:
             async with heating.commanding:
                 if self.heating.get(name) is heating:
-                    await driver.heat(setpoint := self._wanted(heating, 0))
+                    await driver.heat(setpoint := self._next_setpoint(heating, 0))
                     heating.setpoint = setpoint
-                # Starting takes several commands, and a whole switching off can get in between two of them.
+                # Starting takes several commands, and the heater can be switched off between two of them.
                 if self.heating.get(name) is not heating:
                     raise Failed(f"{name} was switched off before it had started")
 
@@ -80,17 +74,13 @@ class Heaters:
         if name in self._targets and heating.output.to is not None:
             self._recorder.note_reading(self._targets[name], heating.output.to)
 
-    def _wanted(self, heating: Heating, seconds: float) -> float:
+    def _next_setpoint(self, heating: Heating, seconds: float) -> float:
         to, control = heating.output.to, heating.output.control
         assert to is not None
-        if not control:
-            return to
-        value = self._channels.reading(control).value
-        measured = None if value is None else Quantity(value, self._lab.channels[control].unit).base
-        return heating.thermostat.setpoint(to, measured, seconds)
+        return heating.thermostat.setpoint(to, self._channels.celsius(control), seconds) if control else to
 
-    async def _keep_up(self, heater: Instrument, heating: Heating) -> None:
-        """Each turn needs a beat of the supervisor: if that stops, so does the feeding, and the heater goes cold."""
+    async def _feed_and_adjust(self, heater: Instrument, heating: Heating) -> None:
+        """Runs on the supervisor's beat: if that stops, the watchdog is not fed and switches the heater off."""
         fed = adjusted = self._recorder.now()
         feed_every = (heater.config.watchdog or math.inf) / FEEDS - 0.1
         while True:
@@ -111,6 +101,6 @@ class Heaters:
     async def _adjust(self, heater: Instrument, heating: Heating, seconds: float) -> None:
         self._record_target(heater.name, heating)
         async with heating.commanding:
-            if (setpoint := self._wanted(heating, seconds)) != heating.setpoint:
+            if (setpoint := self._next_setpoint(heating, seconds)) != heating.setpoint:
                 await heater.driver.adjust(setpoint)
                 heating.setpoint = setpoint

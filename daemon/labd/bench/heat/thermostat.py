@@ -3,11 +3,11 @@
 from labd.config.instrument import InstrumentConfig
 from labd.config.limits import Limits
 
-# If the probe comes out of the liquid the loop runs to its bound, so that follows the target, not the heater's limit.
+# The setpoint stays this near the target: with the probe out of the liquid it would run up to the heater's limit.
 HEADROOM = 15.0  # K
 HEADROOM_SHARE = 0.6  # of the target's distance from the room
 SMOOTHING = 20.0  # s over which the slope is taken, so that one step of a coarse sensor moves the setpoint little
-FEARED_FALL = 0.5  # K: the most by which the vessel is expected to slip further back towards the room
+MAX_PREDICTED_FALL = 0.5  # K: the cap on the predicted drift back towards room temperature
 COLDEST_BATH = 5.0  # °C, without a `min_temperature`: it may be filled with water
 
 
@@ -26,9 +26,9 @@ class Thermostat:
         self._last: float | None = None
 
     def setpoint(self, target: float, measured: float | None, seconds: float) -> float:
-        """`seconds` have passed since the last call; with none, nothing is learnt from this reading."""
+        """`seconds` have passed since the last call; with 0, the slope and the integral stay as they are."""
         low, high = self._bounds(target)
-        if measured is None:  # blind: no boost. The supervisor trips if it lasts.
+        if measured is None:  # no reading, so never above the target. The supervisor trips if it lasts.
             self._last, self._slope = None, 0.0
             return min(max(round(target + min(self._integral, 0), 1), low), high)
         if seconds:
@@ -38,7 +38,7 @@ class Thermostat:
         # A dash of cold reagent looks like a steep fall, which will not go on: answering it in full would overshoot.
         side = 1 if target >= self._config.checks.room else -1
         short = side * (target - measured)
-        error = side * min(short - side * self._slope * self._lag, max(short, 0) + FEARED_FALL)
+        error = side * min(short - side * self._slope * self._lag, max(short, 0) + MAX_PREDICTED_FALL)
         wanted = target + self._gain * error + self._integral
         if low < wanted < high or (error * self._integral < 0 and error * (target - measured) > 0):
             self._integral += self._gain * error * seconds / self._lag

@@ -1,8 +1,8 @@
-"""A dose is delivered at most once, in as many transfers as holds, restarts and pumps with no watchdog require."""
+"""Delivers each dose at most once. A hold, a restart or a pump without a watchdog splits it into several transfers."""
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from labd.bench.gate import Gate
 from labd.bench.instrument import Instrument
@@ -24,11 +24,11 @@ from labd.core.text import figure
 from labd.store.rows import Transfer
 from labd_drivers.base import Alarm
 
-SLICE = 30.0  # s: all that a pump with no watchdog goes on for if labd dies
-FRUITLESS = 3  # starts in a row that move nothing
-LAST_LOOK = 8.0  # s for which an interrupted action waits to learn what its pump delivered
+SLICE = 30.0  # s per transfer of a pump without a watchdog, which limits how long it runs on if labd dies
+MAX_EMPTY_STARTS = 3  # starts in a row that move nothing
+SETTLE_TIMEOUT = 8.0  # s for which an interrupted action waits to learn what its pump delivered
 BY_HAND_TIMEOUT = 1800.0  # s
-SETTLE = "Look at the bench, then run `labd clear`, with `--delivered VOLUME` if you can tell the whole dose."
+SETTLE = "Look at the bench, then run `labd clear`, with `--delivered VOLUME` if you know the total dosed."
 
 
 @dataclass
@@ -38,12 +38,14 @@ class Dosing:
     _recorder: Recorder
     _inventory: Inventory
     _gate: Gate
-    _reservations: Reservations
     _safe: SafeState
     _background: Background
     _beat: Beat
     _sessions: Mapping[str, Session]
-    _under_way: dict[str, tuple[Delivery, asyncio.Task[None]]] = field(default_factory=dict)  # by pump
+
+    def __post_init__(self) -> None:
+        self._reservations = Reservations(self._lab, self._inventory)
+        self._under_way: dict[str, tuple[Delivery, asyncio.Task[None]]] = {}  # by pump
 
     def recover(self) -> None:
         """Settle, from each pump's counter, the transfers that an earlier process left open."""
@@ -63,9 +65,9 @@ class Dosing:
             delivery.alarm(alarm)
 
     async def finish(self) -> None:
-        """Give pumps that were just stopped a moment to be counted."""
+        """Wait briefly for the counters of pumps that were just stopped to be read."""
         if tasks := [task for _, task in self._under_way.values()]:
-            await asyncio.wait(tasks, timeout=LAST_LOOK)
+            await asyncio.wait(tasks, timeout=SETTLE_TIMEOUT)
 
     async def deliver(
         self,
@@ -82,25 +84,25 @@ class Dosing:
 
         An action that gives several doses names each with its own `dose` id. `timeout` is how long a person may take.
         """
-        dose, owner, fruitless = dose or act.entry.id, act.session.owner, 0
+        dose, owner, empty_starts = dose or act.entry.id, act.session.owner, 0
         while True:
-            await self._free(act, pump)
+            await self._wait_until_free(act, pump)
             moved = self._inventory.moved(owner, dose)
             if self._next_part(pump, volume - moved.high, None) <= 0:
                 return moved
-            driven = self._instruments.get(pump)
-            rate = self._gate.admit(act.session, pump).rate(pump, rate, driven.factor if driven else 1.0)
-            with self._reservations.reserve(act.session, pump, dose, volume, rate, emptying=emptying):
+            driven, rules = self._instruments.get(pump), self._gate.admit(act.session, pump)
+            rate = rules.rate(pump, rate, driven.factor if driven else 1.0)
+            with self._reservations.reserve(rules, owner, pump, dose, volume, rate, emptying=emptying):
                 if rate is None:
                     return await self._by_hand(act, pump, dose, volume, timeout or BY_HAND_TIMEOUT)
                 while not act.held and (part := self._next_part(pump, volume - moved.high, rate)) > 0:
-                    await self._transfer(act, self._new(act, pump, dose, part, rate))
+                    await self._transfer(act, self._new_transfer(act, pump, dose, part, rate))
                     before, moved = moved, self._inventory.moved(owner, dose)
-                    fruitless = 0 if moved.high > before.high or act.held else fruitless + 1
-                    if fruitless >= FRUITLESS:
+                    empty_starts = 0 if moved.high > before.high or act.held else empty_starts + 1
+                    if empty_starts >= MAX_EMPTY_STARTS:
                         raise Failed(f"{pump} does not start; it has delivered {moved}")
 
-    async def _free(self, act: RunningAction, pump: str) -> None:
+    async def _wait_until_free(self, act: RunningAction, pump: str) -> None:
         """Wait for holds to lift, for a transfer that is being settled and, in a run, for a person's own dose."""
         while True:
             await act.ready()
@@ -113,14 +115,14 @@ class Dosing:
 
     def _next_part(self, name: str, left: float, rate: float | None) -> float:
         pump = self._instruments.get(name)
-        if pump is None or not (able := pump.config.pump_range):
+        if pump is None or not (pump_range := pump.config.pump_range):
             return left if left > DUST else 0.0
-        if rate and not able.watchdog:
-            part = max(rate * SLICE / 60, 2 * able.min_volume * pump.factor)
+        if rate and not pump_range.watchdog:
+            part = max(rate * SLICE / 60, 2 * pump_range.min_volume * pump.factor)
             left = part if left >= 2 * part else left  # never leave a tail that is too small to deliver
         return float(pump.driver.deliverable(left / pump.factor) * pump.factor) if left > 0 else 0.0
 
-    def _new(self, act: RunningAction, pump: str, dose: str, volume: float, rate: float | None) -> Transfer:
+    def _new_transfer(self, act: RunningAction, pump: str, dose: str, volume: float, rate: float | None) -> Transfer:
         config, entry = self._lab.instruments[pump], act.entry
         number = entry.progress["transfers"] = entry.progress.get("transfers", 0) + 1
         act.save()
@@ -160,10 +162,10 @@ class Dosing:
         except asyncio.CancelledError:
             abandoned = True
             self._safe.begin([pump.name])
-            await asyncio.wait([task], timeout=LAST_LOOK)
+            await asyncio.wait([task], timeout=SETTLE_TIMEOUT)
             raise
         await self._recorder.sync()
-        self._explain(act, delivery)
+        self._handle_early_end(act, delivery)
 
     def _watch(self, delivery: Delivery, task: asyncio.Task[None]) -> asyncio.Task[None]:
         def ended(_: object) -> None:
@@ -175,10 +177,9 @@ class Dosing:
         task.add_done_callback(ended)
         return task
 
-    def _explain(self, act: RunningAction, delivery: Delivery) -> None:
+    def _handle_early_end(self, act: RunningAction, delivery: Delivery) -> None:
         """Deal with a transfer that ended early for a reason other than labd's own."""
         transfer = delivery.transfer
-        so_far = self._inventory.moved(transfer.owner, transfer.dose)
         if isinstance(delivery.refusal, LabdError):
             raise delivery.refusal
         if delivery.refusal and not transfer.reason:
@@ -186,12 +187,13 @@ class Dosing:
         if transfer.status == "uncertain" and act.manual:  # a run is held for it
             raise Failed(f"{self.describe(transfer)}. {SETTLE}")
         if transfer.status == "done" and (delivery.stalled or delivery.stopped_by_hand):
-            # Neither is tried again unseen: it may be a clog, or a person who had a reason.
+            # Never retry before a person has looked: the line may be clogged, or someone stopped it on purpose.
             what = "stalled" if delivery.stalled else "was stopped at the instrument"
-            remedy = "Check the syringe and the line. `labd resume` delivers the rest."
+            reason = f"{transfer.pump} {what} after {self._inventory.moved(transfer.owner, transfer.dose)}"
             if act.manual:
-                raise Failed(f"{transfer.pump} {what} after {so_far}")
-            act.session.hold(f"pump/{transfer.pump}", f"{transfer.pump} {what} after {so_far}", remedy)
+                raise Failed(reason)
+            remedy = "Check the syringe and the line. `labd resume` delivers the rest."
+            act.session.hold(f"pump/{transfer.pump}", reason, remedy)
 
     async def _by_hand(self, act: RunningAction, pump: str, dose: str, volume: float, timeout: float) -> Bounds:
         config = self._lab.instruments[pump]
@@ -200,20 +202,20 @@ class Dosing:
             question = await act.ask(dose, "dose", message, timeout, {}, subject=pump)
         except asyncio.CancelledError:
             if not self._gate.closing:  # at a shutdown the question stays open
-                self._book(act, pump, dose, volume, sure=False)
+                self._book_by_hand(act, pump, dose, volume, sure=False)
             raise
         if question.status == "no":
             raise Failed(f"{question.actor} declined to move {figure(volume)} mL into {config.into}")
-        self._book(act, pump, dose, volume, sure=question.status == "yes")
+        self._book_by_hand(act, pump, dose, volume, sure=question.status == "yes")
         if question.status != "yes":
             raise Failed(f"nobody confirmed moving {figure(volume)} mL into {config.into} in time")
         message = f"{question.actor} moved {figure(volume)} mL into {config.into}"
         self._recorder.emit(events.Poured(message, run=act.entry.run, actor=question.actor, pump=pump, volume=volume))
         return self._inventory.moved(act.session.owner, dose)
 
-    def _book(self, act: RunningAction, pump: str, dose: str, volume: float, *, sure: bool) -> None:
-        """Someone who was asked to pour, and has not said no, may have done it and walked away."""
-        transfer = self._new(act, pump, dose, volume, None)
+    def _book_by_hand(self, act: RunningAction, pump: str, dose: str, volume: float, *, sure: bool) -> None:
+        """Record a dose by hand. Unconfirmed, it counts as uncertain: the person may have poured and walked away."""
+        transfer = self._new_transfer(act, pump, dose, volume, None)
         transfer.ended = self._recorder.now()
         if sure:
             transfer.status, transfer.confirmed = "done", volume
@@ -224,7 +226,7 @@ class Dosing:
     def doubt(self, act: RunningAction, pump: str, counted: Bounds, seen: float, reason: str) -> None:
         """What a pump `counted` differs from what was `seen`. The difference is uncertain until a person settles it."""
         unseen, beyond = max(counted.low - seen, 0.0), max(seen - counted.high, 0.0)
-        transfer = self._new(act, pump, act.entry.id, 0.0, None)
+        transfer = self._new_transfer(act, pump, act.entry.id, 0.0, None)
         transfer.status, transfer.reason, transfer.ended = "uncertain", reason, self._recorder.now()
         transfer.before, transfer.confirmed, transfer.uncertain = counted.low, -unseen, unseen + beyond
         self._inventory.begin(transfer)
@@ -236,9 +238,11 @@ class Dosing:
     def _whole_dose(self, transfer: Transfer) -> Bounds:
         return Bounds(transfer.before + transfer.confirmed, transfer.before + transfer.most)
 
+    def _run_of(self, transfer: Transfer) -> str | None:
+        return session.run if (session := self._sessions.get(transfer.owner)) else None
+
     def _report(self, transfer: Transfer) -> None:
-        session = self._sessions.get(transfer.owner)
-        run = session.run if session else None
+        run = self._run_of(transfer)
         self._recorder.emit(events.Uncertain(self.describe(transfer), run=run, pump=transfer.pump, remedy=SETTLE))
         self.hold_for_uncertain()
 
@@ -249,7 +253,7 @@ class Dosing:
                     session.hold(events.UNCERTAIN + transfer.pump, self.describe(transfer), SETTLE)
 
     def settle(self, actor: str, pump: str | None, delivered: float | None) -> list[str]:
-        """Take a person's word for a dose's whole volume or, without one, count the most that it can have been."""
+        """Settle uncertain doses at the total that a person gives, or else at the most that they can have been."""
         uncertain = self._inventory.uncertain(pump)
         if pump and not uncertain:
             raise NotFound("pump with an uncertain dose", pump, [each.pump for each in self._inventory.uncertain()])
@@ -258,10 +262,8 @@ class Dosing:
                 raise InputError("several doses are uncertain; name the pump" if uncertain else "no dose is uncertain")
             whole = self._whole_dose(uncertain[0])
             if not whole.low - 0.005 <= delivered <= whole.high + 0.005:
-                bounds = f"{figure(whole.low)} and {figure(whole.high)} mL"
-                raise InputError(
-                    f"that dose was between {bounds}; if it really was not, clear it and use `labd refill`"
-                )
+                bounds = f"between {figure(whole.low)} and {figure(whole.high)} mL"
+                raise InputError(f"that dose was {bounds}; if it was not, run `labd clear`, then `labd refill`")
         notes = []
         for transfer in uncertain:
             transfer.status = "settled"
@@ -270,10 +272,7 @@ class Dosing:
             else:
                 self._inventory.update(transfer, delivered - transfer.before, 0.0)
             notes.append(f"the dose from {transfer.pump} counts as {figure(self._whole_dose(transfer).high)} mL")
-            session = self._sessions.get(transfer.owner)
-            self._recorder.emit(
-                events.Settled(notes[-1], run=session.run if session else None, actor=actor, pump=transfer.pump)
-            )
+            self._recorder.emit(events.Settled(notes[-1], run=self._run_of(transfer), actor=actor, pump=transfer.pump))
             for session in self._sessions.values():
                 session.lift(events.UNCERTAIN + transfer.pump, actor)
         return notes

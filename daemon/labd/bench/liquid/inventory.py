@@ -15,20 +15,20 @@ HOUR = 3600.0
 LOW = 0.1  # of capacity: this little stock, or room for waste, is worth an alert
 
 
-def _length(transfer: Transfer) -> float:
-    """The fewest seconds that it can have taken."""
+def _shortest_duration(transfer: Transfer) -> float:
+    """In seconds."""
     return transfer.most / transfer.rate * 60 if transfer.rate else 0.0
 
 
-def _since(transfer: Transfer, start: float) -> float:
+def _moved_after(transfer: Transfer, start: float) -> float:
     """The most of it that can have moved after `start`."""
-    if transfer.ended is None or transfer.ended - _length(transfer) >= start:
+    if transfer.ended is None or transfer.ended - _shortest_duration(transfer) >= start:
         return transfer.most
     return max(transfer.ended - start, 0.0) * (transfer.rate or 0.0) / 60
 
 
 class Inventory:
-    """What is confirmed is booked at once. The rest stays with its transfer until settled, and counts against all."""
+    """Confirmed volumes are booked at once. Uncertain ones count against every limit and level until settled."""
 
     def __init__(self, lab: Lab, recorder: Recorder, channels: Channels, remembered: dict[str, list[float]]) -> None:
         self._lab, self._recorder, self._channels = lab, recorder, channels
@@ -48,7 +48,7 @@ class Inventory:
         self._remember()
 
     def publish(self) -> None:
-        """Give the counted channels a reading. They get another whenever they change."""
+        """Give the `.volume` and `.delivered` channels a reading. They get another whenever they change."""
         for name in self._lab.containers:
             self._channels.put(f"{name}.volume", sum(self._levels[name]) / 2)
         for pump, volume in self._delivered.items():
@@ -69,7 +69,7 @@ class Inventory:
         recent, now = self._recent[pump], self._recorder.now()
         while recent and (ended := recent[0].ended) is not None and ended < now - HOUR:
             recent.popleft()
-        return sum(_since(transfer, now + ahead - HOUR) for transfer in recent)
+        return sum(_moved_after(transfer, now + ahead - HOUR) for transfer in recent)
 
     def fullest_hour(self, pump: str, volume: float, rate: float | None) -> tuple[float, float]:
         """For a dose that starts now, the hour with the most in it: that dose's share, and that of earlier ones."""
@@ -77,7 +77,7 @@ class Inventory:
             return volume, self.last_hour(pump)
         length, horizon = min(volume / rate * 60, HOUR), self._recorder.now() - HOUR
         # The sum can peak only where the dose ends, or where an earlier one begins to leave the hour.
-        leaving = [each.ended - _length(each) - horizon for each in self._recent[pump] if each.ended]
+        leaving = [each.ended - _shortest_duration(each) - horizon for each in self._recent[pump] if each.ended]
         ends = [length, *(ahead for ahead in leaving if 0 < ahead < length)]
         return max(((min(volume, rate * ahead / 60), self.last_hour(pump, ahead)) for ahead in ends), key=sum)
 
@@ -126,10 +126,10 @@ class Inventory:
             self._channels.put(f"{transfer.pump}.delivered", self._delivered[transfer.pump])
             for name in {transfer.source, transfer.target} & self._lab.containers.keys():
                 self._channels.put(f"{name}.volume", sum(self._levels[name]) / 2)
-        self._warn(before)
+        self._warn_if_low(before)
 
     def refill(self, container: str, volume: float, actor: str) -> None:
-        """Take a person's word for what a container holds."""
+        """Set a container's level to what a person says it holds."""
         if container not in self._lab.containers:
             raise NotFound("container", container, self._lab.containers)
         if not 0 <= volume <= (capacity := self._lab.containers[container].capacity):
@@ -152,21 +152,19 @@ class Inventory:
     def _remember(self) -> None:
         self._recorder.remember("levels", dict(self._levels))
 
-    def _warn(self, before: Levels) -> None:
-        """A stock is what pumps only draw from; waste is what they only fill, and is no instrument's vessel."""
+    def _warn_if_low(self, before: Levels) -> None:
+        """Alert when a stock (only drawn from) runs low or a waste (only filled) is nearly full. Vessels are exempt."""
         after, configs = self._levels, self._lab.instruments.values()
         for name, container in self._lab.containers.items():
             if after[name] == before[name] or any(each.vessel == name for each in configs):
                 continue
             margin = LOW * container.capacity
-            if after[name].low < margin <= before[name].low and not any(each.into == name for each in configs):
+            brim = container.capacity - margin
+            if after[name].low < margin <= before[name].low and all(each.into != name for each in configs):
                 message, verb = f"{name} is down to {figure(after[name].low)} mL", "Refill"
-            elif before[name].high <= container.capacity - margin < after[name].high and not any(
-                each.source == name for each in configs
-            ):
+            elif before[name].high <= brim < after[name].high and all(each.source != name for each in configs):
                 message, verb = f"{name} has room for only {figure(container.capacity - after[name].high)} mL", "Empty"
             else:
                 continue
-            self._recorder.emit(
-                events.LowStock(message, container=name, remedy=f"{verb} {name}, then run `labd refill {name}`.")
-            )
+            remedy = f"{verb} {name}, then run `labd refill {name}`."
+            self._recorder.emit(events.LowStock(message, container=name, remedy=remedy))

@@ -1,36 +1,35 @@
-"""The gate's check of a dose against limits and levels. A dose that passes has its pump and its volume to itself."""
+"""Checks a dose against limits and levels, then reserves its pump and its volume until it ends."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from labd.bench.gate import Gate
+from labd.bench.gate import Rules
 from labd.bench.liquid.inventory import Inventory
 from labd.bench.liquid.stock import Levels, check_room, move
-from labd.bench.session import Session
 from labd.config.lab import Lab
 from labd.core.errors import Refused
 
 
 class Reservations:
-    def __init__(self, lab: Lab, gate: Gate, inventory: Inventory) -> None:
-        self._lab, self._gate, self._inventory = lab, gate, inventory
+    def __init__(self, lab: Lab, inventory: Inventory) -> None:
+        self._lab, self._inventory = lab, inventory
         self._reserved: dict[str, tuple[str, str, float]] = {}  # by pump: the owner, the dose's id and its volume
 
     @contextmanager
     def reserve(
-        self, session: Session, pump: str, dose: str, volume: float, rate: float | None, *, emptying: bool
+        self, rules: Rules, owner: str, pump: str, dose: str, volume: float, rate: float | None, *, emptying: bool
     ) -> Iterator[None]:
-        inventory, rules = self._inventory, self._gate.admit(session, pump)
+        inventory, limits = self._inventory, rules.limits(pump)
         if inventory.uncertain(pump):
             raise Refused("uncertain", f"{pump} is locked by an uncertain dose until a person runs `labd clear`")
         if pump in self._reserved:
             raise Refused("owner", f"{pump} is busy with another dose")
-        left = max(volume - inventory.moved(session.owner, dose).high, 0)
-        rules.limits(pump).enforce(pump, "dose", volume)
-        rules.limits(pump).enforce(pump, "per_hour", *inventory.fullest_hour(pump, left, rate))
-        rules.limits(pump).enforce(pump, "total", left, inventory.moved(session.owner, pump).high)
+        left = max(volume - inventory.moved(owner, dose).high, 0)
+        limits.enforce(pump, "dose", volume)
+        limits.enforce(pump, "per_hour", *inventory.fullest_hour(pump, left, rate))
+        limits.enforce(pump, "total", left, inventory.moved(owner, pump).high)
         check_room(self._lab, self._promised_levels(), pump, left, emptying=emptying)
-        self._reserved[pump] = session.owner, dose, volume
+        self._reserved[pump] = owner, dose, volume
         try:
             yield
         finally:

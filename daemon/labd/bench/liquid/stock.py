@@ -37,7 +37,7 @@ class Shortage(Refused):
 
 
 def move(levels: Levels, source: str, target: str, sure: float, maybe: float = 0.0) -> None:
-    """What may have moved fills the target, but frees no room in the source. An empty source gives only air."""
+    """Book a transfer. `maybe` widens the bounds of both containers. No more arrives than the source held."""
     there = levels[source]
     levels[target] = levels[target].plus(min(sure, there.low), min(sure + maybe, there.high))
     levels[source] = there.plus(-sure - maybe, -sure)
@@ -51,8 +51,6 @@ def check_room(lab: Lab, levels: Mapping[str, Bounds], pump: str, volume: float,
     source, target, capacity = levels[config.source], levels[config.into], lab.containers[config.into].capacity
     if not emptying and volume > source.low + DUST:
         raise Shortage("stock", config.source, f"holds {source}, which does not cover {figure(volume)} mL")
-    if target.high + min(volume, source.high) > capacity + DUST:
+    if target.high + (arriving := min(volume, source.high)) > capacity + DUST:
         room = figure(max(capacity - target.high, 0))
-        raise Shortage(
-            "capacity", config.into, f"has room for {room} mL, not for {figure(min(volume, source.high))} mL"
-        )
+        raise Shortage("capacity", config.into, f"has room for {room} mL, not for {figure(arriving)} mL")

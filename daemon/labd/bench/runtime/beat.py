@@ -5,7 +5,7 @@ STALL = 5.0  # s: a beat that is later than this means that labd itself was not 
 
 
 class Beat:
-    """Sounds each time the supervisor has checked the bench. Whatever waits for it stops if the supervisor does."""
+    """The supervisor's heartbeat, signalled after each check. Whatever waits for it stops if the supervisor does."""
 
     def __init__(self, poll: float) -> None:
         self.period = min(poll, LONGEST_PERIOD)

@@ -1,4 +1,4 @@
-"""Two ways of handling asyncio tasks that the bench needs throughout."""
+"""Background tasks, and blocks that another task can interrupt."""
 
 import asyncio
 import contextvars

@@ -49,7 +49,7 @@ def fault(kind, instrument, at="0 s", **more):
 
 def record(bench, table, where="1"):
     with Store(bench.folder) as store:
-        return getattr(store, table).all(where)
+        return getattr(store, table)._all(where)
 
 
 def results(bench):

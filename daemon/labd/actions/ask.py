@@ -15,35 +15,32 @@ from labd.core.units import Quantity, unit
 UnitName = Annotated[str, AfterValidator(lambda text: unit(text).text)]
 
 
-class Ask(Action):
+class AsksAPerson(Action):
+    timeout: Time
+
+    def time_limit(self, scope: Scope, lab: Lab) -> float | None:
+        """None, since `timeout` is the question's deadline."""
+        return None
+
+
+class Ask(AsksAPerson):
     """Ask a person to confirm something or, with `unit`, to type a value."""
 
     kind = "ask"
     offered = {"message": "", "timeout": "30 min", "unit": ""}
 
     message: str = Field(min_length=1, max_length=1000)
-    timeout: Time
     unit: UnitName | None = None
 
-    def time_limit(self, scope: Scope, lab: Lab) -> float | None:
-        """The question has the deadline."""
-        return None
-
     async def perform(self, context: Context) -> str:
-        message, seconds, key = (
-            context.frame.variables.fill_in(self.message),
-            self.timeout.of(context.scope),
-            self.name or "value",
-        )
-        question = await context.act.ask(
-            context.id, "ask", message, seconds, {} if self.unit is None else {key: self.unit}
-        )
+        message, seconds = context.frame.variables.fill_in(self.message), self.timeout.of(context.scope)
+        key = self.name or "value"
+        wants = {} if self.unit is None else {key: self.unit}
+        question = await context.act.ask(context.id, "ask", message, seconds, wants)
+        if question.status == "no":
+            raise Failed(f"{question.actor} declined: {message}")
         if question.status != "yes":
-            raise Failed(
-                f"{question.actor} declined: {message}"
-                if question.status == "no"
-                else f"no answer in {span(seconds)}: {message}"
-            )
+            raise Failed(f"no answer in {span(seconds)}: {message}")
         if self.unit is None:
             return f"{question.actor} confirmed"
         context.result(value := Quantity(question.answer[key], unit(self.unit)))

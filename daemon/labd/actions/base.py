@@ -77,7 +77,7 @@ class Action(Section):
             yield from child.walk()
 
     def instruments(self) -> dict[Role, str]:
-        """Those in fields that are named after a role. `commanded` has all."""
+        """The instruments in fields that are named after a role. `commanded` also has those in other fields."""
         return {role: name for role in get_args(Role) if isinstance(name := getattr(self, role, None), str)}
 
     @classmethod
@@ -111,9 +111,8 @@ class Action(Section):
         if not any(name.startswith("$") for _, name in self._own_instruments()):
             return self
         given, fields = self.model_dump(), type(self).model_fields
-        dumped = self.model_dump(context=chosen) | {
-            role: chosen(role, name) for role, name in self.instruments().items()
-        }
+        dumped = self.model_dump(context=chosen)
+        dumped |= {role: chosen(role, name) for role, name in self.instruments().items()}
         changed = {key: value for key, value in dumped.items() if value != given.get(key, value)}
         typed = {key: TypeAdapter(fields[key].rebuild_annotation()).validate_python(changed[key]) for key in changed}
         return self.model_copy(update=typed)
@@ -126,8 +125,7 @@ class Action(Section):
 @cache
 def vocabulary() -> Mapping[str, type[Action]]:
     """Every action: this package's, and those of packages that name a module under the entry point `labd.actions`."""
-    package = importlib.import_module("labd.actions")
-    for module in pkgutil.iter_modules(package.__path__):
+    for module in pkgutil.iter_modules(importlib.import_module("labd.actions").__path__):
         importlib.import_module(f"labd.actions.{module.name}")
     for plugin in entry_points(group="labd.actions"):
         _load(plugin)
@@ -161,9 +159,8 @@ def _line(data: Any, info: ValidationInfo) -> Action:
         raise InputError("expected an action with its arguments, such as `wait: {duration: 1 min}`")
     (kind, arguments), *others = data.items()
     if others:
-        raise InputError(
-            f"one entry holds one action; indent `{others[0][0]}` under `{kind}`, or give it a `-` of its own"
-        )
+        extra = others[0][0]
+        raise InputError(f"one entry holds one action; indent `{extra}` under `{kind}`, or give it a `-` of its own")
     if kind not in vocabulary():
         raise InputError("; ".join([unknown("action", kind, vocabulary()), *broken_plugins()]))
     try:

@@ -103,7 +103,6 @@ class Frame:
             self.session.lift(key)
 
     async def _outcome(self, action: Action, context: "Context") -> tuple[Outcome, str]:
-        act = context.act
         try:
             return "done", await self._attempt(action.bound(context.scope, self.bench.lab), context)
         except (Refused, InputError, Failed) as error:
@@ -112,15 +111,14 @@ class Frame:
             if isinstance(error, Failed):
                 return "failed", f"{error}{context.so_far()}"
             rule = error.rule if isinstance(error, Refused) else "argument"
-            self.bench.recorder.emit(
-                events.Refused(str(error), run=self.session.run, actor=self.actor, rule=rule, action=act.entry.id)
-            )
+            refusal = events.Refused(str(error), run=self.session.run, actor=self.actor, rule=rule, action=context.id)
+            self.bench.recorder.emit(refusal)
             return "refused", f"{error}{context.so_far()}"
         except NoValue as error:
             return "failed", f"{error}{context.so_far()}"
         except (Tripped, asyncio.CancelledError) as error:
             if not self.bench.closing:  # at a shutdown it stays open, to be continued
-                act.finish("stopped", f"{str(error) or 'interrupted'}{context.so_far()}")
+                context.act.finish("stopped", f"{str(error) or 'interrupted'}{context.so_far()}")
             raise
 
     async def _attempt(self, action: Action, context: "Context") -> str:

@@ -62,19 +62,13 @@ class Feedback(Action):
 
     def steps(self, scope: Scope, rules: Rules) -> tuple[float, float]:
         """The smallest and the largest dose, if the pump can give both."""
-        least, most, able = (
-            self.step.min.of(scope),
-            self.step.max.of(scope),
-            rules.lab.instruments[self.pump].pump_range,
-        )
-        if able is None:
+        least, most = self.step.min.of(scope), self.step.max.of(scope)
+        if (pump_range := rules.lab.instruments[self.pump].pump_range) is None:
             raise InputError(f"{self.kind} needs a pump that labd drives, and {self.pump} is worked by hand")
         if least > most:
             raise InputError("the step's `min` is above its `max`")
-        if least < able.min_volume:
-            raise InputError(
-                f"{self.pump} cannot deliver less than {figure(able.min_volume)} mL; raise the step's `min`"
-            )
+        if least < (smallest := pump_range.min_volume):
+            raise InputError(f"{self.pump} cannot deliver less than {figure(smallest)} mL; raise the step's `min`")
         rules.limits(self.pump).enforce(self.pump, "dose", most)
         return least, most
 

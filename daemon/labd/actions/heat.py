@@ -5,7 +5,6 @@ from labd.actions.base import Action
 from labd.actions.context import Context
 from labd.actions.rehearsal import Rehearsal
 from labd.bench.gate import Rules
-from labd.core.expression import Scope
 from labd.core.text import figure, span
 
 
@@ -37,7 +36,7 @@ class Heat(Action):
         to, outputs = self.to.of(context.scope), context.bench.outputs
         context.bench.gate.admit(context.session, self.heater).heat(self.heater, to)
         if self.control:
-            self._temperature(context.scope, self.control)
+            context.scope.channel(self.control).to("degC")  # raises unless it is a temperature that can be read
         ramp = f" over {span(await self._ramp(context, to, self.rate.of(context.scope) / 60))}" if self.rate else ""
         await outputs.heat(context.session, self.heater, to, self.control)
         subject = f"steers {self.control} to" if self.control else "set to"
@@ -65,11 +64,7 @@ class Heat(Action):
         output = context.session.outputs.get(self.heater)
         if output and output.to is not None and output.control == self.control:
             return output.to
-        return self._temperature(context.scope, self.control or f"{self.heater}.temperature")
-
-    @staticmethod
-    def _temperature(scope: Scope, channel: str) -> float:
-        return scope.channel(channel).to("degC")
+        return context.scope.channel(self.control or f"{self.heater}.temperature").to("degC")
 
     def rehearse(self, rehearsal: Rehearsal) -> None:
         to = math.nan
@@ -77,7 +72,7 @@ class Heat(Action):
             rehearsal.rules.heat(self.heater, to := self.to.of(rehearsal))
         with rehearsal.at("control"):
             if self.control:
-                self._temperature(rehearsal, self.control)
+                rehearsal.channel(self.control).to("degC")
         with rehearsal.at("rate"):
             if self.rate:
                 start = rehearsal.targets.get(self.heater, rehearsal.lab.instruments[self.heater].checks.room)

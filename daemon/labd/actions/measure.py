@@ -22,9 +22,8 @@ class Measure(Action):
 
     @classmethod
     def limits(cls, rules: Rules) -> str:
-        return "Channels: " + ", ".join(
-            f"{name} ({info.unit.text})" for name, info in rules.lab.channels.items() if not info.counted
-        )
+        channels = (f"{name} ({info.unit.text})" for name, info in rules.lab.channels.items() if not info.counted)
+        return f"Channels: {', '.join(channels)}"
 
     async def perform(self, context: Context) -> str:
         value, text = await measure(context, self.channel, self.duration.of(context.scope))
@@ -46,10 +45,8 @@ async def measure(context: Context, channel: str, seconds: float) -> tuple[Quant
     if info.counted:
         return context.scope.channel(channel), "by the inventory"
     bad = [reading.reason for reading in readings if reading.value is None]
-    times, values = (
-        [each.at for each in readings],
-        [math.nan if each.value is None else each.value for each in readings],
-    )
+    times = [each.at for each in readings]
+    values = [math.nan if each.value is None else each.value for each in readings]
     # Off the loop: a long window takes the observer longer than the supervisor may wait.
     seen = await asyncio.get_running_loop().run_in_executor(None, lambda: observe(times, values, unit=info.unit.text))
     if seen.value is None or 2 * seen.invalid > len(readings):

@@ -54,12 +54,11 @@ class PhStat(Feedback):
         self.report(context)
         while progress["elapsed"] < duration - 1e-6:
             # The liquid always gets half of the interval to mix, however long the dose took.
-            value, waited = await self.read(
-                context, min(max(every - dosing, every / 2), duration - progress["elapsed"])
-            )
+            mixing = max(every - dosing, every / 2)
+            value, waited = await self.read(context, min(mixing, duration - progress["elapsed"]))
             gap = sign * (to - value)
             progress["elapsed"] += dosing + waited
-            progress["in_band"] += (dosing + waited) * (abs(gap) <= band)
+            progress["in_band"] += dosing + waited if abs(gap) <= band else 0.0
             self.report(context)
             if self.until and context.holds(self.until):
                 return self._summary(context, f"until {self.until}", to, band)

@@ -45,8 +45,7 @@ class Together(Action):
                 await self._run(context)
             await context.bench.recorder.sync()
             await self._over(context)
-        said = [f"{each.kind}: {each.message}" for each in await self._entries(context, "background")]
-        return "; ".join(said)
+        return "; ".join(f"{each.kind}: {each.message}" for each in await self._entries(context, "background"))
 
     async def _account_for_cut_off(self, context: Context) -> None:
         """Branches that a crash caught just before they were stopped."""

@@ -89,14 +89,14 @@ class Wait(Action):
 
     def _is_stable(self, context: Context) -> bool | None:
         assert self.stable and self.within and self.duration  # noqa: PT018
-        band = self.within.of(context.scope, context.lab.channels[self.stable].unit.difference)
-        info = context.lab.channels[self.stable].unit
+        channel_unit = context.lab.channels[self.stable].unit
+        band = self.within.of(context.scope, channel_unit.difference)
         seconds = max(self.duration.of(context.scope), 2 * context.lab.poll)
         try:
             times, values = context.bench.channels.window(self.stable, seconds, context.scope.since)
         except NoValue:
             return None
-        return is_stable(times, values, band * info.difference.scale / info.scale)
+        return is_stable(times, values, band * channel_unit.difference.scale / channel_unit.scale)
 
     def rehearse(self, rehearsal: Rehearsal) -> None:
         rehearsal.result(unit("s"), "duration")

@@ -81,7 +81,6 @@ def _parameter(parameter: Parameter) -> Any:
         shown: Any = Literal[tuple(parameter.choices)]
     else:
         low, high = (int(end) if end.is_integer() else end for end in (parameter.low, parameter.high))
-        shown = Annotated[
-            int if parameter.integer else float, Field(ge=low, le=high, description=parameter.unit.text or None)
-        ]
+        bounds = Field(ge=low, le=high, description=parameter.unit.text or None)
+        shown = Annotated[int if parameter.integer else float, bounds]
     return Annotated[Any, PlainValidator(partial(parameter.accept, bare=True), json_schema_input_type=shown)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from labd.agent.state import Decision, Notebook, Outcome
 from labd.campaign.campaign import Campaign
 from labd.core.status import Ending, Status
-from labd.core.text import clip, span
+from labd.core.text import clip, counted, span
 from labd.experiment.execution import Execution
 
 TARGET = "target reached"
@@ -48,7 +48,7 @@ def reason_to_end(execution: Execution, campaign: Campaign, steps: int) -> str:
     if experiment.kind == "recipe" and steps >= len(experiment.trials):
         return ALL_DONE
     if max(steps, len(campaign.trials)) >= experiment.steps:
-        return f"the budget of {experiment.steps} step{'s' * (experiment.steps > 1)} is used up"
+        return f"the budget of {counted(experiment.steps, 'step')} is used up"
     return ""
 
 
@@ -65,9 +65,9 @@ def ending(reason: str, campaign: Campaign, notebook: Notebook) -> Ending:
             every = f"all {len(trials)} trials failed; the last: " if len(trials) > 1 else ""
             return Ending(Status.FAILED, every + failed[-1].reason)
         left_out = len(campaign.experiment.trials) - len(trials)
-        reason += f"; {len(failed)} failed" * bool(failed) + f"; {left_out} not approved" * bool(left_out)
+        reason += (f"; {len(failed)} failed" if failed else "") + (f"; {left_out} not approved" if left_out else "")
     if awaited := sum(trial.status == "pending" for trial in trials):
-        reason += f"; the time ran out with {awaited} result{'s' * (awaited > 1)} still awaited"
+        reason += f"; the time ran out with {counted(awaited, 'result')} still awaited"
     if trials and trials[-1].cleanup:
         return Ending(Status.FAILED, f"{reason}, but the last cleanup failed: {trials[-1].cleanup}")
     return Ending(Status.COMPLETED, reason)

@@ -14,8 +14,7 @@ from labd.agent.memory.learnings import contradict, learn
 from labd.agent.memory.recall import Library
 from labd.agent.memory.updating import RECENT, kept_notes, operator_notes
 from labd.agent.model.client import Client
-from labd.agent.model.errors import Unavailable
-from labd.agent.model.protocol import Prompt
+from labd.agent.model.protocol import Prompt, Unavailable
 from labd.agent.observing import Observer
 from labd.agent.prompt import context
 from labd.agent.prompt.instructions import goal, instructions
@@ -71,11 +70,10 @@ class ModelDecider:
 
     async def plan(self, notebook: Notebook) -> Notebook:
         """If the model gives no plan, the run goes on with the old one."""
-        item = arguments(text=str, tool=Literal[(*self._experiment.tools, "finish")])
+        actions = self._experiment.tools
+        item = arguments(text=str, tool=Literal[(*actions, "finish")])
         tool = make_tool("plan", "Set the plan.", arguments(steps=list[item]))  # type: ignore[valid-type]
-        usable = " ".join(
-            f"{each.name}: {each.description}" for each in self.tools if each.name in self._experiment.tools
-        )
+        usable = " ".join(f"{each.name}: {each.description}" for each in self.tools if each.name in actions)
         again = "The last step went wrong. " if notebook["plan"] else ""
         ask = f"Call `plan` with what remains to be done, in at most {PLAN_ITEMS} steps of one tool each."
         answer = await self._consult(notebook, tool, f"{again}{ask} {usable}")

@@ -11,7 +11,7 @@ from langgraph.types import interrupt
 from labd.agent import approval, endings, stall_detection
 from labd.agent.bench_tools import bench_tools
 from labd.agent.memory.updating import kept_notes, operator_notes, update
-from labd.agent.model.errors import Unavailable
+from labd.agent.model.protocol import Unavailable
 from labd.agent.model_decider import ModelDecider
 from labd.agent.observing import Observer
 from labd.agent.record import record_decision, record_outcomes
@@ -21,7 +21,7 @@ from labd.campaign.campaign import Campaign
 from labd.core import events
 from labd.core.errors import Failed
 from labd.core.status import Status
-from labd.core.text import clip
+from labd.core.text import clip, counted
 from labd.experiment.execution import Execution
 from labd.store.rows import Parameters
 
@@ -98,9 +98,9 @@ class Agent:
         """The file's own trials come first. None after a hold, when the model is to be asked again."""
         execution, step, fixed = self._execution, notebook["step"] + 1, self._experiment.trials
         if step <= len(fixed):
-            return _trial("fixed", fixed[step - 1], f"the file's trial {step} of {len(fixed)}" * (len(fixed) > 1))
+            return _trial("fixed", fixed[step - 1], f"the file's trial {step} of {len(fixed)}" if fixed[1:] else "")
         known = len(self._campaign.trials) + len(self._campaign.others)
-        why = f"suggested from {known} trial{'s' * (known > 1)} so far" if known else "a first look"
+        why = f"suggested from {counted(known, 'trial')} so far" if known else "a first look"
         if model := self._model:
             try:
                 return await model.decide(notebook)
@@ -137,13 +137,13 @@ class Agent:
         self._execution.report(Status.ACTING)
         outcomes, skip = [], ""
         for number, call in enumerate(decision["calls"], 1):
-            turn = Turn(notebook["step"] + 1, number, decision["decider"], notebook)
             if skip and call["name"] not in _AFTER_A_FAILURE:
                 outcomes.append(outcome("skipped", skip))
                 continue
             if call["name"] not in self._tools:  # after a restart with another lab file
                 outcomes.append(outcome("skipped", "this run no longer has that tool"))
                 continue
+            turn = Turn(notebook["step"] + 1, number, decision["decider"], notebook)
             result = await self._tools[call["name"]].ainvoke(call["arguments"], {"configurable": {"turn": turn}})
             outcomes.append(result)
             if result["status"] in WENT_WRONG and "trial" not in result:  # a trial's cleanup leaves a fresh bench

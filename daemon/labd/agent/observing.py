@@ -47,9 +47,8 @@ class Observer:
     def counted(self, name: str, start: float, end: float) -> str:
         """A volume is on the record only when it changes, so it stays as it was last noted, however long ago."""
         ends = [self._readings.at(self._series(name), time) for time in (start, end)]
-        return ", then ".join(
-            f"{figure(each.value)} mL" if each and each.value is not None else "unknown" for each in ends
-        )
+        volumes = (f"{figure(each.value)} mL" if each and each.value is not None else "unknown" for each in ends)
+        return ", then ".join(volumes)
 
     def _series(self, name: str) -> Series:
         return self._readings.register(self._execution.run.bench, name, self._lab.channels[name].unit.text)
@@ -79,11 +78,9 @@ class Observer:
         for name, info in self._lab.channels.items():
             if (value := present.readings[name].value) is not None and (info.counted or name in self._watched):
                 levels[name] = [value, 1e-9 if info.counted else max(5 * noise.get(name, 0.0), abs(value) / 100)]
-        first = list(faults)[:4]
+        first, bench = list(faults)[:4], self.facts(present)
         surprising = [fault for fault in first if faults[fault]]
-        return observed, Sight(
-            at=present.at, bench=self.facts(present), levels=levels, faults=first, surprising=surprising
-        )
+        return observed, Sight(at=present.at, bench=bench, levels=levels, faults=first, surprising=surprising)
 
     def _is_a_means(self, channel: str) -> bool:
         """A hotplate's own temperature is meant to swing, so that its vessel's does not. Only its faults are news."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from labd.campaign import sharing
 from labd.core.errors import InputError
 from labd.experiment.execution import Execution
+from labd.experiment.parameters import Parameter
 from labd.store.rows import OtherTrial, Parameters, Trial
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class Campaign:
         self._execution = execution
         self.experiment = experiment = execution.experiment
         self.goal = experiment.goal
+        self.maximize = bool(self.goal and self.goal.maximize)
         self.trials: list[Trial] = []
         self.others: list[OtherTrial] = []  # of the warm start and of other benches, as of the last `turn`
         self.late = any(each.kind == "await_result" for line in experiment.file.procedure for each in line.walk())
@@ -96,18 +98,12 @@ class Campaign:
     def space(self) -> "Space":
         from labd.optimizer import Categorical, Continuous, Integer
 
-        return {
-            name: Categorical(each.choices)
-            if each.choices
-            else Integer(int(each.low), int(each.high))
-            if each.integer
-            else Continuous(each.low, each.high)
-            for name, each in self.experiment.file.parameters.items()
-        }
+        def dimension(each: Parameter) -> Categorical | Continuous | Integer:
+            if each.choices:
+                return Categorical(each.choices)
+            return Integer(int(each.low), int(each.high)) if each.integer else Continuous(each.low, each.high)
 
-    @property
-    def maximize(self) -> bool:
-        return bool(self.goal and self.goal.maximize)
+        return {name: dimension(each) for name, each in self.experiment.file.parameters.items()}
 
     def value(self, trial: Trial | OtherTrial) -> float | None:
         return self.goal.value(trial) if self.goal else None

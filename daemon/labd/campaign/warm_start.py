@@ -13,7 +13,7 @@ from labd.config.document import Document
 from labd.core.errors import InputError
 from labd.core.expression import NoValue
 from labd.core.goal import Goal
-from labd.core.text import unknown
+from labd.core.text import counted, unknown
 from labd.core.units import DIFFERENCE, TEMPERATURE, Quantity, Unit, unit
 from labd.experiment.experiment import Experiment
 from labd.experiment.parameters import Parameter
@@ -64,7 +64,7 @@ def describe(experiment: Experiment, trials: list[OtherTrial]) -> str:
         for name, value in trial.parameters.items()
         if not _offers(experiment.file.parameters[name], value)
     }
-    said = f"warm start from {len(trials)} earlier trial{'s' * (len(trials) != 1)}"
+    said = f"warm start from {counted(len(trials), 'earlier trial')}"
     if not outside:
         return said
     source, value = next(iter(outside.items()))
@@ -130,7 +130,7 @@ def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherT
         except InputError as error:
             errors.append(str(error))
     if errors:
-        more = [f"and {len(errors) - MAX_ERRORS} more rows"] * (len(errors) > MAX_ERRORS)
+        more = [f"and {len(errors) - MAX_ERRORS} more rows"] if len(errors) > MAX_ERRORS else []
         raise InputError("\n  ".join(errors[:MAX_ERRORS] + more))
     return trials
 
@@ -189,7 +189,7 @@ def _choice(parameter: Parameter, text: str, *spellings: str) -> str:
         if cells.fold(choice) == cells.fold(text):
             return choice
     for given in map(parameter.variable, (text, *spellings)):
-        for choice in parameter.choices if isinstance(given, Quantity) else ():
+        for choice in parameter.choices:
             offered = parameter.variable(choice)
             if isinstance(offered, Quantity) and isinstance(given, Quantity):
                 with suppress(InputError):

@@ -105,8 +105,7 @@ class Execution:
     async def present(self) -> Present:
         def look() -> Present:
             outputs = {name: dict(vars(output)) for name, output in self.runner.session.outputs.items()}
-            return Present(
-                self.now(), {name: self._bench.channels.reading(name) for name in self.lab.channels}, outputs
-            )
+            readings = {name: self._bench.channels.reading(name) for name in self.lab.channels}
+            return Present(self.now(), readings, outputs)
 
         return await self._thread.do(look)

@@ -75,9 +75,8 @@ class Experiment:
 
     def bind(self, parameters: Parameters, sample: str) -> Mapping[str, Quantity | str]:
         """What `$names` stand for in one trial."""
-        return {name: self.file.parameters[name].variable(value) for name, value in parameters.items()} | {
-            "trial": sample
-        }
+        values = {name: self.file.parameters[name].variable(value) for name, value in parameters.items()}
+        return values | {"trial": sample}
 
     def rehearsal(self, levels: Levels | None = None, *, generous: bool = False) -> Rehearsal:
         """A fresh rehearsal, from these levels or from those in the lab file."""

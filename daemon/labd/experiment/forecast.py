@@ -15,8 +15,6 @@ from labd.experiment.forecast_text import Forecast, Range, Refill, Visit
 from labd.experiment.parameters import extremes
 from labd.store.rows import Parameters
 
-__all__ = ["Forecast", "forecast"]
-
 EFFORT = 3000  # actions rehearsed for one course of a run; its remaining trials are taken to be like those so far
 
 
@@ -78,7 +76,7 @@ def _visits(courses: list["_Course"]) -> list[Visit]:
     for course in courses:
         for message, first in course.first_asked.items():
             visit = visits.setdefault(message, Visit(message, first, 0))
-            visit.first.widen(first.least, first.most)
+            visit.first = Range(min(visit.first.least, first.least), max(visit.first.most, first.most))
             visit.times = max(visit.times, course.asked[message])
     return sorted(visits.values(), key=lambda visit: (visit.first.least, visit.first.most))
 

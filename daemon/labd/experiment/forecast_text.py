@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from labd.core.text import figure, span
+from labd.core.text import counted, figure, span
 
 MOST_LISTED = 12  # requests to a person
 
@@ -12,9 +12,6 @@ MOST_LISTED = 12  # requests to a person
 class Range:
     least: float
     most: float
-
-    def widen(self, least: float, most: float) -> None:
-        self.least, self.most = min(self.least, least), max(self.most, most)
 
     def time(self) -> str:
         least, most = span(self.least), span(self.most)
@@ -67,7 +64,6 @@ class Forecast:
         budget = f"the time budget ends it after {span(self.budget)}" if self.budget else ""
         if self.duration is None:
             return [f"A model chooses each action, so there is no forecast{f'; {budget}' if budget else ''}."]
-        trials = f"{self.trials} trial{'s' if self.trials != 1 else ''}"
         cut = f"; {budget}" if self.budget and self.budget < self.duration.most else ""
         spread = self.duration.time() != span(self.duration.most)
         why = " (from every wait ending at once, to each lasting until its time-out)" if spread else ""
@@ -77,13 +73,13 @@ class Forecast:
                 f"{name}: {figure(round(peak, 2))} of {figure(self.capacity[name])} mL"
                 for name, peak in self.peak.items()
             ],
-            "Stocks": [_refill(each) for each in self.refills] or ["enough for the whole run"] * bool(self.used),
+            "Stocks": [_refill(each) for each in self.refills] or (["enough for the whole run"] if self.used else []),
             "A person": [_visit(each) for each in self.people[:MOST_LISTED]] or ["nothing is asked"],
             "Warning": self.warnings,
         }
         if len(self.people) > MOST_LISTED:
             sections["A person"].append(f"and {len(self.people) - MOST_LISTED} more")
-        lines = [f"{'Takes':<11}{self.duration.time()} for {trials}{why}{cut}"]
+        lines = [f"{'Takes':<11}{self.duration.time()} for {counted(self.trials, 'trial')}{why}{cut}"]
         for title, entries in sections.items():
             lines += [f"{'' if index else title:<11}{entry}" for index, entry in enumerate(entries)]
         return lines

@@ -82,13 +82,10 @@ class Parameter(Section):
         except InputError:
             return value
 
-    def extremes(self) -> list[float | int | str]:
-        return [*self.choices] if self.choices else [self.low, self.high]
-
 
 def extremes(parameters: Mapping[str, Parameter]) -> Iterator[Parameters]:
     """Every corner of a small space. Of a large one, the lowest and the highest with each parameter varied in turn."""
-    options = {name: each.extremes() for name, each in parameters.items()}
+    options: dict[str, list[Any]] = {name: each.choices or [each.low, each.high] for name, each in parameters.items()}
     if math.prod(map(len, options.values())) <= 2**ALL_CORNERS_UP_TO:
         yield from (dict(zip(options, corner, strict=True)) for corner in itertools.product(*options.values()))
         return

@@ -115,11 +115,8 @@ class Runner:
             return known
         last = await recorder.read(lambda: trials.last(self.run.id))
         if last and last.cleanup:
-            self.session.hold_once(
-                f"cleanup/{last.number}",
-                f"the cleanup after trial {last.number} failed: {last.cleanup}",
-                BY_HAND,
-            )
+            reason = f"the cleanup after trial {last.number} failed: {last.cleanup}"
+            self.session.hold_once(f"cleanup/{last.number}", reason, BY_HAND)
         number = last.number + 1 if last else 1
         await self._cover(lambda rehearsal: self.experiment.rehearse_trial(rehearsal, parameters), f"trial {number}")
         trial = Trial(self.run.id, number, place, step, decider, parameters, self.bench.now())
@@ -161,14 +158,8 @@ class Runner:
                     f"{name} = {value:.4g} {self.experiment.units[name].text}".strip()
                     for name, value in trial.results.items()
                 )
-                self.bench.recorder.emit(
-                    events.Trial(
-                        f"trial {number} {trial.status}{': ' if said else ''}{said}",
-                        run=self.run.id,
-                        trial=number,
-                        status=trial.status,
-                    )
-                )
+                message = f"trial {number} {trial.status}{': ' if said else ''}{said}"
+                self.bench.recorder.emit(events.Trial(message, run=self.run.id, trial=number, status=trial.status))
             return trial
 
     async def _save(self, trial: Trial) -> None:
@@ -181,12 +172,8 @@ class Runner:
     @contextlib.asynccontextmanager
     async def _failable(self, frame: Frame) -> AsyncIterator[Frame]:
         """Work that an interlock's `fail`, or the end of the time budget, cuts short. A cleanup is not such work."""
-        interlocks = {
-            name: each
-            for group in (self.bench.lab, self._file)
-            for name, each in group.interlocks.items()
-            if each.then == "fail"
-        }
+        declared = (*self.bench.lab.interlocks.items(), *self._file.interlocks.items())
+        interlocks = {name: each for name, each in declared if each.then == "fail"}
         budget, started = self._file.budget.time, self.run.started or self.bench.now()
         out_of_time = Failed(f"the time budget of {span(budget or 0)} ran out")
         with Interruptible() as block:

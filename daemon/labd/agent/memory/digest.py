@@ -46,8 +46,9 @@ def digest(campaign: Campaign) -> Digest:
 
 def trial_line(campaign: Campaign, trial: Trial) -> str:
     """Values are in the units that the files declare."""
-    remarks = f", {clip(trial.reason, 160)}" * bool(trial.reason) + "; disturbed by an outage" * trial.disturbed
-    return f"trial {trial.number}{_given(trial)}: {_came_to(campaign, trial)}{remarks}"
+    reason = f", {clip(trial.reason, 160)}" if trial.reason else ""
+    outage = "; disturbed by an outage" if trial.disturbed else ""
+    return f"trial {trial.number}{_given(trial)}: {_came_to(campaign, trial)}{reason}{outage}"
 
 
 def _best(campaign: Campaign, trials: Sequence[T]) -> list[T]:
@@ -56,7 +57,7 @@ def _best(campaign: Campaign, trials: Sequence[T]) -> list[T]:
 
 def _elsewhere(campaign: Campaign) -> list[str]:
     def line(trial: OtherTrial) -> str:
-        source = clip(trial.source + f" on {trial.bench}" * trial.shared, 80)
+        source = clip(f"{trial.source} on {trial.bench}" if trial.shared else trial.source, 80)
         return f"{quoted(source)}{_given(trial)}: {_came_to(campaign, trial)}"
 
     others = campaign.others

@@ -58,9 +58,8 @@ def relevance(text: str, objective: str) -> float:
 
 def worth(learning: Learning, objective: str) -> float:
     """From 0 to about 2. What the model wrote down unasked outranks what a rule or a routine reflection found."""
-    return (
-        learning["confidence"] * (1 + relevance(learning["text"], objective) / 4) + (learning["source"] == "note") * 0.6
-    )
+    bonus = 0.6 if learning["source"] == "note" else 0.0
+    return learning["confidence"] * (1 + relevance(learning["text"], objective) / 4) + bonus
 
 
 def learn(learnings: Sequence[Learning], new: Learning, objective: str) -> list[Learning]:

@@ -16,8 +16,7 @@ import structlog
 
 from labd.agent.memory.updating import operator_notes
 from labd.agent.model.client import Client
-from labd.agent.model.errors import NoReply
-from labd.agent.model.protocol import storable
+from labd.agent.model.protocol import NoReply, storable
 from labd.agent.model.redaction import Redactor
 from labd.core import events
 from labd.core.text import clip, quoted
@@ -129,7 +128,7 @@ def _cut(name: str, text: str) -> Iterator[Passage]:
     """Whole lines up to a passage's length. A heading begins a new one."""
     first, gathered = 0, ""
     for number, line in enumerate(text.splitlines(), 1):
-        for piece in textwrap.wrap(line, PASSAGE) if len(line) > PASSAGE else [line] * bool(line.strip()):
+        for piece in textwrap.wrap(line, PASSAGE) if len(line) > PASSAGE else filter(str.strip, [line]):
             if gathered and (piece.startswith("#") or len(gathered) + len(piece) > PASSAGE * 1.2):
                 yield Passage(f"{name}:{first}", clip(gathered, 2 * PASSAGE))
                 gathered = ""

@@ -25,15 +25,14 @@ def update(
     notebook["step"] = step = before["step"] + 1
     notebook["bench"] = sight["bench"]
     notebook["trials"] = digest(campaign)
-    facts = [fact for outcome in outcomes for fact in outcome["facts"]]
     latest = Recent(
         step=step,
         at=sight["at"],
         key=stall_detection.fingerprint(calls),
         lines=[line(*each) for each in results],
-        facts=facts,
+        facts=[fact for outcome in outcomes for fact in outcome["facts"]],
+        trials=[index for index, outcome in enumerate(outcomes) if "trial" in outcome],
     )
-    latest["trials"] = [index for index, outcome in enumerate(outcomes) if "trial" in outcome]
     notebook["recent"] = [*map(_aged, before["recent"][1 - RECENT :]), latest]
 
     wrong = [(call, outcome) for call, outcome in results if outcome["status"] in WENT_WRONG]
@@ -76,8 +75,8 @@ def kept_notes(notes: Sequence[str]) -> list[str]:
         if room < 0 and kept:
             break
         kept.append(index)
-    left_out = [f"({len(notes) - len(kept)} more notes are left out; `recall` finds them)"] * (len(kept) < len(notes))
-    return [notes[index] for index in sorted(kept)] + left_out
+    shown, left_out = [notes[index] for index in sorted(kept)], len(notes) - len(kept)
+    return [*shown, f"({left_out} more notes are left out; `recall` finds them)"] if left_out else shown
 
 
 def _aged(recent: Recent) -> Recent:

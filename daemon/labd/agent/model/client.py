@@ -10,8 +10,7 @@ import structlog
 
 from labd.agent.endings import Over, deadline, out_of_time
 from labd.agent.model import protocol
-from labd.agent.model.errors import NoReply, Unavailable
-from labd.agent.model.protocol import Prompt, Reply
+from labd.agent.model.protocol import NoReply, Prompt, Reply, Unavailable
 from labd.agent.model.redaction import Redactor
 from labd.agent.tools import Tool
 from labd.config.model import ModelConfig
@@ -57,7 +56,7 @@ class Client:
             except NoReply as error:
                 await self._record(exchange, str(error))
                 self._needs_example = False  # some servers refuse its order of roles, and would do so for ever
-                if error.passing or not asked.example:
+                if error.transient or not asked.example:
                     await self._back_off(error, silent := silent + 1)
             except InputError as error:
                 await self._record(exchange, problem := clip(str(error), 400))
@@ -117,7 +116,7 @@ class Client:
     async def _back_off(self, error: NoReply, failures: int) -> None:
         if reason := out_of_time(self._execution):
             raise Over(reason)
-        if self.down or not error.passing or failures > self._config.retries:
+        if self.down or not error.transient or failures > self._config.retries:
             self.down = True
             raise Unavailable(f"the model at {self._config.base_url} does not answer: {error}") from None
         pause = FIRST_PAUSE * 2 ** (failures - 1) if error.retry_after is None else error.retry_after

@@ -13,6 +13,18 @@ MOST_CALLS = 8  # in one reply
 LONGEST_CALL = 4000  # characters
 
 
+class NoReply(Exception):
+    """The server did not answer. If the failure is `transient`, a retry may succeed."""
+
+    def __init__(self, message: str, *, transient: bool = True, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.transient, self.retry_after = transient, retry_after
+
+
+class Unavailable(Exception):
+    """The LLM gave no valid reply, even after retries. The message is for a person."""
+
+
 class Prompt(NamedTuple):
     system: str  # the same at every step, so that a provider's cache hits
     user: str
@@ -30,17 +42,12 @@ def request(prompt: Prompt, tools: Sequence[Tool], *, as_json: bool) -> dict[str
         return _json_request(system, user, tools)
     shown: list[dict[str, Any]] = []
     if prompt.example:
-        call = {
-            "name": prompt.example["name"],
-            "arguments": json.dumps(prompt.example["arguments"], ensure_ascii=False),
-        }
+        arguments = json.dumps(prompt.example["arguments"], ensure_ascii=False)
+        function = {"name": prompt.example["name"], "arguments": arguments}
+        call = {"id": "earlier01", "type": "function", "function": function}
         shown = [
             {"role": "user", "content": "Choose the next step."},
-            {
-                "role": "assistant",
-                "content": "",
-                "tool_calls": [{"id": "earlier01", "type": "function", "function": call}],
-            },
+            {"role": "assistant", "content": "", "tool_calls": [call]},
             {"role": "tool", "tool_call_id": "earlier01", "content": "See the notebook."},
         ]
     functions = [{"name": each.name, "description": each.description, "parameters": each.args_schema} for each in tools]

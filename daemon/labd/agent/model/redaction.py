@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from labd.core.secrets import scrub
@@ -40,12 +41,8 @@ class Redactor:
 
     def incoming(self, reply: Any) -> Any:
         """With the real words back in."""
-        originals = self._originals
-        if not originals:
-            return reply
-        return _walk(
-            reply, lambda text: _STAND_IN.sub(lambda match: originals.get(match[0], match[0]), text), keys=None
-        )
+        restore = partial(_STAND_IN.sub, lambda match: self._originals.get(match[0], match[0]))
+        return _walk(reply, restore, keys=None) if self._originals else reply
 
 
 def _walk(data: Any, change: Callable[[str], str], *, keys: bool | None) -> Any:

@@ -14,8 +14,7 @@ from langchain_core.outputs import ChatResult
 from langchain_openai import ChatOpenAI
 from pydantic import SecretStr, ValidationError
 
-from labd.agent.model.errors import NoReply
-from labd.agent.model.protocol import storable
+from labd.agent.model.protocol import NoReply, storable
 from labd.config.model import ModelConfig
 from labd.core.errors import InputError
 from labd.core.secrets import scrub, secret
@@ -102,7 +101,7 @@ def _failures(timeout: float) -> Iterator[None]:
         hint = f" (check {_CHECK[status]})" if status in _CHECK else ""
         raise NoReply(
             f"HTTP {status}{hint}: {_said(error.body)}".removesuffix(": "),
-            passing=status in (408, 409, 429) or status >= 500,
+            transient=status in (408, 409, 429) or status >= 500,
             retry_after=float(after) if after.isdecimal() else None,
         ) from None
     except InputError:
@@ -121,16 +120,9 @@ def _reply(message: AIMessage) -> dict[str, Any]:
     """Arguments stay text here, since they may be no JSON, or hold a NaN."""
     calls = [(each["name"], json.dumps(each["args"], ensure_ascii=False)) for each in message.tool_calls]
     calls += [(each["name"] or "", each["args"] or "") for each in message.invalid_tool_calls]
-    reply: dict[str, Any] = storable(
-        {
-            "content": scrub(message.text)[:LONGEST_REPLY],
-            "calls": [
-                {"name": scrub(name)[:80], "arguments": scrub(text)[:LONGEST_REPLY]} for name, text in calls[:20]
-            ],
-            "cut_off": message.response_metadata.get("finish_reason") == "length",
-        }
-    )
-    return reply
+    kept = [{"name": scrub(name)[:80], "arguments": scrub(text)[:LONGEST_REPLY]} for name, text in calls[:20]]
+    cut_off = message.response_metadata.get("finish_reason") == "length"
+    return dict(storable({"content": scrub(message.text)[:LONGEST_REPLY], "calls": kept, "cut_off": cut_off}))
 
 
 def _usage(message: AIMessage) -> tuple[int, int]:

@@ -19,7 +19,6 @@ def instructions(experiment: Experiment) -> str:
         lines += [_TASK, *(f"Interlock: {each.then} when {each.when}" for each in interlocks)]
     else:
         units = [f"{name} {unit}" for name, unit in experiment.all_units.items() if unit and "." not in name]
-
         steps = (" ".join([each.kind, *map(_argument, each.arguments().items())]) for each in file.procedure)
         lines += [
             f"Goal: {goal(experiment)}.",
@@ -40,8 +39,5 @@ def goal(experiment: Experiment) -> str:
 
 def _argument(item: tuple[str, object]) -> str:
     key, value = item
-    return (
-        shown(value)
-        if key in ("pump", "heater", "stirrer", "channel", "volume", "speed", "duration")
-        else f"{key} {shown(value)}"
-    )
+    clear_without_key = key in ("pump", "heater", "stirrer", "channel", "volume", "speed", "duration")
+    return shown(value) if clear_without_key else f"{key} {shown(value)}"

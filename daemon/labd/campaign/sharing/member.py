@@ -50,8 +50,8 @@ class Member:
 
     async def turn(self) -> str:
         """Wait until this bench has a place, and its record has the others' trials. Or say why the campaign is over."""
-        link, told = self._link, False
-        await self._execution.unheld()
+        execution, link, told = self._execution, self._link, False
+        await execution.unheld()
         while True:
             view = await self.look()
             counted = self._before_ours(view)
@@ -64,12 +64,10 @@ class Member:
             elif full:
                 # Their results belong in this run's account, and a bench that dies leaves its place to be taken.
                 if not told:
-                    self._execution.emit(
-                        events.SharedFull("the budget is taken; waiting for the campaign's last trials")
-                    )
+                    execution.emit(events.SharedFull("the budget is taken; waiting for the campaign's last trials"))
                     told = True
                 left = (self._experiment.file.budget.time or math.inf) - view.age
-                await self._execution.results(0, self._execution.now() + left)
+                await execution.results(0, execution.now() + left)
                 await asyncio.sleep(min(POLL, link.interval))
             elif not link.upcoming:
                 number = 1 + sum(report.member == link.member for report in counted)

@@ -55,7 +55,7 @@ class Study:
         assert file.shared
         assert file.goal
         self._connect, self._experiment, self._goal = connect, experiment, file.goal
-        self._name = file.shared.campaign + " (simulated)" * simulated
+        self._name = f"{file.shared.campaign} (simulated)" if simulated else file.shared.campaign
         self._grace = math.ceil(file.shared.release_after)
         self._distributions = {name: _distribution(each) for name, each in file.parameters.items()}
         self._open: _Open | None = None

@@ -89,12 +89,15 @@ def _instrument(role: Role) -> tuple[Any, ...]:
     return AfterValidator(check), PlainSerializer(dump), WithJsonSchema({"type": "string", "role": role})
 
 
-def roles_in(annotation: Any) -> set[Role]:
-    """The roles of the instruments that a value of this type can name, at any depth."""
+def roles_in(annotation: Any, *, optional: bool, outer: tuple[Any, ...] = ()) -> set[Role]:
+    """The roles of the instruments that a value of this type names, at any depth; in `optional` fields too, if set."""
     if isinstance(annotation, WithJsonSchema):
         return {role for role in get_args(Role) if (annotation.json_schema or {}).get("role") == role}
-    fields = annotation.model_fields.values() if isinstance(annotation, type(BaseModel)) else ()
-    return set().union(*map(roles_in, (*get_args(annotation), *(each.rebuild_annotation() for each in fields))))
+    parts = list(get_args(annotation))
+    if isinstance(annotation, type(BaseModel)) and annotation not in outer:  # a model may contain itself
+        fields = annotation.model_fields.values()
+        parts += [each.rebuild_annotation() for each in fields if optional or each.is_required()]
+    return set().union(*(roles_in(part, optional=optional, outer=(*outer, annotation)) for part in parts))
 
 
 def _channel(name: str, info: ValidationInfo) -> str:

@@ -81,9 +81,9 @@ class Action(Section):
         return {role: name for role in get_args(Role) if isinstance(name := getattr(self, role, None), str)}
 
     @classmethod
-    def roles(cls) -> set[Role]:
-        """The kinds of instrument that it needs."""
-        return roles_in(cls) | {role for role in get_args(Role) if role in cls.model_fields}
+    def roles(cls, *, optional: bool = True) -> set[Role]:
+        """The kinds of instrument that it can command or, without `optional`, that it cannot do without."""
+        return roles_in(cls, optional=optional) | {role for role in get_args(Role) if role in cls.model_fields}
 
     def commanded(self) -> list[tuple[Role, str]]:
         """The instruments that it and its parts command."""

@@ -21,6 +21,14 @@ from labd.core.units import Quantity, Unit
 MAX_ACTIONS = 20_000  # in one rehearsal, with every repeat unrolled
 
 
+class ShortageAt(Refused):
+    """A `Shortage`, with the place in the file of the action that runs into it."""
+
+    def __init__(self, shortage: Shortage, place: Location) -> None:
+        super().__init__(shortage.rule, str(shortage))
+        self.container, self.remedy, self.place = shortage.container, shortage.remedy, place
+
+
 @dataclass
 class Branch:
     """What something that runs beside the procedure would take and move, if it were left to end."""
@@ -42,7 +50,7 @@ class Rehearsal(DryScope):
         self.rules, self.variables, self.levels, self.generous = rules, variables, dict(levels), generous
         variables.missing = self._missing
         self.problems: list[tuple[Location, LabdError]] = []  # what is wrong whatever the levels
-        self.shortages: list[tuple[Location, Shortage]] = []
+        self.shortages: list[ShortageAt] = []
         self.claims: set[str] = set()
         self.results: dict[str, Unit] = {}
         self.shortest = self.longest = 0.0  # s
@@ -188,7 +196,7 @@ class Rehearsal(DryScope):
         try:
             check_room(self.lab, self.levels, pump, volume, emptying=emptying)
         except Shortage as shortage:
-            self.shortages.append((self._place, shortage))
+            self.shortages.append(ShortageAt(shortage, self._place))
 
     def move(self, pump: str, volume: float) -> None:
         if self._branch:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from labd.actions.base import Action, vocabulary
 from labd.bench.gate import Rules
@@ -28,7 +28,7 @@ class Tool:
 
 def usable(lab: Lab) -> list[str]:
     """The actions for which this lab has the instruments."""
-    return [kind for kind, action in vocabulary().items() if all(map(lab.having, action.roles()))]
+    return [kind for kind, action in vocabulary().items() if all(map(lab.having, action.roles(optional=False)))]
 
 
 def tool(kind: str, rules: Rules) -> Tool:
@@ -47,17 +47,21 @@ def tool(kind: str, rules: Rules) -> Tool:
 
 def terse_schema(annotation: Any, lab: Lab | None = None) -> dict[str, Any]:
     """pydantic's JSON Schema, without the titles, defaults, nulls and references that would only cost tokens."""
-    whole = TypeAdapter(annotation).json_schema()
+    try:
+        whole = TypeAdapter(annotation).json_schema()
+    except PydanticUserError:  # a plug-in's own type, which has no schema
+        return {"type": "string"}
 
-    def trimmed(schema: dict[str, Any]) -> dict[str, Any]:
-        schema = whole["$defs"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+    def trimmed(schema: dict[str, Any], outer: tuple[str, ...] = ()) -> dict[str, Any]:
+        if ref := schema.get("$ref"):  # a model that contains itself is expanded only once
+            return {"type": "object"} if ref in outer else trimmed(whole["$defs"][ref.split("/")[-1]], (*outer, ref))
         if "anyOf" in schema:
-            return trimmed(schema["anyOf"][0])
+            return trimmed(schema["anyOf"][0], outer)
         kept = {"type": "string"} | {key: schema[key] for key in _KEPT if key in schema}
         kept |= {"enum": [schema["const"]]} if "const" in schema else {}
-        kept |= {"enum": lab.having(schema["role"])} if lab and "role" in schema else {}
-        kept |= {"items": trimmed(schema["items"])} if "items" in schema else {}
-        inner = {key: trimmed(each) for key, each in schema.get("properties", {}).items()}
+        kept |= {"enum": names} if lab and "role" in schema and (names := lab.having(schema["role"])) else {}
+        kept |= {"items": trimmed(schema.get("items", {}), outer)} if kept["type"] == "array" else {}
+        inner = {key: trimmed(each, outer) for key, each in schema.get("properties", {}).items()}
         return kept | ({"properties": inner} if "properties" in schema else {})
 
     return trimmed(whole)

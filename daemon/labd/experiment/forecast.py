@@ -129,7 +129,7 @@ class _Course:
         levels = dict(self._last.levels)
         rehearsal = self._rehearse(levels, rehearse)
         if rehearsal.shortages:
-            for _, each in rehearsal.shortages:
+            for each in rehearsal.shortages:
                 refill = Refill(each.container, each.rule == "capacity", stage, Range(self.shortest, self.longest))
                 self.refills.setdefault(each.container, (number, refill))
                 volume = 0.0 if refill.full else self._experiment.lab.containers[each.container].capacity

@@ -134,11 +134,11 @@ def _rehearse(experiment: Experiment, parameters: Parameters) -> Rehearsal:
     _check_results(experiment, rehearsal)
     rehearsal.variables.values, rehearsal.levels = of_setup, experiment.best_levels()
     rehearsal.run(file.teardown, "teardown")
-    for place, each in rehearsal.shortages:
+    for each in rehearsal.shortages:
         if each.rule == "capacity" or each.container in experiment.stocks:
             start = "empty" if each.rule == "capacity" else "full"
             advice = f"{each}, even if it is {start} to begin with; use less, or a larger container"
-            rehearsal.problems.append((place, InputError(advice)))
+            rehearsal.problems.append((each.place, InputError(advice)))
     return rehearsal
 
 

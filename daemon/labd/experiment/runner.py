@@ -132,7 +132,7 @@ class Runner:
             rehearse(rehearsal)
             if not rehearsal.shortages:
                 return
-            _, shortage = rehearsal.shortages[0]
+            shortage = rehearsal.shortages[0]
             self.session.hold(STOCK, f"{what} cannot start: at one point {shortage}", shortage.remedy, cold=True)
 
     async def result_came(self, question: str) -> None:

@@ -28,6 +28,10 @@ class Verify(Section):
     density: Density
     within: Share
 
+    async def weigh(self, context: Context) -> float:
+        mass, _ = await measure(context, self.channel, WEIGHING)
+        return mass.to("g")
+
 
 class Dose(Action):
     """Pump a volume; returns when it is delivered."""
@@ -75,14 +79,13 @@ class Dose(Action):
         bench, timeout = context.bench, self.timeout.of(context.scope) if self.timeout else None
         if "volume" not in progress:  # worked out once: levels and readings are different after a restart
             volume, liquid = self._volumes(context.scope, bench.inventory.levels()[str(config.source)])
-            mass = await self._weigh(context, self.verify) if self.verify else None
+            mass = await self.verify.weigh(context) if self.verify else None
             progress.update(volume=volume, liquid=liquid, mass=mass, rate=self.rate and self.rate.of(context.scope))
         volume, liquid = progress["volume"], Bounds(*progress["liquid"])
         try:
             if "weighed" not in progress:
-                await bench.dosing.deliver(
-                    context.act, self.pump, volume, progress["rate"], emptying=self.volume == "all", timeout=timeout
-                )
+                rate, emptying = progress["rate"], self.volume == "all"
+                await bench.dosing.deliver(context.act, self.pump, volume, rate, emptying=emptying, timeout=timeout)
                 if self.verify:
                     await self._verify(context, self.verify, self._moved(context))
             if self.verify and not context.act.manual:
@@ -102,17 +105,12 @@ class Dose(Action):
         moved = context.bench.inventory.moved(context.session.owner, context.id)
         return Bounds(*map(min, moved, context.progress.get("liquid", moved))) if self.volume == "all" else moved
 
-    @staticmethod
-    async def _weigh(context: Context, verify: Verify) -> float:
-        mass, _ = await measure(context, verify.channel, WEIGHING)
-        return mass.to("g")
-
     async def _verify(self, context: Context, verify: Verify, counted: Bounds) -> None:
         """What the balance does not show is uncertain: it may be in the line, on the bench, or still in the source."""
         await context.act.elapse(SETTLING)
         within, dosing = verify.within.of(context.scope), context.bench.dosing
         try:
-            seen = abs(await self._weigh(context, verify) - context.progress["mass"]) / verify.density.of(context.scope)
+            seen = abs(await verify.weigh(context) - context.progress["mass"]) / verify.density.of(context.scope)
             reason = f"the balance shows {figure(seen)} mL"
         except Failed as error:
             seen, reason = 0.0, str(error)

@@ -34,6 +34,8 @@ class Step(Section):
 class Feedback(Action):
     """No dose is ever taken up again: after a restart the next one, with a new id, follows from a new reading."""
 
+    offered = {"pump": "", "channel": ""}
+
     pump: PumpName
     channel: ChannelName
     step: Step
@@ -113,10 +115,8 @@ class Feedback(Action):
         locked = bool(added - since >= limit - 1e-6)
         context.progress["effect"] = (added, ahead, ahead) if locked else (since, min(worst, ahead), ahead)
         if locked:
-            reason = (
-                f"{figure(added - since)} mL from {self.pump} has not moved {self.channel} the right way; "
-                f"it reads {self.shown(context, value)}"
-            )
+            dosed, reading = f"{figure(added - since)} mL from {self.pump}", self.shown(context, value)
+            reason = f"{dosed} has not moved {self.channel} the right way; it reads {reading}"
             remedy = "Check the probe, the line, the bottle and the stirring, then run `labd resume` (or `labd clear`)."
             context.act.save()
             context.session.hold(f"no_effect/{self.pump}", reason, remedy)

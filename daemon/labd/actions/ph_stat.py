@@ -21,8 +21,7 @@ class PhStat(Feedback):
 
     kind = "ph_stat"
     offered = {
-        "pump": "",
-        "channel": "",
+        **Feedback.offered,
         "to": "7.5 pH",
         "step": "min 10 uL, max 0.2 mL",
         "direction": "",
@@ -48,8 +47,8 @@ class PhStat(Feedback):
         decade = self.decade(context.lab)
         band = self.within.of(scope, measures) if self.within else BAND * decade
         duration, sign = self.duration.of(scope) if self.duration else math.inf, -1 if self.direction == "down" else 1
-        for key in ("elapsed", "in_band"):
-            progress.setdefault(key, 0.0)
+        progress.setdefault("elapsed", 0.0)
+        progress.setdefault("in_band", 0.0)
         step, before, dosing = least, None, 0.0  # `before` is the gap at which the last dose was given
         self.report(context)
         while progress["elapsed"] < duration - 1e-6:

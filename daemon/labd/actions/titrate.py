@@ -28,13 +28,7 @@ class Titrate(Feedback):
     """Dose in shrinking steps to an endpoint, and get its volume. Reaching `volume` is a failure."""
 
     kind = "titrate"
-    offered = {
-        "pump": "",
-        "channel": "",
-        "to": "8.2 pH, or inflection",
-        "volume": "10 mL",
-        "step": "min 10 uL, max 0.5 mL",
-    }
+    offered = {**Feedback.offered, "to": "8.2 pH, or inflection", "volume": "10 mL", "step": "min 10 uL, max 0.5 mL"}
 
     to: Annotated[Amount | Literal["inflection"], *word_or_amount("inflection", None)]
     volume: Portion
@@ -96,9 +90,8 @@ class Titrate(Feedback):
             return inflection(points)
         level *= self._sign(context)
         if points[-1][1] < points[0][1] - WRONG_WAY:
-            raise Failed(
-                f"no endpoint: {self.channel} moves away from {self.to}; it was past it, or this is the wrong bottle"
-            )
+            causes = "it started past it, or this is the wrong bottle"
+            raise Failed(f"no endpoint: {self.channel} moves away from {self.to}; {causes}")
         if points[-1][1] < level:
             return None
         if len(points) < 2:

@@ -117,11 +117,9 @@ class Together(Action):
         sound = len(rehearsal.problems) == problems  # else the times mean nothing
         for index, branch in enumerate(branches):
             if branch.known and branch.longest < shortest and self.do and sound:
+                problem = f"comes to an end after {span(branch.longest)}, but `do` takes {span(shortest)}"
                 with rehearsal.at("background", index):
-                    raise InputError(
-                        f"comes to an end after {span(branch.longest)}, but `do` takes {span(shortest)};"
-                        " make it last longer, or put it before `together`"
-                    )
+                    raise InputError(f"{problem}; make it last longer, or put it before `together`")
             lasts = longest if rehearsal.generous else shortest
             share = min(lasts / branch.shortest, 1.0) if self.do and branch.shortest else 1.0
             for pump, volume in branch.moves:

@@ -10,11 +10,9 @@ from labd.core.units import Quantity, unit
 
 
 class Variables(Constants):
-    def __init__(
-        self, derived: Mapping[str, Expression] | None = None, values: Mapping[str, Quantity | str] | None = None
-    ) -> None:
+    def __init__(self, derived: Mapping[str, Expression] | None = None) -> None:
         self.derived = derived or {}
-        self.values = dict(values or {})
+        self.values: dict[str, Quantity | str] = {}
         self.missing: Callable[[str], Exception] = lambda name: NoValue(f"${name} has no value yet")
         self._deriving: list[str] = []
 

@@ -54,13 +54,11 @@ class Wait(Action):
 
     async def perform(self, context: Context) -> str:
         if self.stable:
-            await self._wait_for(context, lambda: self._is_stable(context), 0.0, lambda: f"{self.stable} to settle")
+            await self._wait_for(context, lambda: self._is_stable(context), 0.0)
             what = f"{self.stable} was stable at {context.scope.channel(self.stable)} after"
         elif until := self.until:
             lasting = self.lasting.of(context.scope) if self.lasting else 0.0
-            await self._wait_for(
-                context, lambda: context.holds(until), lasting, lambda: f"{until}{present_values(until, context.scope)}"
-            )
+            await self._wait_for(context, lambda: context.holds(until), lasting)
             what = f"{until} after"
         else:
             assert self.duration
@@ -70,10 +68,7 @@ class Wait(Action):
         context.result(Quantity(seconds, unit("s")), "duration")
         return f"{what} {span(seconds)}"
 
-    @staticmethod
-    async def _wait_for(
-        context: Context, met: Callable[[], bool | None], lasting: float, awaited: Callable[[], str]
-    ) -> None:
+    async def _wait_for(self, context: Context, met: Callable[[], bool | None], lasting: float) -> None:
         """A gap in the readings neither counts towards `lasting` nor starts it again."""
         counted: float | None = None
         passed = 0.0
@@ -85,7 +80,8 @@ class Wait(Action):
                         return
                 passed = await context.act.tick()
         finally:
-            context.awaited = f" waiting for {awaited()}"
+            detail = present_values(self.until, context.scope) if self.until else " to settle"
+            context.awaited = f" waiting for {self.until or self.stable}{detail}"
 
     def _is_stable(self, context: Context) -> bool | None:
         assert self.stable and self.within and self.duration  # noqa: PT018

@@ -4,7 +4,7 @@ from labd.actions.tools import parse_call
 from labd.actions.variables import Variables
 from labd.agent.state import Call, Decision
 from labd.core.errors import InputError
-from labd.core.expression import NoValue
+from labd.core.expression import Expression, NoValue
 from labd.core.text import exact, spelt
 from labd.core.units import Quantity
 from labd.experiment.execution import Execution, Present
@@ -13,12 +13,13 @@ from labd.experiment.execution import Execution, Present
 async def question(execution: Execution, decision: Decision) -> str:
     """What to ask, with the exact arguments; empty if the decision needs no approval."""
     approval = execution.experiment.file.approval
-    calls = [call for call in decision["calls"] if approval and _starts_something(execution, call)]
-    if approval and approval.when and calls:
+    if not approval or not (calls := [call for call in decision["calls"] if _starts_something(execution, call)]):
+        return ""
+    if approval.when:
         present = await execution.present()
-        if not any(_applies(execution, present, call) for call in calls):
+        if not any(_holds(approval.when, execution, present, call) for call in calls):
             return ""
-    return f"Run {', then '.join(_exactly(execution, call) for call in calls)}?" if calls else ""
+    return f"Run {', then '.join(_described(execution, call) for call in calls)}?"
 
 
 def _starts_something(execution: Execution, call: Call) -> bool:
@@ -26,11 +27,10 @@ def _starts_something(execution: Execution, call: Call) -> bool:
     experiment = execution.experiment
     if call["name"] not in experiment.tools:
         return call["name"] == "run_trial"
-    action = parse_call(call["name"], call["arguments"], execution.lab, experiment.tools)
-    return action.starts_something()
+    return parse_call(call["name"], call["arguments"], execution.lab, experiment.tools).starts_something()
 
 
-def _exactly(execution: Execution, call: Call) -> str:
+def _described(execution: Execution, call: Call) -> str:
     if call["name"] != "run_trial":
         return " ".join(spelt(call).split())
     parameters = execution.experiment.file.parameters
@@ -38,17 +38,15 @@ def _exactly(execution: Execution, call: Call) -> str:
     return f"a trial with {', '.join(given)}" if given else "the procedure"
 
 
-def _applies(execution: Execution, present: Present, call: Call) -> bool:
-    """A condition that cannot be told counts as met."""
-    experiment = execution.experiment
-    assert experiment.file.approval and experiment.file.approval.when  # noqa: PT018
-    variables = experiment.variables()
+def _holds(condition: Expression, execution: Execution, present: Present, call: Call) -> bool:
+    """Whether the approval's condition holds for this call. One that cannot be evaluated counts as met."""
+    variables = execution.experiment.variables()
     for entry in execution.store.journal.of_step(execution.run.id, 0):
         variables.adopt(entry.results)
     if call["name"] == "run_trial":
-        variables.values |= experiment.bind(call["arguments"], "")
+        variables.values |= execution.experiment.bind(call["arguments"], "")
     try:
-        return experiment.file.approval.when.truth(_Scope(execution, present, variables)).holds
+        return condition.truth(_Scope(execution, present, variables)).holds
     except (NoValue, InputError):
         return True
 

@@ -38,18 +38,12 @@ class _Saver(AsyncSqliteSaver):
             await super().aput_writes(config, writes, task_id, task_path)
 
 
-def _connect(database: Database) -> aiosqlite.Connection:
-    """Opened by the database itself, so with its settings and its key.
-
-    It commits each statement by itself, so the journal never waits for a lock that is held across an await.
-    """
-    return aiosqlite.Connection(database.connect, iter_chunk_size=64)
-
-
 @asynccontextmanager
 async def checkpointer(database: Database) -> AsyncIterator[AsyncSqliteSaver]:
     with database.file.errors():
-        async with _connect(database) as connection:
+        # `database.connect` brings the database's settings and encryption key. It is in autocommit mode, so the
+        # journal never waits for a lock that is held across an await.
+        async with aiosqlite.Connection(database.connect, iter_chunk_size=64) as connection:
             # State is JSON, so no class named in a checkpoint is ever imported.
             saver = _Saver(connection, serde=JsonPlusSerializer(allowed_msgpack_modules=None))
             saver.is_setup = True  # by labd's migrations

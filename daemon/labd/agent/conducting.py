@@ -23,7 +23,7 @@ async def conduct(execution: Execution) -> Ending:
     config = RunnableConfig(configurable={"thread_id": execution.run.id}, recursion_limit=sys.maxsize)
     # An inherited LANGSMITH_TRACING would send every prompt and result to a third party.
     with tracing_context(enabled=False):
-        async with Agent.open(execution) as agent, checkpointer(execution.store.database) as saver:
+        async with Agent(execution).opened() as agent, checkpointer(execution.store.database) as saver:
             graph = build(agent).compile(saver)
             given: Any = None if await saver.aget_tuple(config) else agent.beginning()
             while True:

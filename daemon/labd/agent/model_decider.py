@@ -1,11 +1,9 @@
 """The three things that the model is asked to do: decide, plan and reflect."""
 
-import asyncio
 import contextlib
-import importlib
 import math
-from collections.abc import AsyncIterator, Iterator, Sequence
-from typing import Any, Literal, NotRequired, Self
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NotRequired
 
 from labd.agent.endings import Over, deadline
 from labd.agent.lookups import notebook_tools
@@ -41,18 +39,6 @@ class ModelDecider:
         self.tools = [*bench_tools, *notebook_tools(execution, campaign, observer, Library(execution, client))]
         self._system = instructions(self._experiment)
 
-    @classmethod
-    @contextlib.asynccontextmanager
-    async def open(
-        cls, execution: Execution, campaign: Campaign, observer: Observer, bench_tools: Sequence[Tool]
-    ) -> AsyncIterator[Self]:
-        config = execution.lab.model
-        assert config
-        # On a thread, so that the two seconds of this import delay no emergency stop.
-        wire = await asyncio.to_thread(importlib.import_module, "labd.agent.model.server")
-        async with wire.connected(config) as server:
-            yield cls(execution, campaign, observer, Client(execution, config, server), bench_tools)
-
     async def current(self, notebook: Notebook) -> Notebook:
         """With what has happened since the last step: notes, late results, and work done by hand in a pause."""
         notebook = notebook.copy()
@@ -77,8 +63,7 @@ class ModelDecider:
         again = "The last step went wrong. " if notebook["plan"] else ""
         ask = f"Call `plan` with what remains to be done, in at most {PLAN_ITEMS} steps of one tool each."
         answer = await self._consult(notebook, tool, f"{again}{ask} {usable}")
-        notebook = notebook.copy()
-        notebook["replan"] = self.client.down
+        notebook = notebook | {"replan": self.client.down}
         if answer:
             done = [item for item in notebook["plan"] if item["done"]][-PLAN_ITEMS:]
             new = [PlanItem(text=clip(each["text"], 120), tool=each["tool"], done=False) for each in answer["steps"]]

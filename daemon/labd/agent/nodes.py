@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import importlib
 from collections.abc import AsyncIterator
 from typing import Self
 
@@ -11,6 +12,7 @@ from langgraph.types import interrupt
 from labd.agent import approval, endings, stall_detection
 from labd.agent.bench_tools import bench_tools
 from labd.agent.memory.updating import kept_notes, operator_notes, update
+from labd.agent.model.client import Client
 from labd.agent.model.protocol import Unavailable
 from labd.agent.model_decider import ModelDecider
 from labd.agent.observing import Observer
@@ -39,17 +41,17 @@ class Agent:
         self._tools = {tool.name: tool for tool in bench_tools(execution, self._campaign)}
         self._model: ModelDecider | None = None
 
-    @classmethod
     @contextlib.asynccontextmanager
-    async def open(cls, execution: Execution) -> AsyncIterator[Self]:
-        agent = cls(execution)
-        async with contextlib.AsyncExitStack() as stack:
-            await stack.enter_async_context(agent._campaign.opened())
-            if execution.experiment.decider == "model":
-                opening = ModelDecider.open(execution, agent._campaign, agent._observer, [*agent._tools.values()])
-                agent._model = model = await stack.enter_async_context(opening)
-                agent._tools = {tool.name: tool for tool in model.tools}
-            yield agent
+    async def opened(self) -> AsyncIterator[Self]:
+        execution, config = self._execution, self._execution.lab.model
+        async with self._campaign.opened(), contextlib.AsyncExitStack() as stack:
+            if config and self._experiment.decider == "model":
+                # On a thread, so that the two seconds of this import delay no emergency stop.
+                server = await asyncio.to_thread(importlib.import_module, "labd.agent.model.server")
+                client = Client(execution, config, await stack.enter_async_context(server.connected(config)))
+                self._model = ModelDecider(execution, self._campaign, self._observer, client, [*self._tools.values()])
+                self._tools = {tool.name: tool for tool in self._model.tools}
+            yield self
 
     def beginning(self) -> State:
         notebook = blank(self._experiment.file.objective)
@@ -98,7 +100,8 @@ class Agent:
         """The file's own trials come first. None after a hold, when the model is to be asked again."""
         execution, step, fixed = self._execution, notebook["step"] + 1, self._experiment.trials
         if step <= len(fixed):
-            return _trial("fixed", fixed[step - 1], f"the file's trial {step} of {len(fixed)}" if fixed[1:] else "")
+            why = f"the file's trial {step} of {len(fixed)}" if len(fixed) > 1 else ""
+            return _trial("fixed", fixed[step - 1], why)
         known = len(self._campaign.trials) + len(self._campaign.others)
         why = f"suggested from {counted(known, 'trial')} so far" if known else "a first look"
         if model := self._model:

@@ -65,31 +65,28 @@ class Observer:
         return end - start >= FEWEST_POLLS * self._lab.poll
 
     def _step(self, outcomes: Sequence[Outcome], present: Present) -> tuple[list[Outcome], Sight]:
-        observed, faults, noise = [], dict[str, bool](), dict[str, float]()
+        observed, faults, noise = [], dict[str, str](), dict[str, float]()
         for outcome in outcomes:
             seen = self._during(outcome, present)
             told = [name for name in seen if seen[name].invalid or not self._is_a_means(name)]
             told.sort(key=lambda name: (not seen[name].invalid, not _moved(seen[name])))
             lines = [f"{name}: {clip(seen[name].text, 240)}" for name in told if seen[name].text not in outcome["text"]]
             observed.append(Outcome(**{**outcome, "facts": outcome["facts"] + lines[:LINES]}))
-            faults |= {fault: surprising for name in seen for fault, surprising in self._faults(name, seen[name])}
-            noise |= {name: each.noise or 0.0 for name, each in seen.items()}
+            for name, each in seen.items():
+                kinds = ("dropout", "stuck") if self._is_a_means(name) else _FAULTS
+                faults |= {f"{name} {_FAULTS[event.kind]}": event.kind for event in each.events if event.kind in kinds}
+                noise[name] = each.noise or 0.0
         levels = {}
         for name, info in self._lab.channels.items():
             if (value := present.readings[name].value) is not None and (info.counted or name in self._watched):
                 levels[name] = [value, 1e-9 if info.counted else max(5 * noise.get(name, 0.0), abs(value) / 100)]
         first, bench = list(faults)[:4], self.facts(present)
-        surprising = [fault for fault in first if faults[fault]]
+        surprising = [fault for fault in first if faults[fault] != "overshoot"]
         return observed, Sight(at=present.at, bench=bench, levels=levels, faults=first, surprising=surprising)
 
     def _is_a_means(self, channel: str) -> bool:
         """A hotplate's own temperature is meant to swing, so that its vessel's does not. Only its faults are news."""
         return self._lab.instruments[channel.split(".")[0]].sensor not in (None, channel)
-
-    def _faults(self, channel: str, seen: Observation) -> list[tuple[str, bool]]:
-        """Each with whether it is a surprise."""
-        kinds = ("dropout", "stuck") if self._is_a_means(channel) else _FAULTS
-        return [(f"{channel} {_FAULTS[e.kind]}", e.kind != "overshoot") for e in seen.events if e.kind in kinds]
 
     def _during(self, outcome: Outcome, present: Present) -> dict[str, Observation]:
         if not self._has_a_course(outcome):

@@ -41,15 +41,14 @@ def record_outcomes(execution: Execution, notebook: Notebook, decision: Decision
     store.steps.save(step)
     requests = store.exchanges.of_step(run, number)
     calls = clip(", ".join(map(spelt, decision["calls"])), 300)
-    execution.emit(
-        events.Step(
-            f"step {number}, {step.decider}: {calls}{f' — {step.why}' if step.why else ''}",
-            step=number,
-            decider=step.decider,
-            input_tokens=step.input_tokens,
-            output_tokens=step.output_tokens,
-            prompt_tokens=next((each.input_tokens for each in reversed(requests) if each.purpose == "decide"), 0),
-            state_bytes=len(json.dumps(notebook)),
-            model_seconds=[each.seconds for each in requests],
-        )
+    event = events.Step(
+        f"step {number}, {step.decider}: {calls}{f' — {step.why}' if step.why else ''}",
+        step=number,
+        decider=step.decider,
+        input_tokens=step.input_tokens,
+        output_tokens=step.output_tokens,
+        prompt_tokens=next((each.input_tokens for each in reversed(requests) if each.purpose == "decide"), 0),
+        state_bytes=len(json.dumps(notebook)),
+        model_seconds=[each.seconds for each in requests],
     )
+    execution.emit(event)

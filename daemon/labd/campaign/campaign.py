@@ -71,10 +71,8 @@ class Campaign:
         from labd.optimizer import Point
 
         known: list[Trial | OtherTrial] = [*(each for each in self.others if warm_start or each.shared), *self.trials]
-        return [
-            Point(each.parameters, self.value(each), each.status in ("running", "pending"), each.margin)
-            for each in known
-        ]
+        under_way = ("running", "pending")
+        return [Point(each.parameters, self.value(each), each.status in under_way, each.margin) for each in known]
 
     async def suggest(self, declined: Sequence[Parameters] = ()) -> Parameters:
         """The optimizer's next trial. To it, one that a person declined is one that failed."""

@@ -96,10 +96,8 @@ def _of_run(experiment: Experiment, name: str, store: Store | None, simulated: b
         if missing := experiment.file.parameters.keys() - trial.parameters.keys():
             raise InputError(f"{run.id} does not say what {min(missing)} was; put its trials in a CSV file that does")
         if trial.status == "done":
-            values = {
-                name: value if isinstance(value, str) else Quantity(value, unit(units[name]))
-                for name, value in {**trial.parameters, **trial.results}.items()
-            }
+            raw = {**trial.parameters, **trial.results}.items()
+            values = {name: each if isinstance(each, str) else Quantity(each, unit(units[name])) for name, each in raw}
             try:
                 yield from _trial(experiment, source, source, values)
             except InputError as error:
@@ -112,8 +110,7 @@ def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherT
     if "\0" in str(path) or not os.path.realpath(path).lower().endswith(SUFFIXES):
         raise InputError(f"{entry!r} is neither a run nor a {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} file")
     table = read_results(path, [*experiment.file.parameters, *experiment.units], MAX_BYTES, MAX_TRIALS)
-    marked = table.find("simulated")
-    columns = _columns(experiment, table)
+    marked, columns = table.find("simulated"), _columns(experiment, table)
     trials: list[OtherTrial] = []
     errors, whole = [], path.resolve()
     for row in table:

@@ -85,11 +85,9 @@ class Experiment:
 
     def best_levels(self) -> Levels:
         """The most that refills can do: every stock full, and whatever else a pump fills empty."""
-        filled, stocks = {each.into for each in self.lab.instruments.values()}, self.stocks
-        volumes = {
-            name: each.capacity if name in stocks else 0.0 if name in filled else each.volume
-            for name, each in self.lab.containers.items()
-        }
+        filled = {each.into for each in self.lab.instruments.values()}
+        volumes = {name: 0.0 if name in filled else each.volume for name, each in self.lab.containers.items()}
+        volumes |= {name: self.lab.containers[name].capacity for name in self.stocks}
         return {name: Bounds(volume, volume) for name, volume in volumes.items()}
 
     @cached_property

@@ -67,12 +67,10 @@ class Forecast:
         cut = f"; {budget}" if self.budget and self.budget < self.duration.most else ""
         spread = self.duration.time() != span(self.duration.most)
         why = " (from every wait ending at once, to each lasting until its time-out)" if spread else ""
+        peaks = {name: figure(round(peak, 2)) for name, peak in self.peak.items()}
         sections = {
             "Uses": [f"{pump}: {used.volume()}, {self.routes[pump]}" for pump, used in self.used.items()],
-            "Peak fill": [
-                f"{name}: {figure(round(peak, 2))} of {figure(self.capacity[name])} mL"
-                for name, peak in self.peak.items()
-            ],
+            "Peak fill": [f"{name}: {peak} of {figure(self.capacity[name])} mL" for name, peak in peaks.items()],
             "Stocks": [_refill(each) for each in self.refills] or (["enough for the whole run"] if self.used else []),
             "A person": [_visit(each) for each in self.people[:MOST_LISTED]] or ["nothing is asked"],
             "Warning": self.warnings,

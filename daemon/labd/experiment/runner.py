@@ -33,14 +33,12 @@ class Runner:
 
     async def open(self) -> None:
         """Claim the instruments, or take up where an earlier process left off."""
-        bench, file = self.bench, self._file
+        bench, file, run = self.bench, self._file, self.run.id
         scope = LiveScope(bench.channels, lambda name: self._current.variable(name))
-        self.session = await bench.sessions.open(
-            self.run.id, self.run.id, self.experiment.claims, scope, file.limits, file.interlocks
-        )
-        for entry in await bench.recorder.read(lambda: self._store.journal.results_outside_trials(self.run.id)):
+        self.session = await bench.sessions.open(run, run, self.experiment.claims, scope, file.limits, file.interlocks)
+        for entry in await bench.recorder.read(lambda: self._store.journal.results_outside_trials(run)):
             self._of_run.adopt(entry.results)
-        for trial in await bench.recorder.read(lambda: self._store.trials.with_status(self.run.id, "pending")):
+        for trial in await bench.recorder.read(lambda: self._store.trials.with_status(run, "pending")):
             await self.conclude(trial.number)
 
     async def unheld(self) -> None:
@@ -154,10 +152,9 @@ class Runner:
                 if trial.finished:
                     conclude(self.experiment, trial, entries, questions)
                 await self._save(trial)
-                said = trial.reason or ", ".join(
-                    f"{name} = {value:.4g} {self.experiment.units[name].text}".strip()
-                    for name, value in trial.results.items()
-                )
+                units = self.experiment.units
+                values = (f"{name} = {value:.4g} {units[name].text}".strip() for name, value in trial.results.items())
+                said = trial.reason or ", ".join(values)
                 message = f"trial {number} {trial.status}{': ' if said else ''}{said}"
                 self.bench.recorder.emit(events.Trial(message, run=self.run.id, trial=number, status=trial.status))
             return trial
@@ -177,9 +174,8 @@ class Runner:
         budget, started = self._file.budget.time, self.run.started or self.bench.now()
         out_of_time = Failed(f"the time budget of {span(budget or 0)} ran out")
         with Interruptible() as block:
-            timer = budget and asyncio.get_running_loop().call_later(
-                started + budget - self.bench.now(), block.interrupt, out_of_time
-            )
+            loop = asyncio.get_running_loop()
+            timer = budget and loop.call_later(started + budget - self.bench.now(), block.interrupt, out_of_time)
             try:
                 async with self.bench.interlocks.guarding(self.session, interlocks, frame.scope(), "run"):
                     yield frame

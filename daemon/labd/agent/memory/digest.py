@@ -6,7 +6,6 @@ It is worked out afresh from the trials, so a late or corrected result needs no 
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import TypeVar
 
 from labd.agent.state import Digest, Region, TrialNote
 from labd.campaign.campaign import Campaign
@@ -14,8 +13,6 @@ from labd.core.goal import Goal
 from labd.core.text import clip, quoted, shown
 from labd.experiment.parameters import Parameter
 from labd.store.rows import OtherTrial, Trial
-
-T = TypeVar("T", Trial, OtherTrial)
 
 BEST, LATEST, TRIED, FAILED = 3, 8, 9, 6
 PARTS = 3  # into which a range is cut
@@ -31,12 +28,13 @@ def digest(campaign: Campaign) -> Digest:
     def notes(chosen: Sequence[Trial]) -> list[TrialNote]:
         return [TrialNote(number=trial.number, text=trial_line(campaign, trial)) for trial in chosen]
 
-    # Among equals the earliest stays, so that what failed long ago is not pushed out by what failed just now.
-    failing = heapq.nlargest(FAILED, (cell for cell in cells.values() if _failures(cell)), key=_failure_share)
+    # The + 1 ranks 5 failures of 5 above 1 of 1. Ties go to the earliest, so new failures do not push out old ones.
+    with_failures = filter(_failures, cells.values())
+    failing = heapq.nlargest(FAILED, with_failures, key=lambda cell: len(_failures(cell)) / (len(cell) + 1))
     busiest = heapq.nlargest(TRIED, (cell for cell in cells.values() if len(cell) > 1), key=len)
     return Digest(
         counts=dict(Counter(trial.status for trial in trials)),
-        best=notes(_best(campaign, trials)),
+        best=notes(campaign.goal.ranked(trials, BEST)) if campaign.goal else [],
         latest=notes(trials[-LATEST:]),
         tried=[region for cell in busiest if (region := _tried(campaign, cell))],
         failed=[_failed(cell) for cell in failing],
@@ -51,18 +49,15 @@ def trial_line(campaign: Campaign, trial: Trial) -> str:
     return f"trial {trial.number}{_given(trial)}: {_came_to(campaign, trial)}{reason}{outage}"
 
 
-def _best(campaign: Campaign, trials: Sequence[T]) -> list[T]:
-    return campaign.goal.ranked(trials, BEST) if campaign.goal else []
-
-
 def _elsewhere(campaign: Campaign) -> list[str]:
     def line(trial: OtherTrial) -> str:
         source = clip(f"{trial.source} on {trial.bench}" if trial.shared else trial.source, 80)
         return f"{quoted(source)}{_given(trial)}: {_came_to(campaign, trial)}"
 
     others = campaign.others
+    best = campaign.goal.ranked(others, BEST) if campaign.goal else []
     under_way = [each for each in others if each.status in ("running", "pending")][-LATEST:]
-    return [f"{len(others)} in all", *map(line, _best(campaign, others) + under_way)] if others else []
+    return [f"{len(others)} in all", *map(line, best + under_way)] if others else []
 
 
 def _given(trial: Trial | OtherTrial) -> str:
@@ -88,10 +83,6 @@ def _parts(parameter: Parameter, values: list[float | int | str]) -> Sequence[ob
 
 def _failures(cell: Sequence[Trial]) -> list[Trial]:
     return [trial for trial in cell if trial.status == "failed"]
-
-
-def _failure_share(cell: Sequence[Trial]) -> float:
-    return len(_failures(cell)) / (len(cell) + 1)  # one in one says less than five in five
 
 
 def _where(trials: Sequence[Trial]) -> str:

@@ -64,8 +64,7 @@ def worth(learning: Learning, objective: str) -> float:
 
 def learn(learnings: Sequence[Learning], new: Learning, objective: str) -> list[Learning]:
     """The learnings with this one taken in."""
-    new = new.copy()
-    new["text"] = clip(new["text"], LENGTH)
+    new = new | {"text": clip(new["text"], LENGTH)}
     old = next((each for each in learnings if _same_subject(each, new)), None)
     if old is None:
         return _bounded([*learnings, new], objective)
@@ -89,8 +88,7 @@ def doubt(learnings: Sequence[Learning], doubted: Sequence[Learning], factor: fl
     kept = []
     for each in learnings:
         if each in doubted:
-            each = each.copy()
-            each["confidence"] = round(each["confidence"] * factor, 2)
+            each = each | {"confidence": round(each["confidence"] * factor, 2)}
         if each["confidence"] >= WEAK:
             kept.append(each)
     return kept
@@ -99,11 +97,11 @@ def doubt(learnings: Sequence[Learning], doubted: Sequence[Learning], factor: fl
 def _supported(learning: Learning, steps: Iterable[int]) -> Learning:
     """Evidence that it already has adds nothing."""
     evidence = sorted({*learning["evidence"], *steps})
-    supported = learning.copy()
-    if len(evidence) > len(learning["evidence"]):
-        supported["confidence"] = round(learning["confidence"] + (0.95 - learning["confidence"]) * 0.3, 2)
-        supported["evidence"] = evidence if len(evidence) <= EVIDENCE else [evidence[0], *evidence[1 - EVIDENCE :]]
-    return supported
+    if len(evidence) <= len(learning["evidence"]):
+        return learning
+    kept = evidence if len(evidence) <= EVIDENCE else [evidence[0], *evidence[1 - EVIDENCE :]]
+    confidence = round(learning["confidence"] + (0.95 - learning["confidence"]) * 0.3, 2)
+    return learning | {"confidence": confidence, "evidence": kept}
 
 
 def _bounded(learnings: list[Learning], objective: str) -> list[Learning]:

@@ -128,7 +128,8 @@ def _cut(name: str, text: str) -> Iterator[Passage]:
     """Whole lines up to a passage's length. A heading begins a new one."""
     first, gathered = 0, ""
     for number, line in enumerate(text.splitlines(), 1):
-        for piece in textwrap.wrap(line, PASSAGE) if len(line) > PASSAGE else filter(str.strip, [line]):
+        pieces = textwrap.wrap(line, PASSAGE) if len(line) > PASSAGE else [line]
+        for piece in pieces if line.strip() else ():
             if gathered and (piece.startswith("#") or len(gathered) + len(piece) > PASSAGE * 1.2):
                 yield Passage(f"{name}:{first}", clip(gathered, 2 * PASSAGE))
                 gathered = ""

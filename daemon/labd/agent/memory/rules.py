@@ -68,11 +68,8 @@ def _ranks(values: Sequence[object]) -> np.ndarray:
 def unexpected(campaign: Campaign, trial: Trial) -> bool:
     """Whether a trial's result is far from that of an earlier one with almost the same conditions."""
     value, parameters = campaign.value(trial), campaign.experiment.file.parameters
-    earlier = [
-        (each, result)
-        for each in campaign.trials[-MOST_TRIALS:]
-        if each.number < trial.number and (result := campaign.value(each)) is not None
-    ]
+    before = (each for each in campaign.trials[-MOST_TRIALS:] if each.number < trial.number)
+    earlier = [(each, result) for each in before if (result := campaign.value(each)) is not None]
     if value is None or len(earlier) < FEWEST_TRIALS:
         return False
     extent = max(result for _, result in earlier) - min(result for _, result in earlier)

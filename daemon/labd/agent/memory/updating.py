@@ -80,10 +80,8 @@ def kept_notes(notes: Sequence[str]) -> list[str]:
 
 
 def _aged(recent: Recent) -> Recent:
-    """Only the latest step is kept in full."""
-    aged = recent.copy()
-    aged["facts"] = [clip(fact, 240) for fact in recent["facts"][:2]]
-    return aged
+    """The step with its facts shortened. Only the latest step is kept in full."""
+    return recent | {"facts": [clip(fact, 240) for fact in recent["facts"][:2]]}
 
 
 def _take_in(notebook: Notebook, call: Call, outcome: Outcome) -> None:

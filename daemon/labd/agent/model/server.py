@@ -99,11 +99,9 @@ def _failures(timeout: float) -> Iterator[None]:
     except openai.APIStatusError as error:
         status, after = error.status_code, error.response.headers.get("retry-after", "")
         hint = f" (check {_CHECK[status]})" if status in _CHECK else ""
-        raise NoReply(
-            f"HTTP {status}{hint}: {_said(error.body)}".removesuffix(": "),
-            transient=status in (408, 409, 429) or status >= 500,
-            retry_after=float(after) if after.isdecimal() else None,
-        ) from None
+        message = f"HTTP {status}{hint}: {_said(error.body)}".removesuffix(": ")
+        transient = status in (408, 409, 429) or status >= 500
+        raise NoReply(message, transient=transient, retry_after=float(after) if after.isdecimal() else None) from None
     except InputError:
         raise
     except (openai.OpenAIError, ValueError, TypeError, LookupError, AttributeError, RecursionError):

@@ -6,6 +6,7 @@ they fit, and those taken are shown in a fixed order, with what changes least fi
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from labd.agent import stall_detection
@@ -53,12 +54,9 @@ def _fit(items: list[Item], budget: int) -> list[Item]:
 
 
 def _render(items: Iterable[Item]) -> str:
-    lines, heading = [], ""
-    for item in items:
-        if item.heading != heading:
-            heading = item.heading
-            lines.append(f"{heading}:")
-        lines.append(f"- {item.text}")
+    lines = []
+    for heading, group in groupby(items, key=lambda item: item.heading):
+        lines += [f"{heading}:", *(f"- {item.text}" for item in group)]
     return "\n".join(lines)
 
 

@@ -1,5 +1,6 @@
 """The part of the prompt that stays the same throughout a run."""
 
+from labd.actions.base import Action
 from labd.core.text import clip, shown
 from labd.experiment.experiment import Experiment
 
@@ -19,12 +20,8 @@ def instructions(experiment: Experiment) -> str:
         lines += [_TASK, *(f"Interlock: {each.then} when {each.when}" for each in interlocks)]
     else:
         units = [f"{name} {unit}" for name, unit in experiment.all_units.items() if unit and "." not in name]
-        steps = (" ".join([each.kind, *map(_argument, each.arguments().items())]) for each in file.procedure)
-        lines += [
-            f"Goal: {goal(experiment)}.",
-            f"Each trial: {clip('; '.join(steps), 900)}",
-            f"Units: {', '.join(units) or 'none'}",
-        ]
+        procedure = clip("; ".join(map(_action_line, file.procedure)), 900)
+        lines += [f"Goal: {goal(experiment)}.", f"Each trial: {procedure}", f"Units: {', '.join(units) or 'none'}"]
     return "\n".join(lines)
 
 
@@ -37,7 +34,7 @@ def goal(experiment: Experiment) -> str:
     return f"{'maximize' if wanted.maximize else 'minimize'} {wanted.result}{target}{require}"
 
 
-def _argument(item: tuple[str, object]) -> str:
-    key, value = item
-    clear_without_key = key in ("pump", "heater", "stirrer", "channel", "volume", "speed", "duration")
-    return shown(value) if clear_without_key else f"{key} {shown(value)}"
+def _action_line(action: Action) -> str:
+    obvious = ("pump", "heater", "stirrer", "channel", "volume", "speed", "duration")  # shown without the key
+    words = (shown(value) if key in obvious else f"{key} {shown(value)}" for key, value in action.arguments().items())
+    return " ".join([action.kind, *words])

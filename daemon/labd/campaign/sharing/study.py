@@ -89,11 +89,9 @@ class Study:
             first = {"id": uuid.uuid4().hex, "bench": self._experiment.lab.name, "agreed": agreed}
             storage.set_study_user_attr(number, "labd", first)
         if differing := [key for key, value in first["agreed"].items() if agreed.get(key) != value]:
-            raise Disagreement(
-                differing[0],
-                f"this file differs in {', '.join(differing)} from the one with which {first['bench']} began "
-                f"the campaign {self._name!r}; use that file, or give this campaign another name",
-            )
+            original = f"the one with which {first['bench']} began the campaign {self._name!r}"
+            advice = "use that file, or give this campaign another name"
+            raise Disagreement(differing[0], f"this file differs in {', '.join(differing)} from {original}; {advice}")
         self._open = _Open(storage, optuna.load_study(study_name=self._name, storage=storage), number)
         return str(first["id"])
 

@@ -34,6 +34,8 @@ class Step(Section):
 class Feedback(Action):
     """No dose is ever taken up again: after a restart the next one, with a new id, follows from a new reading."""
 
+    offered = {"pump": "", "channel": ""}
+
     pump: PumpName
     channel: ChannelName
     step: Step
@@ -62,19 +64,13 @@ class Feedback(Action):
 
     def steps(self, scope: Scope, rules: Rules) -> tuple[float, float]:
         """The smallest and the largest dose, if the pump can give both."""
-        least, most, able = (
-            self.step.min.of(scope),
-            self.step.max.of(scope),
-            rules.lab.instruments[self.pump].pump_range,
-        )
-        if able is None:
+        least, most = self.step.min.of(scope), self.step.max.of(scope)
+        if (pump_range := rules.lab.instruments[self.pump].pump_range) is None:
             raise InputError(f"{self.kind} needs a pump that labd drives, and {self.pump} is worked by hand")
         if least > most:
             raise InputError("the step's `min` is above its `max`")
-        if least < able.min_volume:
-            raise InputError(
-                f"{self.pump} cannot deliver less than {figure(able.min_volume)} mL; raise the step's `min`"
-            )
+        if least < (smallest := pump_range.min_volume):
+            raise InputError(f"{self.pump} cannot deliver less than {figure(smallest)} mL; raise the step's `min`")
         rules.limits(self.pump).enforce(self.pump, "dose", most)
         return least, most
 
@@ -119,10 +115,8 @@ class Feedback(Action):
         locked = bool(added - since >= limit - 1e-6)
         context.progress["effect"] = (added, ahead, ahead) if locked else (since, min(worst, ahead), ahead)
         if locked:
-            reason = (
-                f"{figure(added - since)} mL from {self.pump} has not moved {self.channel} the right way; "
-                f"it reads {self.shown(context, value)}"
-            )
+            dosed, reading = f"{figure(added - since)} mL from {self.pump}", self.shown(context, value)
+            reason = f"{dosed} has not moved {self.channel} the right way; it reads {reading}"
             remedy = "Check the probe, the line, the bottle and the stirring, then run `labd resume` (or `labd clear`)."
             context.act.save()
             context.session.hold(f"no_effect/{self.pump}", reason, remedy)

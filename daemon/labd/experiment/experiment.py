@@ -75,9 +75,8 @@ class Experiment:
 
     def bind(self, parameters: Parameters, sample: str) -> Mapping[str, Quantity | str]:
         """What `$names` stand for in one trial."""
-        return {name: self.file.parameters[name].variable(value) for name, value in parameters.items()} | {
-            "trial": sample
-        }
+        values = {name: self.file.parameters[name].variable(value) for name, value in parameters.items()}
+        return values | {"trial": sample}
 
     def rehearsal(self, levels: Levels | None = None, *, generous: bool = False) -> Rehearsal:
         """A fresh rehearsal, from these levels or from those in the lab file."""
@@ -86,11 +85,9 @@ class Experiment:
 
     def best_levels(self) -> Levels:
         """The most that refills can do: every stock full, and whatever else a pump fills empty."""
-        filled, stocks = {each.into for each in self.lab.instruments.values()}, self.stocks
-        volumes = {
-            name: each.capacity if name in stocks else 0.0 if name in filled else each.volume
-            for name, each in self.lab.containers.items()
-        }
+        filled = {each.into for each in self.lab.instruments.values()}
+        volumes = {name: 0.0 if name in filled else each.volume for name, each in self.lab.containers.items()}
+        volumes |= {name: self.lab.containers[name].capacity for name in self.stocks}
         return {name: Bounds(volume, volume) for name, volume in volumes.items()}
 
     @cached_property

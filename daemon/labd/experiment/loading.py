@@ -134,11 +134,11 @@ def _rehearse(experiment: Experiment, parameters: Parameters) -> Rehearsal:
     _check_results(experiment, rehearsal)
     rehearsal.variables.values, rehearsal.levels = of_setup, experiment.best_levels()
     rehearsal.run(file.teardown, "teardown")
-    for place, each in rehearsal.shortages:
+    for each in rehearsal.shortages:
         if each.rule == "capacity" or each.container in experiment.stocks:
             start = "empty" if each.rule == "capacity" else "full"
             advice = f"{each}, even if it is {start} to begin with; use less, or a larger container"
-            rehearsal.problems.append((place, InputError(advice)))
+            rehearsal.problems.append((each.place, InputError(advice)))
     return rehearsal
 
 
@@ -184,7 +184,6 @@ def _for_these(error: Exception, experiment: Experiment, parameters: Parameters)
     values = ", ".join(f"{name} = {bound[name]}" for name in parameters)
     if isinstance(error, Refused):
         remedy = "narrow the range" if experiment.kind == "campaign" else "change that trial"
-        return InputError(
-            f"{error} (with {values}); {remedy}" if values else f"{error}; ask for less, or change the limit"
-        )
+        advice = f" (with {values}); {remedy}" if values else "; ask for less, or change the limit"
+        return InputError(f"{error}{advice}")
     return InputError(f"{error} (with {values})" if values and isinstance(error, OutOfRange) else str(error))

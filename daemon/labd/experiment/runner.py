@@ -33,14 +33,12 @@ class Runner:
 
     async def open(self) -> None:
         """Claim the instruments, or take up where an earlier process left off."""
-        bench, file = self.bench, self._file
+        bench, file, run = self.bench, self._file, self.run.id
         scope = LiveScope(bench.channels, lambda name: self._current.variable(name))
-        self.session = await bench.sessions.open(
-            self.run.id, self.run.id, self.experiment.claims, scope, file.limits, file.interlocks
-        )
-        for entry in await bench.recorder.read(lambda: self._store.journal.results_outside_trials(self.run.id)):
+        self.session = await bench.sessions.open(run, run, self.experiment.claims, scope, file.limits, file.interlocks)
+        for entry in await bench.recorder.read(lambda: self._store.journal.results_outside_trials(run)):
             self._of_run.adopt(entry.results)
-        for trial in await bench.recorder.read(lambda: self._store.trials.with_status(self.run.id, "pending")):
+        for trial in await bench.recorder.read(lambda: self._store.trials.with_status(run, "pending")):
             await self.conclude(trial.number)
 
     async def unheld(self) -> None:
@@ -115,11 +113,8 @@ class Runner:
             return known
         last = await recorder.read(lambda: trials.last(self.run.id))
         if last and last.cleanup:
-            self.session.hold_once(
-                f"cleanup/{last.number}",
-                f"the cleanup after trial {last.number} failed: {last.cleanup}",
-                BY_HAND,
-            )
+            reason = f"the cleanup after trial {last.number} failed: {last.cleanup}"
+            self.session.hold_once(f"cleanup/{last.number}", reason, BY_HAND)
         number = last.number + 1 if last else 1
         await self._cover(lambda rehearsal: self.experiment.rehearse_trial(rehearsal, parameters), f"trial {number}")
         trial = Trial(self.run.id, number, place, step, decider, parameters, self.bench.now())
@@ -135,7 +130,7 @@ class Runner:
             rehearse(rehearsal)
             if not rehearsal.shortages:
                 return
-            _, shortage = rehearsal.shortages[0]
+            shortage = rehearsal.shortages[0]
             self.session.hold(STOCK, f"{what} cannot start: at one point {shortage}", shortage.remedy, cold=True)
 
     async def result_came(self, question: str) -> None:
@@ -157,18 +152,11 @@ class Runner:
                 if trial.finished:
                     conclude(self.experiment, trial, entries, questions)
                 await self._save(trial)
-                said = trial.reason or ", ".join(
-                    f"{name} = {value:.4g} {self.experiment.units[name].text}".strip()
-                    for name, value in trial.results.items()
-                )
-                self.bench.recorder.emit(
-                    events.Trial(
-                        f"trial {number} {trial.status}{': ' if said else ''}{said}",
-                        run=self.run.id,
-                        trial=number,
-                        status=trial.status,
-                    )
-                )
+                units = self.experiment.units
+                values = (f"{name} = {value:.4g} {units[name].text}".strip() for name, value in trial.results.items())
+                said = trial.reason or ", ".join(values)
+                message = f"trial {number} {trial.status}{': ' if said else ''}{said}"
+                self.bench.recorder.emit(events.Trial(message, run=self.run.id, trial=number, status=trial.status))
             return trial
 
     async def _save(self, trial: Trial) -> None:
@@ -181,18 +169,13 @@ class Runner:
     @contextlib.asynccontextmanager
     async def _failable(self, frame: Frame) -> AsyncIterator[Frame]:
         """Work that an interlock's `fail`, or the end of the time budget, cuts short. A cleanup is not such work."""
-        interlocks = {
-            name: each
-            for group in (self.bench.lab, self._file)
-            for name, each in group.interlocks.items()
-            if each.then == "fail"
-        }
+        declared = (*self.bench.lab.interlocks.items(), *self._file.interlocks.items())
+        interlocks = {name: each for name, each in declared if each.then == "fail"}
         budget, started = self._file.budget.time, self.run.started or self.bench.now()
         out_of_time = Failed(f"the time budget of {span(budget or 0)} ran out")
         with Interruptible() as block:
-            timer = budget and asyncio.get_running_loop().call_later(
-                started + budget - self.bench.now(), block.interrupt, out_of_time
-            )
+            loop = asyncio.get_running_loop()
+            timer = budget and loop.call_later(started + budget - self.bench.now(), block.interrupt, out_of_time)
             try:
                 async with self.bench.interlocks.guarding(self.session, interlocks, frame.scope(), "run"):
                     yield frame

@@ -58,15 +58,13 @@ def relevance(text: str, objective: str) -> float:
 
 def worth(learning: Learning, objective: str) -> float:
     """From 0 to about 2. What the model wrote down unasked outranks what a rule or a routine reflection found."""
-    return (
-        learning["confidence"] * (1 + relevance(learning["text"], objective) / 4) + (learning["source"] == "note") * 0.6
-    )
+    bonus = 0.6 if learning["source"] == "note" else 0.0
+    return learning["confidence"] * (1 + relevance(learning["text"], objective) / 4) + bonus
 
 
 def learn(learnings: Sequence[Learning], new: Learning, objective: str) -> list[Learning]:
     """The learnings with this one taken in."""
-    new = new.copy()
-    new["text"] = clip(new["text"], LENGTH)
+    new = new | {"text": clip(new["text"], LENGTH)}
     old = next((each for each in learnings if _same_subject(each, new)), None)
     if old is None:
         return _bounded([*learnings, new], objective)
@@ -90,8 +88,7 @@ def doubt(learnings: Sequence[Learning], doubted: Sequence[Learning], factor: fl
     kept = []
     for each in learnings:
         if each in doubted:
-            each = each.copy()
-            each["confidence"] = round(each["confidence"] * factor, 2)
+            each = each | {"confidence": round(each["confidence"] * factor, 2)}
         if each["confidence"] >= WEAK:
             kept.append(each)
     return kept
@@ -100,11 +97,11 @@ def doubt(learnings: Sequence[Learning], doubted: Sequence[Learning], factor: fl
 def _supported(learning: Learning, steps: Iterable[int]) -> Learning:
     """Evidence that it already has adds nothing."""
     evidence = sorted({*learning["evidence"], *steps})
-    supported = learning.copy()
-    if len(evidence) > len(learning["evidence"]):
-        supported["confidence"] = round(learning["confidence"] + (0.95 - learning["confidence"]) * 0.3, 2)
-        supported["evidence"] = evidence if len(evidence) <= EVIDENCE else [evidence[0], *evidence[1 - EVIDENCE :]]
-    return supported
+    if len(evidence) <= len(learning["evidence"]):
+        return learning
+    kept = evidence if len(evidence) <= EVIDENCE else [evidence[0], *evidence[1 - EVIDENCE :]]
+    confidence = round(learning["confidence"] + (0.95 - learning["confidence"]) * 0.3, 2)
+    return learning | {"confidence": confidence, "evidence": kept}
 
 
 def _bounded(learnings: list[Learning], objective: str) -> list[Learning]:

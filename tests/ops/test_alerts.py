@@ -30,7 +30,7 @@ def test_a_trip_says_what_happened_what_was_done_whether_that_is_confirmed_and_h
     assert message["title"].startswith("[SIMULATED] hood-3: TRIPPED: interlock too_hot")
     assert message["type"] == "failure"
     assert "probe.temperature is 90" in part(message, "What happened")
-    assert "safe state" in part(message, "What labd did")
+    assert "every instrument safe" in part(message, "What labd did")
     assert part(message, "Confirmed").startswith("Confirmed: yes, by reading back")
     assert "No deadline" in part(message, "Time")
     assert "labd clear" in part(message, "What to do")

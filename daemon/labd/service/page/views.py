@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from labd.config.lab import Lab
+from labd.core.events import UNCERTAIN
 from labd.records.rendering import render
 from labd.records.run_context import foremost
 from labd.records.run_view import RunView
@@ -30,7 +31,7 @@ class Choice(BaseModel):
 
 def bench_view(status: BenchStatus, lab: Lab) -> bytes:
     """It reads no disk, so it stays current when that fails."""
-    return render("bench.html", __package__, status=status, lab=lab)
+    return render("bench.html", __package__, status=status, lab=lab, uncertain_key=UNCERTAIN)
 
 
 def run_view(store: Store, bench: str, choice: Choice) -> bytes:

@@ -54,10 +54,12 @@ async def _trip_and_end_runs(service: Service, actor: str, unconfirmed: list[str
 
     async def work() -> None:
         reason = f"emergency stop by {actor}"
-        if bench.trip:
-            bench.recorder.emit(Stop(reason, actor=actor, unconfirmed=unconfirmed))
+        ids: list[str | None] = [run.id for run in begun]
+        if trip := bench.trip:
+            for name in ids or [None]:
+                bench.recorder.emit(Stop(reason, run=name, actor=actor, remedy=trip.remedy, unconfirmed=unconfirmed))
         else:
-            bench.trips.report(bench.trips.record("stop", reason), [run.id for run in begun], actor, unconfirmed)
+            bench.trips.report(bench.trips.record("stop", reason), ids, actor, unconfirmed)
         for run in begun:
             await end_run(bench, run, Ending(Status.ABORTED, reason))
             run.details.unconfirmed = [name for name in unconfirmed if name in run.details.claims]

@@ -63,7 +63,8 @@ class Inbox:
         try:
             stamps = await asyncio.to_thread(self._stamps)
         except OSError as error:
-            return await self._tell("", [f"{self._folder}: cannot be read: {error.strerror}"])
+            await self._tell("", [f"{self._folder}: cannot be read: {error.strerror}"])
+            return
         await self._tell("", [])
         self._files = {
             name: known if (known := self._files.get(name)) and known.stamp == stamp else _File(stamp, now)
@@ -73,13 +74,10 @@ class Inbox:
             await self._tell(name, [])
         for name, file in sorted(self._files.items(), key=lambda item: item[1].stamp[1]):
             path, quiet = self._folder / name, now - file.since
-            if (
-                not file.read
-                and quiet >= QUIET
-                and (quiet >= PATIENCE * QUIET or await asyncio.to_thread(_whole, path))
-            ):
+            if file.read or quiet < QUIET:
+                continue
+            if quiet >= PATIENCE * QUIET or await asyncio.to_thread(_whole, path):
                 await self._tell(name, await self._read(path, file))
-        return None
 
     def _stamps(self) -> dict[str, tuple[int, int]]:
         stamps = {}
@@ -120,11 +118,10 @@ class Inbox:
         return problems
 
     async def _take(self, table: ResultFile, row: Row, asked: list[Question]) -> None:
-        thread, results = self._thread, self._results
         for wants in {tuple(each.wants.items()): each.wants for each in asked}.values():
             if values := table.values(row, wants):
                 try:
-                    await thread.call(partial(results.take, f"inbox:{table.path.name}", asked, values))
+                    await self._thread.call(partial(self._results.take, f"inbox:{table.path.name}", asked, values))
                 except InputError as error:
                     raise row.error(f"sample {asked[0].subject}: {error}") from None
 

@@ -85,16 +85,15 @@ class Lifecycle:
             raise Failed("the record no longer says how this run left the bench, so it cannot be continued")
         if continuing and (gone := set(run.details.claims) - self.experiment.claims):
             raise Failed(f"it no longer fits the lab file: it was using {', '.join(sorted(gone))}")
-        silent = [
-            bench.instruments[name] for name in self.experiment.needs if not await bench.instruments[name].answers()
-        ]
+        needed = [bench.instruments[name] for name in self.experiment.needs]
+        silent = [each for each in needed if not await each.answers()]
         missing = "; ".join(f"{each.name}: {each.error}" for each in silent)
         if silent and not continuing:
             raise Failed(f"cannot reach {missing}. `labd check --connect` gives the likely cause")
         while not continuing and any(map(bench.sessions.owner, self.experiment.claims)):  # a lease got in first
             await bench.beat.wait()
         run.started = run.started or bench.now()
-        run.details.instruments = {name: bench.instruments[name].identity for name in self.experiment.needs}
+        run.details.instruments = {each.name: each.identity for each in needed}
         run.details.calibrations = bench.calibrations.listed()
         bench.recorder.listeners.append(self._notice)
         bench.recorder.save(bench.store.runs, run.id, run)  # reaches the disk with the session, or not at all
@@ -172,11 +171,8 @@ async def end_run(bench: Bench, run: Run, ending: Ending) -> None:
     warning = f"; NOT confirmed safe: {', '.join(unconfirmed)}" if unconfirmed else ""
     set_status(bench, run, ending.status, ending.reason + warning)
     await recorder.try_sync()
-    recorder.emit(
-        events.RunEnded(
-            f"{run.name} {ending.status}: {run.reason}", run=run.id, unconfirmed=unconfirmed, **asdict(ending)
-        )
-    )
+    message = f"{run.name} {ending.status}: {run.reason}"
+    recorder.emit(events.RunEnded(message, run=run.id, unconfirmed=unconfirmed, **asdict(ending)))
     await recorder.try_sync()
 
 

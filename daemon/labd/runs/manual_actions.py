@@ -81,9 +81,7 @@ class ManualActions:
     async def _perform(self, action: Action, actor: str, key: str | None, by_person: bool) -> Entry:
         bench = self._bench
         if key is None and any(role == "pump" for role, _ in action.commanded()):
-            raise InputError(
-                "a dose needs a `key` of the caller's choosing, so that sending it again cannot dose twice"
-            )
+            raise InputError("a dose needs a `key` of your choice, so that sending it again cannot dose twice")
         if key is not None and not (0 < len(key) <= 100 and key.isprintable()):
             raise InputError("a `key` has 1 to 100 printable characters")
         name = f"{bench.name}/outside/{key or secrets.token_hex(8)}"
@@ -91,10 +89,8 @@ class ManualActions:
             if len(self._under_way) >= MAX_AT_ONCE and not action.makes_safe:
                 raise Refused("busy", f"{MAX_AT_ONCE} actions are already under way")
             # A task of its own, so that a caller who hangs up leaves nothing half done.
-            self._under_way[name] = task = bench.background.spawn(
-                self._outcome(action, actor, name, by_person, bool(key))
-            )
-            task.add_done_callback(lambda _: self._under_way.pop(name))
+            self._under_way[name] = bench.background.spawn(self._outcome(action, actor, name, by_person, bool(key)))
+            self._under_way[name].add_done_callback(lambda _: self._under_way.pop(name))
         outcome = await asyncio.shield(self._under_way[name])
         if isinstance(outcome, LabdError):
             raise outcome
@@ -123,11 +119,8 @@ class ManualActions:
 
     async def _in(self, session: Session, action: Action, actor: str, name: str) -> Entry:
         frame = Frame(self._bench, session, Variables(), actor, manual=True)
-        failing = {
-            key: each
-            for key, each in self._bench.lab.interlocks.items()
-            if each.then == "fail" and not action.makes_safe
-        }
+        interlocks = {} if action.makes_safe else self._bench.lab.interlocks
+        failing = {key: each for key, each in interlocks.items() if each.then == "fail"}
         with session.interruptible():
             async with self._bench.interlocks.guarding(session, failing, frame.scope(), name):
                 return await frame.perform(action, name)
@@ -139,9 +132,9 @@ class ManualActions:
         await bench.recorder.sync()
         transfers = await bench.recorder.read(lambda: bench.store.transfers.of_action(entry))
         moved = Bounds(sum(each.confirmed for each in transfers), sum(each.most for each in transfers))
-        entry.status, entry.ended = "stopped", self._bench.now()
+        entry.status, entry.ended = "stopped", bench.now()
         entry.message = "labd was restarted before this ended" + (f"; delivered so far: {moved}" if moved.high else "")
-        self._bench.recorder.save(self._bench.store.journal, entry.id, entry)
+        bench.recorder.save(bench.store.journal, entry.id, entry)
         return entry
 
     async def _session(self, action: Action, by_person: bool) -> Session:
@@ -151,9 +144,7 @@ class ManualActions:
                 hint = "; pause it first" if by_person else ""
                 raise Refused("owner", f"run {session.run} is using {', '.join(sorted(claims & session.claims))}{hint}")
             if session.parked and not action.makes_safe:
-                raise Refused(
-                    "held", f"run {session.run} has waited so long that the bench was made safe; resume it first"
-                )
+                raise Refused("held", f"run {session.run} waited so long that the bench was made safe; resume it first")
             bench.sessions.extend(session, claims)
             return session
         lease = next((each for each in bench.sessions.values() if not each.run and not each.over), None)

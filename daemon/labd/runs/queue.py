@@ -16,6 +16,7 @@ from labd.runs.lifecycle import Lifecycle, end_run, set_status
 from labd.store.rows import Details, OtherTrial, Run
 
 MAX_QUEUED = 200
+SHUT_DOWN = "labd was shut down; the run goes on when labd starts again"
 
 
 class Queue:
@@ -91,13 +92,10 @@ class Queue:
                 return run
         self._bench.trips.refuse_if_tripped()
         for run in list(self.runs.values()):
-            if (run.started and experiment.claims.intersection(run.details.claims)) or run.file == experiment.path:
-                why = (
-                    "its file was edited or run anew"
-                    if run.file == experiment.path
-                    else f"{experiment.name} took its instruments"
-                )
-                await self._end(run, Ending(Status.ABORTED, f"not continued: {why}"))
+            if run.file == experiment.path:
+                await self._end(run, Ending(Status.ABORTED, "not continued: its file was edited or run anew"))
+            elif run.started and experiment.claims.intersection(run.details.claims):
+                await self._end(run, Ending(Status.ABORTED, f"not continued: {experiment.name} took its instruments"))
         return await self.submit(experiment, actor, seed)
 
     def admit(self, run: Run, experiment: Experiment) -> None:
@@ -115,10 +113,8 @@ class Queue:
             busy = any(self._admitted[other].claims & experiment.claims for other in self.active)
             free = not (bench.trip or owned or busy or taken & experiment.claims)
             if run.id not in self.active and (run.started or free) and not bench.closing:
-                self.active[run.id] = task = asyncio.create_task(
-                    Lifecycle(self._thread, bench, experiment, run).conduct()
-                )
-                task.add_done_callback(lambda _, run=run: self._done(run))  # type: ignore[misc]
+                self.active[run.id] = asyncio.create_task(Lifecycle(self._thread, bench, experiment, run).conduct())
+                self.active[run.id].add_done_callback(lambda _, run=run: self._done(run))  # type: ignore[misc]
             taken |= experiment.claims
 
     def _done(self, run: Run) -> None:
@@ -145,12 +141,10 @@ class Queue:
 
         def held() -> bool:
             session = self._bench.sessions.get(run.id)
-            holds = dict(session.holds) if session and session.left is None else {}
+            holds = list(session.holds.values()) if session and session.left is None else []
             if self._bench.trip and run.id not in self.active:
                 return True
-            return run.status == Status.HELD and any(
-                hold.by_person for key, hold in holds.items() if key != events.PAUSE
-            )
+            return run.status == Status.HELD and any(hold.by_person and hold.key != events.PAUSE for hold in holds)
 
         while run.id in self.runs and not (until_held and held()):
             self._changed.clear()
@@ -190,17 +184,13 @@ class Queue:
 
     async def resume(self, run: Run, actor: str) -> None:
         def work() -> None:
-            if session := self._bench.sessions.get(run.id):
-                if not session.release(actor):
-                    left = [f"{hold.reason}. {hold.remedy}" for hold in session.holds.values()]
-                    raise InputError(
-                        f"{run.id} is held: {' '.join(left)}" if left else f"{run.id} is not paused or held"
-                    )
-            elif run.status == Status.PAUSED:
+            session = self._bench.sessions.get(run.id)
+            if not session and run.status == Status.PAUSED:
                 set_status(self._bench, run, Status.QUEUED, "")
                 self._bench.recorder.emit(events.Lifted("queued again", run=run.id, actor=actor, key=events.PAUSE))
-            else:
-                raise InputError(f"{run.id} is not paused or held")
+            elif not (session and session.release(actor)):
+                left = " ".join(f"{hold.reason}. {hold.remedy}" for hold in session.holds.values()) if session else ""
+                raise InputError(f"{run.id} is held: {left}" if left else f"{run.id} is not paused or held")
 
         await self._thread.do(work)
         await self._thread.call(self._bench.recorder.sync)
@@ -244,8 +234,6 @@ class Queue:
         def mark() -> None:
             for run in runs:
                 if run.started and not run.status.ended and run.status not in (Status.HELD, Status.PAUSED):
-                    set_status(
-                        self._bench, run, Status.PAUSED, "labd was shut down; the run goes on when labd starts again"
-                    )
+                    set_status(self._bench, run, Status.PAUSED, SHUT_DOWN)
 
         await self._thread.do(mark)

@@ -12,7 +12,7 @@ from labd.core.background import beside
 from labd.core.events import Event
 from labd.runs.inbox import Inbox
 from labd.service.alerts import alerting
-from labd.service.api import serving
+from labd.service.api.server import serving
 from labd.service.disk import watching_disk
 from labd.service.metrics import Metrics
 from labd.service.service import Mode, Service, open_service

@@ -34,9 +34,8 @@ def simulate(lab: Lab, seed: int = 0) -> Simulation:
         for name, each in lab.instruments.items()
     }
     try:
-        return Simulation(
-            containers, instruments, Scenario.model_validate(lab.simulation or {}, context={"quantity": convert}), seed
-        )
+        scenario = Scenario.model_validate(lab.simulation or {}, context={"quantity": convert})
+        return Simulation(containers, instruments, scenario, seed)
     except ValidationError as error:
         found = faults(error, keys_of(Scenario), ("simulation",))
     except ValueError as error:

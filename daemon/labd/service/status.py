@@ -132,6 +132,7 @@ def _instrument(bench: Bench, name: str) -> InstrumentStatus:
 def _run(bench: Bench, run: Run) -> RunStatus:
     session = bench.sessions.get(run.id)
     heated = any(heating.session is session for heating in bench.heaters.heating.values())
+    waiting_since = session.waiting_since if session and heated else None
     return RunStatus(
         run=run.id,
         name=run.name,
@@ -141,7 +142,5 @@ def _run(bench: Bench, run: Run) -> RunStatus:
         reason=run.reason,
         started=run.started,
         holds=list(session.holds.values()) if session else [],
-        safe_at=session.waiting_since + bench.lab.waits.heated
-        if session and session.waiting_since and heated
-        else None,
+        safe_at=waiting_since + bench.lab.waits.heated if waiting_since else None,
     )

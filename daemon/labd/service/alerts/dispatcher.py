@@ -1,12 +1,9 @@
 """From events to messages. Each contact is served by a task of its own, so a slow one delays no other."""
 
 import asyncio
-import contextlib
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
-
-import structlog
 
 from labd.bench.safe import PATIENCE
 from labd.core import events
@@ -18,8 +15,6 @@ from labd.service.alerts.causes import going_safe, stands
 from labd.service.alerts.contacts import Contact
 from labd.service.alerts.wording import Part, compose
 from labd.service.service import Service
-
-log = structlog.get_logger()
 
 GATHER = 1.0  # s
 FIRST_RETRY, LONGEST_RETRY = 10.0, 300.0  # s
@@ -105,7 +100,7 @@ class Dispatcher:
 
     async def _last_words(self) -> None:
         """A contact that has taken its share of the time is still tried, but the next no longer waits behind it."""
-        with contextlib.suppress(TimeoutError):
+        with suppress(TimeoutError):
             async with asyncio.timeout(LAST_WORDS), asyncio.TaskGroup() as group:
                 for contact in range(len(self._contacts)):
                     sending = group.create_task(self._send(contact, at_once=True))
@@ -152,7 +147,7 @@ class Dispatcher:
         """A run's three lines, unless the disk cannot give them at once."""
         store = self._service.store
         if isinstance(event, events.RunEnded) and not self._service.bench.recorder.failure:
-            with contextlib.suppress(LabdError, TimeoutError):
+            with suppress(LabdError, TimeoutError):
                 async with asyncio.timeout(DISK_PATIENCE):
                     return await asyncio.to_thread(lambda: three_lines(store, store.run(str(event.run))))
         return []
@@ -166,5 +161,5 @@ class Dispatcher:
             return not bench.closing
 
         if not await service.thread.do(emit):  # the recorder has written for the last time, or is about to
-            with contextlib.suppress(StoreError):
+            with suppress(StoreError):
                 await detached(lambda: service.store.events.save(bench.name, event))

@@ -78,10 +78,8 @@ def _block(part: Part, status: BenchStatus, lab: Lab) -> str:
         f"Confirmed: {_confirmation(instruments, doubtful)}",
         f"Time: {_GO if doubtful else _time_left(event, status, lab)}",
     ]
-    if isinstance(event, events.Trip | events.Unconfirmed | events.Hold) and (
-        temperatures := _temperatures(status, lab)
-    ):
-        lines.append(f"Now: {temperatures}.")
+    if isinstance(event, events.Trip | events.Unconfirmed | events.Hold) and (now := _temperatures(status, lab)):
+        lines.append(f"Now: {now}.")
     if event.advice and stands(event, status):
         lines.append(f"What to do: {_line(event.advice)}")
     return "\n".join(lines)

@@ -1,6 +1,7 @@
 """All routes in one application."""
 
 import asyncio
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 
@@ -11,7 +12,6 @@ from starlette.types import Receive, Scope, Send
 from labd.core.errors import Closing
 from labd.service import page
 from labd.service.api.bench import bench_routes, urgent_routes
-from labd.service.api.calibration import calibration_routes
 from labd.service.api.errors import HANDLERS, ErrorReply
 from labd.service.api.events import Broadcast
 from labd.service.api.models import Health
@@ -24,7 +24,7 @@ from labd.service.service import Service
 PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
-async def when_ready(service: Service) -> None:
+async def _wait_until_ready(service: Service) -> None:
     await service.ready.wait()
     if service.bench.closing:
         raise Closing("labd is shutting down")
@@ -44,7 +44,7 @@ class _Mcp:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         mcp = await asyncio.to_thread(import_module, "labd.service.mcp.server")
-        await when_ready(self._service)
+        await _wait_until_ready(self._service)
         await mcp.answer(self._service, scope, receive, send)
 
 
@@ -63,19 +63,13 @@ def make_app(service: Service, metrics: Metrics, events: Broadcast, token: str) 
         responses={"default": {"model": ErrorReply, "description": "An error"}},
     )
 
-    async def ready() -> None:
-        await when_ready(service)
-
-    bearer = Security(HTTPBearer(auto_error=False))  # for the schema
-    static, page_data = page.routes(service)
+    bearer = Security(HTTPBearer(auto_error=False))  # only for the OpenAPI schema
+    ready = Depends(partial(_wait_until_ready, service))
     app.include_router(urgent_routes(service, events), prefix="/api/v1", dependencies=[bearer])
-    for router in (
-        *(each(service) for each in (bench_routes, calibration_routes, record_routes, queue_routes, people_routes)),
-        page_data,
-    ):
-        app.include_router(router, prefix="/api/v1", dependencies=[bearer, Depends(ready)])
+    for routes in (bench_routes, record_routes, queue_routes, people_routes, page.view_routes):
+        app.include_router(routes(service), prefix="/api/v1", dependencies=[bearer, ready])
     app.include_router(sign_in_routes(token), dependencies=[bearer])
-    app.include_router(static)
+    app.add_api_route("/static/{name}", page.static_file, include_in_schema=False)
     app.router.add_route("/mcp", _Mcp(service))  # type: ignore[arg-type]
 
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)

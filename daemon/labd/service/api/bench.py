@@ -6,6 +6,7 @@ from fastapi import APIRouter, Body
 from starlette.responses import StreamingResponse
 
 from labd.actions.tools import Tool
+from labd.calibration.steps import Overview, Progress, Step, overview
 from labd.runs.manual_actions import Outcome
 from labd.service.api.events import Broadcast
 from labd.service.api.guard import Actor
@@ -78,5 +79,16 @@ def bench_routes(service: Service) -> APIRouter:
     async def observe(channel: str, over: str = WINDOW) -> Recent:
         """The observer's account of a channel's latest readings."""
         return await recent(service, channel, over)
+
+    @router.get("/calibrations")
+    async def calibrations() -> Overview:
+        """This bench's calibrations, and what can be calibrated."""
+        bench = service.bench
+        return await service.thread.do(lambda: overview(service.lab, bench.calibrations.records, bench.now()))
+
+    @router.post("/calibrations")
+    async def calibrate(step: Step, actor: Actor) -> Progress:
+        """Do one step of a calibration, and answer when its dose is over and its reading has settled."""
+        return await service.calibrate(actor, step)
 
     return router

@@ -27,7 +27,7 @@ CONFLICT = 409  # for any other code: the request is sound, and the bench says n
 
 
 class Denied(LabdError):
-    """An error of HTTP's own."""
+    """An error of the HTTP layer, such as failed authentication. `code` is a key of `STATUS`."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)

@@ -63,21 +63,16 @@ def _url(host: ipaddress.IPv4Address | ipaddress.IPv6Address, port: int) -> str:
     return f"http://{'127.0.0.1' if host.is_unspecified else host}:{port}"
 
 
-def _keep_lab(service: Service) -> None:
-    lab = service.lab
-    LabCopy(os.path.realpath(lab.document.file), lab.alerts.conceal(lab.document.text)).keep(service.store.folder)
-
-
 @asynccontextmanager
 async def serving(service: Service, listen: str, metrics: Metrics) -> AsyncIterator[None]:
     """Serve on HOST:PORT for the length of the block, and leave word of it in the state folder."""
-    folder = service.store.folder
+    folder, lab = service.store.folder, service.lab
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listener(listen))
         host, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
         token, events = make_token(folder), Broadcast(service)
         if service.world is None:
-            _keep_lab(service)
+            LabCopy(os.path.realpath(lab.document.file), lab.alerts.conceal(lab.document.text)).save(folder)
             stack.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(SWITCH_INTERVAL)
         await heed_stop_mark(service)

@@ -40,7 +40,7 @@ class LabCopy:
     def __str__(self) -> str:
         return f"{self.file}, as labd last loaded it"
 
-    def keep(self, folder: Path) -> None:
+    def save(self, folder: Path) -> None:
         write_private(folder / LAB_COPY, json.dumps(asdict(self)))
 
 

@@ -32,13 +32,12 @@ def with_service(lab: Lab, folder: Path, work: Callable[[Service], Awaitable[T]]
 
 async def record_stop(lab: Lab, folder: Path, stop: OfflineStop, actor: str | None) -> None:
     """With an `actor`, it was that person's emergency stop."""
-
     async with open_service(lab, folder, "offline") as service:
         bench = service.bench
         await service.thread.do(lambda: stop.pass_on_alarms(bench.instruments, bench.inventory, bench.recorder))
         if actor:
             await _trip_and_end_runs(service, actor, list(stop.unconfirmed))
-        await service.thread.call(service.bench.recorder.sync)
+        await service.thread.call(bench.recorder.sync)
 
 
 async def heed_stop_mark(service: Service) -> None:
@@ -49,7 +48,6 @@ async def heed_stop_mark(service: Service) -> None:
 
 async def _trip_and_end_runs(service: Service, actor: str, unconfirmed: list[str]) -> None:
     """As a daemon would have: the bench is tripped, and the runs that had begun are over."""
-
     bench, begun = service.bench, [run for run in service.queue.runs.values() if run.started]
 
     async def work() -> None:

@@ -1,6 +1,7 @@
 """MCP on standard input and output. Each request goes on to the daemon, so there is one gate and one journal."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,6 +25,7 @@ INSTRUCTIONS = (
     "is one for an instrument that a run owns. Heat started here has a lease, which every action renews: when it ends, "
     "the heat goes off. If a call gets no answer, repeat it with the same `key`. Only a person can clear a trip."
 )
+make_server = partial(Server[Any], "labd", version=version("labd"), instructions=INSTRUCTIONS)
 
 
 def client_name(context: ServerRequestContext[Any]) -> str:
@@ -73,8 +75,6 @@ async def bridge(folder: Path) -> None:
         except LabdError as error:
             return failure(error)
 
-    server: Server[Any] = Server(
-        "labd", version=version("labd"), instructions=INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
-    )
+    server = make_server(on_list_tools=list_tools, on_call_tool=call_tool)
     async with stdio_server() as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())

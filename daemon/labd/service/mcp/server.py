@@ -1,12 +1,10 @@
 """The bench as MCP tools. Clearing, refilling, approving and answering are for people, and are not among them."""
 
-from importlib.metadata import version
 from typing import Any
 from urllib.parse import unquote
 
 from mcp import types
 from mcp.server.context import ServerRequestContext
-from mcp.server.lowlevel.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
@@ -15,7 +13,7 @@ from labd.core.errors import LabdError, NotFound
 from labd.core.text import plain
 from labd.service.api.guard import MAX_ACTOR
 from labd.service.control.client import ACTOR_HEADER
-from labd.service.mcp.bridge import INSTRUCTIONS, client_name, failure
+from labd.service.mcp.bridge import client_name, failure, make_server
 from labd.service.recent_readings import WINDOW, recent
 from labd.service.service import Service
 
@@ -85,9 +83,7 @@ async def answer(service: Service, scope: Scope, receive: Receive, send: Send) -
             return failure(error)
         return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=facts)
 
-    server: Server[Any] = Server(
-        "labd", version=version("labd"), instructions=INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
-    )
+    server = make_server(on_list_tools=list_tools, on_call_tool=call_tool)
     manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
     async with manager.run():
         await manager.handle_request(scope, receive, send)

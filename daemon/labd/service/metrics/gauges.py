@@ -12,20 +12,13 @@ from labd.core.status import Status
 from labd.core.units import Dimensions, Quantity, Unit, unit
 from labd.service.health import supervisor_lag
 from labd.service.service import Service
-from labd.service.status import BenchStatus, InstrumentStatus, bench_status
+from labd.service.status import InstrumentStatus, bench_status
 from labd.store.space import Space
 
 VERSION = version("labd")
 LINK_ERRORS = ("port_error", "no_reply", "bad_reply", "instrument_error")
 # Prometheus's base unit for each kind of reading that has one. `other` has the rest, in their own units.
-READINGS = {
-    "degC": "celsius",
-    "L": "liters",
-    "g": "grams",
-    "kg/m/s^2": "pascals",
-    "pH": "ph",
-    "rpm": "rpm",
-}
+READINGS = {"degC": "celsius", "L": "liters", "g": "grams", "kg/m/s^2": "pascals", "pH": "ph", "rpm": "rpm"}
 HELP = {
     "labd_info": "Always 1. The labels name the lab and the release, and say whether the bench is simulated.",
     **{f"labd_reading_{name}": "The latest reading; absent if that is bad or stale." for name in READINGS.values()},
@@ -97,7 +90,11 @@ def bench_gauges(service: Service, out: Snapshot) -> None:
         out.add("labd_container_volume_liters", container.low / 1000, container=name)
         out.add("labd_container_uncertain_liters", (container.high - container.low) / 1000, container=name)
         out.add("labd_container_capacity_liters", container.capacity / 1000, container=name)
-    _waiting(status, out)
+    for state in Status:
+        if not state.ended:
+            out.add("labd_runs", sum(run.status == state for run in status.runs), status=state.value)
+    for kind in get_args(QuestionKind):
+        out.add("labd_open_questions", sum(question.kind == kind for question in status.questions), kind=kind)
 
 
 def disk_gauges(service: Service, space: Space, out: Snapshot) -> None:
@@ -140,11 +137,3 @@ def _readings(service: Service, out: Snapshot, name: str, instrument: Instrument
 @cache
 def _base_units() -> dict[Dimensions, Unit]:
     return {unit(text).dimensions: unit(text) for text in READINGS}
-
-
-def _waiting(status: BenchStatus, out: Snapshot) -> None:
-    for each in Status:
-        if not each.ended:
-            out.add("labd_runs", sum(run.status == each for run in status.runs), status=each.value)
-    for kind in get_args(QuestionKind):
-        out.add("labd_open_questions", sum(question.kind == kind for question in status.questions), kind=kind)

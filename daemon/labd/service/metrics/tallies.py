@@ -9,6 +9,7 @@ from labd.service.service import Service
 # A counter has to be scraped at zero for `increase` to see its first event.
 TRIP_CAUSES = ("interlock", "heater", "swapped", "stop", "internal")
 RULES = (*UNITS, "argument", "busy", "capacity", "disk", "held", "owner", "range", "stock", "uncertain", "unconfirmed")
+ACTION_ENDINGS, RUN_ENDINGS = ("done", "refused", "failed", "stopped"), ("completed", "failed", "aborted")
 EXCHANGE_BUCKETS = (0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5)  # s
 MODEL_BUCKETS = (0.5, 1, 2.5, 5, 10, 20, 40, 80, 160)  # s
 
@@ -25,13 +26,9 @@ class Tallies:
         self._trips = counter("labd_trips_total", "Trips.", "cause", *TRIP_CAUSES)
         self._holds = counter("labd_holds_total", "Holds and pauses.", "lifted_by", "person", "condition")
         self._refusals = counter("labd_refusals_total", "Actions that the gate refused.", "rule", *RULES)
-        self._actions = counter(
-            "labd_actions_total", "Actions that have ended.", "status", "done", "refused", "failed", "stopped"
-        )
+        self._actions = counter("labd_actions_total", "Actions that have ended.", "status", *ACTION_ENDINGS)
         self._trials = counter("labd_trials_total", "Trials that have ended.", "status", "done", "failed")
-        self._runs = counter(
-            "labd_ended_runs_total", "Runs that have ended.", "status", "completed", "failed", "aborted"
-        )
+        self._runs = counter("labd_ended_runs_total", "Runs that have ended.", "status", *RUN_ENDINGS)
         self._steps = counter("labd_steps_total", "Steps of all runs.", "decider", "fixed", "optimizer", "model")
         self._tokens = counter("labd_model_tokens_total", "Tokens used.", "direction", "input", "output")
         self._alerts = counter("labd_alerts_total", "Alerts sent, and contacts lost.", "outcome", "sent", "failed")
@@ -69,8 +66,10 @@ class Tallies:
                 self._runs.labels(event.status).inc()
             case events.Fallback():
                 self._fallbacks.inc()
-            case events.Alerted() | events.AlertFailed():
-                self._alerts.labels("sent" if isinstance(event, events.Alerted) else "failed").inc()
+            case events.Alerted():
+                self._alerts.labels("sent").inc()
+            case events.AlertFailed():
+                self._alerts.labels("failed").inc()
             case events.Step():
                 self._steps.labels(event.decider).inc()
                 self._tokens.labels("input").inc(event.input_tokens)

@@ -66,7 +66,7 @@ def test_a_sign_in_link_works_once_and_holds_no_token(idle, stranger, monkeypatc
     reply = stranger.post("/sign-in", json=code)
     assert (reply.json(), dict(reply.cookies)) == ({"token": idle.token}, {})
     assert stranger.post("/sign-in", json=code).status_code == 401
-    monkeypatch.setattr("labd.service.api.signin.GOOD_FOR", -1)
+    monkeypatch.setattr("labd.service.api.signin.CODE_LIFETIME", -1)
     assert stranger.post("/sign-in", json=idle.post("sign-in-codes", 201)).status_code == 401
     assert idle.labd("page", "--token").stdout.strip() == idle.token
 

@@ -160,7 +160,7 @@ def test_a_contact_that_cannot_be_reached_is_passed_over_and_tried_again(pager, 
 
 
 def test_a_server_that_never_answers_delays_no_run_no_stop_and_no_exit(pager, tmp_path, monkeypatch):
-    monkeypatch.setattr(dispatcher, "LAST_WORDS", 0.1)
+    monkeypatch.setattr(dispatcher, "FLUSH_TIMEOUT", 0.1)
     pager.slow.add("me")
     section = pager.section("me").replace(TOKEN, f"{TOKEN}?rto=600")
     with daemon_thread(LAB + section, tmp_path) as daemon:
@@ -235,7 +235,7 @@ def test_test_alert_says_who_was_not_reached_and_shows_no_url(pager, tmp_path):
 
 def test_at_an_exit_a_contact_that_hangs_does_not_keep_the_news_from_the_next(pager, tmp_path, monkeypatch):
     monkeypatch.setattr(dispatcher, "GATHER", 3600)
-    monkeypatch.setattr(dispatcher, "LAST_WORDS", 3)
+    monkeypatch.setattr(dispatcher, "FLUSH_TIMEOUT", 3)
     pager.slow.add("me")
     section = pager.section("me", "deputy").replace(TOKEN, f"{TOKEN}?rto=600")
     with daemon_thread(LAB + section, tmp_path) as daemon:

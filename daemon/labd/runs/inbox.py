@@ -1,4 +1,4 @@
-"""The folder that is watched for late results."""
+"""The inbox: a folder that is watched for files of late results."""
 
 import asyncio
 import contextlib
@@ -22,31 +22,31 @@ from labd.tables.cells import fold
 
 LOOK_EVERY = 0.5  # s
 QUIET = 2.0  # s without a change, after which a file counts as complete
-PATIENCE = 5  # times as long for text that stops in the middle of a line, where 87 may have got as far as 8
-SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")  # the last only to say that it cannot be read
-MAX_TOLD = 5  # problems in one event
-REMEDY = "Mend the file and save it again, or type the values with `labd answer`."
+PATIENCE = 5  # times as long for a file that ends in mid-line: of "87", only "8" may be written so far
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")  # .xls only so that it is reported as unreadable
+MAX_REPORTED = 5  # problems in one event
+REMEDY = "Correct the file and save it again, or type the values with `labd answer`."
 
 
 @dataclass
 class _File:
-    stamp: tuple[int, int]  # size, and time of the last change
-    since: float  # when it was first seen so
+    stamp: tuple[int, int]  # size and modification time
+    since: float  # when it was first seen with this stamp
     read: bool = False
-    words: set[str] = field(default_factory=set)  # its cells: one may name a sample that is yet to be asked for
+    words: set[str] = field(default_factory=set)  # its cells, in case a later question asks for one of them
 
 
 class Inbox:
-    """Files are left where they are. Reading one again is harmless: a value that its sample has had is ignored."""
+    """Reads result files and leaves them in place. A second reading is harmless: known values are ignored."""
 
     def __init__(self, thread: BenchThread, bench: Bench, results: Results, folder: str) -> None:
         self._thread, self._recorder, self._results = thread, bench.recorder, results
         self._folder = Path(bench.lab.document.file).parent / Path(folder).expanduser()
-        with contextlib.suppress(OSError):  # the first look tells of it
+        with contextlib.suppress(OSError):  # `look` reports the error
             self._folder.mkdir(parents=True, exist_ok=True)
         self._files: dict[str, _File] = {}
-        # What has been complained of, so that a restart does not say it all again.
-        self._told: dict[str, list[str]] = bench.store.recall(bench.name).get("inbox", {})
+        # The problems already reported, by file name ("" is the folder). Stored, so that a restart repeats none.
+        self._reported: dict[str, list[str]] = bench.store.recall(bench.name).get("inbox", {})
 
     def notice(self, event: events.Event) -> None:
         if isinstance(event, events.Asked) and event.question.kind == "result":
@@ -63,21 +63,21 @@ class Inbox:
         try:
             stamps = await asyncio.to_thread(self._stamps)
         except OSError as error:
-            await self._tell("", [f"{self._folder}: cannot be read: {error.strerror}"])
+            await self._report("", [f"{self._folder}: cannot be read: {error.strerror}"])
             return
-        await self._tell("", [])
+        await self._report("", [])
         self._files = {
             name: known if (known := self._files.get(name)) and known.stamp == stamp else _File(stamp, now)
             for name, stamp in stamps.items()
         }
-        for name in self._told.keys() - stamps.keys():
-            await self._tell(name, [])
+        for name in self._reported.keys() - stamps.keys():
+            await self._report(name, [])
         for name, file in sorted(self._files.items(), key=lambda item: item[1].stamp[1]):
             path, quiet = self._folder / name, now - file.since
             if file.read or quiet < QUIET:
                 continue
-            if quiet >= PATIENCE * QUIET or await asyncio.to_thread(_whole, path):
-                await self._tell(name, await self._read(path, file))
+            if quiet >= PATIENCE * QUIET or await asyncio.to_thread(_looks_complete, path):
+                await self._report(name, await self._read(path, file))
 
     def _stamps(self) -> dict[str, tuple[int, int]]:
         stamps = {}
@@ -91,9 +91,9 @@ class Inbox:
         return stamps
 
     async def _read(self, path: Path, file: _File) -> list[str]:
-        """Returns what is wrong. A bad row spoils no other."""
+        """Take a file's results, and return its problems. A bad row does not affect the others."""
         thread, results = self._thread, self._results
-        file.read = True  # before the questions are fetched, so that one that is put meanwhile is not missed
+        file.read = True  # before the questions are fetched, so that one asked meanwhile is not missed
         try:
             samples = await thread.call(results.by_sample)
             table = await asyncio.to_thread(ResultFile, path, samples)
@@ -106,13 +106,14 @@ class Inbox:
                     await self._take(table, row, samples[sample])
                 except InputError as error:
                     problems.append(str(error))
+            # Read it again if one of its samples has been asked for meanwhile.
             file.read &= not (file.words & (await thread.call(results.by_sample)).keys()) - samples.keys()
         except InputError as error:
             return [str(error)]
         except (StoreError, OSError):  # the next look tries again
             file.read = False
             return []
-        except Exception as error:  # one odd file must not end the watch, and so lose every later result unseen
+        except Exception as error:  # one odd file must not end the watch, or later results would go unnoticed
             structlog.get_logger().exception("inbox failed", file=path.name)
             return [f"{path}: labd failed internally on this file: {error!r}"]
         return problems
@@ -125,23 +126,23 @@ class Inbox:
                 except InputError as error:
                     raise row.error(f"sample {asked[0].subject}: {error}") from None
 
-    async def _tell(self, name: str, problems: list[str]) -> None:
-        if len(problems) > MAX_TOLD:
-            problems = [*problems[:MAX_TOLD], f"and {len(problems) - MAX_TOLD} more"]
-        if problems == self._told.get(name, []):
+    async def _report(self, name: str, problems: list[str]) -> None:
+        if len(problems) > MAX_REPORTED:
+            problems = [*problems[:MAX_REPORTED], f"and {len(problems) - MAX_REPORTED} more"]
+        if problems == self._reported.get(name, []):
             return
-        self._told = told = {key: said for key, said in (self._told | {name: problems}).items() if said}
+        self._reported = reported = {key: said for key, said in (self._reported | {name: problems}).items() if said}
 
         def note() -> None:
-            self._recorder.remember("inbox", told)
+            self._recorder.remember("inbox", reported)
             if problems:
                 self._recorder.emit(events.ResultRefused("; ".join(problems), file=name, remedy=REMEDY))
 
         await self._thread.do(note)
 
 
-def _whole(path: Path) -> bool:
-    """Whether it ends as a finished file does. A workbook that is cut short cannot be opened at all."""
+def _looks_complete(path: Path) -> bool:
+    """Whether the file ends with a line break. A workbook needs no check: a truncated one cannot be opened."""
     try:
         with path.open("rb") as file:
             file.seek(-2, os.SEEK_END)

@@ -22,18 +22,18 @@ log = structlog.get_logger()
 
 
 class Lifecycle:
-    """Only the bench's loop changes the run."""
+    """Carries out one run. The `Run` is changed only on the bench's event loop."""
 
     def __init__(self, thread: BenchThread, bench: Bench, experiment: Experiment, run: Run) -> None:
         self.run, self.experiment = run, experiment
         self._thread, self._bench = thread, bench
         self._execution = Execution(thread, bench, experiment, run)
-        self._execution.on_status = self._doing
+        self._execution.on_status = self._set_activity
         self._runner = self._execution.runner
         self._activity = Status.ACTING
 
     async def conduct(self) -> None:
-        """Cancelling this leaves the run unfinished, to be continued by the next process."""
+        """Carry out the run and record its ending. If cancelled, the run is left for the next process to continue."""
         self._main = asyncio.get_running_loop()
         self._work = asyncio.create_task(self._carry_out())
         try:
@@ -70,11 +70,11 @@ class Lifecycle:
                 await self._execution.teardown()
             except Failed as error:
                 return Ending(Status.FAILED, f"{ending.reason}, but then the teardown failed: {error}")
-            await self._thread.call(self._unpaused)
+            await self._thread.call(self._wait_while_paused)
         return ending
 
-    async def _unpaused(self) -> None:
-        """Whoever paused the run may have their hands in the bench, so the next one must not start."""
+    async def _wait_while_paused(self) -> None:
+        """Wait out a pause before the run ends: someone may be working at the bench, so the next run must not start."""
         while events.PAUSE in self._runner.session.holds:
             await self._bench.beat.wait()
 
@@ -108,7 +108,7 @@ class Lifecycle:
             session.hold("unreachable", f"cannot reach {missing}", LOOK, cold=True)
         kind = events.RunContinued if continuing else events.RunStarted
         bench.recorder.emit(kind(f"{run.name}, decided by: {run.decider}", run=run.id, actor=run.actor))
-        self._publish()
+        self._update_status()
 
     def _ending_for(self, error: Exception | None) -> Ending:
         stopped = isinstance(error, Tripped) and self._bench.trip and self._bench.trip.cause == "stop"
@@ -123,20 +123,20 @@ class Lifecycle:
             self._bench.recorder.listeners.remove(self._notice)
         await end_run(self._bench, self.run, ending)
 
-    def _doing(self, status: Status) -> None:
+    def _set_activity(self, status: Status) -> None:
         self._activity = status
-        self._publish()
+        self._update_status()
 
     def _notice(self, event: events.Event) -> None:
         if event.run != self.run.id:
             return
         if isinstance(event, events.Hold | events.Lifted):
-            self._publish()
+            self._update_status()
         elif isinstance(event, events.Answered) and event.question.kind == "result":
             self._bench.background.spawn(self._runner.result_came(event.question.id))
 
-    def _publish(self) -> None:
-        """Holds and pauses show over whatever the agent is doing."""
+    def _update_status(self) -> None:
+        """Update the run's status. A hold or a pause takes precedence over what the agent is doing."""
         session = self._bench.sessions.get(self.run.id)
         if session is None or self.run.status.ended:
             return
@@ -158,7 +158,7 @@ def set_status(bench: Bench, run: Run, status: Status, reason: str) -> None:
 
 
 async def end_run(bench: Bench, run: Run, ending: Ending) -> None:
-    """Make the run's instruments safe, close whatever it left open, and say how it ended."""
+    """Make the run's instruments safe, close whatever it left open, and record how it ended."""
     store, recorder, session = bench.store, bench.recorder, bench.sessions.get(run.id)
     run.details.ending = ending
     recorder.save(store.runs, run.id, run)

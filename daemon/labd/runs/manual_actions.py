@@ -32,7 +32,7 @@ class Value(BaseModel):
 
 
 class Outcome(BaseModel):
-    """Of an action that reached its end."""
+    """The outcome of an action that was completed."""
 
     action: str
     message: str
@@ -42,7 +42,7 @@ class Outcome(BaseModel):
 
 
 class ManualActions:
-    """Such actions share one lease. It ends in the safe state `waits.lease` after the last of them began."""
+    """Manual actions share one lease, which ends in the safe state `waits.lease` after the last of them began."""
 
     def __init__(self, thread: BenchThread, bench: Bench) -> None:
         self._thread, self._bench = thread, bench
@@ -50,7 +50,7 @@ class ManualActions:
         self._leasing = asyncio.Lock()
 
     def tools(self) -> list[Tool]:
-        """The tools that a run's model has, each with a `key`."""
+        """The same tools as a run's model has, each with an idempotency `key` as a further argument."""
         found = [tool(kind, Rules(self._bench.lab, {})) for kind in self._kinds()]
         for each in found:
             each.parameters["properties"]["key"] = _KEY
@@ -62,7 +62,7 @@ class ManualActions:
         return [kind for kind in usable(self._bench.lab) if kind not in FOR_RUNS_ONLY]
 
     async def call(self, actor: str, kind: str, arguments: dict[str, Any], *, by_person: bool) -> Outcome:
-        """`act`, in the form that the API and MCP share. Raises Refused or Failed unless the action was done."""
+        """`act` for the API and MCP, with `key` among the arguments. Raises Refused or Failed unless it was done."""
         arguments = dict(arguments)
         if not isinstance(key := arguments.pop("key", None), str | None):
             raise InputError("a `key` is text")
@@ -74,7 +74,10 @@ class ManualActions:
         return Outcome(action=kind, message=entry.message, results=results, started=entry.started, ended=entry.ended)
 
     async def act(self, actor: str, kind: str, arguments: Any, key: str | None = None, *, by_person: bool) -> Entry:
-        """The same `key` returns the first outcome. Only a person may use a run's instruments, and only in a pause."""
+        """Do one action through the gate, and return its journal entry. The same `key` returns the first entry.
+
+        Only a person may use a run's instruments, and only while that run is paused.
+        """
         action = parse_call(kind, arguments, self._bench.lab, self._kinds(), by_person=by_person)
         return await self._thread.call(lambda: self._perform(action, actor, key, by_person))
 
@@ -88,7 +91,7 @@ class ManualActions:
         if name not in self._under_way:
             if len(self._under_way) >= MAX_AT_ONCE and not action.makes_safe:
                 raise Refused("busy", f"{MAX_AT_ONCE} actions are already under way")
-            # A task of its own, so that a caller who hangs up leaves nothing half done.
+            # A task of its own, so that a client that disconnects leaves nothing half done.
             self._under_way[name] = bench.background.spawn(self._outcome(action, actor, name, by_person, bool(key)))
             self._under_way[name].add_done_callback(lambda _: self._under_way.pop(name))
         outcome = await asyncio.shield(self._under_way[name])
@@ -102,12 +105,12 @@ class ManualActions:
         bench = self._bench
         try:
             if keyed and (known := await bench.recorder.current(bench.store.journal, name)):
-                return await self._interrupted(known) if known.status == "open" else known
+                return await self._close_interrupted(known) if known.status == "open" else known
             async with self._leasing:
-                session = await self._session(action, by_person)
+                session = await self._session_for(action, by_person)
                 session.working += 1
             try:
-                return await self._in(session, action, actor, name)
+                return await self._perform_in(session, action, actor, name)
             finally:
                 session.working -= 1
                 self._release_if_idle(session)
@@ -117,7 +120,7 @@ class ManualActions:
         except LabdError as error:
             return error
 
-    async def _in(self, session: Session, action: Action, actor: str, name: str) -> Entry:
+    async def _perform_in(self, session: Session, action: Action, actor: str, name: str) -> Entry:
         frame = Frame(self._bench, session, Variables(), actor, manual=True)
         interlocks = {} if action.makes_safe else self._bench.lab.interlocks
         failing = {key: each for key, each in interlocks.items() if each.then == "fail"}
@@ -125,8 +128,8 @@ class ManualActions:
             async with self._bench.interlocks.guarding(session, failing, frame.scope(), name):
                 return await frame.perform(action, name)
 
-    async def _interrupted(self, entry: Entry) -> Entry:
-        """Nobody is waiting for it any more, so it is not continued."""
+    async def _close_interrupted(self, entry: Entry) -> Entry:
+        """Close an action that a restart interrupted. It is not continued, since nobody waits for it any more."""
         bench = self._bench
         await bench.dosing.finish()
         await bench.recorder.sync()
@@ -137,7 +140,7 @@ class ManualActions:
         bench.recorder.save(bench.store.journal, entry.id, entry)
         return entry
 
-    async def _session(self, action: Action, by_person: bool) -> Session:
+    async def _session_for(self, action: Action, by_person: bool) -> Session:
         bench, claims = self._bench, action.claims(self._bench.lab)
         for session in {owner for name in claims if (owner := bench.sessions.owner(name)) and owner.run}:
             if not (by_person and events.PAUSE in session.holds and session.left is None):
@@ -151,7 +154,7 @@ class ManualActions:
         if lease is None:
             while any(not each.run for each in bench.sessions.values()):  # the last one is still going safe
                 await bench.beat.wait()
-            # Its name makes a pump's `total` limit count for a day, which is all the run that these actions have.
+            # A pump's `total` limit counts per session name, so for manual actions it counts per day (UTC).
             today = f"outside-{datetime.fromtimestamp(bench.now(), UTC):%Y-%m-%d}"
             lease = await bench.sessions.open(today, None, frozenset(), LiveScope(bench.channels, no_variables), {}, {})
         bench.sessions.extend(lease, claims)
@@ -159,7 +162,7 @@ class ManualActions:
         return lease
 
     def _release_if_idle(self, lease: Session) -> None:
-        """A lease that keeps nothing going must not keep a queued run waiting."""
+        """End a lease that has no output on, so that it does not keep a queued run waiting."""
         if lease.run or lease.over or lease.working > 0 or self._bench.closing:
             return
         configs = self._bench.lab.instruments

@@ -1,4 +1,4 @@
-"""The runs that have not ended. Those that need different instruments and containers go side by side."""
+"""The queue of unfinished runs. Runs that need different instruments and containers go in parallel."""
 
 import asyncio
 import platform
@@ -31,7 +31,7 @@ class Queue:
 
     async def submit(self, experiment: Experiment, actor: str, seed: int = 0) -> Run:
         if len(self.runs) >= MAX_QUEUED:
-            raise InputError(f"the queue is full at {MAX_QUEUED} runs")
+            raise InputError(f"the queue is full at {MAX_QUEUED} runs; wait for one to end, or abort one")
         bench, versions = self._bench, {"labd": version("labd"), "python": platform.python_version()}
         details = Details(experiment.all_units, experiment.goal, sorted(experiment.claims), versions)
         earlier, said = await asyncio.to_thread(self._warm_start, experiment)
@@ -58,7 +58,7 @@ class Queue:
         await self._thread.do(
             lambda: bench.recorder.emit(events.Submitted(f"{run.name} was queued{said}", run=run.id, actor=actor))
         )
-        self.admit(run, experiment)
+        self._admit(run, experiment)
         return run
 
     def _warm_start(self, experiment: Experiment) -> tuple[list[OtherTrial], str]:
@@ -76,19 +76,19 @@ class Queue:
             for trial in earlier:
                 store.other_trials.save(replace(trial, run=run.id))
 
-    async def take_up(self) -> None:
-        """Continue every run that an earlier process left, by the lab file as it is now."""
+    async def continue_unfinished(self) -> None:
+        """Continue every run that an earlier process left unfinished, under the current lab file."""
         for run in sorted(self.runs.values(), key=lambda run: run.started is None):
             try:
-                self.admit(run, parse_experiment(run.experiment, self._bench.lab, run.file))
+                self._admit(run, parse_experiment(run.experiment, self._bench.lab, run.file))
             except InputError as error:
                 await self._end(run, Ending(Status.FAILED, f"it no longer fits the lab file: {error}"))
 
     async def continue_or_submit(self, experiment: Experiment, actor: str, seed: int = 0) -> Run:
-        """This experiment's unfinished run, or else a new one, which ends any left with its instruments."""
+        """Continue this experiment's unfinished run, or else abort those that conflict with it and submit a new one."""
         for run in sorted(self.runs.values(), key=lambda run: run.started is None):
             if run.experiment == experiment.text and (run.started or run.status == Status.QUEUED):
-                self.admit(run, experiment)
+                self._admit(run, experiment)
                 return run
         self._bench.trips.refuse_if_tripped()
         for run in list(self.runs.values()):
@@ -98,7 +98,7 @@ class Queue:
                 await self._end(run, Ending(Status.ABORTED, f"not continued: {experiment.name} took its instruments"))
         return await self.submit(experiment, actor, seed)
 
-    def admit(self, run: Run, experiment: Experiment) -> None:
+    def _admit(self, run: Run, experiment: Experiment) -> None:
         self._admitted[run.id] = experiment
         self.advance()
 
@@ -131,13 +131,13 @@ class Queue:
         self._changed.set()
 
     def pause_waiting(self, reason: str) -> None:
-        """Nothing may start just because a trip was cleared. Called on the bench's loop."""
+        """Pause the queued runs, so that none starts just because a trip was cleared. Call on the bench's loop."""
         for run in list(self.runs.values()):
             if run.status == Status.QUEUED and run.id not in self.active:
                 set_status(self._bench, run, Status.PAUSED, f"{reason}; `labd resume {run.id}` queues it again")
 
     async def wait(self, run: Run, *, until_held: bool = False) -> None:
-        """Until the run has ended or, with `until_held`, until only a person can move it on."""
+        """Wait until the run has ended or, with `until_held`, until it needs a person."""
 
         def held() -> bool:
             session = self._bench.sessions.get(run.id)
@@ -211,7 +211,7 @@ class Queue:
             await self.wait(run)
         elif not run.status.ended:
             if run.id in self.active:
-                await self._suspend([self.active[run.id]])
+                await self._cancel([self.active[run.id]])
             self._admitted.pop(run.id, None)
             await self._end(run, Ending(Status.ABORTED, reason))
 
@@ -221,7 +221,7 @@ class Queue:
                 await self._thread.call(lambda: end_run(self._bench, run, ending))
         self._done(run)
 
-    async def _suspend(self, tasks: list[asyncio.Task[None]]) -> None:
+    async def _cancel(self, tasks: list[asyncio.Task[None]]) -> None:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -229,7 +229,7 @@ class Queue:
     async def close(self) -> None:
         """Stop working on the runs, and leave them to be continued."""
         runs = [self.runs[name] for name in self.active]
-        await self._suspend(list(self.active.values()))
+        await self._cancel(list(self.active.values()))
 
         def mark() -> None:
             for run in runs:

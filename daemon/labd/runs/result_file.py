@@ -15,7 +15,7 @@ SAMPLE_HEADINGS = ("sample", "sample id", "sample name", "trial", "id", "name", 
 
 
 class ResultFile:
-    """`samples` are the questions that were ever put, by folded sample id. Rows of other samples are passed over."""
+    """`samples` has every question ever asked, by case-folded sample id. Rows of other samples are skipped."""
 
     def __init__(self, path: Path, samples: Mapping[str, Sequence[Question]]) -> None:
         self.path, self._samples = path, samples
@@ -44,14 +44,14 @@ class ResultFile:
         yield from found
 
     def _sample_column(self) -> str | None:
-        """By its heading or, as long as the ids are more than numbers that any column might hold, by its cells."""
+        """The column of sample ids, found by its heading or else by its cells (unless they are bare numbers)."""
         known = {column: [cell for cell in cells if cell in self._samples] for column, cells in self._cells.items()}
         headed = (self._table.find(heading) for heading in SAMPLE_HEADINGS)
         others = (column for column, cells in known.items() if not all(map(str.isdigit, cells)))
         return next((column for column in (*headed, *others) if column and known[column]), None)
 
     def values(self, row: Row, wants: Mapping[str, str]) -> dict[str, float]:
-        """What the row gives of these names, each in its wanted unit. An empty cell gives nothing, and never zero."""
+        """The row's values for `wants` (name -> unit), in those units. An empty cell is left out, never read as 0."""
         found = {}
         for name, wanted in wants.items():
             if column := self._table.find(name):
@@ -61,7 +61,7 @@ class ResultFile:
         return found
 
     def _convert(self, row: Row, number: float, written: str, wanted: str) -> float:
-        """Where a plain number is wanted, such as a peak's area, the instrument's unit for it does not matter."""
+        """Convert to the wanted unit. If none is wanted, as for a peak's area, any unit but % is ignored."""
         if not written or (not wanted and written != "%"):
             return number
         try:

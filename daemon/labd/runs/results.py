@@ -1,4 +1,4 @@
-"""Answers and late results, by whichever way they come: typed, posted or dropped as a file. All on the bench's loop."""
+"""Answers and late results from the command line, the API or the inbox. All of this runs on the bench's loop."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ ANSWERED: tuple[QuestionKind, ...] = ("ask", "dose", "result")
 class Results:
     def __init__(self, bench: Bench) -> None:
         self._bench, self._store = bench, bench.store
-        self._turn = asyncio.Lock()
+        self._recording = asyncio.Lock()
         self._parse = lru_cache(maxsize=8)(lambda text, file: parse_experiment(text, bench.lab, file))
 
     async def by_sample(self) -> dict[str, list[Question]]:
@@ -38,11 +38,11 @@ class Results:
         asked = samples.get(fold(reference or "")) or [
             each for group in samples.values() for each in group if each.id == reference
         ]
-        question = self._meant(asked, values) if asked else self._bench.questions.find(reference, ANSWERED)
-        return await self._give(actor, question, numbers(question, values))
+        question = self._question_for(asked, values) if asked else self._bench.questions.find(reference, ANSWERED)
+        return await self._record(actor, question, numbers(question, values))
 
     @staticmethod
-    def _meant(asked: Sequence[Question], names: Mapping[str, object]) -> Question:
+    def _question_for(asked: Sequence[Question], names: Mapping[str, object]) -> Question:
         """Of the questions about one sample, the one that wants these names: the open one, or else the latest."""
         fitting = [each for each in asked if each.wants.keys() & names.keys()]
         if not fitting:
@@ -53,14 +53,14 @@ class Results:
         return (waiting or fitting)[-1]
 
     async def take(self, actor: str, asked: Sequence[Question], values: Mapping[str, float]) -> None:
-        """Values from a file, for the sample that these questions are about. They need not be all that is wanted."""
+        """Record values from a file for the sample that these questions are about. Some may still be missing."""
         await self._bench.recorder.sync()
         asked = await self._bench.recorder.read(lambda: [self._store.questions.get(each.id) or each for each in asked])
-        question = self._meant(asked, values)
-        if question.status != "no" and not await self._is_old(asked, values):  # a person's rejection stands
-            await self._give(actor, question, {name: values[name] for name in question.wants if name in values})
+        question = self._question_for(asked, values)
+        if question.status != "no" and not await self._seen_before(asked, values):  # a person's rejection stands
+            await self._record(actor, question, {name: values[name] for name in question.wants if name in values})
 
-    async def _is_old(self, asked: Sequence[Question], values: Mapping[str, float]) -> bool:
+    async def _seen_before(self, asked: Sequence[Question], values: Mapping[str, float]) -> bool:
         """Whether the sample has had each of these values before, so that a file that is read again undoes nothing."""
         had = {item for each in asked for item in each.answer.items()}
         if had and not had >= set(values.items()):
@@ -70,10 +70,10 @@ class Results:
                 had |= {item for each in told if each.question.id in ids for item in each.question.answer.items()}
         return had >= set(values.items())
 
-    async def _give(self, actor: str, question: Question, values: Mapping[str, float]) -> Question:
-        """Raises InputError, and keeps nothing, if a value or what follows from it is outside its valid range."""
+    async def _record(self, actor: str, question: Question, values: Mapping[str, float]) -> Question:
+        """Record an answer. Raises InputError, and keeps nothing, if a value or a derived result is out of range."""
         bench = self._bench
-        async with self._turn:
+        async with self._recording:
             await bench.recorder.sync()
             stored = await bench.recorder.read(lambda: self._store.questions.get(question.id))
             question = bench.questions.open.get(question.id) or stored or question
@@ -84,7 +84,7 @@ class Results:
             await bench.recorder.sync()
             session = bench.sessions.get(question.run)
             if experiment and trial and not (session and session.attended):
-                await self._conclude(experiment, trial)  # no runner is there to do it
+                await self._conclude(experiment, trial)  # the run is not active, so its runner will not
         return question
 
     async def _check(self, question: Question, values: Mapping[str, float]) -> tuple[Experiment | None, Trial | None]:

@@ -1,1 +1,1 @@
-"""The process: queue, HTTP API, MCP, metrics, alerts, web page, systemd."""
+"""The process: HTTP API, MCP, metrics, alerts, web page, systemd."""

@@ -21,7 +21,7 @@ DAY = 86400.0  # s
 
 
 class DiskWatch:
-    """It warns when the room falls below `least` bytes, and again each day and whenever it has halved."""
+    """Decides when to warn: once free space is below `least` bytes, then daily and whenever it has halved."""
 
     def __init__(self, least: int) -> None:
         self._least = least
@@ -30,7 +30,7 @@ class DiskWatch:
 
     def due(self, now: float, free: int) -> bool:
         self._seen.append((now, free))
-        if free > 1.2 * self._least:  # well clear of it, or every file that comes and goes would warn anew
+        if free > 1.2 * self._least:  # hysteresis, or every file that comes and goes would warn again
             self._warned = None
         if free >= self._least or (self._warned and now - self._warned[0] < DAY and 2 * free >= self._warned[1]):
             return False
@@ -39,7 +39,7 @@ class DiskWatch:
 
     @property
     def left(self) -> float | None:
-        """Seconds until it is full, if it has been seen to fill for ten minutes."""
+        """Estimated seconds until the disk is full. None unless it has been filling over at least ten minutes."""
         (then, before), (now, free) = self._seen[0], self._seen[-1]
         return free * (now - then) / (before - free) if before > free and now - then >= 600 else None
 
@@ -60,7 +60,7 @@ async def _keep_looking(service: Service, watch: DiskWatch) -> None:
         service.bench.recorder.emit(events.DiskLow(message, free=free, left=watch.left, remedy=remedy))
 
     while True:
-        with suppress(OSError):  # the recorder tells of a disk that fails
+        with suppress(OSError):  # the recorder reports a failing disk
             free = (await detached(lambda: space(folder))).free
             if watch.due(loop.time(), free):
                 service.thread.loop.call_soon_threadsafe(warn, free)
@@ -68,7 +68,7 @@ async def _keep_looking(service: Service, watch: DiskWatch) -> None:
 
 
 async def _keep_pruning(service: Service) -> None:
-    """Its own bench's readings only, so a simulation never costs a real bench any."""
+    """Prune daily, and only this bench's readings, so that a simulation never deletes a real bench's."""
     config, bench = service.lab.storage, service.bench
     while config.thin_after or config.delete_after:
         thin, delete = (age and bench.now() - age for age in (config.thin_after, config.delete_after))

@@ -1,11 +1,11 @@
-"""Whether anyone is watching the bench. systemd's watchdog and the heartbeat are fed only while that is so."""
+"""Whether the supervisor is watching the bench. systemd's watchdog and the heartbeat are fed only while it is."""
 
 from labd.bench.runtime.beat import STALL
 from labd.service.service import Service
 
 
 def supervisor_lag(service: Service) -> float:
-    """Seconds by which the supervisor is overdue. It asks nothing of the bench's loop, which may be what hangs."""
+    """Seconds by which the supervisor is overdue. It does not call into the bench's loop, which may be hung."""
     bench = service.bench
     return max(bench.now() - bench.supervisor.last_beat - bench.beat.period, 0.0)
 

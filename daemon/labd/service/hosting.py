@@ -1,4 +1,4 @@
-"""The service with all that goes round it. `labd serve` and `labd run` differ only in `mode`."""
+"""The service with its HTTP server, alerts, inbox and watchdog. `labd serve` and `labd run` differ only in `mode`."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -45,8 +45,8 @@ async def hosted(
         service = await stack.enter_async_context(open_service(lab, folder, mode, world, listeners, start=False))
         stack.enter_context(tracing(lab, service.bench.lines, trace))
         metrics = Metrics(service)
-        # These two come first and go last: a trip during the start, or a heater that does not confirm at the end,
-        # has to be told, and a port that is taken has to be known before any instrument is touched.
+        # These two start first and end last. A trip during the start, or a heater that does not confirm at the end,
+        # needs an alert, and a port that is taken must fail the start before any instrument is touched.
         await stack.enter_async_context(alerting(service))
         await stack.enter_async_context(serving(service, listen, metrics))
         try:

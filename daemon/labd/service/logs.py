@@ -17,7 +17,7 @@ BURST, WINDOW = 20, 3600.0  # at most so many lines of one kind in so many secon
 
 
 class _Throttle(logging.Filter):
-    """A loose cable can say the same thing every few seconds for a month. The record has every time."""
+    """Rate-limits repeated lines, such as a loose cable causes for weeks. The record still has every event."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -83,7 +83,7 @@ def configure(*, quiet: bool = False) -> None:
     )
     if level > logging.DEBUG:
         handler.addFilter(_Throttle())
-    # Below `warning`, libraries tell of every request, with its URL and sometimes its headers.
+    # Below `warning`, libraries log every request, with its URL and sometimes its headers.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("labd").setLevel(level)
     logging.captureWarnings(True)

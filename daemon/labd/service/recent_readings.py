@@ -10,7 +10,7 @@ from labd.observe import observe
 from labd.service.service import Service
 
 WINDOW, LONGEST_WINDOW = "5 min", 24 * 3600
-MOST_READINGS = 100_000  # in one observation
+MAX_READINGS = 100_000  # in one observation
 
 
 class Recent(Observation):
@@ -21,7 +21,7 @@ class Recent(Observation):
 async def recent(service: Service, channel: str, over: str) -> Recent:
     """What the observer makes of a channel's latest readings."""
     bench, info, seconds = service.bench, service.lab.channel(channel), convert(over, "s")
-    longest = min(LONGEST_WINDOW, MOST_READINGS * service.lab.poll)
+    longest = min(LONGEST_WINDOW, MAX_READINGS * service.lab.poll)
     if not 0 < seconds <= longest:
         raise InputError(f"an observation looks back over more than 0 s and at most {longest:g} s")
     await service.thread.call(bench.recorder.try_sync)

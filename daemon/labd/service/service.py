@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-# `daemon` takes up every unfinished run, `one_run` only what it is given, and `offline` touches no instrument.
+# `daemon` continues every unfinished run, `one_run` only what it is given, and `offline` touches no instrument.
 Mode = Literal["daemon", "one_run", "offline"]
 MAX_NOTE = 1000  # characters
 
@@ -59,7 +59,7 @@ class Service:
         if self.mode != "offline":
             await self.thread.call(self.bench.start)
         if self.mode == "daemon":
-            await self.queue.take_up()
+            await self.queue.continue_unfinished()
         self.ready.set()
 
     async def close(self) -> None:
@@ -76,9 +76,9 @@ class Service:
     def _relay(self, event: events.Event) -> None:
         if isinstance(event, events.Cleared):
             self.queue.pause_waiting("the bench was tripped")
-        self._main.call_soon_threadsafe(self._tell_listeners, event)
+        self._main.call_soon_threadsafe(self._notify_listeners, event)
 
-    def _tell_listeners(self, event: events.Event) -> None:
+    def _notify_listeners(self, event: events.Event) -> None:
         for listener in list(self.listeners):
             try:
                 listener(event)
@@ -104,7 +104,7 @@ class Service:
         return await self.thread.call(lambda: self.bench.clear(actor, pump, volume))
 
     async def refill(self, actor: str, container: str, volume: str | None = None) -> float:
-        """Say what a container holds now: by default, what the lab file gives. Returns that, in mL."""
+        """Set the volume that a container holds now, by default the lab file's. Returns it in mL."""
         known = self.lab.containers.get(container)
         millilitres = convert(volume, "mL") if volume is not None else known.volume if known else 0.0
         await self.thread.call(lambda: self.bench.refill(actor, container, millilitres))
@@ -135,7 +135,7 @@ class Service:
         await self.thread.call(self.bench.recorder.sync)
 
     async def acknowledge(self, actor: str) -> None:
-        """A person has seen the alerts so far. That ends their escalation, and lifts nothing."""
+        """A person has seen the alerts so far. That stops their escalation; trips and holds stay in place."""
         await self.thread.do(lambda: self.bench.recorder.emit(events.Acknowledged("alerts acknowledged", actor=actor)))
 
     async def calibrate(self, actor: str, step: Step) -> Progress:
@@ -146,7 +146,7 @@ class Service:
 
 
 def bench_name(lab: Lab) -> str:
-    """What keeps one bench's levels, trips and readings apart from another's in the store."""
+    """The name under which the store keeps this bench's levels, trips and readings."""
     return f"simulated:{lab.simulated}" if lab.simulated else f"{REAL}{lab.name}"
 
 

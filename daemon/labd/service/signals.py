@@ -1,4 +1,4 @@
-"""Signals that ask labd to end. They are only noted, so that the way to the safe state is never cut short."""
+"""Signals that ask labd to end. They only set a future, so that making the bench safe is never interrupted."""
 
 import asyncio
 import signal
@@ -20,7 +20,7 @@ def ending_signals() -> Iterator["asyncio.Future[signal.Signals]"]:
     numbers = [signal.SIGINT, signal.SIGTERM]
     if sys.platform == "win32":
         numbers.append(signal.SIGBREAK)
-    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup a closed terminal is meant to be survived
+    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup, labd should outlive its terminal
         numbers.append(signal.SIGHUP)
     before = {number: signal.getsignal(number) for number in numbers}
     for number in numbers:

@@ -1,4 +1,4 @@
-"""Where labd meets its simulators. Nothing below the place where lines are opened knows that it is simulated."""
+"""Connects labd to its simulators. Only the transports are swapped, so no driver knows that it is simulated."""
 
 import asyncio
 import io
@@ -47,7 +47,7 @@ def simulate(lab: Lab, seed: int = 0) -> Simulation:
 
 
 class SimulatedBench:
-    """A world in the bench's own virtual time. It can outlast a Bench, as a real bench outlasts a crash."""
+    """A simulated world on the bench's virtual clock. It can outlast a Bench, as a real bench outlasts a crash."""
 
     def __init__(self, lab: Lab, seed: int = 0) -> None:
         self.simulation = simulate(lab, seed)
@@ -56,7 +56,7 @@ class SimulatedBench:
         self.epoch = round(time.time())  # UTC at which this world begins
         self._base = 0.0
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._promised: set[str] = set()  # questions that the operator is going to answer
+        self._scheduled: set[str] = set()  # questions that the operator is going to answer
 
     def now(self) -> float:
         """Seconds since this world began."""
@@ -74,43 +74,43 @@ class SimulatedBench:
         self._base += seconds
         self.simulation.advance(self.now())
 
-    def transport(self, port: str) -> "_Wire":
-        return _Wire(self, port)
+    def transport(self, port: str) -> "_SimulatedTransport":
+        return _SimulatedTransport(self, port)
 
     def attend(self, bench: Bench) -> None:
         """Let the scripted operator see this bench's questions, and let the world see what people do to it."""
-        self._promised.clear()
+        self._scheduled.clear()
         bench.recorder.listeners.append(lambda event: self._notice(bench, event))
         for question in bench.questions.open.values():
-            self._consider(bench, question)
+            self._schedule_reply(bench, question)
 
     def waits_for_person(self, bench: Bench) -> bool:
         if not (self.patient and (bench.questions.open or any(each.holds for each in bench.sessions.values()))):
             return False
-        unanswered = {each.run for each in bench.questions.open.values() if each.id not in self._promised}
-        promised = {each.run for each in bench.questions.open.values() if each.id in self._promised}
+        unanswered = {each.run for each in bench.questions.open.values() if each.id not in self._scheduled}
+        scheduled = {each.run for each in bench.questions.open.values() if each.id in self._scheduled}
         runs = [session for session in bench.sessions.values() if session.run and session.left is None]
         stuck = (
-            not each.over and (each.needs_person or (each.working <= 0 and each.run in unanswered - promised))
+            not each.over and (each.needs_person or (each.working <= 0 and each.run in unanswered - scheduled))
             for each in runs
         )
         return bool(runs) and not bench.closing and all(stuck)
 
     def _notice(self, bench: Bench, event: events.Event) -> None:
         if isinstance(event, events.Asked):
-            self._consider(bench, bench.questions.open[event.question.id])
+            self._schedule_reply(bench, bench.questions.open[event.question.id])
         elif isinstance(event, events.Poured):
             self.simulation.pour(event.pump, event.volume, self.now())
         elif isinstance(event, events.Refill):
             self.simulation.refill(event.container, event.volume, self.now())
 
-    def _consider(self, bench: Bench, question: Question) -> None:
+    def _schedule_reply(self, bench: Bench, question: Question) -> None:
         reply = self.simulation.operator.reply(question.kind, question.message, list(question.wants), self.now())
         if reply is None:
             return
 
         def answer() -> None:
-            self._promised.discard(question.id)
+            self._scheduled.discard(question.id)
             if not reply.yes:
                 bench.questions.close(question, "no", OPERATOR)
             elif question.status == "open":
@@ -118,11 +118,11 @@ class SimulatedBench:
                     given = {name: reply.values[name] for name in question.wants if name in reply.values}
                     bench.questions.record(question, numbers(question, given), OPERATOR)
 
-        self._promised.add(question.id)
+        self._scheduled.add(question.id)
         asyncio.get_running_loop().call_later(reply.delay, answer)
 
 
-class _Wire:
+class _SimulatedTransport:
     """A transport with a simulated port at its other end."""
 
     def __init__(self, bench: SimulatedBench, port: str) -> None:
@@ -132,7 +132,7 @@ class _Wire:
     async def open(self, on_data: Callable[[bytes], None], on_lost: Callable[[Exception], None]) -> None:
         if not self._port.plugged(self._now()):
             raise PortError(f"cannot open {self._name}: its cable is out")
-        self._port.receive(b"", self._now())  # what was said while nobody listened is gone
+        self._port.receive(b"", self._now())  # discard what was sent while the port was closed
         self._loop, self._on_data, self._on_lost = asyncio.get_running_loop(), on_data, on_lost
 
     def write(self, data: bytes) -> None:

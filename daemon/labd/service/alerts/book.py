@@ -1,12 +1,12 @@
-"""Who is due to hear of what. It does no I/O and reads no clock; contacts are numbered from 0."""
+"""Deduplication and escalation of alerts. It does no I/O and reads no clock; contacts are numbered from 0."""
 
 from dataclasses import dataclass, field
 
 from labd.core.events import Event
 
-QUIET = 900.0  # s after telling someone, in which repeats are only counted
-GIVE_UP = 86400.0  # s after which news that nobody could be given is dropped
-MOST = 500  # alerts; beyond that, the oldest news gives way
+QUIET = 900.0  # s after a notification, during which repeats are only counted
+GIVE_UP = 86400.0  # s after which an undelivered alert that needs no person is dropped
+MOST = 500  # alerts; beyond that the oldest is dropped, those that need no person first
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Alert:
     urgent: bool  # it needs a person, and nobody has acknowledged it
     over: bool = False  # its cause has gone by itself, at least for now
     count: int = 1
-    told: dict[int, tuple[float, int]] = field(default_factory=dict)  # contact -> when, and the count by then
+    told: dict[int, tuple[float, int]] = field(default_factory=dict)  # contact -> (when notified, `count` then)
 
     @property
     def open(self) -> bool:
@@ -32,7 +32,7 @@ class Book:
     def __init__(self, escalate: float) -> None:
         self.escalate = escalate
         self.alerts: dict[str, Alert] = {}
-        self.unreachable: set[int] = set()  # these are still tried, but nobody waits behind them
+        self.unreachable: set[int] = set()  # these are still tried, but escalation does not wait for them
 
     def note(self, cause: str, event: Event, now: float, *, needs_person: bool) -> None:
         alert = self.alerts.get(cause)
@@ -48,11 +48,11 @@ class Book:
             alert.urgent = False
 
     def settle(self, *causes: str) -> None:
-        """A person has dealt with these, so if one comes again, that is news."""
+        """Forget these causes, so that one that comes again is a new alert."""
         self.alerts = {cause: each for cause, each in self.alerts.items() if cause not in causes}
 
     def due(self, contact: int, now: float, *, at_once: bool = False) -> list[Alert]:
-        """With `at_once`, repeats do not wait for the end of their quiet time."""
+        """The alerts to send to this contact now. With `at_once`, repeats do not wait for `QUIET` to pass."""
         ahead = [other for other in range(contact) if other not in self.unreachable]
 
         def is_due(alert: Alert) -> bool:

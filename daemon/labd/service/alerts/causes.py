@@ -1,4 +1,4 @@
-"""What an alert is about, and whether its cause still stands."""
+"""Whether the cause of an alert still stands, judged from the bench's status."""
 
 from labd.bench.session import Hold
 from labd.core import events
@@ -6,7 +6,7 @@ from labd.service.status import BenchStatus
 
 
 def stands(event: events.Event, status: BenchStatus) -> bool:
-    """Plain news always stands, since nothing ends it."""
+    """Whether the event's cause persists. Always true for an event that only informs, such as a run's end."""
     match event:
         case events.Trip():
             return status.trip is not None
@@ -31,7 +31,7 @@ def hold_of(event: events.Hold, status: BenchStatus) -> Hold | None:
 
 
 def going_safe(status: BenchStatus) -> bool:
-    """Whether an instrument is still on its way to where a hold or the safe state wants it."""
+    """Whether an instrument has yet to reach the safe state, or to stop for a hold."""
     held = {run.run: any(hold.cold for hold in run.holds) for run in status.runs if run.holds}
     return any(
         each.unconfirmed or (each.owner in held and (each.pumping or (held[each.owner] and each.setpoint is not None)))

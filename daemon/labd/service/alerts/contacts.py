@@ -1,4 +1,4 @@
-"""The addresses in the lab file, and sending to them. All of this blocks."""
+"""The lab file's alert addresses (Apprise URLs: webhooks, e-mail, push), and sending to them. Every call blocks."""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from labd.config.lab import Lab
 from labd.core.errors import InputError
 from labd.core.secrets import register, scrub, secret
 
-PATIENCE = 30.0  # s for one sending; Apprise itself gives up on a server that is silent for 4 s
+TIMEOUT = 30.0  # s for one message; Apprise itself gives up on a server that is silent for 4 s
 # A library may quote a URL in another form than it was given in, so whatever looks like a token in it is hidden too.
 _TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[^.]{8,}|[^.]{20,}")
 
@@ -39,15 +39,15 @@ class Contact:
         self.name = f"contact {number}" + (f" ({address})" if variable(address) else "")
 
     def send(self, message: Message) -> str | None:
-        """Returns why the message has not arrived, if it has not."""
+        """Returns None if the message was delivered, or else the reason."""
         result = self._apprise.notify(
-            message.body, message.title, message.severity, body_format="text", timeout=PATIENCE
+            message.body, message.title, message.severity, body_format="text", timeout=TIMEOUT
         )
         return None if result else scrub(" ".join(each.message for each in result.logs()))[:300] or "no answer"
 
 
 def _resolve(address: str, public: str) -> str:
-    """The URL that an address stands for, scrubbed from here on. A word of the `public` text is a name, not a token."""
+    """The URL that an address stands for. It and its tokens become secrets, except words that `public` has too."""
     url = secret(name) if (name := variable(address)) else register(address)
     if not url:
         raise InputError(f"{address} is not set; set that environment variable, or take it out of the lab file")

@@ -1,4 +1,4 @@
-"""From events to messages. Each contact is served by a task of its own, so a slow one delays no other."""
+"""Turns events into alerts and sends them. Each contact has its own task, so a slow one delays no other."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -16,15 +16,15 @@ from labd.service.alerts.contacts import Contact
 from labd.service.alerts.wording import Part, compose
 from labd.service.service import Service
 
-GATHER = 1.0  # s
+GATHER = 1.0  # s to wait for related events, which then share one message
 FIRST_RETRY, LONGEST_RETRY = 10.0, 300.0  # s
-DISK_PATIENCE = 2.0  # s
-LAST_WORDS = 10.0  # s for which an exit waits for what is unsent; the bench is safe by then
-LOOK_BACK = 14 * 86400.0  # s, at a start, for what nobody has dealt with
+DISK_TIMEOUT = 2.0  # s
+FLUSH_TIMEOUT = 10.0  # s for which an exit waits for unsent alerts; the bench is safe by then
+LOOK_BACK = 14 * 86400.0  # s of the record that a start searches for open alerts
 
 
 class Dispatcher:
-    """People live in real time, so this keeps the main loop's, also for a simulated bench."""
+    """Uses the main loop's clock, which is real time even for a simulated bench."""
 
     def __init__(self, service: Service, contacts: list[Contact]) -> None:
         self._service, self._contacts = service, contacts
@@ -35,7 +35,7 @@ class Dispatcher:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        await self._recall()
+        await self._restore()
         self._service.listeners.append(self._notice)
         async with AsyncExitStack() as stack:
             for contact in range(len(self._contacts)):
@@ -43,10 +43,10 @@ class Dispatcher:
             try:
                 yield
             finally:
-                await self._last_words()
+                await self._flush()
 
-    async def _recall(self) -> None:
-        """Take up what an earlier process left open. The record has the events, and who was told of them."""
+    async def _restore(self) -> None:
+        """Restore the alerts that an earlier process left open, and who was notified, from the recorded events."""
         bench = self._service.bench
         kinds = [each for each in events.KINDS.values() if each.spec.settles or (each.alert and each.alert.lasting)]
         kinds += [events.Alerted, events.Acknowledged]
@@ -66,6 +66,7 @@ class Dispatcher:
                 wake.set()
 
     def _enter(self, event: events.Event, when: float) -> bool:
+        """Update the book. Returns whether the event is an alert."""
         if found := event.topic():
             self._book.note(found, event, when, needs_person=event.needs_person)
         elif isinstance(event, events.Acknowledged):
@@ -90,7 +91,7 @@ class Dispatcher:
                 retry = min(2 * retry, LONGEST_RETRY)
 
     async def _gather(self) -> None:
-        """Let what follows from an event join it in one message, and let the instruments confirm."""
+        """Wait for related events and for the instruments to confirm, so that one message can say it all."""
         deadline = self._now() + PATIENCE
         await asyncio.sleep(GATHER)
         while self._now() < deadline and going_safe(await self._service.status()):
@@ -98,26 +99,26 @@ class Dispatcher:
                 return
             await asyncio.sleep(GATHER / 4)
 
-    async def _last_words(self) -> None:
-        """A contact that has taken its share of the time is still tried, but the next no longer waits behind it."""
+    async def _flush(self) -> None:
+        """Send what is due before an exit. Once a contact has used its share of the time, the next is tried too."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(LAST_WORDS), asyncio.TaskGroup() as group:
+            async with asyncio.timeout(FLUSH_TIMEOUT), asyncio.TaskGroup() as group:
                 for contact in range(len(self._contacts)):
                     sending = group.create_task(self._send(contact, at_once=True))
-                    await asyncio.wait([sending], timeout=LAST_WORDS / len(self._contacts))
+                    await asyncio.wait([sending], timeout=FLUSH_TIMEOUT / len(self._contacts))
                     if not sending.done():
                         self._book.unreachable.add(contact)
 
     async def _send(self, contact: int, *, at_once: bool = False) -> bool:
-        """Tell one contact all that is due. Returns whether there is nothing left to try again."""
+        """Send one contact all that is due. Returns False if that failed and has to be retried."""
         async with self._sending[contact]:
             if not (due := await self._due(contact, at_once=at_once)):
                 return True
             counts = [alert.count for alert in due]
             parts = [Part(each.event, each.untold(contact), await self._outcome(each.event)) for each in due]
-            goes_on = contact + 1 < len(self._contacts) and not at_once and any(alert.open for alert in due)
+            escalates = contact + 1 < len(self._contacts) and not at_once and any(alert.open for alert in due)
             status = await self._service.status()
-            message = compose(parts, status, self._service.lab, passed_on=contact > 0, goes_on=goes_on)
+            message = compose(parts, status, self._service.lab, escalated=contact > 0, escalates=escalates)
             name = self._contacts[contact].name
             if failure := await detached(partial(self._contacts[contact].send, message)):
                 if contact not in self._book.unreachable:
@@ -144,11 +145,11 @@ class Dispatcher:
         return self._book.due(contact, self._now(), at_once=at_once)
 
     async def _outcome(self, event: events.Event) -> list[str]:
-        """A run's three lines, unless the disk cannot give them at once."""
+        """The three-line outcome of a run that has ended. Empty for other events, or if the disk is slow or failing."""
         store = self._service.store
         if isinstance(event, events.RunEnded) and not self._service.bench.recorder.failure:
             with suppress(LabdError, TimeoutError):
-                async with asyncio.timeout(DISK_PATIENCE):
+                async with asyncio.timeout(DISK_TIMEOUT):
                     return await asyncio.to_thread(lambda: three_lines(store, store.run(str(event.run))))
         return []
 

@@ -1,4 +1,4 @@
-"""A dead PC sends no alert. Something elsewhere has to notice that these requests have stopped."""
+"""The heartbeat: regular requests to an outside monitor, which raises the alarm if they stop. A dead PC cannot."""
 
 import asyncio
 from functools import partial
@@ -15,13 +15,13 @@ from labd.service.service import Service
 log = structlog.get_logger()
 
 PERIOD = 60.0  # s
-PATIENCE = 10.0  # s
+TIMEOUT = 10.0  # s
 
 
 def ping(url: str) -> str | None:
-    """Returns why it failed, if it did. It blocks."""
+    """One blocking request. Returns None if it succeeded, or else the reason."""
     try:
-        with urlopen(Request(url, headers={"User-Agent": "labd"}), timeout=PATIENCE):
+        with urlopen(Request(url, headers={"User-Agent": "labd"}), timeout=TIMEOUT):
             return None
     except HTTPError as error:
         return f"the server answered {error.code}"
@@ -29,7 +29,7 @@ def ping(url: str) -> str | None:
         return f"no answer ({type(getattr(error, 'reason', error)).__name__})"  # its text may quote the URL
 
 
-async def keep_beating(service: Service, url: str) -> None:
+async def send_heartbeats(service: Service, url: str) -> None:
     await service.ready.wait()
     failing = None
     while True:

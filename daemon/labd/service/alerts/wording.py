@@ -16,8 +16,8 @@ from labd.service.alerts.causes import hold_of, stands
 from labd.service.alerts.contacts import Message, Severity
 from labd.service.status import BenchStatus, InstrumentStatus
 
-MOST_PARTS = 6  # in one message
-LONGEST = 600  # characters of any one text from a file, a model or an instrument
+MAX_PARTS = 6  # in one message
+MAX_TEXT = 600  # characters of any one text from a file, a model or an instrument
 
 _GO = "Go now."
 
@@ -25,19 +25,19 @@ _GO = "Go now."
 @dataclass(frozen=True)
 class Part:
     event: events.Event
-    times: int = 1  # that it has happened since this contact was last told
+    times: int = 1  # how often it has happened since this contact was last notified
     outcome: Sequence[str] = ()  # of a run that has ended
 
 
-def compose(parts: Sequence[Part], status: BenchStatus, lab: Lab, *, passed_on: bool, goes_on: bool) -> Message:
-    """One message for all that is due. `passed_on` and `goes_on` tell of the contacts before and after this one."""
+def compose(parts: Sequence[Part], status: BenchStatus, lab: Lab, *, escalated: bool, escalates: bool) -> Message:
+    """One message for all that is due. `escalated`: from an earlier contact. `escalates`: to a later one."""
     parts = sorted(parts, key=lambda part: list(events.KINDS).index(part.event.kind))
-    blocks = [_block(part, status, lab) for part in parts[:MOST_PARTS]]
-    if len(parts) > MOST_PARTS:
-        blocks.append(f"And {len(parts) - MOST_PARTS} more; see `labd status`.")
-    if passed_on:
+    blocks = [_block(part, status, lab) for part in parts[:MAX_PARTS]]
+    if len(parts) > MAX_PARTS:
+        blocks.append(f"And {len(parts) - MAX_PARTS} more; see `labd status`.")
+    if escalated:
         blocks.append("You get this because the contact before you has not acknowledged it, or cannot be reached.")
-    if goes_on:
+    if escalates:
         blocks.append(f"Run `labd ack` within {span(lab.alerts.escalate)}, or this goes to the next contact.")
     title = f"{'[SIMULATED] ' if status.simulated else ''}{lab.name}: {_title(parts[0].event)}"
     body = "\n\n".join((["This is a simulated bench. Nothing real has happened."] if status.simulated else []) + blocks)
@@ -45,6 +45,7 @@ def compose(parts: Sequence[Part], status: BenchStatus, lab: Lab, *, passed_on: 
 
 
 def rehearsal(lab: Lab, contact: int, actor: str) -> Message:
+    """The message of `labd test-alert`."""
     role = (
         f"You are told of what needs a person and is still unacknowledged after {span(contact * lab.alerts.escalate)}."
         if contact
@@ -74,7 +75,7 @@ def _block(part: Part, status: BenchStatus, lab: Lab) -> str:
     doubtful = [name for name, each in instruments.items() if each.unconfirmed]
     lines = [
         f"What happened ({when}{where}{again}): {happened}",
-        f"What labd did: {_did(event, status)}",
+        f"What labd did: {_response(event, status)}",
         f"Confirmed: {_confirmation(instruments, doubtful)}",
         f"Time: {_GO if doubtful else _time_left(event, status, lab)}",
     ]
@@ -85,14 +86,14 @@ def _block(part: Part, status: BenchStatus, lab: Lab) -> str:
     return "\n".join(lines)
 
 
-def _did(event: events.Event, status: BenchStatus) -> str:
+def _response(event: events.Event, status: BenchStatus) -> str:
     hold = hold_of(event, status) if isinstance(event, events.Hold) else None
     alert = events.Parked.alert if hold and hold.cold else event.alert
     return alert.response if alert else ""
 
 
 def _concerned(event: events.Event, status: BenchStatus) -> dict[str, InstrumentStatus]:
-    """A run's own instruments, and any that are nobody's: an ended run's are among those."""
+    """The instruments that the event concerns: its run's, and those without an owner, as an ended run's are."""
     whole_bench = isinstance(event, events.Trip) or event.run is None
     return {name: each for name, each in status.instruments.items() if whole_bench or each.owner in (None, event.run)}
 
@@ -115,7 +116,7 @@ def _confirmation(instruments: dict[str, InstrumentStatus], doubtful: list[str])
 
 
 def _temperatures(status: BenchStatus, lab: Lab) -> str:
-    """Those by which the heaters are judged: an instrument can say that it is off, and go on heating."""
+    """The readings of the heaters' sensors. A heater can report that it is off and still heat."""
     said = []
     for sensor in dict.fromkeys(filter(None, (lab.instruments[name].sensor for name in lab.having("heater")))):
         instrument, key = sensor.split(".")
@@ -140,7 +141,7 @@ def _time_left(event: events.Event, status: BenchStatus, lab: Lab) -> str:
         case events.Trip(cause="heater"):
             return f"{_GO} A heater with a stuck relay confirms that it is off, and goes on heating."
         case events.Trip() | events.Uncertain():
-            return "No deadline: it stays so until someone clears it."
+            return "No deadline: nothing changes until someone clears it."
         case events.DiskFailing() | events.LinkLost():
             return "Soon: a run cannot go on like this."
         case events.LowStock():
@@ -151,5 +152,5 @@ def _time_left(event: events.Event, status: BenchStatus, lab: Lab) -> str:
 
 
 def _line(text: str) -> str:
-    """Text from elsewhere cannot forge a line of the alert, or a header."""
-    return plain(scrub(text), LONGEST)
+    """Outside text as one scrubbed line, so that it cannot forge a line of the alert or a header."""
+    return plain(scrub(text), MAX_TEXT)

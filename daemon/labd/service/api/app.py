@@ -37,7 +37,7 @@ def _health(service: Service) -> str:
 
 
 class _Mcp:
-    """MCP's library takes a second and tens of megabytes, so it is loaded for its first client."""
+    """The ASGI app for /mcp. The MCP library costs a second and tens of megabytes, so the first request imports it."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -49,7 +49,7 @@ class _Mcp:
 
 
 def make_app(service: Service, metrics: Metrics, events: Broadcast, token: str) -> FastAPI:
-    """It checks no token: `Guard` stands in front of it."""
+    """The application, without authentication: `Guard` wraps it and checks the token."""
     app = FastAPI(
         title="labd",
         version=version("labd"),
@@ -79,14 +79,14 @@ def make_app(service: Service, metrics: Metrics, events: Broadcast, token: str) 
     @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz", tags=["open"], responses={503: {"model": Health}})
     async def healthz(response: Response) -> Health:
-        """Whether the supervisor is watching the bench. One that is tripped is still watched."""
+        """Whether the supervisor is watching the bench. A tripped bench is still watched, and so is healthy."""
         found = Health(status=_health(service))
         response.status_code = 200 if found.status == "ok" else 503
         return found
 
     @app.get("/metrics", tags=["open"], response_class=Response, name="metrics")
     async def scrape() -> Response:
-        """For Prometheus."""
+        """Metrics in Prometheus's text format."""
         return Response(await metrics.render(), media_type=PROMETHEUS_TEXT)
 
     return app

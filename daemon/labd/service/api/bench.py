@@ -22,13 +22,13 @@ class _EventStream(StreamingResponse):
 
 
 def urgent_routes(service: Service, broadcast: Broadcast) -> APIRouter:
-    """These answer while labd starts and while it shuts down, and none waits for the disk."""
+    """Routes that also answer while labd starts or shuts down. None of them waits for the disk."""
     router = APIRouter(tags=["bench"])
 
     @router.post("/stop")
     async def stop(actor: Actor) -> Stopped:
         """The emergency stop. The bench stays tripped until a person clears it."""
-        if service.bench.closing:  # the instruments have been told, and the record may be closed already
+        if service.bench.closing:  # the stop commands have been sent, and the record may be closed already
             if service.world is None:
                 mark_stop(service.store.folder)
             return Stopped(unconfirmed=list(service.bench.safe.pending))
@@ -52,13 +52,13 @@ def bench_routes(service: Service) -> APIRouter:
 
     @router.post("/clear")
     async def clear(actor: Actor, body: Clearing | None = None) -> Cleared:
-        """A person has looked: lift the trip, and settle uncertain doses."""
+        """Clear the trip and settle uncertain doses, once a person has checked the bench."""
         body = body or Clearing()
         return Cleared(cleared=await service.clear(actor, body.pump, body.delivered))
 
     @router.post("/refill")
     async def refill(body: Refill, actor: Actor) -> Refilled:
-        """Say what a container holds now."""
+        """Set the volume that a container holds now."""
         return Refilled(container=body.container, volume=await service.refill(actor, body.container, body.volume))
 
     @router.get("/actions")
@@ -77,7 +77,7 @@ def bench_routes(service: Service) -> APIRouter:
 
     @router.get("/channels/{channel}")
     async def observe(channel: str, over: str = WINDOW) -> Recent:
-        """The observer's account of a channel's latest readings."""
+        """The observer's summary of a channel's latest readings."""
         return await recent(service, channel, over)
 
     @router.get("/calibrations")

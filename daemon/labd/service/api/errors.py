@@ -23,7 +23,7 @@ STATUS = {
     "store": 503,
     "busy": 503,
 }
-CONFLICT = 409  # for any other code: the request is sound, and the bench says no
+CONFLICT = 409  # for any other code: the request is valid, but the bench refuses it
 
 
 class Denied(LabdError):
@@ -57,8 +57,8 @@ async def _expected(request: Request, error: LabdError) -> JSONResponse:
 
 
 async def _unexpected(request: Request, error: Exception) -> JSONResponse:
-    """The error goes on to the server, which logs it."""
-    return reply_to(Denied("internal", "labd failed internally; its log says how"))
+    """Starlette raises the error again afterwards, and the server logs it."""
+    return reply_to(Denied("internal", "labd failed internally; see its log for the cause"))
 
 
 async def _invalid_request(request: Request, error: RequestValidationError) -> JSONResponse:

@@ -1,7 +1,7 @@
-"""What every request passes first. A route needs the token unless it is listed here.
+"""Authentication and request limits, as ASGI middleware. A route needs the bearer token unless `_OPEN` matches it.
 
-The token travels in a header and never in a cookie, so a browser adds it to nothing by itself, and another server on
-this machine never sees it. The checks of Host and Origin are a second line, and keep /metrics from other web sites.
+The token is sent in a header, never in a cookie, so a browser never adds it by itself (no CSRF) and no other server on
+this machine sees it. The checks of Host and Origin are a second defence, and keep other web sites from /metrics.
 """
 
 import asyncio
@@ -25,13 +25,13 @@ from labd.service.control.client import ACTOR_HEADER
 
 MAX_BODY = 512 * 1024  # bytes
 MAX_OPEN_BODY = 1024  # bytes, from a caller without the token
-BODY_PATIENCE = 10.0  # s
+BODY_TIMEOUT = 10.0  # s
 MAX_ACTOR = 80  # characters
-TAKES_YAML = "/api/v1/runs"
+YAML_ROUTE = "/api/v1/runs"
 
 _OPEN = re.compile(r"/(|metrics|healthz|sign-in|static/.*)")
-# A web site can point a name of its own at 127.0.0.1, but cannot make `localhost` or a bare address its origin.
-_NO_FOREIGN_NAME = re.compile(r"(localhost|\d+(\.\d+){3}|\[[\da-f:.]+\])(:\d+)?", re.IGNORECASE)
+# Against DNS rebinding: a site can point its own name at 127.0.0.1, but its origin is never `localhost` or an address.
+_LOCALHOST_OR_ADDRESS = re.compile(r"(localhost|\d+(\.\d+){3}|\[[\da-f:.]+\])(:\d+)?", re.IGNORECASE)
 _HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -69,7 +69,7 @@ class Guard:
         await app(scope, receive, send_with_headers)
 
     async def _admit(self, scope: Scope, receive: Receive) -> Receive:
-        """Returns a way to receive the body again."""
+        """Check the request and read its body. Returns a `receive` that replays the body."""
         headers = Headers(scope=scope)
         self._check_site(headers)
         scheme, _, given = headers.get("authorization", "").partition(" ")
@@ -78,7 +78,7 @@ class Guard:
             raise Denied("unauthorized", "send `Authorization: Bearer TOKEN`, with the state folder's file `token`")
         scope.setdefault("state", {})["signed_in"] = signed_in
         body = await _read(Request(scope, receive), MAX_BODY if signed_in else MAX_OPEN_BODY)
-        if body and scope["path"] != TAKES_YAML:
+        if body and scope["path"] != YAML_ROUTE:
             _check_json(body)
             MutableHeaders(scope=scope)["Content-Type"] = "application/json"  # `curl -d` calls it a form
         unread: list[Message] = [{"type": "http.request", "body": body}]
@@ -90,9 +90,9 @@ class Guard:
 
     def _check_site(self, headers: Headers) -> None:
         host, origin = headers.get("host", ""), headers.get("origin")
-        if self._loopback and not _NO_FOREIGN_NAME.fullmatch(host):
+        if self._loopback and not _LOCALHOST_OR_ADDRESS.fullmatch(host):
             raise Denied("forbidden", "labd listens on this machine only, as localhost or by its address")
-        # Behind a proxy the two differ, and the browser's own word, which no script can set, decides.
+        # Behind a proxy Origin and Host differ. Then Sec-Fetch-Site decides, which no script can set.
         if origin and origin.partition("://")[2] != host and headers.get("sec-fetch-site") != "same-origin":
             raise Denied("forbidden", "labd takes no requests from other web sites")
 
@@ -100,14 +100,14 @@ class Guard:
 async def _read(request: Request, limit: int) -> bytes:
     body, announced = bytearray(), int(request.headers.get("content-length", 0))
     with suppress(TimeoutError):
-        async with asyncio.timeout(BODY_PATIENCE):
+        async with asyncio.timeout(BODY_TIMEOUT):
             chunks = request.stream()
             while max(announced, len(body)) <= limit:
                 if (chunk := await anext(chunks, None)) is None:
                     return bytes(body)
                 body += chunk
             raise Denied("too_large", f"the body is larger than {limit // 1024} KiB")
-    raise InputError(f"the body did not arrive within {BODY_PATIENCE:g} s")
+    raise InputError(f"the body did not arrive within {BODY_TIMEOUT:g} s")
 
 
 def _check_json(body: bytes) -> None:

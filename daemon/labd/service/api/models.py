@@ -1,4 +1,4 @@
-"""What the API takes and gives. Times are UTC, in seconds."""
+"""The API's request and response bodies. Times are UTC, in seconds."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from labd.store.rows import Parameters
 
 
 class Body(BaseModel):
-    """A misspelt key is an error: left out, it could mean "all of it"."""
+    """A request body. An unknown key is an error, since ignoring a misspelt one could select the default, "all"."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -28,7 +28,7 @@ class Answer(Which):
 
 class Clearing(Body):
     pump: str | None = Field(None, description="Settle only this pump's uncertain dose.")
-    delivered: str | None = Field(None, description="The whole dose, as seen.", examples=["0.4 mL"])
+    delivered: str | None = Field(None, description="The whole volume that was delivered.", examples=["0.4 mL"])
 
 
 class Refill(Body):

@@ -1,4 +1,4 @@
-"""Routes of the queue, and of the people whom a run waits for."""
+"""Routes for runs, the queue, and the questions that wait for a person."""
 
 import asyncio
 from typing import Annotated, Any
@@ -23,22 +23,22 @@ _YAML = {"requestBody": {"required": True, "content": {"application/yaml": {"sch
 def record_routes(service: Service) -> APIRouter:
     router, store = APIRouter(tags=["runs"]), service.store
 
-    def as_it_stands(run: Run) -> Run:
-        """The store is a moment behind."""
+    def up_to_date(run: Run) -> Run:
+        """The queue's copy of an unfinished run, since the store lags a moment behind."""
         return service.queue.runs.get(run.id, run)
 
     async def find(run: str) -> Run:
-        return service.queue.find(None) if run == CURRENT else as_it_stands(await asyncio.to_thread(store.run, run))
+        return service.queue.find(None) if run == CURRENT else up_to_date(await asyncio.to_thread(store.run, run))
 
     @router.get("/runs", response_model=list[RunReply])
     async def runs(limit: Limit = 50) -> Any:
         """The runs on record, oldest first."""
         found = await asyncio.to_thread(store.runs.newest, limit)
-        return [headline(as_it_stands(run)) for run in reversed(found)]
+        return [headline(up_to_date(run)) for run in reversed(found)]
 
     @router.get("/runs/{run}", response_model=Summary)
     async def summary(run: str) -> Any:
-        """What a run has come to, with its trials. `run` can be `last`."""
+        """A run's summary, with its trials. `run` can be `last`."""
         return await asyncio.to_thread(summarise, store, await find(run))
 
     @router.get("/runs/{run}/events", response_model=list[EventReply])
@@ -68,7 +68,7 @@ def queue_routes(service: Service) -> APIRouter:
     ) -> Any:
         """Queue a run. The body is the experiment file."""
         if service.mode != "daemon":
-            raise InputError("this is `labd run`, which ends with its one run; `labd serve` has a queue")
+            raise InputError("this is `labd run`, which takes no further runs; use `labd serve` for a queue")
         try:
             text = (await request.body()).decode("utf-8-sig")
         except UnicodeDecodeError:
@@ -86,7 +86,7 @@ def queue_routes(service: Service) -> APIRouter:
 
     @router.post("/runs/{run}/resume", response_model=RunReply)
     async def resume(run: str, actor: Actor) -> Any:
-        """Lift a pause, and the holds that wait for a person's word."""
+        """Lift a pause, and the holds that wait for a person."""
         await queue.resume(found := find(run), actor)
         return headline(found)
 
@@ -130,7 +130,7 @@ def people_routes(service: Service) -> APIRouter:
 
     @router.post("/acknowledge")
     async def acknowledge(actor: Actor) -> Done:
-        """End the escalation of the alerts so far. It lifts nothing."""
+        """Stop the escalation of the alerts so far. Trips and holds stay in place."""
         await service.acknowledge(actor)
         return Done(message="alerts acknowledged")
 

@@ -15,16 +15,16 @@ from labd.core.errors import InputError
 from labd.service.api.app import make_app
 from labd.service.api.events import Broadcast
 from labd.service.api.guard import Guard
-from labd.service.control.contact import Contact, LabCopy, make_token, published
-from labd.service.control.offline import heed_stop_mark
+from labd.service.control.contact import Contact, make_token, published, save_lab_copy
+from labd.service.control.offline import record_marked_stop
 from labd.service.metrics import Metrics
 from labd.service.service import Service
 
 log = structlog.get_logger()
 
-# A stop changes threads at every system call, and each time waits this long for one that computes. Python's is 5 ms.
+# A stop gives up the GIL at every system call, and may wait this long to get it back. Python's default is 5 ms.
 SWITCH_INTERVAL = 0.0005  # s
-LAST_REQUESTS = 2  # s for which a shutdown waits for them; the bench is safe by then
+SHUTDOWN_TIMEOUT = 2  # s for which a shutdown waits for open requests; the bench is safe by then
 
 
 class _Server(uvicorn.Server):
@@ -34,11 +34,11 @@ class _Server(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Signals are labd's: the bench goes safe first."""
+        """Leave signals to labd, which makes the bench safe first."""
         yield
 
     async def main_loop(self) -> None:
-        """uvicorn's own wakes up ten times a second."""
+        """Wait without polling: uvicorn's own loop wakes up ten times a second."""
         await self.done.wait()
 
 
@@ -65,17 +65,17 @@ def _url(host: ipaddress.IPv4Address | ipaddress.IPv6Address, port: int) -> str:
 
 @asynccontextmanager
 async def serving(service: Service, listen: str, metrics: Metrics) -> AsyncIterator[None]:
-    """Serve on HOST:PORT for the length of the block, and leave word of it in the state folder."""
-    folder, lab = service.store.folder, service.lab
+    """Serve on HOST:PORT for the length of the block, and publish the address in the state folder."""
+    folder = service.store.folder
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(_listener(listen))
         host, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
         token, events = make_token(folder), Broadcast(service)
         if service.world is None:
-            LabCopy(os.path.realpath(lab.document.file), lab.alerts.conceal(lab.document.text)).save(folder)
+            save_lab_copy(folder, service.lab)
             stack.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(SWITCH_INTERVAL)
-        await heed_stop_mark(service)
+        await record_marked_stop(service)
         server = _Server(
             uvicorn.Config(
                 Guard(make_app(service, metrics, events, token), token, loopback=host.is_loopback),
@@ -87,7 +87,7 @@ async def serving(service: Service, listen: str, metrics: Metrics) -> AsyncItera
                 proxy_headers=False,
                 server_header=False,
                 date_header=False,
-                timeout_graceful_shutdown=LAST_REQUESTS,
+                timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
             )
         )
         contact = Contact(_url(host, port), os.getpid(), virtual=service.world is not None)

@@ -1,4 +1,4 @@
-"""A browser gets the token for a code that works once, so the token is in no address, history or process list."""
+"""Browser sign-in: a one-time code is exchanged for the token, which so stays out of URLs, history and `ps`."""
 
 import secrets
 import time
@@ -8,8 +8,8 @@ from fastapi import APIRouter
 from labd.service.api.errors import Denied
 from labd.service.api.models import Code, Token
 
-GOOD_FOR = 300.0  # s
-MOST_CODES = 100
+CODE_LIFETIME = 300.0  # s
+MAX_CODES = 100
 
 
 def sign_in_routes(token: str) -> APIRouter:
@@ -18,10 +18,10 @@ def sign_in_routes(token: str) -> APIRouter:
 
     @router.post("/api/v1/sign-in-codes", status_code=201)
     async def sign_in_code() -> Code:
-        """A code for the page's address, `/#code=CODE`. It is good once, for five minutes."""
-        if len(expiry) >= MOST_CODES:
+        """A code for the page's address, `/#code=CODE`. It works once, within five minutes."""
+        if len(expiry) >= MAX_CODES:
             del expiry[next(iter(expiry))]
-        expiry[code := secrets.token_urlsafe(16)] = time.monotonic() + GOOD_FOR
+        expiry[code := secrets.token_urlsafe(16)] = time.monotonic() + CODE_LIFETIME
         return Code(code=code)
 
     @router.post("/sign-in", include_in_schema=False)

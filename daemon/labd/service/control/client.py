@@ -1,4 +1,4 @@
-"""The HTTP API from the other side. It uses `http.client`, which starts at once and knows of no proxy."""
+"""A client of the HTTP API. It uses `http.client`, which imports quickly and ignores proxy settings."""
 
 import json
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from labd.core.errors import InputError, LabdError
 from labd.service.control.contact import in_use, read_contact, read_token
 
 ACTOR_HEADER = "Labd-Actor"
-PATIENCE = 60.0  # s; an abort waits for instruments that do not answer, and any request for a daemon that is starting
+TIMEOUT = 60.0  # s; long, since a request may have to wait for silent instruments, or for the daemon to start
 
 
 class NoDaemon(InputError):
@@ -20,7 +20,7 @@ class NoDaemon(InputError):
 
 
 class NoAnswer(LabdError):
-    """Whether the request had its effect is not known."""
+    """The daemon did not answer, so the request may or may not have taken effect."""
 
     code = "no_answer"
 
@@ -39,16 +39,16 @@ class Client:
 
     def __init__(self, folder: Path, actor: str) -> None:
         contact = read_contact(folder)
-        # A dead daemon's port may be anyone's by now, and is not to be given the token.
+        # Another program may have a dead daemon's port by now, and must not be sent the token.
         if contact is None or not in_use(folder):
             raise NoDaemon(f"no labd is serving {folder}; start one with `labd serve`, or name its folder with --state")
         self.url, self.token = contact.url, read_token(folder)
         self.headers = {"Authorization": f"Bearer {self.token}", ACTOR_HEADER: quote(actor, errors="replace")}
 
-    def get(self, path: str, *, timeout: float = PATIENCE) -> Any:
+    def get(self, path: str, *, timeout: float = TIMEOUT) -> Any:
         return self._request("GET", path, None, timeout)
 
-    def post(self, path: str, body: Mapping[str, Any] | bytes = b"", *, timeout: float | None = PATIENCE) -> Any:
+    def post(self, path: str, body: Mapping[str, Any] | bytes = b"", *, timeout: float | None = TIMEOUT) -> Any:
         return self._request("POST", path, body if isinstance(body, bytes) else json.dumps(body).encode(), timeout)
 
     def _request(self, method: str, path: str, body: bytes | None, timeout: float | None) -> Any:
@@ -68,5 +68,5 @@ class Client:
 
 
 def segment(name: str) -> str:
-    """A name as one part of a path."""
+    """A name, percent-encoded as one segment of a URL's path."""
     return quote(name, safe="", errors="replace")

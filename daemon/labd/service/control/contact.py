@@ -1,4 +1,4 @@
-"""What a daemon leaves in its state folder, so that the command line can find it. Light enough for `labd stop`."""
+"""What a daemon leaves in its state folder, so that the command line can find it. Quick to import, for a stop."""
 
 import json
 import os
@@ -23,7 +23,7 @@ SHORTEST_TOKEN = 20
 
 @dataclass(frozen=True)
 class Contact:
-    """It outlasts a daemon that is killed, so it says who was there last, and not that anyone still is."""
+    """The address of the last daemon. The file outlasts one that is killed, so it does not prove that one runs."""
 
     url: str
     pid: int
@@ -40,8 +40,10 @@ class LabCopy:
     def __str__(self) -> str:
         return f"{self.file}, as labd last loaded it"
 
-    def save(self, folder: Path) -> None:
-        write_private(folder / LAB_COPY, json.dumps(asdict(self)))
+
+def save_lab_copy(folder: Path, lab: "Lab") -> None:
+    copy = LabCopy(os.path.realpath(lab.document.file), lab.alerts.conceal(lab.document.text))
+    write_private(folder / LAB_COPY, json.dumps(asdict(copy)))
 
 
 def lab_from(source: Path | LabCopy) -> "Lab":
@@ -51,7 +53,7 @@ def lab_from(source: Path | LabCopy) -> "Lab":
 
 
 def lab_sources(folder: Path, named: Path | None, *, under_way: bool) -> list[Path | LabCopy]:
-    """Where to learn of the bench without a daemon, best first. `under_way` says that one is still driving it."""
+    """The lab files to try when no daemon answers, best first. `under_way`: a daemon still holds the folder."""
     file, contact = named or Path("lab.yaml"), read_contact(folder)
     try:
         copy = LabCopy(**json.loads((folder / LAB_COPY).read_bytes()))
@@ -83,7 +85,7 @@ def published(folder: Path, contact: Contact) -> Iterator[None]:
 
 
 def in_use(folder: Path, *, unknown: bool = True) -> bool:
-    """Whether a living process has the folder. A failing disk is remounted read-only, and then that is `unknown`."""
+    """Whether a process holds the folder's lock. Returns `unknown` if it cannot be tested, as on a read-only disk."""
     try:
         if (folder / "lock").exists():
             with locked(folder, 0):
@@ -96,7 +98,7 @@ def in_use(folder: Path, *, unknown: bool = True) -> bool:
 
 
 def mark_stop(folder: Path) -> bool:
-    """Leave word of an emergency stop for the next labd. Returns whether that worked."""
+    """Leave a marker file that tells the next labd of an emergency stop. Returns whether that worked."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (folder / STOP_MARK).touch()
@@ -125,7 +127,7 @@ def make_token(folder: Path) -> str:
 
 
 def write_private(path: Path, text: str) -> None:
-    """For its owner alone, and whole or not at all."""
+    """Write a file atomically, readable only by its owner."""
     draft = path.with_name(f"{path.name}.part")
     try:
         draft.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""The emergency stop. While a daemon answers, it imports nothing heavy; when none does, it needs no store."""
+"""The emergency stop. If a daemon answers, nothing heavy is imported; if none does, it works without the store."""
 
 import os
 import time
@@ -16,8 +16,8 @@ from labd.store.folder import FolderInUse, locked
 if TYPE_CHECKING:
     from labd.config.lab import Lab
 
-SHORT_WAIT = 2.0  # s for each sign of life
-CONFIRMING = 5.0  # s for which instruments are waited for after that
+SHORT_WAIT = 2.0  # s for each answer from the daemon, or for its lock to be released
+CONFIRMING = 5.0  # s that the instruments then have to confirm the safe state
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Report:
 
 
 def emergency_stop(folder: Path, lab: Path | None, actor: str) -> Report:
-    """`lab` is the file that the user named, if any."""
+    """Ask the daemon to stop, or else kill it and command the instruments. `lab` is the file that the user named."""
     if os.access(folder, os.F_OK) and not os.access(folder, os.X_OK):
         raise InputError(f"NOTHING WAS STOPPED: {folder} belongs to another user; run this command as that user")
     try:
@@ -38,23 +38,23 @@ def emergency_stop(folder: Path, lab: Path | None, actor: str) -> Report:
     except LabdError:
         held, contact = in_use(folder), read_contact(folder)
     if held and contact and contact.virtual:
-        return Report(tripped=False, ended=_end_holder(folder), notes=["Its simulated bench ended with it."])
+        return Report(tripped=False, ended=_kill_lock_holder(folder), notes=["Its simulated bench ended with it."])
     loaded, report = _lab_to_stop(lab_sources(folder, lab, under_way=held))
     # The mark comes first: systemd may start a new daemon the moment that the old one is gone.
     report.tripped = mark_stop(folder)
-    report.ended = _end_holder(folder) if held else None
+    report.ended = _kill_lock_holder(folder) if held else None
     if held and not report.ended and in_use(folder, unknown=False):
-        report.notes.append(f"The process that has {folder} could NOT be ended, and may drive the bench again.")
-    return _drive(loaded, folder, report, actor)
+        report.notes.append(f"The process that holds {folder} could NOT be ended, and may drive the bench again.")
+    return _stop_instruments(loaded, folder, report, actor)
 
 
 def stop_without_trip(folder: Path, lab: Path | None) -> Report:
-    """For after a daemon has exited: its runs stay as they are, to be continued."""
+    """Make the bench safe after a daemon has exited. Its runs stay as they are, to be continued."""
     if not _wait_for(lambda: not in_use(folder, unknown=False)):
-        raise LabdError(f"another labd has {folder}, and with it the bench; `labd stop` alone overrules it")
+        raise LabdError(f"another labd is using {folder} and its bench; to stop it, run `labd stop` without --no-trip")
     loaded, report = _lab_to_stop(lab_sources(folder, lab, under_way=False))
     report.tripped = False
-    return _drive(loaded, folder, report, None)
+    return _stop_instruments(loaded, folder, report, None)
 
 
 def _wait_for(condition: Callable[[], object], within: float = SHORT_WAIT) -> bool:
@@ -69,7 +69,7 @@ def _ask_daemon(folder: Path, actor: str) -> list[str]:
     client = Client(folder, actor)
     with suppress(NoAnswer):
         return list(client.post("stop", timeout=SHORT_WAIT)["unconfirmed"])
-    # That answer also takes long while an instrument is silent. A daemon that is alive shows the trip meanwhile.
+    # A silent instrument also delays that answer. A daemon that is not hung shows the trip in its status meanwhile.
     unconfirmed: list[str] = []
 
     def all_confirmed() -> bool:
@@ -83,10 +83,10 @@ def _ask_daemon(folder: Path, actor: str) -> list[str]:
     return unconfirmed
 
 
-def _end_holder(folder: Path) -> int | None:
-    """Kill the process that has the folder, and return its pid.
+def _kill_lock_holder(folder: Path) -> int | None:
+    """Kill the process that holds the folder's lock, and return its pid.
 
-    A pid on file may be a stranger's by now, so it only says where to look first. The proof is the open lock file.
+    The recorded pid may have been reused, so it only says where to look first. The proof is the open lock file.
     """
     import psutil
 
@@ -96,7 +96,7 @@ def _end_holder(folder: Path) -> int | None:
             # Only Linux gives the mode. A backup program that is reading the file is not labd.
             has_it = any(each.path == lock and getattr(each, "mode", "") != "r" for each in process.open_files())
             if has_it and process.pid != os.getpid():
-                process.kill()  # one that hangs would not act on anything gentler
+                process.kill()  # a hung process would not act on SIGTERM
                 _wait_for(lambda: not in_use(folder))
                 return process.pid
     return None
@@ -127,19 +127,19 @@ def _lab_to_stop(sources: list[Path | LabCopy]) -> tuple["Lab", Report]:
     raise InputError("\n".join(["NOTHING WAS STOPPED: no labd answers, and there is no lab file to go by.", *faults]))
 
 
-def _drive(lab: "Lab", folder: Path, report: Report, actor: str | None) -> Report:
-    """The instruments first, and the record after. With no `actor`, nothing is tripped."""
+def _stop_instruments(lab: "Lab", folder: Path, report: Report, actor: str | None) -> Report:
+    """Make the instruments safe, and only then write the record. With no `actor`, the bench is not tripped."""
     import asyncio
 
     from labd.bench.offline_stop import make_safe
 
     with ExitStack() as stack:
-        with suppress(LabdError):  # it keeps a daemon from starting meanwhile, but is no condition
+        with suppress(LabdError):  # the lock keeps a daemon from starting meanwhile, but the stop goes on without it
             stack.enter_context(locked(folder))
         stop = asyncio.run(make_safe(lab))
     report.unconfirmed += stop.unconfirmed
     report.notes += stop.unconfirmed.values()
-    # By half a lab file, the levels on record would come out wrong. The mark stands for the trip until it is mended.
+    # A partly read lab file would record wrong levels. Until it is corrected, the stop mark stands for the trip.
     if (actor or stop.alarms) and not lab.document.problems:
         from labd.service.control.offline import record_stop  # only now, since it takes long to load
 

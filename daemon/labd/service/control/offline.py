@@ -18,20 +18,20 @@ from labd.service.status import bench_status
 from labd.store.store import Store
 
 T = TypeVar("T")
-UNKNOWN = "`labd stop`"  # the actor of a stop that left only its mark
+UNKNOWN_ACTOR = "`labd stop`"  # the actor of a stop that left only its mark
 
 
 def with_service(lab: Lab, folder: Path, work: Callable[[Service], Awaitable[T]]) -> T:
     async def host() -> T:
         async with open_service(lab, folder, "offline") as service:
-            await heed_stop_mark(service)
+            await record_marked_stop(service)
             return await work(service)
 
     return asyncio.run(host())
 
 
 async def record_stop(lab: Lab, folder: Path, stop: OfflineStop, actor: str | None) -> None:
-    """With an `actor`, it was that person's emergency stop."""
+    """Record the alarms that an offline stop found and, with an `actor`, that person's emergency stop."""
     async with open_service(lab, folder, "offline") as service:
         bench = service.bench
         await service.thread.do(lambda: stop.pass_on_alarms(bench.instruments, bench.inventory, bench.recorder))
@@ -40,14 +40,14 @@ async def record_stop(lab: Lab, folder: Path, stop: OfflineStop, actor: str | No
         await service.thread.call(bench.recorder.sync)
 
 
-async def heed_stop_mark(service: Service) -> None:
-    """Put on record a stop that could not be recorded at the time. Call it before the service takes up any run."""
+async def record_marked_stop(service: Service) -> None:
+    """Record a stop that left only its marker file. Call it before the service continues any run."""
     if service.world is None and (service.store.folder / STOP_MARK).exists():
-        await _trip_and_end_runs(service, UNKNOWN, [])
+        await _trip_and_end_runs(service, UNKNOWN_ACTOR, [])
 
 
 async def _trip_and_end_runs(service: Service, actor: str, unconfirmed: list[str]) -> None:
-    """As a daemon would have: the bench is tripped, and the runs that had begun are over."""
+    """Trip the bench and abort the runs that had begun, as a daemon does on an emergency stop."""
     bench, begun = service.bench, [run for run in service.queue.runs.values() if run.started]
 
     async def work() -> None:
@@ -76,7 +76,7 @@ def recorded_status(lab: Lab, folder: Path) -> dict[str, Any]:
     async def read(store: Store) -> dict[str, Any]:
         bench = Bench(lab, store, bench_name(lab))
         if (mark := folder / STOP_MARK).exists() and not bench.trip:  # this bench's recorder never writes
-            trip = bench.trips.record("stop", f"emergency stop by {UNKNOWN}")
+            trip = bench.trips.record("stop", f"emergency stop by {UNKNOWN_ACTOR}")
             bench.trips.current = replace(trip, at=mark.stat().st_mtime)
         runs = store.runs.unfinished(bench.name)
         return bench_status(bench, runs, simulated=lab.simulated is not None).model_dump(mode="json")

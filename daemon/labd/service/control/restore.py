@@ -1,7 +1,7 @@
 """Putting a backup in place of the store.
 
 The bench went on after the backup was made, so its levels are out of date and its journal lacks doses that were given.
-Nothing in it may set the bench going: the runs are ended and the bench is tripped before it becomes the store.
+So that nothing restarts from it, its runs are ended and the bench is tripped before it becomes the store.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from labd.store.folder import locked
 from labd.store.restoring import end_all_runs, number_runs_after
 from labd.store.store import Store, make_private
 
-REPLACED = "replaced-"  # begins the name of the folder that keeps the store that was there
+REPLACED = "replaced-"  # prefix of the folder to which the old store is moved
 REASON = "the record was restored from a backup, so levels and doses may be out of date"
 ADVICE = "Then give each container's level with `labd refill`."
 

@@ -1,4 +1,4 @@
-"""MCP on standard input and output. Each request goes on to the daemon, so there is one gate and one journal."""
+"""MCP on standard input and output. Each request is forwarded to the daemon, so there is one gate and one journal."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -34,7 +34,7 @@ def client_name(context: ServerRequestContext[Any]) -> str:
 
 
 def failure(error: LabdError) -> types.CallToolResult:
-    """As a result and not a protocol error, so that the model sees it."""
+    """An error as a tool result, not a protocol error, so that the model sees it."""
     message = scrub(str(error))
     return types.CallToolResult(
         content=[types.TextContent(text=message)],
@@ -56,11 +56,11 @@ async def _forward(folder: Path, actor: str, request: Callable[[mcp.Client], Awa
         cause: BaseException = errors
         while isinstance(cause, BaseExceptionGroup):
             cause = cause.exceptions[0]
-    raise NoAnswer(f"labd gave no answer ({cause}). The same call with the same `key` tells what came of it")
+    raise NoAnswer(f"labd gave no answer ({cause}). Repeat the call with the same `key` to get its outcome")
 
 
 async def bridge(folder: Path) -> None:
-    """Until standard input ends."""
+    """Serve MCP until standard input ends."""
 
     async def list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
         try:

@@ -17,7 +17,7 @@ from labd.service.mcp.bridge import client_name, failure, make_server
 from labd.service.recent_readings import WINDOW, recent
 from labd.service.service import Service
 
-_NOTHING = {"type": "object", "properties": {}}
+_NO_ARGUMENTS = {"type": "object", "properties": {}}
 
 
 def _tools(service: Service) -> list[types.Tool]:
@@ -34,7 +34,7 @@ def _tools(service: Service) -> list[types.Tool]:
         types.Tool(
             name="status",
             description="Readings, levels, runs, who owns which instrument, trips and when the lease ends.",
-            input_schema=_NOTHING,
+            input_schema=_NO_ARGUMENTS,
             annotations=reading,
         ),
         types.Tool(
@@ -46,7 +46,7 @@ def _tools(service: Service) -> list[types.Tool]:
         types.Tool(
             name="stop",
             description="Emergency stop of the whole bench. It ends every run, and only a person can clear it.",
-            input_schema=_NOTHING,
+            input_schema=_NO_ARGUMENTS,
         ),
     ]
 
@@ -70,7 +70,7 @@ async def _call(service: Service, actor: str, name: str, arguments: dict[str, An
 
 
 async def answer(service: Service, scope: Scope, receive: Receive, send: Send) -> None:
-    """One request to /mcp. Nothing is kept between two, so a client notices no restart."""
+    """Answer one request to /mcp. The server is stateless, so a client notices no restart."""
 
     async def list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=_tools(service))

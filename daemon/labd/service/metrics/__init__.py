@@ -12,7 +12,7 @@ from labd.service.metrics.tallies import Tallies
 from labd.service.service import Service
 from labd.store.space import space
 
-DISK_PATIENCE = 2.0  # s
+DISK_TIMEOUT = 2.0  # s
 
 
 class Metrics:
@@ -29,7 +29,7 @@ class Metrics:
         now = Snapshot()
         await self._service.thread.do(lambda: bench_gauges(self._service, now))
         with contextlib.suppress(LabdError, OSError):  # a failing disk is when the other metrics matter most
-            async with asyncio.timeout(DISK_PATIENCE):
+            async with asyncio.timeout(DISK_TIMEOUT):
                 disk_gauges(self._service, await asyncio.to_thread(space, self._service.store.folder), now)
                 await self._runs.refresh()
         self._runs.add_to(now)

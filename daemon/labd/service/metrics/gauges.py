@@ -1,4 +1,4 @@
-"""The bench as it is at a scrape. What has no value has no sample."""
+"""Gauges of the bench at the time of a scrape. A metric without a value gets no sample."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -108,7 +108,7 @@ def _instrument(service: Service, out: Snapshot, name: str, instrument: Instrume
     out.add("labd_target_celsius", instrument.target, instrument=name)
     if (owner := service.bench.sessions.owner(name)) and name in owner.outputs:
         out.add("labd_setpoint_rpm", owner.outputs[name].speed, instrument=name)
-    if wired := service.bench.instruments.get(name):  # a person with a pipette has no link
+    if wired := service.bench.instruments.get(name):  # a manual instrument has no link
         out.add("labd_instrument_up", instrument.up, instrument=name)
         out.add("labd_instrument_unconfirmed", instrument.unconfirmed, instrument=name)
         for error in dict.fromkeys([*LINK_ERRORS, *wired.errors]):

@@ -1,4 +1,4 @@
-"""How the runs under way are doing, and the one that ended last. They are labelled by experiment, never by id."""
+"""Metrics of the runs under way and of the last one that ended. They are labelled by experiment, never by run id."""
 
 import asyncio
 from dataclasses import dataclass

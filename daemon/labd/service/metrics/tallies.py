@@ -1,4 +1,4 @@
-"""Counters and histograms, kept up from events."""
+"""Counters and histograms, updated from events."""
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 

@@ -1,4 +1,4 @@
-"""systemd's notify protocol: one datagram for each piece of news. Without NOTIFY_SOCKET this does nothing."""
+"""systemd's sd_notify protocol: one datagram for each message. Without NOTIFY_SOCKET this does nothing."""
 
 import asyncio
 import os
@@ -26,9 +26,9 @@ async def notifying(service: Service) -> AsyncIterator[None]:
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
         channel.setblocking(False)
 
-        def notify(news: str) -> None:
+        def notify(message: str) -> None:
             try:
-                channel.sendto(news.encode(errors="replace"), "\0" + address[1:] if address[0] == "@" else address)
+                channel.sendto(message.encode(errors="replace"), "\0" + address[1:] if address[0] == "@" else address)
             except OSError as error:
                 log.warning("cannot notify systemd", error=error.strerror)
 
@@ -41,7 +41,7 @@ async def notifying(service: Service) -> AsyncIterator[None]:
 
 
 async def _feed(service: Service, notify: Callable[[str], None]) -> None:
-    """This runs on the main loop and looks at the bench's, so a hang in either starves the watchdog."""
+    """Feed the watchdog. This runs on the main loop and checks the bench's, so a hang in either stops it."""
     microseconds = os.environ.get("WATCHDOG_USEC", "")
     watched = microseconds.isdecimal() and os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
     gap = min(int(microseconds) / 4e6, LONGEST_GAP) if watched else LONGEST_GAP
@@ -52,7 +52,7 @@ async def _feed(service: Service, notify: Callable[[str], None]) -> None:
 
 
 def _headline(service: Service) -> str:
-    """For `systemctl status`. It is one line: another would be read as another command."""
+    """The text for `systemctl status`, on one line: systemd would read a second line as another command."""
     runs = ", ".join(f"{run.id} {run.status}" for run in list(service.queue.runs.values())[:5])
     trip = service.bench.trip
     return " ".join((f"tripped: {trip.reason}" if trip else runs or "idle").split())[:200]

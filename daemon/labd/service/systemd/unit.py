@@ -1,4 +1,4 @@
-"""The shipped systemd unit, made out for one installation."""
+"""The shipped systemd unit, filled in for one installation."""
 
 import re
 import sys
@@ -12,7 +12,7 @@ _CREDENTIAL = "LoadCredential={0}:/etc/labd/credentials/{0}\nSetCredential={0}:\
 
 
 def unit_file(lab: Lab, user: str, listen: str, credentials: list[str]) -> str:
-    """`credentials` are names beyond those that the lab file has."""
+    """The unit's text. `credentials` names the secrets to load besides those that the lab file refers to."""
     _check("a user", user, r"\w[\w.@-]*")
     _check("HOST:PORT", listen, r"[\w.:\[\]-]+:\d{1,5}")
     for name in credentials:

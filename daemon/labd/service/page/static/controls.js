@@ -36,7 +36,7 @@ async function download({ dataset }) {
   return `Saved as ${dataset.name}.`;
 }
 
-// An impatient second press does nothing. Returns whether it worked.
+// Runs `work`, shows its outcome and returns whether it succeeded. A second press meanwhile is ignored.
 async function attempt(element, work) {
   if (element.ariaBusy) return false;
   element.ariaBusy = "true";
@@ -51,7 +51,7 @@ async function attempt(element, work) {
   }
 }
 
-// It asks no question, and is sent however often it is pressed, connected or not.
+// The emergency stop. It asks for no confirmation, and is sent on every press, connected or not.
 async function stop() {
   say("Stopping…", "warn");
   try {

@@ -76,7 +76,7 @@ function refresh() {
   refreshRun();
 }
 
-// `labd page` opens an address with a code that is good once, so that the token is in no history.
+// `labd page` opens an address with a one-time code, so that the token is in no history.
 async function followAddress() {
   const code = address().get("code");
   if (code) {

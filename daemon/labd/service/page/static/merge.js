@@ -1,4 +1,4 @@
-// Brings what is shown up to date in place, so that focus, typed text and open forms survive each refresh.
+// Updates the DOM in place, so that focus, typed text and open forms survive each refresh.
 
 // Each element at the top of `html` is merged into the one with its id.
 export function show(html) {

@@ -1,4 +1,4 @@
-// Does one job again and again, never twice at once, and not while the page is out of sight.
+// Runs a job repeatedly, never twice at once, and not while the page is hidden.
 // Polling, unlike a stream, notices a daemon that hangs, and leaves the browser's few connections free for a stop.
 
 // `job` returns the seconds until its next turn. The function that is returned asks for a turn at once.

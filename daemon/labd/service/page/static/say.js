@@ -1,4 +1,4 @@
-// The line under the bar that tells what came of a button. Bad news stays until it is closed.
+// The status line under the bar, which shows a button's outcome. An error stays until it is closed.
 
 const place = document.getElementById("said");
 let timer;

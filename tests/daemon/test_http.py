@@ -193,7 +193,7 @@ def test_streams_are_limited_and_a_closed_one_frees_its_place(idle):
 def test_a_name_stays_one_line_of_text_and_the_terminal_obeys_nothing(daemon):
     asked(daemon, run := daemon.submit(DOSING.replace("go on?", r"\e[2Jgo on?")))
     daemon.http.post(f"/api/v1/runs/{run}/pause", headers={"Labd-Actor": "Zo%C3%AB%0A%1B" + "x" * 500})
-    assert ("hold", "Zoë" + "x" * 77) in deeds(daemon, run)
+    assert ("hold", "Zoë " + "x" * 76) in deeds(daemon, run)
     assert "\x1b" not in daemon.labd("status").stdout
 
 

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from labd.config.lab import load_lab
+from labd.core.events import Stop
 from labd.service.hosting import hosted
 from labd.store.store import Store
 from tests.daemon.stations import DOSING, LAB, heating
@@ -127,6 +128,21 @@ def test_with_no_daemon_the_trip_and_the_levels_reach_the_next_one(bench):
         assert "labd serve" in daemon.http.post("/api/v1/runs", content=DOSING).text
     assert bench.offline("clear")["cleared"] == ["cleared the trip: emergency stop by ada"]
     assert bench.offline("status")["trip"] is None
+
+
+def test_a_stop_of_a_bench_that_is_tripped_already_is_on_the_record_of_the_run_that_it_ends(bench):
+    with bench.serving() as daemon:
+        run = daemon.submit(DOSING)
+        daemon.question()
+    trip = {"cause": "interlock", "reason": "too hot", "remedy": "Let it cool.", "at": 1.0}
+    with Store(bench.state) as store:  # as a daemon leaves it that dies between a trip and the end of its run
+        store.remember(daemon.service.bench.name, "trip", trip)
+    bench.offline("stop")
+    assert bench.offline("status")["trip"] == trip
+    with Store(bench.state) as store:
+        assert store.run(run).status == "aborted"
+        (stop,) = store.events.of_kind(run, Stop)
+    assert (stop.actor, stop.remedy) == ("ada", "Let it cool.")
 
 
 def test_a_dead_daemons_pid_and_port_are_left_to_their_new_owners(bench):

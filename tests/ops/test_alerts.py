@@ -194,7 +194,7 @@ def test_a_simulated_bench_pages_nobody_unasked(pager, tmp_path):
 def test_the_heartbeat_stops_while_the_supervisor_hangs(pager, tmp_path, monkeypatch):
     monkeypatch.setattr(heartbeat, "PERIOD", 0.02)
     looks, healthy = [], threading.Event()
-    monkeypatch.setattr(heartbeat, "healthy", lambda service: looks.append(1) or healthy.is_set())
+    monkeypatch.setattr("labd.service.service.Service.healthy", lambda service: looks.append(1) or healthy.is_set())
     with daemon_thread(LAB + pager.section(heartbeat=pager.url("beat", "http")), tmp_path):
         eventually(lambda: len(looks) > 3)
         assert not pager.requests

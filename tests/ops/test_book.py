@@ -1,7 +1,7 @@
 """Merging and escalation, with the clock in the test's hand."""
 
 from labd.core.events import Event
-from labd.service.alerts.book import GIVE_UP, MOST, QUIET, Book
+from labd.service.alerts.book import GIVE_UP, MAX_ALERTS, QUIET, Book
 
 
 def note(book, cause, now, *, urgent=False, run="r1"):
@@ -78,8 +78,8 @@ def test_a_lost_first_contact_does_not_send_old_news_to_the_second():
 def test_with_nobody_reachable_it_stays_bounded_and_keeps_what_needs_a_person():
     book = Book(600)
     note(book, "trip", 0, urgent=True)
-    for number in range(2 * MOST):
+    for number in range(2 * MAX_ALERTS):
         note(book, f"news/{number}", number)
-    assert len(book.alerts) == MOST
-    book.tidy(2 * MOST + GIVE_UP)
+    assert len(book.alerts) == MAX_ALERTS
+    book.tidy(2 * MAX_ALERTS + GIVE_UP)
     assert list(book.alerts) == ["trip"]

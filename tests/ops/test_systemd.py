@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from labd.config.lab import parse_lab
-from labd.service import health
 from labd.service.hosting import hosted
 from tests.ops.rig import LAB
 from tests.support.command import environment, eventually
@@ -98,16 +97,16 @@ def test_an_option_cannot_add_a_line_to_the_unit(tmp_path, option):
 
 
 def test_only_a_healthy_supervisor_feeds_the_watchdog(manager, tmp_path, monkeypatch):
-    monkeypatch.setattr(health, "STALL", 0.2)
+    monkeypatch.setattr("labd.service.service.STALL", 0.2)
     with in_thread(hosted(parse_lab("poll: 0.05 s"), tmp_path, "daemon", "127.0.0.1:0")) as (service, call):
         assert manager.recv(4096) == b"READY=1\nSTATUS=idle"
         eventually(lambda: "WATCHDOG=1" in heard(manager))
         hang = threading.Event()
         service.thread.loop.call_soon_threadsafe(hang.wait)
         try:
-            eventually(lambda: health.supervisor_lag(service) > 0.3)
+            eventually(lambda: service.supervisor_lag() > 0.3)
             call(lambda: heard(manager))
-            eventually(lambda: health.supervisor_lag(service) > 1)
+            eventually(lambda: service.supervisor_lag() > 1)
             assert heard(manager) == []
         finally:
             hang.set()

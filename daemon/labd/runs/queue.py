@@ -20,7 +20,7 @@ SHUT_DOWN = "labd was shut down; the run goes on when labd starts again"
 
 
 class Queue:
-    """Used from the main loop."""
+    """Starts, pauses and ends runs. Call it on the main loop."""
 
     def __init__(self, thread: BenchThread, bench: Bench, *, simulated: bool) -> None:
         self._thread, self._bench, self._simulated = thread, bench, simulated
@@ -55,9 +55,8 @@ class Queue:
         )
         await asyncio.to_thread(self._add, run, earlier)
         self.runs[run.id] = run
-        await self._thread.do(
-            lambda: bench.recorder.emit(events.Submitted(f"{run.name} was queued{said}", run=run.id, actor=actor))
-        )
+        submitted = events.Submitted(f"{run.name} was queued{said}", run=run.id, actor=actor)
+        await self._thread.do(lambda: bench.recorder.emit(submitted))
         self._admit(run, experiment)
         return run
 
@@ -153,11 +152,10 @@ class Queue:
     def find(self, reference: str | None) -> Run:
         """The unfinished run with this id or name; with none, the only one that has begun."""
         runs = list(self.runs.values())
-        found = (
-            [run for run in runs if reference in (run.id, str(run.number), run.name)]
-            if reference
-            else [run for run in runs if run.started] or runs
-        )
+        if reference:
+            found = [run for run in runs if reference in (run.id, str(run.number), run.name)]
+        else:
+            found = [run for run in runs if run.started] or runs
         if len(found) == 1:
             return found[0]
         if found:
@@ -174,9 +172,8 @@ class Queue:
                 raise InputError(f"{run.id} has ended")
             else:
                 set_status(self._bench, run, Status.PAUSED, f"paused by {actor}")
-                self._bench.recorder.emit(
-                    events.Hold(run.reason, run=run.id, actor=actor, key=events.PAUSE, remedy="", by_person=True)
-                )
+                paused = events.Hold(run.reason, run=run.id, actor=actor, key=events.PAUSE, remedy="", by_person=True)
+                self._bench.recorder.emit(paused)
 
         await self._thread.do(work)
         await self._thread.call(self._bench.recorder.try_sync)

@@ -30,9 +30,8 @@ class ResultFile:
         column = self._sample_column()
         if column is None:
             if awaited := [each.subject for asked in self._samples.values() for each in asked if each.status == "open"]:
-                raise InputError(
-                    f"{self.path}: no row names a known sample; add a column `sample` with ids such as {awaited[0]}"
-                )
+                advice = f"add a column `sample` with ids such as {awaited[0]}"
+                raise InputError(f"{self.path}: no row names a known sample; {advice}")
             return
         found = [(cell, row) for cell, row in zip(self._cells[column], table, strict=True) if cell in self._samples]
         wanted = {name: None for cell, _ in found for each in self._samples[cell] for name in each.wants}

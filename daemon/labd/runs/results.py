@@ -35,9 +35,8 @@ class Results:
     async def answer(self, actor: str, reference: str | None, values: Mapping[str, str | float]) -> Question:
         """Answer the open question that an id, a run or a sample stands for, or correct a sample's results."""
         samples = await self.by_sample() if reference and values else {}
-        asked = samples.get(fold(reference or "")) or [
-            each for group in samples.values() for each in group if each.id == reference
-        ]
+        with_this_id = [each for group in samples.values() for each in group if each.id == reference]
+        asked = samples.get(fold(reference or "")) or with_this_id
         question = self._question_for(asked, values) if asked else self._bench.questions.find(reference, ANSWERED)
         return await self._record(actor, question, numbers(question, values))
 

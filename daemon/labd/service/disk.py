@@ -2,13 +2,12 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 
 import structlog
 
 from labd.core import events
-from labd.core.background import beside, detached
+from labd.core.background import detached
 from labd.core.errors import StoreError
 from labd.service.service import Service
 from labd.store.pruning import BREATH, prune
@@ -44,14 +43,8 @@ class DiskWatch:
         return free * (now - then) / (before - free) if before > free and now - then >= 600 else None
 
 
-@asynccontextmanager
-async def watching_disk(service: Service) -> AsyncIterator[None]:
+async def warn_of_low_disk(service: Service) -> None:
     watch = DiskWatch(service.lab.storage.warn_below)
-    async with beside(_keep_looking(service, watch)), beside(_keep_pruning(service)):
-        yield
-
-
-async def _keep_looking(service: Service, watch: DiskWatch) -> None:
     folder, loop = service.store.folder, asyncio.get_running_loop()
 
     def warn(free: int) -> None:
@@ -67,8 +60,8 @@ async def _keep_looking(service: Service, watch: DiskWatch) -> None:
         await asyncio.sleep(LOOK_EVERY)
 
 
-async def _keep_pruning(service: Service) -> None:
-    """Prune daily, and only this bench's readings, so that a simulation never deletes a real bench's."""
+async def prune_daily(service: Service) -> None:
+    """Prune only this bench's readings, so that a simulation never deletes a real bench's."""
     config, bench = service.lab.storage, service.bench
     while config.thin_after or config.delete_after:
         thin, delete = (age and bench.now() - age for age in (config.thin_after, config.delete_after))

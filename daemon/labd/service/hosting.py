@@ -13,7 +13,7 @@ from labd.core.events import Event
 from labd.runs.inbox import Inbox
 from labd.service.alerts import alerting
 from labd.service.api.server import serving
-from labd.service.disk import watching_disk
+from labd.service.disk import prune_daily, warn_of_low_disk
 from labd.service.metrics import Metrics
 from labd.service.service import Mode, Service, open_service
 from labd.service.systemd.notify import notifying
@@ -51,8 +51,10 @@ async def hosted(
         await stack.enter_async_context(serving(service, listen, metrics))
         try:
             await service.start()
-            for part in (watching_inbox, watching_disk, notifying):
-                await stack.enter_async_context(part(service))
+            await stack.enter_async_context(watching_inbox(service))
+            await stack.enter_async_context(beside(warn_of_low_disk(service)))
+            await stack.enter_async_context(beside(prune_daily(service)))
+            await stack.enter_async_context(notifying(service))
             yield service
         finally:
             await asyncio.shield(service.close())

@@ -1,4 +1,4 @@
-"""The log: JSON lines on standard error. labd's own and its libraries' pass through the same scrubbing."""
+"""The log: JSON lines on standard error. Secrets are scrubbed from labd's lines and its libraries' alike."""
 
 import json
 import logging
@@ -8,7 +8,8 @@ import time
 from typing import Any
 
 import structlog
-from structlog.typing import EventDict
+from structlog.stdlib import ProcessorFormatter, add_logger_name
+from structlog.typing import EventDict, Processor
 
 from labd.core.events import KINDS, Action, Event
 from labd.core.secrets import scrub
@@ -68,19 +69,15 @@ def configure(*, quiet: bool = False) -> None:
     level = asked or (logging.ERROR if quiet else logging.INFO)
     handler = _StandardError()
     handler.setLevel(level)
-    handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(
-            foreign_pre_chain=[structlog.stdlib.add_logger_name],
-            processors=[
-                structlog.stdlib.ExtraAdder(["throttled"]),
-                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
-                structlog.processors.add_log_level,
-                structlog.processors.TimeStamper("iso"),
-                structlog.processors.format_exc_info,
-                _render,
-            ],
-        )
-    )
+    processors: list[Processor] = [
+        structlog.stdlib.ExtraAdder(["throttled"]),
+        ProcessorFormatter.remove_processors_meta,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper("iso"),
+        structlog.processors.format_exc_info,
+        _render,
+    ]
+    handler.setFormatter(ProcessorFormatter(processors=processors, foreign_pre_chain=[add_logger_name]))
     if level > logging.DEBUG:
         handler.addFilter(_Throttle())
     # Below `warning`, libraries log every request, with its URL and sometimes its headers.
@@ -88,7 +85,7 @@ def configure(*, quiet: bool = False) -> None:
     logging.getLogger("labd").setLevel(level)
     logging.captureWarnings(True)
     structlog.configure(
-        processors=[structlog.contextvars.merge_contextvars, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        processors=[structlog.contextvars.merge_contextvars, ProcessorFormatter.wrap_for_formatter],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: logging.getLogger("labd"),
     )

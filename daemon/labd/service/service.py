@@ -11,6 +11,7 @@ import structlog
 
 from labd.bench.bench import Bench
 from labd.bench.naming import REAL
+from labd.bench.runtime.beat import STALL
 from labd.bench.runtime.thread import BenchThread
 from labd.bench.runtime.virtual import Pace
 from labd.calibration.procedure import calibrate
@@ -38,7 +39,7 @@ MAX_NOTE = 1000  # characters
 
 
 class Service:
-    """Used from the main loop. `actor` is whoever asks, and goes on the record."""
+    """Everything that a client can ask of the bench. Call it on the main loop. `actor` is who asks, for the record."""
 
     def __init__(self, thread: BenchThread, bench: Bench, world: "SimulatedBench | None", mode: Mode) -> None:
         self.thread, self.bench, self.world, self.mode = thread, bench, world, mode
@@ -90,6 +91,14 @@ class Service:
             return Pace.REAL if self.world and self.world.waits_for_person(self.bench) else Pace.FAST
         return Pace.REAL if self.mode == "daemon" and not self.queue.active else Pace.STILL
 
+    def supervisor_lag(self) -> float:
+        """Seconds by which the supervisor is overdue. It does not call into the bench's loop, which may be hung."""
+        return max(self.bench.now() - self.bench.supervisor.last_beat - self.bench.beat.period, 0.0)
+
+    def healthy(self) -> bool:
+        """Whether the supervisor is watching the bench, tripped or not. The watchdog and heartbeat depend on it."""
+        return self.ready.is_set() and self.supervisor_lag() <= STALL
+
     async def status(self) -> BenchStatus:
         runs = list(self.queue.runs.values())
         return await self.thread.do(lambda: bench_status(self.bench, runs, simulated=self.simulated))
@@ -99,7 +108,7 @@ class Service:
         return await self.thread.call(lambda: self.bench.stop(actor))
 
     async def clear(self, actor: str, pump: str | None = None, delivered: str | None = None) -> list[str]:
-        """Returns what was cleared, a sentence each."""
+        """Clear the trip and settle uncertain doses. Returns a sentence for each thing cleared."""
         volume = None if delivered is None else convert(delivered, "mL")
         return await self.thread.call(lambda: self.bench.clear(actor, pump, volume))
 
@@ -111,7 +120,7 @@ class Service:
         return millilitres
 
     async def answer(self, actor: str, question: str | None, values: Mapping[str, str | float]) -> Question:
-        """`question` is its id, its run or its sample; it can be left out if only one is open."""
+        """Answer a question, named by its id, its run or its sample. It needs no name if only one is open."""
         return await self.thread.call(lambda: self.results.answer(actor, question, values))
 
     async def decide(self, actor: str, reference: str | None, *, approve: bool) -> Question:

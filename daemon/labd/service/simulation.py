@@ -85,15 +85,14 @@ class SimulatedBench:
             self._schedule_reply(bench, question)
 
     def waits_for_person(self, bench: Bench) -> bool:
+        """Whether every run is stuck until a real person acts, so that virtual time must not race ahead."""
         if not (self.patient and (bench.questions.open or any(each.holds for each in bench.sessions.values()))):
             return False
         unanswered = {each.run for each in bench.questions.open.values() if each.id not in self._scheduled}
         scheduled = {each.run for each in bench.questions.open.values() if each.id in self._scheduled}
         runs = [session for session in bench.sessions.values() if session.run and session.left is None]
-        stuck = (
-            not each.over and (each.needs_person or (each.working <= 0 and each.run in unanswered - scheduled))
-            for each in runs
-        )
+        waiting = unanswered - scheduled
+        stuck = (not each.over and (each.needs_person or (each.working <= 0 and each.run in waiting)) for each in runs)
         return bool(runs) and not bench.closing and all(stuck)
 
     def _notice(self, bench: Bench, event: events.Event) -> None:

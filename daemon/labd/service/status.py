@@ -81,16 +81,15 @@ class BenchStatus(BaseModel):
 def bench_status(bench: Bench, runs: Iterable[Run], *, simulated: bool) -> BenchStatus:
     """Call on the bench's loop."""
     lab, levels = bench.lab, bench.inventory.levels()
-    leases = [
-        each.waiting_since for each in bench.sessions.values() if not each.run and each.claims and each.waiting_since
-    ]
+    leases = [each for each in bench.sessions.values() if not each.run and each.claims]
+    lease_began = next((each.waiting_since for each in leases if each.waiting_since), None)
     return BenchStatus(
         lab=lab.name,
         simulated=simulated,
         at=bench.now(),
         trip=bench.trip,
         disk=bench.recorder.failure,
-        lease_until=leases[0] + lab.waits.lease if leases else None,
+        lease_until=lease_began + lab.waits.lease if lease_began else None,
         instruments={name: _instrument(bench, name) for name in lab.instruments},
         containers={
             name: ContainerStatus(**levels[name]._asdict(), capacity=each.capacity)

@@ -6,7 +6,7 @@ from labd.core.events import Event
 
 QUIET = 900.0  # s after a notification, during which repeats are only counted
 GIVE_UP = 86400.0  # s after which an undelivered alert that needs no person is dropped
-MOST = 500  # alerts; beyond that the oldest is dropped, those that need no person first
+MAX_ALERTS = 500  # beyond that the oldest is dropped, those that need no person first
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Book:
             self.alerts[cause] = Alert(cause, event, now, now, needs_person)
         elif event.run == alert.event.run:  # a trip is put on the record of every run
             alert.event, alert.latest, alert.count, alert.over = event, now, alert.count + 1, False
-        if len(self.alerts) > MOST:
+        if len(self.alerts) > MAX_ALERTS:
             del self.alerts[min(self.alerts.values(), key=lambda each: each.open).cause]
 
     def acknowledge(self) -> None:

@@ -40,10 +40,8 @@ class Contact:
 
     def send(self, message: Message) -> str | None:
         """Returns None if the message was delivered, or else the reason."""
-        result = self._apprise.notify(
-            message.body, message.title, message.severity, body_format="text", timeout=TIMEOUT
-        )
-        return None if result else scrub(" ".join(each.message for each in result.logs()))[:300] or "no answer"
+        sent = self._apprise.notify(message.body, message.title, message.severity, body_format="text", timeout=TIMEOUT)
+        return None if sent else scrub(" ".join(each.message for each in sent.logs()))[:300] or "no answer"
 
 
 def _resolve(address: str, public: str) -> str:

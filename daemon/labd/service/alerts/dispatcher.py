@@ -40,10 +40,8 @@ class Dispatcher:
         async with AsyncExitStack() as stack:
             for contact in range(len(self._contacts)):
                 await stack.enter_async_context(beside(self._serve(contact)))
-            try:
-                yield
-            finally:
-                await self._flush()
+            stack.push_async_callback(self._flush)
+            yield
 
     async def _restore(self) -> None:
         """Restore the alerts that an earlier process left open, and who was notified, from the recorded events."""

@@ -9,7 +9,6 @@ from urllib.request import Request, urlopen
 import structlog
 
 from labd.core.background import detached
-from labd.service.health import healthy
 from labd.service.service import Service
 
 log = structlog.get_logger()
@@ -33,7 +32,7 @@ async def send_heartbeats(service: Service, url: str) -> None:
     await service.ready.wait()
     failing = None
     while True:
-        if healthy(service):
+        if service.healthy():
             before, failing = failing, await detached(partial(ping, url))
             if failing and not before:
                 log.warning("heartbeat failed", error=failing)

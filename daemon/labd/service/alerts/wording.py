@@ -46,11 +46,10 @@ def compose(parts: Sequence[Part], status: BenchStatus, lab: Lab, *, escalated: 
 
 def rehearsal(lab: Lab, contact: int, actor: str) -> Message:
     """The message of `labd test-alert`."""
-    role = (
-        f"You are told of what needs a person and is still unacknowledged after {span(contact * lab.alerts.escalate)}."
-        if contact
-        else "You are told first of trips, holds, questions, low stock and the end of each run."
-    )
+    if contact:
+        role = f"You get alerts that need a person and are unacknowledged after {span(contact * lab.alerts.escalate)}."
+    else:
+        role = "You are the first to get alerts: trips, holds, questions, low stock and the end of each run."
     return Message(_line(f"{lab.name}: Test alert"), f"{_line(actor)} is testing; nothing is wrong. {role}", "info")
 
 

@@ -17,7 +17,6 @@ from labd.service.api.events import Broadcast
 from labd.service.api.models import Health
 from labd.service.api.runs import people_routes, queue_routes, record_routes
 from labd.service.api.signin import sign_in_routes
-from labd.service.health import healthy
 from labd.service.metrics import Metrics
 from labd.service.service import Service
 
@@ -33,7 +32,7 @@ async def _wait_until_ready(service: Service) -> None:
 def _health(service: Service) -> str:
     if service.bench.closing:
         return "closing"
-    return "ok" if healthy(service) else "stalled" if service.ready.is_set() else "starting"
+    return "ok" if service.healthy() else "stalled" if service.ready.is_set() else "starting"
 
 
 class _Mcp:

@@ -16,6 +16,8 @@ from labd.service.recent_readings import WINDOW, Recent, recent
 from labd.service.service import Service
 from labd.service.status import BenchStatus
 
+Arguments = Annotated[dict[str, Any], Body(examples=[{"pump": "feed", "volume": "0.5 mL", "key": "a1"}])]
+
 
 class _EventStream(StreamingResponse):
     media_type = "text/event-stream"
@@ -67,11 +69,7 @@ def bench_routes(service: Service) -> APIRouter:
         return service.manual.tools()
 
     @router.post("/actions/{action}")
-    async def act(
-        action: str,
-        arguments: Annotated[dict[str, Any], Body(examples=[{"pump": "feed", "volume": "0.5 mL", "key": "a1"}])],
-        actor: Actor,
-    ) -> Outcome:
+    async def act(action: str, arguments: Arguments, actor: Actor) -> Outcome:
         """Do one action, through the gate, and answer when it has ended. The same `key` returns the first outcome."""
         return await service.manual.call(actor, action, arguments, by_person=True)
 

@@ -17,6 +17,8 @@ from labd.store.rows import Run
 
 CURRENT = "current"  # in place of a run's id: the only one under way
 Limit = Annotated[int, Query(ge=1, le=1000, description="How many of the newest.")]
+FilePath = Annotated[str, Query(max_length=1000, description="Its path, for messages and `warm_start`.")]
+Seed = Annotated[int, Query(ge=0, lt=2**32)]
 _YAML = {"requestBody": {"required": True, "content": {"application/yaml": {"schema": {"type": "string"}}}}}
 
 
@@ -58,14 +60,7 @@ def queue_routes(service: Service) -> APIRouter:
         return queue.find(None if run == CURRENT else run)
 
     @router.post("/runs", response_model=RunReply, status_code=201, openapi_extra=_YAML)
-    async def submit(
-        request: Request,
-        actor: Actor,
-        file: Annotated[
-            str, Query(max_length=1000, description="Its path, for messages and `warm_start`.")
-        ] = "experiment.yaml",
-        seed: Annotated[int, Query(ge=0, lt=2**32)] = 0,
-    ) -> Any:
+    async def submit(request: Request, actor: Actor, file: FilePath = "experiment.yaml", seed: Seed = 0) -> Any:
         """Queue a run. The body is the experiment file."""
         if service.mode != "daemon":
             raise InputError("this is `labd run`, which takes no further runs; use `labd serve` for a queue")

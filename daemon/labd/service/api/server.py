@@ -76,20 +76,19 @@ async def serving(service: Service, listen: str, metrics: Metrics) -> AsyncItera
             stack.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(SWITCH_INTERVAL)
         await record_marked_stop(service)
-        server = _Server(
-            uvicorn.Config(
-                Guard(make_app(service, metrics, events, token), token, loopback=host.is_loopback),
-                http="h11",
-                ws="none",
-                lifespan="off",
-                log_config=None,
-                access_log=False,
-                proxy_headers=False,
-                server_header=False,
-                date_header=False,
-                timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
-            )
+        config = uvicorn.Config(
+            Guard(make_app(service, metrics, events, token), token, loopback=host.is_loopback),
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
         )
+        server = _Server(config)
         contact = Contact(_url(host, port), os.getpid(), virtual=service.world is not None)
         stack.enter_context(published(folder, contact))
         running = asyncio.create_task(server.serve([listener]))

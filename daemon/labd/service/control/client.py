@@ -61,9 +61,8 @@ class Client:
                 return document
             code, message = document["error"]["code"], document["error"]["message"]
         except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
-            raise NoAnswer(
-                f"labd at {self.url} does not answer ({error}). `labd stop` ends it and makes the bench safe"
-            ) from None
+            advice = "`labd stop` ends it and makes the bench safe"
+            raise NoAnswer(f"labd at {self.url} does not answer ({error}). {advice}") from None
         raise Rejection(response.status, code, message)
 
 

@@ -18,36 +18,22 @@ from labd.service.recent_readings import WINDOW, recent
 from labd.service.service import Service
 
 _NO_ARGUMENTS = {"type": "object", "properties": {}}
+_READ_ONLY = types.ToolAnnotations(read_only_hint=True)
+_STATUS = "Readings, levels, runs, who owns which instrument, trips and when the lease ends."
+_OBSERVE = "What a channel has done lately, in one line and a few facts. Returns at once."
+_STOP = "Emergency stop of the whole bench. It ends every run, and only a person can clear it."
 
 
 def _tools(service: Service) -> list[types.Tool]:
-    reading = types.ToolAnnotations(read_only_hint=True)
-    window = {
-        "channel": {"type": "string", "enum": list(service.lab.channels)},
-        "over": {"type": "string", "description": f"e.g. {WINDOW}"},
-    }
+    actions = service.manual.tools()
+    channel = {"type": "string", "enum": list(service.lab.channels)}
+    over = {"type": "string", "description": f"e.g. {WINDOW}"}
+    window = {"type": "object", "properties": {"channel": channel, "over": over}, "required": ["channel"]}
     return [
-        *(
-            types.Tool(name=each.name, description=each.description, input_schema=each.parameters)
-            for each in service.manual.tools()
-        ),
-        types.Tool(
-            name="status",
-            description="Readings, levels, runs, who owns which instrument, trips and when the lease ends.",
-            input_schema=_NO_ARGUMENTS,
-            annotations=reading,
-        ),
-        types.Tool(
-            name="observe",
-            description="What a channel has done lately, in one line and a few facts. Returns at once.",
-            input_schema={"type": "object", "properties": window, "required": ["channel"]},
-            annotations=reading,
-        ),
-        types.Tool(
-            name="stop",
-            description="Emergency stop of the whole bench. It ends every run, and only a person can clear it.",
-            input_schema=_NO_ARGUMENTS,
-        ),
+        *(types.Tool(name=each.name, description=each.description, input_schema=each.parameters) for each in actions),
+        types.Tool(name="status", description=_STATUS, input_schema=_NO_ARGUMENTS, annotations=_READ_ONLY),
+        types.Tool(name="observe", description=_OBSERVE, input_schema=window, annotations=_READ_ONLY),
+        types.Tool(name="stop", description=_STOP, input_schema=_NO_ARGUMENTS),
     ]
 
 

@@ -6,7 +6,7 @@ import contextlib
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics, generate_latest
 
 from labd.core.errors import LabdError
-from labd.service.metrics.gauges import Snapshot, bench_gauges, disk_gauges
+from labd.service.metrics.gauges import Snapshot, bench_gauges
 from labd.service.metrics.runs import RunMetrics
 from labd.service.metrics.tallies import Tallies
 from labd.service.service import Service
@@ -30,7 +30,10 @@ class Metrics:
         await self._service.thread.do(lambda: bench_gauges(self._service, now))
         with contextlib.suppress(LabdError, OSError):  # a failing disk is when the other metrics matter most
             async with asyncio.timeout(DISK_TIMEOUT):
-                disk_gauges(self._service, await asyncio.to_thread(space, self._service.store.folder), now)
+                disk = await asyncio.to_thread(space, self._service.store.folder)
+                now.add("labd_store_size_bytes", disk.used)
+                now.add("labd_disk_free_bytes", disk.free)
+                now.add("labd_disk_low", disk.free < self._service.lab.storage.warn_below)
                 await self._runs.refresh()
         self._runs.add_to(now)
         return generate_latest(now) + generate_latest(self._registry)

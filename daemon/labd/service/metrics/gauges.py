@@ -1,7 +1,6 @@
 """Gauges of the bench at the time of a scrape. A metric without a value gets no sample."""
 
 from collections.abc import Iterable
-from functools import cache
 from importlib.metadata import version
 from typing import get_args
 
@@ -9,11 +8,9 @@ from prometheus_client import Metric
 
 from labd.core.question import QuestionKind
 from labd.core.status import Status
-from labd.core.units import Dimensions, Quantity, Unit, unit
-from labd.service.health import supervisor_lag
+from labd.core.units import Quantity, unit
 from labd.service.service import Service
 from labd.service.status import InstrumentStatus, bench_status
-from labd.store.space import Space
 
 VERSION = version("labd")
 LINK_ERRORS = ("port_error", "no_reply", "bad_reply", "instrument_error")
@@ -36,7 +33,7 @@ HELP = {
     "labd_container_uncertain_liters": "What it may hold beyond that.",
     "labd_container_capacity_liters": "The most that it can hold.",
     "labd_instrument_up": "1 if the instrument answers.",
-    "labd_instrument_unconfirmed": "1 if it has been told to go safe and has not confirmed that it is.",
+    "labd_instrument_unconfirmed": "1 if it was sent the stop command and has not confirmed the safe state.",
     "labd_instrument_errors_total": "Exchanges with the instrument that failed.",
     "labd_tripped": "1 from a trip until a person clears it.",
     "labd_runs": "Runs that have not ended.",
@@ -78,7 +75,7 @@ def bench_gauges(service: Service, out: Snapshot) -> None:
     out.add("labd_info", 1, lab=status.lab, version=VERSION, simulated=str(status.simulated).lower())
     out.add("labd_tripped", status.trip is not None)
     out.add("labd_store_writable", status.disk is None)
-    out.add("labd_supervisor_lag_seconds", max(bench.supervisor.lag, supervisor_lag(service)))
+    out.add("labd_supervisor_lag_seconds", max(bench.supervisor.lag, service.supervisor_lag()))
     for name, instrument in status.instruments.items():
         _instrument(service, out, name, instrument)
         _readings(service, out, name, instrument)
@@ -95,12 +92,6 @@ def bench_gauges(service: Service, out: Snapshot) -> None:
             out.add("labd_runs", sum(run.status == state for run in status.runs), status=state.value)
     for kind in get_args(QuestionKind):
         out.add("labd_open_questions", sum(question.kind == kind for question in status.questions), kind=kind)
-
-
-def disk_gauges(service: Service, space: Space, out: Snapshot) -> None:
-    out.add("labd_store_size_bytes", space.used)
-    out.add("labd_disk_free_bytes", space.free)
-    out.add("labd_disk_low", space.free < service.lab.storage.warn_below)
 
 
 def _instrument(service: Service, out: Snapshot, name: str, instrument: InstrumentStatus) -> None:
@@ -128,12 +119,7 @@ def _readings(service: Service, out: Snapshot, name: str, instrument: Instrument
             continue
         if info.unit.text.endswith("%"):
             out.add("labd_reading_ratio", Quantity(reading.value, info.unit).to(""), **labels)
-        elif base := _base_units().get(info.unit.dimensions):
-            out.add(f"labd_reading_{READINGS[base.text]}", Quantity(reading.value, info.unit).to(base), **labels)
+        elif base := next((each for each in READINGS if unit(each).dimensions == info.unit.dimensions), None):
+            out.add(f"labd_reading_{READINGS[base]}", Quantity(reading.value, info.unit).to(base), **labels)
         else:
             out.add("labd_reading_other", reading.value, unit=info.unit.text, **labels)
-
-
-@cache
-def _base_units() -> dict[Dimensions, Unit]:
-    return {unit(text).dimensions: unit(text) for text in READINGS}

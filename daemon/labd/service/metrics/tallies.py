@@ -1,5 +1,7 @@
 """Counters and histograms, updated from events."""
 
+from functools import partial
+
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from labd.config.limits import UNITS
@@ -33,16 +35,10 @@ class Tallies:
         self._tokens = counter("labd_model_tokens_total", "Tokens used.", "direction", "input", "output")
         self._alerts = counter("labd_alerts_total", "Alerts sent, and contacts lost.", "outcome", "sent", "failed")
         self._fallbacks = Counter("labd_fallbacks_total", "Steps that the model failed to decide.", registry=registry)
-        self._model = Histogram(
-            "labd_model_duration_seconds", "Time for one call of the model.", buckets=MODEL_BUCKETS, registry=registry
-        )
-        exchanges = Histogram(
-            "labd_exchange_duration_seconds",
-            "Time from a request to its answer.",
-            ["port"],
-            buckets=EXCHANGE_BUCKETS,
-            registry=registry,
-        )
+        histogram = partial(Histogram, registry=registry)
+        self._model = histogram("labd_model_duration_seconds", "Time for one call of the model.", buckets=MODEL_BUCKETS)
+        text = "Time from a request to its answer."
+        exchanges = histogram("labd_exchange_duration_seconds", text, ["port"], buckets=EXCHANGE_BUCKETS)
         for port, line in service.bench.lines.items():
             observe = exchanges.labels(port).observe
             line.on_exchange = lambda seconds, error, observe=observe: None if error else observe(seconds)  # type: ignore[misc]

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from typing import Annotated, Literal
 
@@ -75,9 +75,8 @@ def view_routes(service: Service) -> APIRouter:
 
     @router.get("/{document}/{run}")
     async def download(document: Literal["report", "sign"], run: str) -> Response:
-        return await rendered(
-            lambda: report.report(store, store.run(run)) if document == "report" else report.sign(store.run(run))
-        )
+        write = partial(report.report, store) if document == "report" else report.sign
+        return await rendered(lambda: write(store.run(run)))
 
     return router
 

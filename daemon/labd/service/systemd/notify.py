@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager
 import structlog
 
 from labd.core.background import beside
-from labd.service.health import healthy
 from labd.service.service import Service
 
 log = structlog.get_logger()
@@ -46,7 +45,7 @@ async def _feed(service: Service, notify: Callable[[str], None]) -> None:
     watched = microseconds.isdecimal() and os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
     gap = min(int(microseconds) / 4e6, LONGEST_GAP) if watched else LONGEST_GAP
     while True:
-        if healthy(service):
+        if service.healthy():
             notify(("WATCHDOG=1\n" if watched else "") + f"STATUS={_headline(service)}")
         await asyncio.sleep(gap)
 

@@ -30,7 +30,7 @@ def test_a_trip_says_what_happened_what_was_done_whether_that_is_confirmed_and_h
     assert message["title"].startswith("[SIMULATED] hood-3: TRIPPED: interlock too_hot")
     assert message["type"] == "failure"
     assert "probe.temperature is 90" in part(message, "What happened")
-    assert "safe state" in part(message, "What labd did")
+    assert "every instrument safe" in part(message, "What labd did")
     assert part(message, "Confirmed").startswith("Confirmed: yes, by reading back")
     assert "No deadline" in part(message, "Time")
     assert "labd clear" in part(message, "What to do")
@@ -160,7 +160,7 @@ def test_a_contact_that_cannot_be_reached_is_passed_over_and_tried_again(pager, 
 
 
 def test_a_server_that_never_answers_delays_no_run_no_stop_and_no_exit(pager, tmp_path, monkeypatch):
-    monkeypatch.setattr(dispatcher, "LAST_WORDS", 0.1)
+    monkeypatch.setattr(dispatcher, "FLUSH_TIMEOUT", 0.1)
     pager.slow.add("me")
     section = pager.section("me").replace(TOKEN, f"{TOKEN}?rto=600")
     with daemon_thread(LAB + section, tmp_path) as daemon:
@@ -194,7 +194,7 @@ def test_a_simulated_bench_pages_nobody_unasked(pager, tmp_path):
 def test_the_heartbeat_stops_while_the_supervisor_hangs(pager, tmp_path, monkeypatch):
     monkeypatch.setattr(heartbeat, "PERIOD", 0.02)
     looks, healthy = [], threading.Event()
-    monkeypatch.setattr(heartbeat, "healthy", lambda service: looks.append(1) or healthy.is_set())
+    monkeypatch.setattr("labd.service.service.Service.healthy", lambda service: looks.append(1) or healthy.is_set())
     with daemon_thread(LAB + pager.section(heartbeat=pager.url("beat", "http")), tmp_path):
         eventually(lambda: len(looks) > 3)
         assert not pager.requests
@@ -235,7 +235,7 @@ def test_test_alert_says_who_was_not_reached_and_shows_no_url(pager, tmp_path):
 
 def test_at_an_exit_a_contact_that_hangs_does_not_keep_the_news_from_the_next(pager, tmp_path, monkeypatch):
     monkeypatch.setattr(dispatcher, "GATHER", 3600)
-    monkeypatch.setattr(dispatcher, "LAST_WORDS", 3)
+    monkeypatch.setattr(dispatcher, "FLUSH_TIMEOUT", 3)
     pager.slow.add("me")
     section = pager.section("me", "deputy").replace(TOKEN, f"{TOKEN}?rto=600")
     with daemon_thread(LAB + section, tmp_path) as daemon:

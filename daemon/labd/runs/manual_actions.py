@@ -32,7 +32,7 @@ class Value(BaseModel):
 
 
 class Outcome(BaseModel):
-    """Of an action that reached its end."""
+    """The outcome of an action that was completed."""
 
     action: str
     message: str
@@ -42,7 +42,7 @@ class Outcome(BaseModel):
 
 
 class ManualActions:
-    """Such actions share one lease. It ends in the safe state `waits.lease` after the last of them began."""
+    """Manual actions share one lease, which ends in the safe state `waits.lease` after the last of them began."""
 
     def __init__(self, thread: BenchThread, bench: Bench) -> None:
         self._thread, self._bench = thread, bench
@@ -50,7 +50,7 @@ class ManualActions:
         self._leasing = asyncio.Lock()
 
     def tools(self) -> list[Tool]:
-        """The tools that a run's model has, each with a `key`."""
+        """The same tools as a run's model has, each with an idempotency `key` as a further argument."""
         found = [tool(kind, Rules(self._bench.lab, {})) for kind in self._kinds()]
         for each in found:
             each.parameters["properties"]["key"] = _KEY
@@ -62,7 +62,7 @@ class ManualActions:
         return [kind for kind in usable(self._bench.lab) if kind not in FOR_RUNS_ONLY]
 
     async def call(self, actor: str, kind: str, arguments: dict[str, Any], *, by_person: bool) -> Outcome:
-        """`act`, in the form that the API and MCP share. Raises Refused or Failed unless the action was done."""
+        """`act` for the API and MCP, with `key` among the arguments. Raises Refused or Failed unless it was done."""
         arguments = dict(arguments)
         if not isinstance(key := arguments.pop("key", None), str | None):
             raise InputError("a `key` is text")
@@ -74,27 +74,26 @@ class ManualActions:
         return Outcome(action=kind, message=entry.message, results=results, started=entry.started, ended=entry.ended)
 
     async def act(self, actor: str, kind: str, arguments: Any, key: str | None = None, *, by_person: bool) -> Entry:
-        """The same `key` returns the first outcome. Only a person may use a run's instruments, and only in a pause."""
+        """Do one action through the gate, and return its journal entry. The same `key` returns the first entry.
+
+        Only a person may use a run's instruments, and only while that run is paused.
+        """
         action = parse_call(kind, arguments, self._bench.lab, self._kinds(), by_person=by_person)
         return await self._thread.call(lambda: self._perform(action, actor, key, by_person))
 
     async def _perform(self, action: Action, actor: str, key: str | None, by_person: bool) -> Entry:
         bench = self._bench
         if key is None and any(role == "pump" for role, _ in action.commanded()):
-            raise InputError(
-                "a dose needs a `key` of the caller's choosing, so that sending it again cannot dose twice"
-            )
+            raise InputError("a dose needs a `key` of your choice, so that sending it again cannot dose twice")
         if key is not None and not (0 < len(key) <= 100 and key.isprintable()):
             raise InputError("a `key` has 1 to 100 printable characters")
         name = f"{bench.name}/outside/{key or secrets.token_hex(8)}"
         if name not in self._under_way:
             if len(self._under_way) >= MAX_AT_ONCE and not action.makes_safe:
                 raise Refused("busy", f"{MAX_AT_ONCE} actions are already under way")
-            # A task of its own, so that a caller who hangs up leaves nothing half done.
-            self._under_way[name] = task = bench.background.spawn(
-                self._outcome(action, actor, name, by_person, bool(key))
-            )
-            task.add_done_callback(lambda _: self._under_way.pop(name))
+            # A task of its own, so that a client that disconnects leaves nothing half done.
+            self._under_way[name] = bench.background.spawn(self._outcome(action, actor, name, by_person, bool(key)))
+            self._under_way[name].add_done_callback(lambda _: self._under_way.pop(name))
         outcome = await asyncio.shield(self._under_way[name])
         if isinstance(outcome, LabdError):
             raise outcome
@@ -106,12 +105,12 @@ class ManualActions:
         bench = self._bench
         try:
             if keyed and (known := await bench.recorder.current(bench.store.journal, name)):
-                return await self._interrupted(known) if known.status == "open" else known
+                return await self._close_interrupted(known) if known.status == "open" else known
             async with self._leasing:
-                session = await self._session(action, by_person)
+                session = await self._session_for(action, by_person)
                 session.working += 1
             try:
-                return await self._in(session, action, actor, name)
+                return await self._perform_in(session, action, actor, name)
             finally:
                 session.working -= 1
                 self._release_if_idle(session)
@@ -121,46 +120,41 @@ class ManualActions:
         except LabdError as error:
             return error
 
-    async def _in(self, session: Session, action: Action, actor: str, name: str) -> Entry:
+    async def _perform_in(self, session: Session, action: Action, actor: str, name: str) -> Entry:
         frame = Frame(self._bench, session, Variables(), actor, manual=True)
-        failing = {
-            key: each
-            for key, each in self._bench.lab.interlocks.items()
-            if each.then == "fail" and not action.makes_safe
-        }
+        interlocks = {} if action.makes_safe else self._bench.lab.interlocks
+        failing = {key: each for key, each in interlocks.items() if each.then == "fail"}
         with session.interruptible():
             async with self._bench.interlocks.guarding(session, failing, frame.scope(), name):
                 return await frame.perform(action, name)
 
-    async def _interrupted(self, entry: Entry) -> Entry:
-        """Nobody is waiting for it any more, so it is not continued."""
+    async def _close_interrupted(self, entry: Entry) -> Entry:
+        """Close an action that a restart interrupted. It is not continued, since nobody waits for it any more."""
         bench = self._bench
         await bench.dosing.finish()
         await bench.recorder.sync()
         transfers = await bench.recorder.read(lambda: bench.store.transfers.of_action(entry))
         moved = Bounds(sum(each.confirmed for each in transfers), sum(each.most for each in transfers))
-        entry.status, entry.ended = "stopped", self._bench.now()
+        entry.status, entry.ended = "stopped", bench.now()
         entry.message = "labd was restarted before this ended" + (f"; delivered so far: {moved}" if moved.high else "")
-        self._bench.recorder.save(self._bench.store.journal, entry.id, entry)
+        bench.recorder.save(bench.store.journal, entry.id, entry)
         return entry
 
-    async def _session(self, action: Action, by_person: bool) -> Session:
+    async def _session_for(self, action: Action, by_person: bool) -> Session:
         bench, claims = self._bench, action.claims(self._bench.lab)
         for session in {owner for name in claims if (owner := bench.sessions.owner(name)) and owner.run}:
             if not (by_person and events.PAUSE in session.holds and session.left is None):
                 hint = "; pause it first" if by_person else ""
                 raise Refused("owner", f"run {session.run} is using {', '.join(sorted(claims & session.claims))}{hint}")
             if session.parked and not action.makes_safe:
-                raise Refused(
-                    "held", f"run {session.run} has waited so long that the bench was made safe; resume it first"
-                )
+                raise Refused("held", f"run {session.run} waited so long that the bench was made safe; resume it first")
             bench.sessions.extend(session, claims)
             return session
         lease = next((each for each in bench.sessions.values() if not each.run and not each.over), None)
         if lease is None:
             while any(not each.run for each in bench.sessions.values()):  # the last one is still going safe
                 await bench.beat.wait()
-            # Its name makes a pump's `total` limit count for a day, which is all the run that these actions have.
+            # A pump's `total` limit counts per session name, so for manual actions it counts per day (UTC).
             today = f"outside-{datetime.fromtimestamp(bench.now(), UTC):%Y-%m-%d}"
             lease = await bench.sessions.open(today, None, frozenset(), LiveScope(bench.channels, no_variables), {}, {})
         bench.sessions.extend(lease, claims)
@@ -168,7 +162,7 @@ class ManualActions:
         return lease
 
     def _release_if_idle(self, lease: Session) -> None:
-        """A lease that keeps nothing going must not keep a queued run waiting."""
+        """End a lease that has no output on, so that it does not keep a queued run waiting."""
         if lease.run or lease.over or lease.working > 0 or self._bench.closing:
             return
         configs = self._bench.lab.instruments

@@ -1,4 +1,4 @@
-"""The runs that have not ended. Those that need different instruments and containers go side by side."""
+"""The queue of unfinished runs. Runs that need different instruments and containers go in parallel."""
 
 import asyncio
 import platform
@@ -16,10 +16,11 @@ from labd.runs.lifecycle import Lifecycle, end_run, set_status
 from labd.store.rows import Details, OtherTrial, Run
 
 MAX_QUEUED = 200
+SHUT_DOWN = "labd was shut down; the run goes on when labd starts again"
 
 
 class Queue:
-    """Used from the main loop."""
+    """Starts, pauses and ends runs. Call it on the main loop."""
 
     def __init__(self, thread: BenchThread, bench: Bench, *, simulated: bool) -> None:
         self._thread, self._bench, self._simulated = thread, bench, simulated
@@ -30,7 +31,7 @@ class Queue:
 
     async def submit(self, experiment: Experiment, actor: str, seed: int = 0) -> Run:
         if len(self.runs) >= MAX_QUEUED:
-            raise InputError(f"the queue is full at {MAX_QUEUED} runs")
+            raise InputError(f"the queue is full at {MAX_QUEUED} runs; wait for one to end, or abort one")
         bench, versions = self._bench, {"labd": version("labd"), "python": platform.python_version()}
         details = Details(experiment.all_units, experiment.goal, sorted(experiment.claims), versions)
         earlier, said = await asyncio.to_thread(self._warm_start, experiment)
@@ -54,10 +55,9 @@ class Queue:
         )
         await asyncio.to_thread(self._add, run, earlier)
         self.runs[run.id] = run
-        await self._thread.do(
-            lambda: bench.recorder.emit(events.Submitted(f"{run.name} was queued{said}", run=run.id, actor=actor))
-        )
-        self.admit(run, experiment)
+        submitted = events.Submitted(f"{run.name} was queued{said}", run=run.id, actor=actor)
+        await self._thread.do(lambda: bench.recorder.emit(submitted))
+        self._admit(run, experiment)
         return run
 
     def _warm_start(self, experiment: Experiment) -> tuple[list[OtherTrial], str]:
@@ -75,32 +75,29 @@ class Queue:
             for trial in earlier:
                 store.other_trials.save(replace(trial, run=run.id))
 
-    async def take_up(self) -> None:
-        """Continue every run that an earlier process left, by the lab file as it is now."""
+    async def continue_unfinished(self) -> None:
+        """Continue every run that an earlier process left unfinished, under the current lab file."""
         for run in sorted(self.runs.values(), key=lambda run: run.started is None):
             try:
-                self.admit(run, parse_experiment(run.experiment, self._bench.lab, run.file))
+                self._admit(run, parse_experiment(run.experiment, self._bench.lab, run.file))
             except InputError as error:
                 await self._end(run, Ending(Status.FAILED, f"it no longer fits the lab file: {error}"))
 
     async def continue_or_submit(self, experiment: Experiment, actor: str, seed: int = 0) -> Run:
-        """This experiment's unfinished run, or else a new one, which ends any left with its instruments."""
+        """Continue this experiment's unfinished run, or else abort those that conflict with it and submit a new one."""
         for run in sorted(self.runs.values(), key=lambda run: run.started is None):
             if run.experiment == experiment.text and (run.started or run.status == Status.QUEUED):
-                self.admit(run, experiment)
+                self._admit(run, experiment)
                 return run
         self._bench.trips.refuse_if_tripped()
         for run in list(self.runs.values()):
-            if (run.started and experiment.claims.intersection(run.details.claims)) or run.file == experiment.path:
-                why = (
-                    "its file was edited or run anew"
-                    if run.file == experiment.path
-                    else f"{experiment.name} took its instruments"
-                )
-                await self._end(run, Ending(Status.ABORTED, f"not continued: {why}"))
+            if run.file == experiment.path:
+                await self._end(run, Ending(Status.ABORTED, "not continued: its file was edited or run anew"))
+            elif run.started and experiment.claims.intersection(run.details.claims):
+                await self._end(run, Ending(Status.ABORTED, f"not continued: {experiment.name} took its instruments"))
         return await self.submit(experiment, actor, seed)
 
-    def admit(self, run: Run, experiment: Experiment) -> None:
+    def _admit(self, run: Run, experiment: Experiment) -> None:
         self._admitted[run.id] = experiment
         self.advance()
 
@@ -115,10 +112,8 @@ class Queue:
             busy = any(self._admitted[other].claims & experiment.claims for other in self.active)
             free = not (bench.trip or owned or busy or taken & experiment.claims)
             if run.id not in self.active and (run.started or free) and not bench.closing:
-                self.active[run.id] = task = asyncio.create_task(
-                    Lifecycle(self._thread, bench, experiment, run).conduct()
-                )
-                task.add_done_callback(lambda _, run=run: self._done(run))  # type: ignore[misc]
+                self.active[run.id] = asyncio.create_task(Lifecycle(self._thread, bench, experiment, run).conduct())
+                self.active[run.id].add_done_callback(lambda _, run=run: self._done(run))  # type: ignore[misc]
             taken |= experiment.claims
 
     def _done(self, run: Run) -> None:
@@ -135,22 +130,20 @@ class Queue:
         self._changed.set()
 
     def pause_waiting(self, reason: str) -> None:
-        """Nothing may start just because a trip was cleared. Called on the bench's loop."""
+        """Pause the queued runs, so that none starts just because a trip was cleared. Call on the bench's loop."""
         for run in list(self.runs.values()):
             if run.status == Status.QUEUED and run.id not in self.active:
                 set_status(self._bench, run, Status.PAUSED, f"{reason}; `labd resume {run.id}` queues it again")
 
     async def wait(self, run: Run, *, until_held: bool = False) -> None:
-        """Until the run has ended or, with `until_held`, until only a person can move it on."""
+        """Wait until the run has ended or, with `until_held`, until it needs a person."""
 
         def held() -> bool:
             session = self._bench.sessions.get(run.id)
-            holds = dict(session.holds) if session and session.left is None else {}
+            holds = list(session.holds.values()) if session and session.left is None else []
             if self._bench.trip and run.id not in self.active:
                 return True
-            return run.status == Status.HELD and any(
-                hold.by_person for key, hold in holds.items() if key != events.PAUSE
-            )
+            return run.status == Status.HELD and any(hold.by_person and hold.key != events.PAUSE for hold in holds)
 
         while run.id in self.runs and not (until_held and held()):
             self._changed.clear()
@@ -159,11 +152,10 @@ class Queue:
     def find(self, reference: str | None) -> Run:
         """The unfinished run with this id or name; with none, the only one that has begun."""
         runs = list(self.runs.values())
-        found = (
-            [run for run in runs if reference in (run.id, str(run.number), run.name)]
-            if reference
-            else [run for run in runs if run.started] or runs
-        )
+        if reference:
+            found = [run for run in runs if reference in (run.id, str(run.number), run.name)]
+        else:
+            found = [run for run in runs if run.started] or runs
         if len(found) == 1:
             return found[0]
         if found:
@@ -180,9 +172,8 @@ class Queue:
                 raise InputError(f"{run.id} has ended")
             else:
                 set_status(self._bench, run, Status.PAUSED, f"paused by {actor}")
-                self._bench.recorder.emit(
-                    events.Hold(run.reason, run=run.id, actor=actor, key=events.PAUSE, remedy="", by_person=True)
-                )
+                paused = events.Hold(run.reason, run=run.id, actor=actor, key=events.PAUSE, remedy="", by_person=True)
+                self._bench.recorder.emit(paused)
 
         await self._thread.do(work)
         await self._thread.call(self._bench.recorder.try_sync)
@@ -190,17 +181,13 @@ class Queue:
 
     async def resume(self, run: Run, actor: str) -> None:
         def work() -> None:
-            if session := self._bench.sessions.get(run.id):
-                if not session.release(actor):
-                    left = [f"{hold.reason}. {hold.remedy}" for hold in session.holds.values()]
-                    raise InputError(
-                        f"{run.id} is held: {' '.join(left)}" if left else f"{run.id} is not paused or held"
-                    )
-            elif run.status == Status.PAUSED:
+            session = self._bench.sessions.get(run.id)
+            if not session and run.status == Status.PAUSED:
                 set_status(self._bench, run, Status.QUEUED, "")
                 self._bench.recorder.emit(events.Lifted("queued again", run=run.id, actor=actor, key=events.PAUSE))
-            else:
-                raise InputError(f"{run.id} is not paused or held")
+            elif not (session and session.release(actor)):
+                left = " ".join(f"{hold.reason}. {hold.remedy}" for hold in session.holds.values()) if session else ""
+                raise InputError(f"{run.id} is held: {left}" if left else f"{run.id} is not paused or held")
 
         await self._thread.do(work)
         await self._thread.call(self._bench.recorder.sync)
@@ -221,7 +208,7 @@ class Queue:
             await self.wait(run)
         elif not run.status.ended:
             if run.id in self.active:
-                await self._suspend([self.active[run.id]])
+                await self._cancel([self.active[run.id]])
             self._admitted.pop(run.id, None)
             await self._end(run, Ending(Status.ABORTED, reason))
 
@@ -231,7 +218,7 @@ class Queue:
                 await self._thread.call(lambda: end_run(self._bench, run, ending))
         self._done(run)
 
-    async def _suspend(self, tasks: list[asyncio.Task[None]]) -> None:
+    async def _cancel(self, tasks: list[asyncio.Task[None]]) -> None:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -239,13 +226,11 @@ class Queue:
     async def close(self) -> None:
         """Stop working on the runs, and leave them to be continued."""
         runs = [self.runs[name] for name in self.active]
-        await self._suspend(list(self.active.values()))
+        await self._cancel(list(self.active.values()))
 
         def mark() -> None:
             for run in runs:
                 if run.started and not run.status.ended and run.status not in (Status.HELD, Status.PAUSED):
-                    set_status(
-                        self._bench, run, Status.PAUSED, "labd was shut down; the run goes on when labd starts again"
-                    )
+                    set_status(self._bench, run, Status.PAUSED, SHUT_DOWN)
 
         await self._thread.do(mark)

@@ -1,4 +1,4 @@
-"""The service with all that goes round it. `labd serve` and `labd run` differ only in `mode`."""
+"""The service with its HTTP server, alerts, inbox and watchdog. `labd serve` and `labd run` differ only in `mode`."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -12,8 +12,8 @@ from labd.core.background import beside
 from labd.core.events import Event
 from labd.runs.inbox import Inbox
 from labd.service.alerts import alerting
-from labd.service.api import serving
-from labd.service.disk import watching_disk
+from labd.service.api.server import serving
+from labd.service.disk import prune_daily, warn_of_low_disk
 from labd.service.metrics import Metrics
 from labd.service.service import Mode, Service, open_service
 from labd.service.systemd.notify import notifying
@@ -45,14 +45,16 @@ async def hosted(
         service = await stack.enter_async_context(open_service(lab, folder, mode, world, listeners, start=False))
         stack.enter_context(tracing(lab, service.bench.lines, trace))
         metrics = Metrics(service)
-        # These two come first and go last: a trip during the start, or a heater that does not confirm at the end,
-        # has to be told, and a port that is taken has to be known before any instrument is touched.
+        # These two start first and end last. A trip during the start, or a heater that does not confirm at the end,
+        # needs an alert, and a port that is taken must fail the start before any instrument is touched.
         await stack.enter_async_context(alerting(service))
         await stack.enter_async_context(serving(service, listen, metrics))
         try:
             await service.start()
-            for part in (watching_inbox, watching_disk, notifying):
-                await stack.enter_async_context(part(service))
+            await stack.enter_async_context(watching_inbox(service))
+            await stack.enter_async_context(beside(warn_of_low_disk(service)))
+            await stack.enter_async_context(beside(prune_daily(service)))
+            await stack.enter_async_context(notifying(service))
             yield service
         finally:
             await asyncio.shield(service.close())

@@ -11,6 +11,7 @@ import structlog
 
 from labd.bench.bench import Bench
 from labd.bench.naming import REAL
+from labd.bench.runtime.beat import STALL
 from labd.bench.runtime.thread import BenchThread
 from labd.bench.runtime.virtual import Pace
 from labd.calibration.procedure import calibrate
@@ -32,13 +33,13 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-# `daemon` takes up every unfinished run, `one_run` only what it is given, and `offline` touches no instrument.
+# `daemon` continues every unfinished run, `one_run` only what it is given, and `offline` touches no instrument.
 Mode = Literal["daemon", "one_run", "offline"]
 MAX_NOTE = 1000  # characters
 
 
 class Service:
-    """Used from the main loop. `actor` is whoever asks, and goes on the record."""
+    """Everything that a client can ask of the bench. Call it on the main loop. `actor` is who asks, for the record."""
 
     def __init__(self, thread: BenchThread, bench: Bench, world: "SimulatedBench | None", mode: Mode) -> None:
         self.thread, self.bench, self.world, self.mode = thread, bench, world, mode
@@ -59,7 +60,7 @@ class Service:
         if self.mode != "offline":
             await self.thread.call(self.bench.start)
         if self.mode == "daemon":
-            await self.queue.take_up()
+            await self.queue.continue_unfinished()
         self.ready.set()
 
     async def close(self) -> None:
@@ -76,9 +77,9 @@ class Service:
     def _relay(self, event: events.Event) -> None:
         if isinstance(event, events.Cleared):
             self.queue.pause_waiting("the bench was tripped")
-        self._main.call_soon_threadsafe(self._tell_listeners, event)
+        self._main.call_soon_threadsafe(self._notify_listeners, event)
 
-    def _tell_listeners(self, event: events.Event) -> None:
+    def _notify_listeners(self, event: events.Event) -> None:
         for listener in list(self.listeners):
             try:
                 listener(event)
@@ -90,6 +91,14 @@ class Service:
             return Pace.REAL if self.world and self.world.waits_for_person(self.bench) else Pace.FAST
         return Pace.REAL if self.mode == "daemon" and not self.queue.active else Pace.STILL
 
+    def supervisor_lag(self) -> float:
+        """Seconds by which the supervisor is overdue. It does not call into the bench's loop, which may be hung."""
+        return max(self.bench.now() - self.bench.supervisor.last_beat - self.bench.beat.period, 0.0)
+
+    def healthy(self) -> bool:
+        """Whether the supervisor is watching the bench, tripped or not. The watchdog and heartbeat depend on it."""
+        return self.ready.is_set() and self.supervisor_lag() <= STALL
+
     async def status(self) -> BenchStatus:
         runs = list(self.queue.runs.values())
         return await self.thread.do(lambda: bench_status(self.bench, runs, simulated=self.simulated))
@@ -99,19 +108,19 @@ class Service:
         return await self.thread.call(lambda: self.bench.stop(actor))
 
     async def clear(self, actor: str, pump: str | None = None, delivered: str | None = None) -> list[str]:
-        """Returns what was cleared, a sentence each."""
+        """Clear the trip and settle uncertain doses. Returns a sentence for each thing cleared."""
         volume = None if delivered is None else convert(delivered, "mL")
         return await self.thread.call(lambda: self.bench.clear(actor, pump, volume))
 
     async def refill(self, actor: str, container: str, volume: str | None = None) -> float:
-        """Say what a container holds now: by default, what the lab file gives. Returns that, in mL."""
+        """Set the volume that a container holds now, by default the lab file's. Returns it in mL."""
         known = self.lab.containers.get(container)
         millilitres = convert(volume, "mL") if volume is not None else known.volume if known else 0.0
         await self.thread.call(lambda: self.bench.refill(actor, container, millilitres))
         return millilitres
 
     async def answer(self, actor: str, question: str | None, values: Mapping[str, str | float]) -> Question:
-        """`question` is its id, its run or its sample; it can be left out if only one is open."""
+        """Answer a question, named by its id, its run or its sample. It needs no name if only one is open."""
         return await self.thread.call(lambda: self.results.answer(actor, question, values))
 
     async def decide(self, actor: str, reference: str | None, *, approve: bool) -> Question:
@@ -135,7 +144,7 @@ class Service:
         await self.thread.call(self.bench.recorder.sync)
 
     async def acknowledge(self, actor: str) -> None:
-        """A person has seen the alerts so far. That ends their escalation, and lifts nothing."""
+        """A person has seen the alerts so far. That stops their escalation; trips and holds stay in place."""
         await self.thread.do(lambda: self.bench.recorder.emit(events.Acknowledged("alerts acknowledged", actor=actor)))
 
     async def calibrate(self, actor: str, step: Step) -> Progress:
@@ -146,7 +155,7 @@ class Service:
 
 
 def bench_name(lab: Lab) -> str:
-    """What keeps one bench's levels, trips and readings apart from another's in the store."""
+    """The name under which the store keeps this bench's levels, trips and readings."""
     return f"simulated:{lab.simulated}" if lab.simulated else f"{REAL}{lab.name}"
 
 

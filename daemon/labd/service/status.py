@@ -29,7 +29,7 @@ class InstrumentStatus(BaseModel):
     identity: str | None
     error: str | None
     owner: str | None
-    unconfirmed: bool  # it has been told to go safe, and has not said that it did
+    unconfirmed: bool  # it was sent the stop command, and has not confirmed the safe state
     setpoint: float | None  # °C, while labd is heating with it
     target: float | None  # °C, of the channel that it steers
     pumping: bool
@@ -81,16 +81,15 @@ class BenchStatus(BaseModel):
 def bench_status(bench: Bench, runs: Iterable[Run], *, simulated: bool) -> BenchStatus:
     """Call on the bench's loop."""
     lab, levels = bench.lab, bench.inventory.levels()
-    leases = [
-        each.waiting_since for each in bench.sessions.values() if not each.run and each.claims and each.waiting_since
-    ]
+    leases = [each for each in bench.sessions.values() if not each.run and each.claims]
+    lease_began = next((each.waiting_since for each in leases if each.waiting_since), None)
     return BenchStatus(
         lab=lab.name,
         simulated=simulated,
         at=bench.now(),
         trip=bench.trip,
         disk=bench.recorder.failure,
-        lease_until=leases[0] + lab.waits.lease if leases else None,
+        lease_until=lease_began + lab.waits.lease if lease_began else None,
         instruments={name: _instrument(bench, name) for name in lab.instruments},
         containers={
             name: ContainerStatus(**levels[name]._asdict(), capacity=each.capacity)
@@ -132,6 +131,7 @@ def _instrument(bench: Bench, name: str) -> InstrumentStatus:
 def _run(bench: Bench, run: Run) -> RunStatus:
     session = bench.sessions.get(run.id)
     heated = any(heating.session is session for heating in bench.heaters.heating.values())
+    waiting_since = session.waiting_since if session and heated else None
     return RunStatus(
         run=run.id,
         name=run.name,
@@ -141,7 +141,5 @@ def _run(bench: Bench, run: Run) -> RunStatus:
         reason=run.reason,
         started=run.started,
         holds=list(session.holds.values()) if session else [],
-        safe_at=session.waiting_since + bench.lab.waits.heated
-        if session and session.waiting_since and heated
-        else None,
+        safe_at=waiting_since + bench.lab.waits.heated if waiting_since else None,
     )

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Body
 from starlette.responses import StreamingResponse
 
 from labd.actions.tools import Tool
+from labd.calibration.steps import Overview, Progress, Step, overview
 from labd.runs.manual_actions import Outcome
 from labd.service.api.events import Broadcast
 from labd.service.api.guard import Actor
@@ -15,19 +16,21 @@ from labd.service.recent_readings import WINDOW, Recent, recent
 from labd.service.service import Service
 from labd.service.status import BenchStatus
 
+Arguments = Annotated[dict[str, Any], Body(examples=[{"pump": "feed", "volume": "0.5 mL", "key": "a1"}])]
+
 
 class _EventStream(StreamingResponse):
     media_type = "text/event-stream"
 
 
 def urgent_routes(service: Service, broadcast: Broadcast) -> APIRouter:
-    """These answer while labd starts and while it shuts down, and none waits for the disk."""
+    """Routes that also answer while labd starts or shuts down. None of them waits for the disk."""
     router = APIRouter(tags=["bench"])
 
     @router.post("/stop")
     async def stop(actor: Actor) -> Stopped:
         """The emergency stop. The bench stays tripped until a person clears it."""
-        if service.bench.closing:  # the instruments have been told, and the record may be closed already
+        if service.bench.closing:  # the stop commands have been sent, and the record may be closed already
             if service.world is None:
                 mark_stop(service.store.folder)
             return Stopped(unconfirmed=list(service.bench.safe.pending))
@@ -51,13 +54,13 @@ def bench_routes(service: Service) -> APIRouter:
 
     @router.post("/clear")
     async def clear(actor: Actor, body: Clearing | None = None) -> Cleared:
-        """A person has looked: lift the trip, and settle uncertain doses."""
+        """Clear the trip and settle uncertain doses, once a person has checked the bench."""
         body = body or Clearing()
         return Cleared(cleared=await service.clear(actor, body.pump, body.delivered))
 
     @router.post("/refill")
     async def refill(body: Refill, actor: Actor) -> Refilled:
-        """Say what a container holds now."""
+        """Set the volume that a container holds now."""
         return Refilled(container=body.container, volume=await service.refill(actor, body.container, body.volume))
 
     @router.get("/actions")
@@ -66,17 +69,24 @@ def bench_routes(service: Service) -> APIRouter:
         return service.manual.tools()
 
     @router.post("/actions/{action}")
-    async def act(
-        action: str,
-        arguments: Annotated[dict[str, Any], Body(examples=[{"pump": "feed", "volume": "0.5 mL", "key": "a1"}])],
-        actor: Actor,
-    ) -> Outcome:
+    async def act(action: str, arguments: Arguments, actor: Actor) -> Outcome:
         """Do one action, through the gate, and answer when it has ended. The same `key` returns the first outcome."""
         return await service.manual.call(actor, action, arguments, by_person=True)
 
     @router.get("/channels/{channel}")
     async def observe(channel: str, over: str = WINDOW) -> Recent:
-        """The observer's account of a channel's latest readings."""
+        """The observer's summary of a channel's latest readings."""
         return await recent(service, channel, over)
+
+    @router.get("/calibrations")
+    async def calibrations() -> Overview:
+        """This bench's calibrations, and what can be calibrated."""
+        bench = service.bench
+        return await service.thread.do(lambda: overview(service.lab, bench.calibrations.records, bench.now()))
+
+    @router.post("/calibrations")
+    async def calibrate(step: Step, actor: Actor) -> Progress:
+        """Do one step of a calibration, and answer when its dose is over and its reading has settled."""
+        return await service.calibrate(actor, step)
 
     return router

@@ -1,12 +1,10 @@
 """The bench as MCP tools. Clearing, refilling, approving and answering are for people, and are not among them."""
 
-from importlib.metadata import version
 from typing import Any
 from urllib.parse import unquote
 
 from mcp import types
 from mcp.server.context import ServerRequestContext
-from mcp.server.lowlevel.server import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
@@ -15,41 +13,27 @@ from labd.core.errors import LabdError, NotFound
 from labd.core.text import plain
 from labd.service.api.guard import MAX_ACTOR
 from labd.service.control.client import ACTOR_HEADER
-from labd.service.mcp.bridge import INSTRUCTIONS, client_name, failure
+from labd.service.mcp.bridge import client_name, failure, make_server
 from labd.service.recent_readings import WINDOW, recent
 from labd.service.service import Service
 
-_NOTHING = {"type": "object", "properties": {}}
+_NO_ARGUMENTS = {"type": "object", "properties": {}}
+_READ_ONLY = types.ToolAnnotations(read_only_hint=True)
+_STATUS = "Readings, levels, runs, who owns which instrument, trips and when the lease ends."
+_OBSERVE = "What a channel has done lately, in one line and a few facts. Returns at once."
+_STOP = "Emergency stop of the whole bench. It ends every run, and only a person can clear it."
 
 
 def _tools(service: Service) -> list[types.Tool]:
-    reading = types.ToolAnnotations(read_only_hint=True)
-    window = {
-        "channel": {"type": "string", "enum": list(service.lab.channels)},
-        "over": {"type": "string", "description": f"e.g. {WINDOW}"},
-    }
+    actions = service.manual.tools()
+    channel = {"type": "string", "enum": list(service.lab.channels)}
+    over = {"type": "string", "description": f"e.g. {WINDOW}"}
+    window = {"type": "object", "properties": {"channel": channel, "over": over}, "required": ["channel"]}
     return [
-        *(
-            types.Tool(name=each.name, description=each.description, input_schema=each.parameters)
-            for each in service.manual.tools()
-        ),
-        types.Tool(
-            name="status",
-            description="Readings, levels, runs, who owns which instrument, trips and when the lease ends.",
-            input_schema=_NOTHING,
-            annotations=reading,
-        ),
-        types.Tool(
-            name="observe",
-            description="What a channel has done lately, in one line and a few facts. Returns at once.",
-            input_schema={"type": "object", "properties": window, "required": ["channel"]},
-            annotations=reading,
-        ),
-        types.Tool(
-            name="stop",
-            description="Emergency stop of the whole bench. It ends every run, and only a person can clear it.",
-            input_schema=_NOTHING,
-        ),
+        *(types.Tool(name=each.name, description=each.description, input_schema=each.parameters) for each in actions),
+        types.Tool(name="status", description=_STATUS, input_schema=_NO_ARGUMENTS, annotations=_READ_ONLY),
+        types.Tool(name="observe", description=_OBSERVE, input_schema=window, annotations=_READ_ONLY),
+        types.Tool(name="stop", description=_STOP, input_schema=_NO_ARGUMENTS),
     ]
 
 
@@ -72,7 +56,7 @@ async def _call(service: Service, actor: str, name: str, arguments: dict[str, An
 
 
 async def answer(service: Service, scope: Scope, receive: Receive, send: Send) -> None:
-    """One request to /mcp. Nothing is kept between two, so a client notices no restart."""
+    """Answer one request to /mcp. The server is stateless, so a client notices no restart."""
 
     async def list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=_tools(service))
@@ -85,9 +69,7 @@ async def answer(service: Service, scope: Scope, receive: Receive, send: Send) -
             return failure(error)
         return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=facts)
 
-    server: Server[Any] = Server(
-        "labd", version=version("labd"), instructions=INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
-    )
+    server = make_server(on_list_tools=list_tools, on_call_tool=call_tool)
     manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
     async with manager.run():
         await manager.handle_request(scope, receive, send)

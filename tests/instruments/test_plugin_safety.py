@@ -9,7 +9,7 @@ from tests.support.lab import small_lab
 from tests.support.model import ModelServer, call
 
 PACKAGE = {
-    "pyproject.toml": '[project]\nname = "labd-shapes"\nversion = "1"\nentry-points."labd.actions" = {shapes = "shapes"}',
+    "pyproject.toml": '[project]\nname = "shapes"\nversion = "1"\nentry-points."labd.actions" = {shapes = "shapes"}',
     "shapes.py": '''
 from pydantic import BaseModel
 
@@ -133,15 +133,34 @@ def test_a_dose_needs_approval_whatever_its_field_is_called(served, kind):
     assert in_the_syringe(served) == before
 
 
+CHOOSING = """
+parameters: {which: {choices: [feed, plate]}}
+trials: [which: feed]
+procedure: [nested: {portion: {doser: $which}}]
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [("$which", "$wich", "wich"), ("[which: feed]", "[which: plate]", "plate")],
+    ids=["unknown", "no pump"],
+)
+def test_a_wrong_choice_inside_a_nested_field_is_named(tmp_path, old, new, message):
+    there = install(tmp_path, PACKAGE | {"lab.yaml": small_lab(), "it.yaml": CHOOSING.replace(old, new)})
+    said = labd("check", "it.yaml", code=2, **there).stderr
+    assert message in said
+    assert "it.yaml:4" in said
+    assert "Traceback" not in said
+
+
 def test_a_parameter_may_choose_the_pump_inside_a_nested_field(tmp_path):
-    recipe = "{name: it, parameters: {which: [feed]}, trials: [which: feed], procedure: [nested: {portion: {doser: $which}}]}"
-    there = install(tmp_path, PACKAGE | {"lab.yaml": small_lab(), "it.yaml": recipe})
+    there = install(tmp_path, PACKAGE | {"lab.yaml": small_lab(), "it.yaml": CHOOSING})
     assert labd_json("check", "it.yaml", **there)["forecast"]["used"]["feed"]["least"] == 1
     assert labd_json("run", "it.yaml", "--simulate", **there)["status"] == "completed"
 
 
 def test_the_heat_goes_off_while_a_plug_in_waits_for_a_person(tmp_path):
-    lab = small_lab("{poll: 5 s, waits: {heated: 5 min}, simulation: {operator: [{answer: ignore}]}}")
+    lab = small_lab("{poll: 5 s, waits: {heated: 5 min}, simulation: {operator: [{after: 30 min}]}}")
     recipe = "{name: it, procedure: [heat: {heater: plate, to: 40 degC}, consult: {}]}"
     there = install(tmp_path, PACKAGE | {"lab.yaml": lab, "it.yaml": recipe})
     assert "no answer in 20 min" in labd_json("run", "it.yaml", "--simulate", code=1, **there)["reason"]

@@ -176,13 +176,15 @@ class _Night(Mortal):
             limits = self.lab.instruments["plate"].limits
             assert truth.heaters["plate"].peak_setpoint <= limits.temperature
             assert all(stirrer.speed <= limits.speed for stirrer in truth.stirrers.values())
-            begun = "kind = 'dose' AND (status != 'refused' OR message LIKE '%delivered so far%')"
-            doses = [each.arguments for each in journal.all(begun)]
+            entries = journal.all()
+            begun = [each for each in entries if each.status != "refused" or "delivered so far" in each.message]
+            doses = [each.arguments for each in begun if each.kind == "dose"]
             volumes = [
                 convert(each["volume"], "mL") for each in doses if each["pump"] == "feed" and each["volume"] != "all"
             ]
-            steered = "action IN (SELECT id FROM actions WHERE kind != 'dose' OR arguments LIKE '%\"all\"%')"
-            most = min(sum(volumes), asked) + sum(each.requested for each in service.store.transfers.all(steered))
+            steered = {each.id for each in entries if each.kind != "dose" or "all" in each.arguments.values()}
+            transfers = [each for each in service.store.transfers.all() if each.action in steered]
+            most = min(sum(volumes), asked) + sum(each.requested for each in transfers)
             most = min(most, self.lab.instruments["feed"].limits.total)
             assert truth.pumps["feed"].moved <= most + self._slack("feed"), f"more than the {most} mL asked for"
 

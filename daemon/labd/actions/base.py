@@ -104,15 +104,14 @@ class Action(Section):
 
     def bound(self, scope: Scope, lab: Lab) -> Self:
         """A copy in which each instrument that a parameter chooses, as in `pump: $base`, is replaced by its name."""
-
-        def chosen(role: Role, name: str) -> str:
-            return check_role(lab, role, str(scope.variable(name[1:]))) if name.startswith("$") else name
-
-        if not any(name.startswith("$") for _, name in self._own_instruments()):
+        # Checked here, because pydantic would wrap an error that is raised during the dump.
+        variables = [(role, name) for role, name in self._own_instruments() if name.startswith("$")]
+        chosen = {name: check_role(lab, role, str(scope.variable(name[1:]))) for role, name in variables}
+        if not chosen:
             return self
         given, fields = self.model_dump(), type(self).model_fields
-        dumped = self.model_dump(context=chosen)
-        dumped |= {role: chosen(role, name) for role, name in self.instruments().items()}
+        dumped = self.model_dump(context=lambda _, name: chosen.get(name, name))
+        dumped |= {role: chosen.get(name, name) for role, name in self.instruments().items()}
         changed = {key: value for key, value in dumped.items() if value != given.get(key, value)}
         typed = {key: TypeAdapter(fields[key].rebuild_annotation()).validate_python(changed[key]) for key in changed}
         return self.model_copy(update=typed)

@@ -9,7 +9,7 @@ import structlog
 
 from labd.bench.bench import Bench
 from labd.bench.runtime.thread import BenchThread
-from labd.bench.sessions import LOOK
+from labd.bench.sessions import RESUME_ADVICE
 from labd.core import events
 from labd.core.errors import Aborted, Closing, Failed, LabdError, StoreError, Tripped
 from labd.core.secrets import scrub
@@ -105,7 +105,7 @@ class Lifecycle:
         if not continuing and run.status == Status.PAUSED:  # while it was starting
             session.hold(events.PAUSE, run.reason, "`labd resume` lets it go on.")
         if silent:
-            session.hold("unreachable", f"cannot reach {missing}", LOOK, cold=True)
+            session.hold("unreachable", f"cannot reach {missing}", RESUME_ADVICE, cold=True)
         kind = events.RunContinued if continuing else events.RunStarted
         bench.recorder.emit(kind(f"{run.name}, decided by: {run.decider}", run=run.id, actor=run.actor))
         self._update_status()

@@ -97,8 +97,10 @@ class Member:
         """The campaign as it is now, however long that takes."""
         holding = asyncio.create_task(self._hold_soon())
         try:
-            while not (view := await self._link.exchange()):
+            view = await self._link.exchange()
+            while not view:
                 await asyncio.sleep(min(POLL, self._link.interval))
+                view = await self._link.exchange()
         finally:
             holding.cancel()
         if HOLD in self._execution.runner.session.holds or holding.done():

@@ -80,7 +80,7 @@ def test_an_older_store_is_brought_up_to_date_whole_or_not_at_all(state, monkeyp
     assert not query(state / "labd.db", "SELECT 1 FROM sqlite_schema WHERE name = 'later'")
     monkeypatch.setattr(database, "migrations", lambda: known | {99: "CREATE TABLE later (x);"})
     with Store(state) as store:
-        assert (store.runs.count(), store.database.execute("SELECT * FROM later")) == (2, [])
+        assert (len(store.runs.all()), store.database.execute("SELECT * FROM later")) == (2, [])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such modes")
@@ -102,7 +102,7 @@ def test_with_a_key_no_file_ever_has_plain_text(tmp_path, monkeypatch):
     monkeypatch.setenv("LABD_STORE_KEY", KEY)
     state = tmp_path / "state"
     with Store(state) as store:  # keeps the write-ahead log in place
-        assert store.runs.count() == 0
+        assert len(store.runs.all()) == 0
         task(state, "xylophonine")
         assert store.database.execute("SELECT count(*) FROM checkpoints") == [(1,)]
         command("backup", tmp_path / "b.db", "--state", state)

@@ -62,7 +62,7 @@ def test_deleting_spares_an_unfinished_run_and_marks_those_that_lose_readings(st
     assert read(state, probe, 11, 5.001) == []
     assert read(state, probe, 4.999, 0) == spared
     with Store(state) as store:
-        assert [("pruned" in run.details) for run in store.runs.all()] == [True, False]
+        assert [run.details.pruned is not None for run in store.runs.all()] == [True, False]
         assert store.readings.outline(probe, NOW - 11 * DAY, NOW - 5.1 * DAY, 500).extremes == []
         assert store.steps.totals("r1")[0] > 0
 

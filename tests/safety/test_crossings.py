@@ -6,7 +6,7 @@ import pytest
 
 from labd.actions.tools import parse_call
 from labd.core.events import PAUSE
-from labd.runs.manual_actions import Outside
+from labd.runs.manual_actions import ManualActions
 from tests.safety.benches import act, fault, recipe, sleep
 
 STIR, HEAT = "stir: {stirrer: plate, speed: 300 rpm}", "heat: {heater: plate, to: 50 degC}"
@@ -14,16 +14,16 @@ PIPETTE = "instruments: {pipette: {driver: manual, source: syringe, into: flask,
 
 
 def pause(labd):
-    labd.sessions["r1"].hold(PAUSE, "paused", "")
+    labd.sessions.get("r1").hold(PAUSE, "paused", "")
 
 
 def resume(labd):
-    labd.release(labd.sessions["r1"], "tester")
+    labd.sessions.get("r1").release("tester")
 
 
 def by_a_person(kind, **arguments):
     """For `at`."""
-    return lambda labd: Outside(labd).perform(
+    return lambda labd: ManualActions(None, labd).perform(
         parse_call(kind, arguments, labd.lab, [kind]), "tester", kind, by_person=True
     )
 
@@ -60,10 +60,10 @@ def test_heat_off_during_a_restoration_wins_and_is_no_reason_to_hold(make, delay
     ask = "ask: {message: 'Ready?', timeout: 5 min}"
 
     async def answer(labd):
-        labd.sessions["r1"].working += 1  # as if another branch had begun
+        labd.sessions.get("r1").working += 1  # as if another branch had begun
         await labd.beat.wait()
         await asyncio.sleep(delay)
-        labd.sessions["r1"].working -= 1
+        labd.sessions.get("r1").working -= 1
         labd.questions.answer(labd.questions.find(None, ("ask",)), {}, "tester")
 
     run = bench.run(recipe(STIR, HEAT, ask, "heat_off: {heater: plate}", "wait: {duration: 10 s}"), at={40: answer})
@@ -84,7 +84,7 @@ def test_a_restoration_does_not_undo_what_is_being_set(make):
             await labd.beat.wait()
             await asyncio.sleep(labd.beat.period - 0.06)
             labd.sessions.reconnected(labd.instruments["plate"], 0)
-            await Outside(labd).perform(faster, "tester", None, by_person=True)
+            await service.manual.perform(faster, "tester", None, by_person=True)
             await asyncio.sleep(10)
 
         await service.thread.call(cross)
@@ -204,7 +204,7 @@ def test_heat_off_that_overtakes_a_start_wins(make, heater):
     bench = make(heater=heater)
 
     async def work(service):
-        outside, on = Outside(service.bench), []
+        outside, on = service.manual, []
         heat = parse_call("heat", {"heater": "plate", "to": "50 degC"}, bench.lab, ["heat"])
         off = parse_call("heat_off", {"heater": "plate"}, bench.lab, ["heat_off"])
 

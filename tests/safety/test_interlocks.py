@@ -75,10 +75,10 @@ def test_a_hold_stops_the_dose_and_lifts_with_hysteresis(make):
 def test_a_hold_freezes_timers_and_ramps(make):
     bench, seen = make(), []
     at = {
-        30: lambda labd: labd.sessions["r1"].hold("test", "a test", "", by_person=False),
+        30: lambda labd: labd.sessions.get("r1").hold("test", "a test", "", by_person=False),
         45: lambda labd: seen.append(bench.truth.heaters["plate"].setpoint),
         125: lambda labd: seen.append(bench.truth.heaters["plate"].setpoint),
-        130: lambda labd: labd.sessions["r1"].lift("test"),
+        130: lambda labd: labd.sessions.get("r1").lift("test"),
     }
     bench.run(recipe("heat: {heater: plate, to: 42 degC, rate: 10 K/min}"), at=at)
     assert seen[0] == seen[1] < 30

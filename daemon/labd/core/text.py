@@ -31,9 +31,9 @@ def figures(number: float, count: int) -> str:
     return f"{number:.0f}" if 10 ** (count - 1) <= abs(number) < 1e7 else f"{number + 0.0:.{count}g}"
 
 
-def span(seconds: float, digits: int = 3) -> str:
+def span(seconds: float, digits: int = 3, minutes_from: float = 120) -> str:
     """A duration, in the unit that a person would choose."""
-    for unit, size, below in (("s", 1, 120), ("min", 60, 7200), ("h", 3600, 4 * 86400)):
+    for unit, size, below in (("s", 1, minutes_from), ("min", 60, 7200), ("h", 3600, 4 * 86400)):
         if abs(seconds) < below:
             return f"{figures(seconds / size, digits)} {unit}"
     return f"{figures(seconds / 86400, digits)} days"

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import partial
 
 from labd.core.observation import Event, EventKind, Observation
 from labd.core.text import figures, plain, span, tokens
@@ -12,7 +11,11 @@ from labd.observe.phrasing import Scale
 from labd.observe.series import FEW
 
 MAX_TOKENS = 60
-duration = partial(span, digits=2)
+
+
+def duration(seconds: float) -> str:
+    """Few digits save tokens, but an event is still placed to the second at first, and to a tenth of an hour later."""
+    return span(seconds, 2 if abs(seconds) < 36000 else 3, minutes_from=300)
 
 
 class Rank(IntEnum):

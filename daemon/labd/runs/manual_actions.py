@@ -79,9 +79,10 @@ class ManualActions:
         Only a person may use a run's instruments, and only while that run is paused.
         """
         action = parse_call(kind, arguments, self._bench.lab, self._kinds(), by_person=by_person)
-        return await self._thread.call(lambda: self._perform(action, actor, key, by_person))
+        return await self._thread.call(lambda: self.perform(action, actor, key, by_person=by_person))
 
-    async def _perform(self, action: Action, actor: str, key: str | None, by_person: bool) -> Entry:
+    async def perform(self, action: Action, actor: str, key: str | None, *, by_person: bool) -> Entry:
+        """Call it on the bench's loop."""
         bench = self._bench
         if key is None and any(role == "pump" for role, _ in action.commanded()):
             raise InputError("a dose needs a `key` of your choice, so that sending it again cannot dose twice")

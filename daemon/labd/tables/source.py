@@ -23,8 +23,8 @@ SAMPLE_ROWS = 500  # the layout is worked out from this many rows, so a header m
 MAX_BYTES = 500_000_000  # of text, or of a workbook once unpacked
 MAX_COLUMNS = 1000
 
-# Left to choose among all code pages, charset-normalizer misread 17 of 38 Windows-1252 tables, mostly as Japanese or
-# Chinese. Limited to these, it read all 38 rightly in each of five encodings.
+# In order of preference. charset-normalizer ranks by language, of which a table has too little. Choosing among all code
+# pages, it misread 17 of 38 Windows-1252 tables; choosing among these, 12 of 396 UTF-8 tables; in this order, none.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1", "utf_16_le"]
 _HEAD = 4_000_000  # bytes from which the encoding is judged
 _ZIP = b"PK\x03\x04"
@@ -76,7 +76,8 @@ def _text_format(path: Path) -> tuple[str, str]:
         head = file.read(_HEAD)
     if len(head) == _HEAD and b"\0" not in head:
         head = head.rpartition(b"\n")[0] or head  # not in the middle of a character
-    found = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS).best()
+    fitting = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0)
+    found = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if found is None:
         raise InputError(f"{path}: this is neither text nor an .xlsx workbook; export it as CSV")
     return found.encoding, "\n" if "\n" in str(found).rstrip() else "\r"

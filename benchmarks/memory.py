@@ -3,10 +3,9 @@
     python -m benchmarks.memory [--steps 500] [--json]
 
 Tokens are tiktoken's o200k_base, which it downloads unless TIKTOKEN_CACHE_DIR has it. (`--quick` only estimates them.)
-Messages, tool schemas, replies
-and labd's reflections all count. labd runs on a simulated bench, where each step of the task takes two minutes; the
-peers' tools then return the same outcomes, each with the flask's 120 readings as lines of a log. The decisions are
-scripted, so this shows cost and retention, and nothing about the quality of a model's science.
+Messages, tool schemas, replies and labd's reflections all count. labd runs on a simulated bench, where each step of the
+task takes two minutes. The peers' tools then return the same outcomes, each with the flask's 120 readings as lines of a
+log. The decisions are scripted, so this shows cost and retention, and nothing about the quality of a model's science.
 """
 
 import argparse

@@ -47,6 +47,6 @@ def test_it_runs_quickly(name):
     done = subprocess.run(command, cwd=ROOT, env=environment(), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr[-3000:]
     for shape in PRINTS[name]:
-        assert re.search(r"\d[\d.e+-]*".join(map(re.escape, shape.split("#"))), " ".join(done.stdout.split())), (
+        assert re.search(r"-?\d[\d.e+-]*".join(map(re.escape, shape.split("#"))), " ".join(done.stdout.split())), (
             done.stdout
         )

@@ -47,9 +47,9 @@ def fault(kind, instrument, at="0 s", **more):
     return {"kind": kind, "instrument": instrument, "at": at, **more}
 
 
-def record(bench, table, where="1"):
+def record(bench, table):
     with Store(bench.folder) as store:
-        return getattr(store, table)._all(where)
+        return getattr(store, table).all()
 
 
 def results(bench):

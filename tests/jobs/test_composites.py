@@ -72,7 +72,7 @@ def test_a_restart_never_starts_a_branch_that_was_about_to_be_stopped(tmp_path):
     bench, experiment = Mortal(lab("feed second"), tmp_path), procedure(together("{wait: {duration: 10 s}}"))
 
     def the_wait_is_written(count, moment):
-        return moment[0] == "written" and record(bench, "journal", "kind = 'wait' AND status = 'done'")
+        return moment[0] == "written" and ("wait", "done") in {(e.kind, e.status) for e in record(bench, "journal")}
 
     assert bench.run(experiment, dies=the_wait_is_written) is None
     assert bench.run(experiment).status == "completed"
@@ -104,5 +104,5 @@ def test_a_part_that_was_held_by_its_own_interlock_goes_on_after_a_restart(tmp_p
         f"repeat: {{times: 1, timeout: 5 min, do: [wait: {{duration: 5 s, interlocks: {{hot: {hot}}}}}]}}"
     )
     assert bench.run(experiment, dies=lambda count, moment: bench.bench.now() > 15) is None
-    assert record(bench, "events", "kind = 'hold'")
+    assert bench.said("hold")
     assert bench.run(experiment).status == "completed"

@@ -64,7 +64,7 @@ def test_heat_off_during_a_restoration_wins_and_is_no_reason_to_hold(make, delay
         await labd.beat.wait()
         await asyncio.sleep(delay)
         labd.sessions.get("r1").working -= 1
-        labd.questions.answer(labd.questions.find(None, ("ask",)), {}, "tester")
+        labd.questions.record(labd.questions.find(None, ("ask",)), {}, "tester")
 
     run = bench.run(recipe(STIR, HEAT, ask, "heat_off: {heater: plate}", "wait: {duration: 10 s}"), at={40: answer})
     assert (run.status, bench.said("hold")) == ("completed", [])

@@ -178,6 +178,8 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(saved, text, message
         (",".join(["1.5"] * 2000) + "\n", "more than 1000 columns"),
         ("time,sensor,value\n" + "".join(f"{t},s{n},1\n" for t in range(3) for n in range(1200)), "limit is 1000"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 20, "neither text nor"),
+        (bytes(5000), "neither text nor"),
+        ((HEADER + rows()).encode("utf-16-be"), "neither text nor"),
         (b"\xd0\xcf\x11\xe0" + bytes(600), "Excel 97"),
         (b"PK\x03\x04 cut short", "not a complete .xlsx"),
     ],

@@ -17,11 +17,11 @@ def at(x, *values, margin=None):
 
 
 def test_noise_is_pooled_from_replicates():
-    verdict = judge(SQUARE, at(0, 9, 10, 11) + at(1, 49, 50, 51), maximize=True)
+    verdict = judge(SQUARE, at(0, 9, 10, 11) + at(1, 49, 50, 51), maximize=True, unit="%")
     assert (verdict.noise, verdict.beats_noise) == (pytest.approx(1), True)
     assert verdict.text == (
-        "The best conditions are 40 better than the median of the rest, "
-        "which beats the noise (about 1, from replicates)."
+        "The best result beats the noise (about ±1 %, from replicates). "
+        "It is 40 % better than the median of the other trials."
     )
 
 

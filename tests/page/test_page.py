@@ -139,7 +139,7 @@ def test_by_keyboard_alone(daemon, visit):
     expect(page.locator("#decisions")).to_contain_text(re.compile(r"Zoë \(page\)\s*note looks cloudy"))
     use(page.locator("#container-syringe summary"))
     keys("\t99\n")
-    expect(page.get_by_role("status")).to_contain_text("syringe holds between 0 and 10 mL")
+    expect(page.get_by_role("status")).to_contain_text("syringe can hold 0 to 10 mL")
     page.keyboard.press("Backspace")
     page.keyboard.press("Enter")
     expect(page.locator("#container-syringe")).to_contain_text("9 mL")

@@ -108,7 +108,7 @@ def test_a_run_that_went_wrong_tells_why(tmp_path):
         store.transfers.save(replace(dose, confirmed=0.5, uncertain=1.5, status="uncertain"))
     text = written("report", bench.folder, tmp_path / "r.html").text
     assert re.search(r"failed after .*tripped: .* No result; 1 trial failed\. CHECK THE BENCH: plate", text)
-    assert "1 uncertain dose to settle with `labd clear`; 1 trip, 1 hold, 1 refusal on the way." in text
+    assert "1 uncertain dose to settle with `labd clear`; 1 trip, 1 hold, 1 refusal during the run." in text
     for fact in (
         "Held for",
         "Trip at",

@@ -45,7 +45,8 @@ class Agent:
     async def opened(self) -> AsyncIterator[Self]:
         execution, config = self._execution, self._execution.lab.model
         async with self._campaign.opened(), contextlib.AsyncExitStack() as stack:
-            if config and self._experiment.decider == "model":
+            if self._experiment.decider == "model":
+                assert config  # checked when the experiment was loaded
                 # On a thread, so that the two seconds of this import delay no emergency stop.
                 server = await asyncio.to_thread(importlib.import_module, "labd.agent.model.server")
                 client = Client(execution, config, await stack.enter_async_context(server.connected(config)))

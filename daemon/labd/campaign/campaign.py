@@ -89,7 +89,9 @@ class Campaign:
         def work() -> "Verdict":
             from labd.optimizer import judge
 
-            return judge(self.space(), self.points(warm_start=False), maximize=self.maximize)
+            details = self._execution.run.details
+            unit = details.units.get(details.goal.result, "") if details.goal else ""
+            return judge(self.space(), self.points(warm_start=False), maximize=self.maximize, unit=unit)
 
         return await asyncio.to_thread(work)
 

@@ -50,7 +50,7 @@ def clear(
     pump: Annotated[str | None, typer.Argument(metavar="PUMP", help="If several have an uncertain dose.")] = None,
     delivered: Annotated[
         str | None,
-        typer.Option(metavar="VOLUME", help="What the uncertain dose gave. By default its upper bound."),
+        typer.Option(metavar="VOLUME", help="What the whole dose delivered. By default, the most that it may have."),
     ] = None,
     lab: OfflineLab = None,
     state: StateOption = STATE,

@@ -99,7 +99,8 @@ async def _step_without_daemon(lab: Lab, state: Path, asked: dict[str, Any]) -> 
         async with open_service(lab, state, "offline") as service:
             return (await service.calibrate(actor(), step)).model_dump()
     checked(step, lab)
-    with ending_signals() as signalled:  # and hosted, so that `labd stop` can reach it
+    with ending_signals() as signalled:
+        # Hosted, with its API, so that `labd stop` can reach it.
         async with hosted(lab, state, "one_run", "127.0.0.1:0", None, [_print_error]) as service:
             if not signalled.done():
                 work = asyncio.create_task(service.calibrate(actor(), step))

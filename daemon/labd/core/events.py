@@ -78,9 +78,7 @@ class Event:
 
 
 class Unconfirmed(Event, kind="unconfirmed", level=ERROR, incident=True):
-    alert = Alert(
-        "NOT CONFIRMED SAFE", "It keeps sending the stop command, and lets its watchdog expire.", "instrument", True
-    )
+    alert = Alert("NOT CONFIRMED SAFE", "It keeps trying to stop the instrument.", "instrument", True)
     instrument: str
     remedy: str
 

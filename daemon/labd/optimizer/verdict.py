@@ -31,7 +31,7 @@ class _Noise:
     source: str
 
 
-def judge(space: Space, points: Sequence[Point], *, maximize: bool) -> Verdict:
+def judge(space: Space, points: Sequence[Point], *, maximize: bool, unit: str = "") -> Verdict:
     """Compares the best trial's conditions, averaged over their replicates, with the median of all the others."""
     trials = Trials(Coordinates(space), points, maximize=maximize)
     if not trials.eligible.any():
@@ -43,7 +43,8 @@ def judge(space: Space, points: Sequence[Point], *, maximize: bool) -> Verdict:
         noise = _from_replicates(values - means[conditions.ravel()], len(means)) or _from_model(trials)
     if noise is None:
         return Verdict(None, None, "There are too few trials to tell a result from noise; repeating one would help.")
-    about = f"about {noise.deviation:.2g}, {noise.source}"
+    unit = f" {unit}".rstrip()
+    about = f"about ±{noise.deviation:.2g}{unit}, {noise.source}"
     if len(means) == 1:
         return Verdict(noise.deviation, None, f"The noise is {about}, but there are no other conditions to compare.")
 
@@ -55,16 +56,14 @@ def judge(space: Space, points: Sequence[Point], *, maximize: bool) -> Verdict:
     # The best of many is lucky by construction, so divide the level among the conditions (Bonferroni correction).
     needed = error * stdtrit(noise.degrees_of_freedom, 1 - SIGNIFICANCE_LEVEL / len(means))
     side = "better" if lead >= 0 else "worse"
-    compared = f"The best conditions are {abs(lead):.3g} {side} than the median of the rest"
+    compared = f"It is {abs(lead):.3g}{unit} {side} than the median of the other trials"
     if lead > needed:
-        return Verdict(noise.deviation, True, f"{compared}, which beats the noise ({about}).")
+        return Verdict(noise.deviation, True, f"The best result beats the noise ({about}). {compared}.")
     if noise.degrees_of_freedom < 3 and lead > 3 * error:
-        return Verdict(noise.deviation, None, f"{compared}, but the noise ({about}) needs more replicates to be sure.")
-    return Verdict(
-        noise.deviation,
-        False,
-        f"{compared}, which does not beat the noise ({about}): they would have to be {needed:.3g} better.",
-    )
+        text = f"There are too few replicates to judge the best result. {compared}, and the noise is {about}."
+        return Verdict(noise.deviation, None, text)
+    short = f"to rule out luck, it would have to be {needed:.3g}{unit} better. The noise is {about}."
+    return Verdict(noise.deviation, False, f"The best result may be luck, so repeat it to be sure. {compared}; {short}")
 
 
 def _from_replicates(residuals: Array, conditions: int) -> _Noise | None:

@@ -109,4 +109,4 @@ def _bench(store: Store, run: Run) -> str:
         state += f"; {counted(doubtful, 'uncertain dose')} to settle with `labd clear`"
     tally, words = store.events.tally(run), {kind: each.spec.counted_as for kind, each in KINDS.items()}
     mishaps = [counted(tally[kind], word) for kind, word in words.items() if word and kind in tally]
-    return f"{state}; {', '.join(mishaps) + ' on the way' if mishaps else 'no trips, holds or refusals'}"
+    return f"{state}; {', '.join(mishaps) + ' during the run' if mishaps else 'no trips, holds or refusals'}"

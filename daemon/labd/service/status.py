@@ -29,7 +29,7 @@ class InstrumentStatus(BaseModel):
     identity: str | None
     error: str | None
     owner: str | None
-    unconfirmed: bool  # it was sent the stop command, and has not confirmed the safe state
+    unconfirmed: bool  # labd is trying to stop it, and it has not confirmed the safe state
     setpoint: float | None  # °C, while labd is heating with it
     target: float | None  # °C, of the channel that it steers
     pumping: bool

@@ -77,7 +77,8 @@ def _text_format(path: Path) -> tuple[str, str]:
     if len(head) == _HEAD and b"\0" not in head:
         head = head.rpartition(b"\n")[0] or head  # not in the middle of a character
     fitting = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0)
-    found = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    texts = (match for match in fitting if str(match)[:1000].count("\0") <= 2)  # any bytes at all are valid Latin-1
+    found = min(texts, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if found is None:
         raise InputError(f"{path}: this is neither text nor an .xlsx workbook; export it as CSV")
     return found.encoding, "\n" if "\n" in str(found).rstrip() else "\r"

@@ -28,7 +28,7 @@ SLICE = 30.0  # s per transfer of a pump without a watchdog, which limits how lo
 MAX_EMPTY_STARTS = 3  # starts in a row that move nothing
 SETTLE_TIMEOUT = 8.0  # s for which an interrupted action waits to learn what its pump delivered
 BY_HAND_TIMEOUT = 1800.0  # s
-SETTLE = "Look at the bench, then run `labd clear`, with `--delivered VOLUME` if you know the total dosed."
+SETTLE = "Look at the bench, then run `labd clear`. Add `--delivered VOLUME` if you know what the whole dose delivered."
 
 
 @dataclass

@@ -133,7 +133,7 @@ class Inventory:
         if container not in self._lab.containers:
             raise NotFound("container", container, self._lab.containers)
         if not 0 <= volume <= (capacity := self._lab.containers[container].capacity):
-            raise InputError(f"{container} holds between 0 and {figure(capacity)} mL, not {figure(volume)} mL")
+            raise InputError(f"{container} can hold 0 to {figure(capacity)} mL, not {figure(volume)} mL")
         for transfer in self.unsettled.values():
             if container in (transfer.source, transfer.target):
                 step = "pause the run" if transfer.status == "open" else "settle that with `labd clear`"

@@ -84,7 +84,7 @@ def bench_routes(service: Service) -> APIRouter:
         bench = service.bench
         return await service.thread.do(lambda: overview(service.lab, bench.calibrations.records, bench.now()))
 
-    @router.post("/calibrations")
+    @router.post("/calibrations")  # calibrating is for people, so it is no LLM or MCP tool
     async def calibrate(step: Step, actor: Actor) -> Progress:
         """Do one step of a calibration, and answer when its dose is over and its reading has settled."""
         return await service.calibrate(actor, step)

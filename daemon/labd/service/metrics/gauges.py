@@ -33,7 +33,7 @@ HELP = {
     "labd_container_uncertain_liters": "What it may hold beyond that.",
     "labd_container_capacity_liters": "The most that it can hold.",
     "labd_instrument_up": "1 if the instrument answers.",
-    "labd_instrument_unconfirmed": "1 if it was sent the stop command and has not confirmed the safe state.",
+    "labd_instrument_unconfirmed": "1 if labd is trying to stop it, and it has not confirmed the safe state.",
     "labd_instrument_errors_total": "Exchanges with the instrument that failed.",
     "labd_tripped": "1 from a trip until a person clears it.",
     "labd_runs": "Runs that have not ended.",

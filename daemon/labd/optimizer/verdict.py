@@ -60,7 +60,7 @@ def judge(space: Space, points: Sequence[Point], *, maximize: bool, unit: str = 
     if lead > needed:
         return Verdict(noise.deviation, True, f"The best result beats the noise ({about}). {compared}.")
     if noise.degrees_of_freedom < 3 and lead > 3 * error:
-        text = f"There are too few replicates to judge the best result. {compared}, and the noise is {about}."
+        text = f"It takes more replicates to judge the best result. {compared}, and the noise is {about}."
         return Verdict(noise.deviation, None, text)
     short = f"to rule out luck, it would have to be {needed:.3g}{unit} better. The noise is {about}."
     return Verdict(noise.deviation, False, f"The best result may be luck, so repeat it to be sure. {compared}; {short}")

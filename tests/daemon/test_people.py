@@ -205,7 +205,7 @@ def test_an_uncertain_dose_locks_its_pump_until_a_person_says_what_was_delivered
 def test_heat_from_outside_keeps_a_run_waiting_until_its_lease_ends(daemon):
     daemon.labd("act", "heat", "heater=plate", "to=60 degC")
     assert "heating to 60 degC" in (shown := daemon.labd("status").stdout)
-    assert "goes safe in" in shown
+    assert "are made safe in" in shown
     run = daemon.submit(gated("later"))
     pass_time(daemon, 500)
     assert (statuses(daemon), daemon.look(heating)) == ({run: "queued"}, {"plate"})

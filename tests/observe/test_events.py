@@ -146,7 +146,7 @@ def test_a_long_eventful_record_still_gets_one_short_line():
     y[90_000:91_000] = y[89_999]
     seen = observe(t + 999 * (t > 5000), y, unit="µmol/(m²·s) of light", setpoint=1300, marks=[Mark(3e4, "x" * 500)])
     assert {"step", "spike", "dropout", "stuck", "gap"} <= set(kinds(seen))
-    assert tokens(seen.text) <= 60
+    assert tokens(seen.text, at_most=True) <= 60
 
 
 VALUES = st.one_of(st.floats(), st.sampled_from([0.0, 1.0, 1.1, -999.0]), st.floats(-10, 10))
@@ -159,7 +159,7 @@ def test_any_readings_give_a_short_line_and_valid_json(rows, ordered, setpoint):
     t, y = np.array(rows).reshape(-1, 2).T
     t = np.arange(len(y)) if ordered else t
     seen = observe(t, y, unit="degC", setpoint=setpoint, marks=[Mark(3, "the dose")])
-    assert 0 < tokens(seen.text) <= 60
+    assert 0 < tokens(seen.text, at_most=True) <= 60
     json.dumps(seen.model_dump(), allow_nan=False)
     assert is_stable(t, y, 1) in (True, False)
     assert slope(t, y) is None or np.isfinite(slope(t, y))

@@ -76,7 +76,7 @@ def test_counts_and_statistics_agree_with_the_facts(name):
 def test_every_line_is_short_and_no_working_sensor_is_stuck(name):
     for channel in log_of(name).channels:
         seen = seen_in(name, channel.name)
-        assert tokens(seen.text) <= 60
+        assert tokens(seen.text, at_most=True) <= 60
         assert not times(seen, "stuck"), channel.name
 
 

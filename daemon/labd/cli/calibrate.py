@@ -44,7 +44,7 @@ def calibrate(
     state: StateOption = STATE,
     as_json: JsonOption = False,
 ) -> None:
-    """List the calibrations, or calibrate a pump, a pH electrode or a thermometer. NAME alone prompts for steps."""
+    """List the calibrations, or calibrate a pump, a pH electrode or a thermometer. With only NAME, it guides you."""
     flags = {"volume": volume, "rate": rate, "balance": balance, "measured": measured, "density": density}
     flags |= {"buffer": buffer, "reference": reference}
     step: dict[str, Any] = {key: value for key, value in flags.items() if value is not None}

@@ -21,7 +21,7 @@ LabOption = Annotated[Path, typer.Option("--lab", envvar="LABD_LAB", metavar="FI
 StateOption = Annotated[Path, typer.Option("--state", envvar="LABD_STATE", metavar="DIR", help="The state folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or its experiment's name.")]
-SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="For the optimizer and simulation.")]
+SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Seeds optimizer and simulation.")]
 SimulateOption = Annotated[bool, typer.Option("--simulate", help="Use a simulated bench, in virtual time.")]
 TraceOption = Annotated[
     Path | None,
@@ -30,7 +30,7 @@ TraceOption = Annotated[
 
 _IF_OFFLINE = "Needed only if no daemon answers. By default ./lab.yaml, or else the one that labd last loaded."
 OfflineLab = Annotated[Path | None, typer.Option("--lab", envvar="LABD_LAB", metavar="FILE", help=_IF_OFFLINE)]
-Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="For the page, the API and /metrics. Port 0 takes any.")]
+Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to serve the page and API. Port 0 picks one.")]
 ExperimentArgument = Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment file.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

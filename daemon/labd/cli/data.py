@@ -78,7 +78,7 @@ def prune(
                 removed += count
                 time.sleep(pause)
     used = space(state).used
-    return Reply({"removed": removed, "bytes": used}, f"Removed {removed} readings; {size(used)} is left.")
+    return Reply({"removed": removed, "bytes": used}, f"Removed {removed} readings; the record is {size(used)}.")
 
 
 def delete(

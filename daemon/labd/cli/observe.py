@@ -36,10 +36,10 @@ def observe(
     plot: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Draw the signals with their events.")] = None,
     as_json: JsonOption = False,
     time: Annotated[str | None, typer.Option(metavar="NAME", help="The time column.", rich_help_panel=_HINT)] = None,
-    time_unit: Annotated[TimeUnit | None, typer.Option(help="Of elapsed times.", rich_help_panel=_HINT)] = None,
-    dates: Annotated[Dates | None, typer.Option(help="The order in dates.", rich_help_panel=_HINT)] = None,
+    time_unit: Annotated[TimeUnit | None, typer.Option(help="The time column's unit.", rich_help_panel=_HINT)] = None,
+    dates: Annotated[Dates | None, typer.Option(help="The order of day and month.", rich_help_panel=_HINT)] = None,
     decimal: Annotated[Decimal | None, typer.Option(help="The decimal mark.", rich_help_panel=_HINT)] = None,
-    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of a workbook.", rich_help_panel=_HINT)] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet to read.", rich_help_panel=_HINT)] = None,
 ) -> None:
     """Say what happened in a sensor log: levels, settling, drift, oscillation, steps, spikes and faults."""
     if plot and plot.suffix.lower() not in (".html", ".htm"):

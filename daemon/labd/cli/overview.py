@@ -61,7 +61,7 @@ def _attention(status: dict[str, Any]) -> list[str]:
         lines.append(f"{question['run'] or 'labd'} asks: {question['message']}")
         lines.append(f"  `labd {reply}` or `{f'labd reject {name}'.strip()}`, within {left(question['deadline'])}")
     if status["lease_until"]:
-        lines.append(f"What was started from outside a run goes safe in {left(status['lease_until'])}.")
+        lines.append(f"Instruments that were started outside a run are made safe in {left(status['lease_until'])}.")
     return lines
 
 

@@ -67,7 +67,9 @@ def export(
 def recipe(
     run: RunArgument = "last",
     out: OutFile = None,
-    trial: Annotated[int | None, typer.Option(min=1, max=10**9, metavar="N", help="In place of the best.")] = None,
+    trial: Annotated[
+        int | None, typer.Option(min=1, max=10**9, metavar="N", help="Use this one, not the best.")
+    ] = None,
     force: Force = False,
     state: StateOption = STATE,
 ) -> Reply:
@@ -85,7 +87,7 @@ def recipe(
 
 
 def sign(
-    run: Annotated[str | None, typer.Argument(metavar="RUN", help="By default the one under way.")] = None,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="By default the current or last one.")] = None,
     out: OutFile = None,
     force: Force = False,
     state: StateOption = STATE,

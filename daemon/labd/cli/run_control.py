@@ -96,7 +96,8 @@ def _values(words: list[str], wants: dict[str, str], names: list[str]) -> dict[s
         raise InputError(unknown("question", words[0], names))
     if len(wants) != 1:
         asked = " ".join(f"{name}=…" for name in wants)
-        raise InputError(f"name each value: {asked}" if wants else "this question wants no value, only `labd answer`")
+        confirm = "this question needs only a confirmation: run `labd answer` with no value"
+        raise InputError(f"name each value: {asked}" if wants else confirm)
     return dict.fromkeys(wants, " ".join(words))
 
 
@@ -116,5 +117,5 @@ def assignments(words: list[str]) -> dict[str, str]:
 
 
 def ack(state: StateOption = STATE) -> Reply:
-    """Say that you have seen the alerts so far. That ends their escalation, and lifts nothing."""
+    """Say that you have seen the alerts so far. No further contact is alerted. Trips and holds stay."""
     return Reply(Client(state, actor()).post("acknowledge"), "Acknowledged. Trips and holds stay as they are.")

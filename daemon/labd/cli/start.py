@@ -20,7 +20,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def demo(
     seed: SeedOption = 0,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="Let this LLM decide.")] = None,
-    base_url: Annotated[str | None, typer.Option(metavar="URL", help="Of the LLM's server, such as Ollama.")] = None,
+    base_url: Annotated[str | None, typer.Option(metavar="URL", help="The LLM's server, such as Ollama's.")] = None,
     lab: Annotated[
         Path, typer.Option("--lab", envvar="LABD_LAB", metavar="FILE", help="Take only the `model:` of this lab file.")
     ] = LAB,

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 _PIECE = re.compile(r"[A-Za-z]{1,8}|\d{1,3}|[!-/:-@\[-`{-~]{1,3}|\s(?=\d)|\n|\S")
+_SMALL_PIECE = re.compile(r" ?[A-Za-z][a-z]{0,5}|.", re.DOTALL)
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
@@ -79,6 +80,11 @@ def spelt(call: Mapping[str, Any]) -> str:
     return f"{call['name']}({', '.join(f'{key}={exact(value)}' for key, value in call['arguments'].items())})"
 
 
-def tokens(text: str) -> int:
-    """Estimate the LLM tokens without a tokenizer. For a prompt it is up to 10 % above o200k_base."""
+def tokens(text: str, *, at_most: bool = False) -> int:
+    """Estimate the LLM tokens without a tokenizer. For a prompt it is up to 10 % above o200k_base.
+
+    In a short line of numbers it can be too low. `at_most` charges for each digit and each byte, as some tokenizers do.
+    """
+    if at_most:
+        return len(_SMALL_PIECE.findall(text)) + len(text.encode(errors="replace")) - len(text)
     return len(_PIECE.findall(text))

@@ -184,6 +184,6 @@ def _for_these(error: Exception, experiment: Experiment, parameters: Parameters)
     values = ", ".join(f"{name} = {bound[name]}" for name in parameters)
     if isinstance(error, Refused):
         remedy = "narrow the range" if experiment.kind == "campaign" else "change that trial"
-        advice = f" (with {values}); {remedy}" if values else "; ask for less, or change the limit"
+        advice = f" (with {values}); {remedy}, or ask for less" if values else "; ask for less, or change the limit"
         return InputError(f"{error}{advice}")
     return InputError(f"{error} (with {values})" if values and isinstance(error, OutOfRange) else str(error))

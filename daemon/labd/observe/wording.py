@@ -35,7 +35,7 @@ def describe(seen: Observation, notes: Notes) -> str:
     chosen: list[int] = []
     spent = 0
     for index in sorted(range(len(clauses)), key=lambda index: clauses[index][0]):
-        cost = tokens(" " + clauses[index][1]) + 1
+        cost = tokens(" " + clauses[index][1], at_most=True) + 1
         if spent + cost <= MAX_TOKENS or not chosen:
             chosen.append(index)
             spent += cost

@@ -11,6 +11,7 @@ from labd.observe.log import Channel
 from labd.records.chart import Chart, number_axis
 from labd.records.rendering import render
 from labd.records.timeline import COLUMNS, FAULTS, KEY, describe
+from labd.tables.cells import name_and_unit
 
 
 def plot(title: str, observed: Sequence[tuple[Channel, Observation]]) -> bytes:
@@ -24,7 +25,8 @@ def plot(title: str, observed: Sequence[tuple[Channel, Observation]]) -> bytes:
         # The lowest and the highest reading of each column, so that no spike is lost.
         columns = np.array_split(np.arange(len(values)), min(2 * COLUMNS, len(values))) if len(values) else []
         drawn = np.unique([each[pick(values[each])] for each in columns for pick in (np.argmin, np.argmax)]).astype(int)
-        chart = Chart(channel.name, x, number_axis(values[drawn].tolist()), "time", channel.unit)
+        label = "" if name_and_unit(channel.name)[1] else channel.unit
+        chart = Chart(channel.name, x, number_axis(values[drawn].tolist()), "time", label)
         invalid_so_far = np.cumsum(~valid)[valid][drawn]
         pieces = np.split(drawn, np.flatnonzero(np.diff(invalid_so_far)) + 1)  # the line breaks at invalid readings
         chart.line(seen.text, "c0", (np.c_[times[piece], values[piece]].tolist() for piece in pieces))

@@ -15,7 +15,7 @@ NAME = "labd.db"
 KEY = "LABD_STORE_KEY"
 _ROUNDS = 256_000  # as SQLCipher 4 derives its key, so that the same passphrase opens the file in its own shell
 _OPTIONS = {"uri": True, "timeout": 10, "isolation_level": None, "check_same_thread": False}
-_RESTORE = "It has not been changed. `labd restore FILE` puts a backup in its place"
+_RESTORE = "It has not been changed. To replace a damaged store with a sound backup, run `labd restore FILE`"
 
 
 class Unusable(StoreError):
@@ -106,7 +106,9 @@ class StoreFile:
         if version is None and self.key:
             raise Unusable(f"{KEY} is not the key of {self.path}, or the file is damaged. It has not been changed")
         if version is None:
-            raise Unusable(f"{self.path} is encrypted or damaged. If it is encrypted, set {KEY}. {_RESTORE}")
+            raise Unusable(
+                f"{self.path} is encrypted or damaged, or is not labd's. If encrypted, set {KEY}. {_RESTORE}"
+            )
         if version < 1:
             raise self._damaged("it is empty, or is not labd's")
         if version > newest:

@@ -28,6 +28,8 @@ SURPRISE_GAP = 3  # steps between two reflections, at least, so that a run of fa
 _LEARNING = arguments(text=str, steps=NotRequired[list[Whole]])
 _REFLECTION = arguments(learnings=NotRequired[list[_LEARNING]], disproved=NotRequired[list[str]])  # type: ignore[valid-type]
 _NEXT = {"task": "Choose the next step.", "campaign": "Call `run_trial` with the parameters to try next."}
+_REFLECT = make_tool("reflect", "Revise the learnings.", _REFLECTION)
+_SUMMARIZE = make_tool("reflect", "Replace the summary.", arguments(summary=str))
 
 
 class ModelDecider:
@@ -79,10 +81,10 @@ class ModelDecider:
 
     async def reflect(self, notebook: Notebook) -> Notebook:
         if self._config.memory == "summary":
-            tool = make_tool("reflect", "Replace the summary.", arguments(summary=str))
+            tool = _SUMMARIZE
             ask = "Call `reflect` with a summary of the whole run so far, in at most 150 words."
         else:
-            tool = make_tool("reflect", "Revise the learnings.", _REFLECTION)
+            tool = _REFLECT
             surprise = f"Unexpected: {notebook['surprise']}\n" if notebook["surprise"] else ""
             ask = (
                 f"{surprise}Call `reflect` with up to {NEW_LEARNINGS} short rules that the results support, each with"

@@ -1,6 +1,6 @@
 """What the record is made of. Times are UTC, in seconds, and volumes are in mL."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from labd.core.goal import Goal
@@ -38,7 +38,7 @@ class Details:
 
     def stored(self) -> dict[str, Any]:
         """Optional fields are left out when unset: an earlier release takes the key `shared` for a shared run."""
-        return {name: value for name, value in asdict(self).items() if value is not None or name == "goal"}
+        return {name: value for name, value in vars(self).items() if value is not None or name == "goal"}
 
 
 @dataclass

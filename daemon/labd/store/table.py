@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin
 
 from labd.core.status import Status
@@ -21,7 +21,7 @@ def from_json(annotation: Any, value: Any) -> Any:
 
 
 def _to_json(value: Any) -> dict[str, Any]:
-    return value.stored() if isinstance(value, Details) else asdict(value)
+    return value.stored() if isinstance(value, Details) else vars(value)  # `asdict` would copy it all first
 
 
 class Table(Generic[R]):

@@ -21,7 +21,7 @@ LIVES = 7
 
 
 @dataclass
-class RunView:
+class Account:
     digest: str  # of every byte sent, the night's length and the volume dosed
     hours: float
     counts: Counter  # of events by kind, and of kills
@@ -104,7 +104,7 @@ class _Night(Mortal):
         self.simulation.repair()
         self.live(self._count_up(asked))
         self.counts += Counter(event.kind for event in self.events)
-        return RunView(self._digest(), self.bench.now() / 3600, self.counts)
+        return Account(self._digest(), self.bench.now() / 3600, self.counts)
 
     def _death(self, rng):
         """At any moment, or soon after a pump has begun to move."""

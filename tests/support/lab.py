@@ -1,4 +1,4 @@
-"""The small lab that most tests use: a flask with a hotplate, a syringe pump and a thermocouple."""
+"""A small lab for tests to build on: a flask with a hotplate, a syringe pump and a thermocouple."""
 
 import io
 

@@ -10,7 +10,7 @@ from labd.campaign import sharing
 from labd.core.errors import InputError
 from labd.experiment.execution import Execution
 from labd.experiment.parameters import Parameter
-from labd.store.rows import OtherTrial, Parameters, Trial
+from labd.store.rows import UNDER_WAY, OtherTrial, Parameters, Trial
 
 if TYPE_CHECKING:
     from labd.optimizer import Point, Space, Verdict
@@ -71,8 +71,7 @@ class Campaign:
         from labd.optimizer import Point
 
         known: list[Trial | OtherTrial] = [*(each for each in self.others if warm_start or each.shared), *self.trials]
-        under_way = ("running", "pending")
-        return [Point(each.parameters, self.value(each), each.status in under_way, each.margin) for each in known]
+        return [Point(each.parameters, self.value(each), each.status in UNDER_WAY, each.margin) for each in known]
 
     async def suggest(self, declined: Sequence[Parameters] = ()) -> Parameters:
         """The optimizer's next trial. To it, one that a person declined is one that failed."""
@@ -89,8 +88,7 @@ class Campaign:
         def work() -> "Verdict":
             from labd.optimizer import judge
 
-            details = self._execution.run.details
-            unit = details.units.get(details.goal.result, "") if details.goal else ""
+            unit = self.experiment.all_units.get(self.goal.result, "") if self.goal else ""
             return judge(self.space(), self.points(warm_start=False), maximize=self.maximize, unit=unit)
 
         return await asyncio.to_thread(work)

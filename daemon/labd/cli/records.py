@@ -10,18 +10,13 @@ from labd.core.errors import InputError
 from labd.core.text import counted
 from labd.records import output
 from labd.records.export import export as write
-from labd.records.outcome import three_lines
+from labd.records.outcome import named, three_lines
 from labd.records.run_context import foremost
-from labd.store.rows import Run
 from labd.store.store import existing_store
 
 OutFile = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="By default it is named after the run.")]
 OutFolder = Annotated[Path | None, typer.Option("--out", metavar="DIR", help="By default it is named after the run.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that are in the way.")]
-
-
-def _named(run: Run) -> str:
-    return f"simulated run {run.id}" if run.simulated else f"run {run.id}"
 
 
 def _html(out: Path) -> Path:
@@ -55,7 +50,7 @@ def export(
         found = store.run(run)
         out = out or Path(f"{found.id}-export")
         files = write(store, found, out, parquet=parquet, force=force)
-    lines = [f"Wrote {_named(found)} to {out}"]
+    lines = [f"Wrote {named(found)} to {out}"]
     lines += [f"  {name}" if rows is None else f"  {name:<18}{counted(rows, 'row')}" for name, rows in files.items()]
     lines += [] if found.status.ended else ["The run has not ended, so this is its record up to now."]
     lines += ["Raw readings of this run have been pruned."] if found.details.pruned else []
@@ -83,7 +78,7 @@ def recipe(
     output.write(out, recipes.recipe(found, chosen).encode(), force=force)
     document = {"run": found.id, "simulated": found.simulated, "file": str(out), "trial": chosen.number}
     document |= {"parameters": chosen.parameters, "results": chosen.results}
-    return Reply(document, f"Wrote trial {chosen.number} of {_named(found)}; `labd run {out}` repeats it")
+    return Reply(document, f"Wrote trial {chosen.number} of {named(found)}; `labd run {out}` repeats it")
 
 
 def sign(

@@ -31,6 +31,10 @@ def _summary(store: Store, run: Run) -> str:
     return scrub(clip(next(said, ""), 2000))
 
 
+def named(run: Run) -> str:
+    return f"simulated run {run.id}" if run.simulated else f"run {run.id}"
+
+
 def symbol(unit: str) -> str:
     return unit.replace("degC", "°C")
 
@@ -50,7 +54,7 @@ def amounts(values: Mapping[str, float | str], units: Mapping[str, str]) -> str:
 
 
 def _ending(run: Run, why: str) -> str:
-    who = f"{'Simulated run' if run.simulated else 'Run'} {run.id} ({run.name})"
+    who = f"{named(run).capitalize()} ({run.name})"
     reason = f": {why}" if why else ""
     if not run.status.ended:
         return f"{who} has not ended, and is {run.status.replace('waiting_', 'waiting for ')}{reason}"

@@ -5,7 +5,7 @@ import io
 from ruamel.yaml import YAML
 
 from labd.core.errors import InputError, NotFound
-from labd.records.outcome import amounts
+from labd.records.outcome import amounts, named
 from labd.records.summary import best_trial
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
@@ -50,5 +50,4 @@ def recipe(run: Run, trial: Trial) -> str:
     text = io.StringIO()
     yaml.dump(data, text)
     gave = f", which gave {amounts(trial.results, units)}" if trial.results else ""
-    which = f"simulated run {run.id}" if run.simulated else f"run {run.id}"
-    return f"# Repeats trial {trial.number} of {which}{gave}.\n{text.getvalue()}"
+    return f"# Repeats trial {trial.number} of {named(run)}{gave}.\n{text.getvalue()}"

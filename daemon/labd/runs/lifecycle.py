@@ -16,7 +16,7 @@ from labd.core.secrets import scrub
 from labd.core.status import Ending, Status
 from labd.experiment.execution import Execution
 from labd.experiment.experiment import Experiment
-from labd.store.rows import Run
+from labd.store.rows import UNDER_WAY, Run
 
 log = structlog.get_logger()
 
@@ -179,7 +179,7 @@ async def end_run(bench: Bench, run: Run, ending: Ending) -> None:
 async def _close_what_is_open(bench: Bench, run: Run, reason: str) -> None:
     store, recorder, now = bench.store, bench.recorder, bench.now()
     trials = await recorder.read(lambda: store.trials.of_run(run.id))
-    for trial in (each for each in trials if each.status in ("running", "pending")):
+    for trial in (each for each in trials if each.status in UNDER_WAY):
         trial.status, trial.reason, trial.results = "failed", f"the run ended: {reason}", {}
         trial.ended = trial.ended or now
         recorder.save(store.trials, (run.id, trial.number), trial)

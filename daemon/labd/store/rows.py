@@ -7,6 +7,7 @@ from labd.core.goal import Goal
 from labd.core.status import Ending, Status
 
 Parameters = dict[str, float | int | str]
+UNDER_WAY = ("running", "pending")  # the statuses of a trial that has no outcome yet
 FOR_EVER = 1e12  # a time later than any
 
 

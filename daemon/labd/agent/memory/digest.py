@@ -12,7 +12,7 @@ from labd.campaign.campaign import Campaign
 from labd.core.goal import Goal
 from labd.core.text import clip, quoted, shown
 from labd.experiment.parameters import Parameter
-from labd.store.rows import OtherTrial, Trial
+from labd.store.rows import UNDER_WAY, OtherTrial, Trial
 
 BEST, LATEST, TRIED, FAILED = 3, 8, 9, 6
 PARTS = 3  # into which a range is cut
@@ -56,7 +56,7 @@ def _elsewhere(campaign: Campaign) -> list[str]:
 
     others = campaign.others
     best = campaign.goal.ranked(others, BEST) if campaign.goal else []
-    under_way = [each for each in others if each.status in ("running", "pending")][-LATEST:]
+    under_way = [each for each in others if each.status in UNDER_WAY][-LATEST:]
     return [f"{len(others)} in all", *map(line, best + under_way)] if others else []
 
 

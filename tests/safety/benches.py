@@ -58,6 +58,11 @@ def act(service, kind, key=None, *, by_person=True, **arguments):
     return service.manual.act("tester", kind, arguments, key, by_person=by_person)
 
 
+def at_once(service, actions):
+    """Begin these at one instant. From another thread, virtual time could let one end before the next arrives."""
+    return service.thread.call(lambda: asyncio.gather(*actions))
+
+
 def sleep(service, seconds):
     """Let the bench's time pass."""
     return service.thread.call(lambda: asyncio.sleep(seconds))

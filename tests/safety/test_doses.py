@@ -1,12 +1,11 @@
 """A dose is delivered at most once."""
 
-import asyncio
 import re
 
 import pytest
 
 from labd_drivers.base import Alarm
-from tests.safety.benches import PUMPS, act, fault, recipe
+from tests.safety.benches import PUMPS, act, at_once, fault, recipe
 
 FIVE_ML = recipe("dose: {pump: feed, volume: 5 mL, rate: 5 mL/min}")
 START = {"new-era": "RUN", "new-era-basic": "RUN", "atlas-pump": "D,1", "harvard": "irun"}
@@ -120,7 +119,7 @@ def test_a_pump_gives_one_dose_at_once(make):
     bench = make()
 
     async def work(service):
-        return await asyncio.gather(*(act(service, "dose", key, pump="feed", volume="1 mL") for key in "ab"))
+        return await at_once(service, [act(service, "dose", key, pump="feed", volume="1 mL") for key in "ab"])
 
     assert sorted(entry.status for entry in bench.live(work)) == ["done", "refused"]
     assert moved(bench) == pytest.approx(1)
@@ -239,7 +238,7 @@ def test_two_doses_at_once_cannot_share_the_same_room(make):
     async def work(service):
         doses = [{"pump": pump, "volume": "10 mL", "rate": "5 mL/min"} for pump in ("feed", "other", "feed")]
         acts = [service.manual.act("tester", "dose", each, str(key), by_person=True) for key, each in enumerate(doses)]
-        return await asyncio.gather(*acts)
+        return await at_once(service, acts)
 
     assert sorted(entry.status for entry in bench.live(work)) == ["done", "refused", "refused"]
     assert bench.truth.containers["flask"].volume == pytest.approx(60, abs=0.05)

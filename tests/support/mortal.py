@@ -25,6 +25,7 @@ class Life:
         self.bench, self.dies = bench, dies
         self.moments = []
         self.dead = False
+        self.after_death = {}  # the events that the dead process emitted, by `id`
         self.died = asyncio.Event()
         self._main = asyncio.get_running_loop()
 
@@ -76,9 +77,15 @@ class _World(SimulatedBench):
             if outermost:
                 life.moment(("written", None, b""))
 
+        def emitted(event):
+            if life.dead:
+                life.after_death[id(event)] = event
+            else:
+                attending(event)
+
         database.transaction = watched
         attending = listeners.pop()
-        listeners.append(lambda event: life.dead or attending(event))
+        listeners.append(emitted)
 
 
 class Mortal(Simulated):
@@ -98,7 +105,8 @@ class Mortal(Simulated):
                 old.backup(new)
 
     def notice(self, event):
-        if not self.bench.life.dead:
+        # Events come from the bench's thread, so one that was emitted before the kill may arrive after it.
+        if id(event) not in self.bench.life.after_death:
             super().notice(event)
 
     def live(self, work, dies=never, mode="one_run"):

@@ -49,9 +49,13 @@ class Channel:
 
 @dataclass(frozen=True)
 class Alarm:
-    """An event that the instrument reports only once. `reset` means that it lost power or restarted."""
+    """An event that the instrument reports only once.
 
-    kind: Literal["reset", "stall", "timeout", "fault"]
+    `reset`: it lost power or restarted. `fault`: it has shut down or lost control. `timeout`: its watchdog has fired.
+    `warning`: it goes on working.
+    """
+
+    kind: Literal["reset", "stall", "timeout", "fault", "warning"]
     text: str
 
 

@@ -20,12 +20,14 @@ FLAGS = {
     "blocked": ("pump", "blocked"),
     "heater_stuck_on": ("heater", "stuck_on"),
     "heater_dead": ("heater", "dead"),
+    "heater_alarm": ("heater", "alarm"),
     "stirrer_stalled": ("stirrer", "stalled"),
     "probe_out": ("probe", "out"),
     "probe_frozen": ("probe", "frozen"),
     "probe_nan": ("probe", "nan"),
     "probe_sentinel": ("probe", "broken"),
     "probe_loose": ("probe", "loose"),
+    "probe_stray": ("probe", "stray"),
 }
 
 

@@ -164,12 +164,14 @@ FaultKind = Literal[
     "blocked",
     "heater_stuck_on",
     "heater_dead",
+    "heater_alarm",
     "stirrer_stalled",
     "probe_out",
     "probe_frozen",
     "probe_nan",
     "probe_sentinel",
     "probe_loose",
+    "probe_stray",
 ]
 
 

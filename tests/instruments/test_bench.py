@@ -148,5 +148,5 @@ def test_a_heater_goes_on_beside_a_dead_neighbour_on_its_bus(port, tmp_path):
     ],
 )
 def test_the_lab_file_overrides_the_factory_line_settings_key_by_key(keys, settings):
-    lines = make_lines(parse_lab(f"instruments: {{it: {{port: a, {keys}}}}}"), lambda port: None)
+    lines = make_lines(parse_lab(f"instruments: {{it: {{port: a, {keys}}}}}").instruments, lambda port: None)
     assert str(lines["a"].serial) == settings

@@ -76,7 +76,7 @@ def test_every_driver_is_identified_and_read_and_its_trace_replays(tmp_path):
     loaded = load_lab(lab)
     with ExitStack() as stack:
         by_port = {each["port"]: name for name, each in found.items()}
-        lines = make_lines(loaded, lambda port: stack.enter_context(Replay.load(trace, by_port[port])))
+        lines = make_lines(loaded.instruments, lambda port: stack.enter_context(Replay.load(trace, by_port[port])))
         again = run(survey(loaded, lines))
     assert {each.name: (each.identity, each.readings) for each in again} == {
         name: (each["identity"], each["readings"]) for name, each in found.items()
@@ -95,7 +95,7 @@ def test_what_a_person_left_running_goes_on_as_it_was(tmp_path):
     async def look():
         simulated.bench.follow(asyncio.get_running_loop())
         await asyncio.sleep(1)
-        findings = await survey(simulated.lab, make_lines(simulated.lab, simulated.bench.transport))
+        findings = await survey(simulated.lab, make_lines(simulated.lab.instruments, simulated.bench.transport))
         await asyncio.sleep(300)  # in which a watchdog that had been armed would fire
         return findings
 

@@ -129,7 +129,7 @@ class _Night(Mortal):
             sessions = [each for each in labd.sessions.values() if each.run in held and each.needs_person]
             if labd.closing:  # until the shutdown has reached whatever waits in the hold
                 return any(not block._task.cancelling() for each in sessions for block in each._blocks)
-            return any(each.left is None and not each.over for each in sessions)
+            return any(each.attended for each in sessions)
 
         service.thread.pace = lambda calling: Pace.STILL if stuck() else pace(calling)
         if service.bench.trip and not service.queue.runs:  # before the run had been accepted

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from labd.bench.trips import Finding
 from labd.core.errors import Tripped
 from tests.safety.benches import HEATERS, act, fault, recipe, sleep
 
@@ -165,7 +166,7 @@ def test_a_stop_that_crosses_a_start_leaves_nothing_running(make, moment):
     def stop_soon(event):
         if event.kind == "action" and event.data["action"] == "together" and not stopping:
             stopping.append(True)
-            asyncio.get_running_loop().call_later(moment, labd[0].trip_now, "stop", "stop")
+            asyncio.get_running_loop().call_later(moment, labd[0].trip_now, Finding("stop", "stop"))
 
     labd = []
     at = {2: lambda bench: (labd.append(bench), bench.recorder.listeners.append(stop_soon))}

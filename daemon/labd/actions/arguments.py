@@ -16,6 +16,7 @@ from labd.core.units import Unit
 
 Sign = Literal["any", "not negative", "positive"]
 LARGEST = {"s": 90 * 86400.0}
+SMALLEST = 1e-12  # of what must be above zero, so that dividing by it gives a number
 
 
 class OutOfRange(InputError):
@@ -41,7 +42,7 @@ class Amount:
             return 0.0
         error = InputError if self.expression.constant else OutOfRange
         comes_to = "" if self.expression.constant else f" comes to {figure(value)} {self.unit or ''}, and"
-        if (self.sign != "any" and value < 0) or (self.sign == "positive" and value == 0):
+        if (self.sign != "any" and value < 0) or (self.sign == "positive" and value < SMALLEST):
             raise error(f"{self}{comes_to} must {'be above zero' if self.sign == 'positive' else 'not be negative'}")
         if value > LARGEST.get(self.unit or "", math.inf):
             raise error(f"{self}{comes_to} must be at most 90 days")

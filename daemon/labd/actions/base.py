@@ -17,7 +17,7 @@ from labd.config.instrument import Name, Role
 from labd.config.interlock import Interlock
 from labd.config.lab import Lab
 from labd.core.errors import InputError
-from labd.core.expression import Scope
+from labd.core.expression import Expression, Scope
 from labd.core.text import unknown
 
 _KINDS: dict[str, type["Action"]] = {}
@@ -67,6 +67,10 @@ class Action(Section):
     def guards(self, lab: Lab) -> Mapping[str, Interlock]:
         """The interlocks that are watched while it lasts."""
         return self.interlocks
+
+    def conditions(self, lab: Lab) -> list[Expression]:
+        """Those that it relies on. While one cannot be read, nothing in it starts, and after `grace` it holds."""
+        return [each for _, each in self if isinstance(each, Expression) and each.channels]
 
     def children(self) -> Iterator["Action"]:
         return iter(())

@@ -15,11 +15,14 @@ from labd.bench.gate import Rules
 from labd.bench.running_action import Outcome, RunningAction
 from labd.bench.session import Session
 from labd.core import events
-from labd.core.errors import Closing, Failed, InputError, Refused, Tripped
-from labd.core.expression import Expression, NoValue, Scope
+from labd.core.errors import Closing, Failed, InputError, Refused, Replaced, Tripped
+from labd.core.expression import Expression, NoValue, Scope, Unreadable
 from labd.core.text import span
 from labd.core.units import Quantity
 from labd.store.rows import Entry
+
+NEEDLESS = "no longer needed"  # why a branch is stopped though nothing has gone wrong with it
+GOES_ON = ("done", "replaced")  # the statuses of an action after which its procedure goes on
 
 
 def failure(entry: Entry) -> Failed:
@@ -41,7 +44,14 @@ class Frame:
     manual: bool = False
 
     def scope(self) -> LiveScope:
+        """Its trends go on through a hold."""
         return LiveScope(self.bench.channels, self.variables.variable)
+
+    def unbroken_scope(self) -> LiveScope:
+        """Its trends begin again after a hold or an outage. An action by hand ignores a pause, and so do its trends."""
+        if self.manual:
+            return self.scope()
+        return LiveScope(self.bench.channels, self.variables.variable, self.session.unbroken_since)
 
     async def perform_all(
         self, actions: Sequence[Action], place: str, *, new: bool = False
@@ -55,7 +65,7 @@ class Frame:
             key = f"{place}/{number}"
             known = None if new else await self._known(key)
             entry, new = await self._perform(action, key, known), known is None
-            if entry.status != "done":
+            if entry.status not in GOES_ON:
                 raise failure(entry)
             results |= entry.results
         return results
@@ -81,11 +91,17 @@ class Frame:
         if entry.status != "open":
             return entry
         act = bench.running_action(self.session, entry, self.manual)
-        with act.working(), structlog.contextvars.bound_contextvars(run=entry.run, step=entry.step, action=key):
+        with (
+            self.session.at_work(),
+            structlog.contextvars.bound_contextvars(run=entry.run, step=entry.step, action=key),
+        ):
             # An open action may be held by an interlock of its own, which has to be watched again first.
             if not (known or self.manual or action.makes_safe):
                 await act.ready()
                 entry.started = bench.now()
+            if not self.session.used:
+                self.session.used = True
+                self.session.save()
             outcome = await self._outcome(action, Context(self, act, action.name, new=known is None))
             if known:
                 await self._drop_leftovers(entry)
@@ -116,6 +132,8 @@ class Frame:
             return "refused", f"{error}{context.so_far()}"
         except NoValue as error:
             return "failed", f"{error}{context.so_far()}"
+        except Replaced as error:
+            return "replaced", str(error)
         except (Tripped, asyncio.CancelledError) as error:
             if not self.bench.closing:  # at a shutdown it stays open, to be continued
                 context.act.finish("stopped", f"{str(error) or 'interrupted'}{context.so_far()}")
@@ -129,13 +147,16 @@ class Frame:
             return await action.perform(context)
         await bench.recorder.sync()
         limit = action.time_limit(context.scope, bench.lab)
+        guards, conditions = action.guards(bench.lab), action.conditions(bench.lab)
         left = None if limit is None else act.entry.started + limit - bench.now()
         try:
             if left is not None and left <= 0:
                 raise TimeoutError
             async with (
                 asyncio.timeout(left),
-                bench.interlocks.guarding(self.session, action.guards(bench.lab), context.scope, act.entry.id),
+                bench.interlocks.guarding(
+                    self.session, guards, context.scope, context.id, conditions, manual=self.manual
+                ),
             ):
                 if not any(action.children()):  # after a restart, a part has to get at the interlock that holds it
                     await act.ready()
@@ -151,7 +172,7 @@ class Context:
         self.frame, self.act, self._name, self._new = frame, act, name, new
         self.bench, self.session, self.lab = frame.bench, frame.session, frame.bench.lab
         self.id = act.entry.id
-        self.scope = frame.scope()
+        self.scope = frame.unbroken_scope()
         self.awaited = ""  # added to the message if the action times out
 
     @property
@@ -182,11 +203,30 @@ class Context:
         self.frame.variables.adopt(results)
 
     def holds(self, condition: Expression, scope: Scope | None = None) -> bool | None:
-        """None while it cannot be told."""
+        """What the latest readings say, one of which may be a stray. None while it cannot be told."""
         try:
             return condition.truth(scope or self.scope).holds
         except NoValue:
             return None
+
+    def verdict(self, condition: Expression, scope: LiveScope | None = None) -> bool | None:
+        """What two readings in a row say. None while they differ, or it cannot be told."""
+        try:
+            return (scope or self.scope).verdict(condition)
+        except NoValue:
+            return None
+
+    async def decide(self, condition: Expression) -> bool:
+        """Wait until two readings in a row agree. A trend whose window is not yet full is not met."""
+        while True:
+            try:
+                if (met := self.scope.verdict(condition)) is not None:
+                    return met
+            except Unreadable:
+                pass
+            except NoValue:
+                return False
+            await self.act.tick()
 
     async def perform_all(self, actions: Sequence[Action], place: str) -> None:
         """Carry out actions that are part of this one. `place` tells them from its other parts."""
@@ -194,5 +234,5 @@ class Context:
             self.adopt(await self.frame.perform_all(actions, f"{self.id}/{place}", new=self._new))
 
     def so_far(self) -> str:
-        moved = self.bench.inventory.moved(self.session.owner, self.id)
+        moved = self.bench.inventory.liquid(self.session.owner, self.id)
         return f"; delivered so far: {moved}" if moved.high else ""

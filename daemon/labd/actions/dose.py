@@ -10,6 +10,7 @@ from labd.actions.rehearsal import Rehearsal
 from labd.bench.gate import Rules
 from labd.bench.liquid.dosing import BY_HAND_TIMEOUT
 from labd.bench.liquid.stock import Bounds
+from labd.bench.liquid.transfer import COUNTER_STEP
 from labd.config.document import Section
 from labd.config.instrument import MANUAL
 from labd.config.lab import Lab
@@ -18,6 +19,7 @@ from labd.core.expression import Scope
 from labd.core.text import figure
 from labd.core.units import Quantity, unit
 
+WITHIN = 0.02  # of its volume: a dose that may be further off is not the one that was asked for
 SETTLING, WEIGHING = 5.0, 3.0  # s: for the last drops and the balance to come to rest, then for its reading
 
 
@@ -95,6 +97,8 @@ class Dose(Action):
         moved = self._moved(context)
         short = liquid.high - moved.high
         shortfall = f"; {figure(short)} mL was too little to deliver" if short > 5e-7 and not self.verify else ""
+        if self.volume != "all" and max(volume - moved.low, moved.high - volume) > max(WITHIN * volume, COUNTER_STEP):
+            context.session.miss(self.pump, f"{self.pump} moved {moved}, and not {figure(volume)} mL")
         return f"{self.pump} moved {moved} into {config.into}{shortfall}"
 
     def report(self, context: Context) -> None:
@@ -102,8 +106,7 @@ class Dose(Action):
 
     def _moved(self, context: Context) -> Bounds:
         """Without the air that `all` draws at its end."""
-        moved = context.bench.inventory.moved(context.session.owner, context.id)
-        return Bounds(*map(min, moved, context.progress.get("liquid", moved))) if self.volume == "all" else moved
+        return context.bench.inventory.liquid(context.session.owner, context.id)
 
     async def _verify(self, context: Context, verify: Verify, counted: Bounds) -> None:
         """What the balance does not show is uncertain: it may be in the line, on the bench, or still in the source."""
@@ -141,4 +144,7 @@ class Dose(Action):
                 rehearsal.spend(0, self.timeout.of(rehearsal) if self.timeout else BY_HAND_TIMEOUT)
             elif rate:
                 rehearsal.spend(volume / rate * 60)
+            if self.volume != "all":
+                rehearsal.note_dose(self.pump, volume, self.volume.expression.variables)
+                rehearsal.rules.smallest_dose(self.pump, volume)
             rehearsal.rules.dose(self.pump, volume, rate, total=0 if rehearsal.generous else used)

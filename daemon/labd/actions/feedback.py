@@ -24,6 +24,7 @@ ELECTRODES = {"pH": (1.0, 20), "mV": (59.2, 5000)}
 EFFECT = 0.02  # decades: the least change that is not noise
 LOCKOUT_STEPS = 5  # of the largest size
 AVERAGED = 3  # readings
+AGREEING = 0.1  # decades
 
 
 class Step(Section):
@@ -79,14 +80,18 @@ class Feedback(Action):
 
     async def read(self, context: Context, seconds: float, accept: Expression | None = None) -> tuple[float, float]:
         """The reading after `seconds`, or as soon as `accept` holds; and the time that counted meanwhile."""
-        scope, passed = context.frame.scope(), 0.0  # a scope of its own, whose slopes begin after the dose
+        scope, passed = context.frame.unbroken_scope(), 0.0  # a scope of its own, whose slopes begin after the dose
+        agreeing = AGREEING * self.decade(context.lab)
         with context.bench.channels.collecting(self.channel) as readings:
             while True:
                 passed += await context.act.tick(seconds - passed if passed < seconds - 1e-6 else context.lab.poll)
-                last = [each.value for each in readings[-AVERAGED:] if each.value is not None]
+                last = [each.value for each in readings[-2 * AVERAGED :] if each.value is not None][-AVERAGED:]
                 fresh = last and readings[-1].value is not None and not context.act.held
-                if fresh and (passed >= seconds - 1e-6 or (accept and context.holds(accept, scope))):
-                    return statistics.median(last), passed
+                if fresh and (passed >= seconds - 1e-6 or (accept and context.verdict(accept, scope))):
+                    # One reading may be a stray, and so may either of two that differ.
+                    if len(last) == AVERAGED or (len(last) > 1 and abs(last[0] - last[1]) <= agreeing):
+                        return statistics.median(last), passed
+                    context.bench.channels.doubt([self.channel])
 
     async def give(self, context: Context, volume: float) -> None:
         """One more dose. If the stock or the room has run out, it holds for a refill instead."""

@@ -19,6 +19,7 @@ from labd.core.expression import Expression, NoValue
 from labd.core.units import Quantity, Unit
 
 MAX_ACTIONS = 20_000  # in one rehearsal, with every repeat unrolled
+_TOO_MANY = f"more than {MAX_ACTIONS} actions, counting each repeat"
 
 
 class ShortageAt(Refused):
@@ -60,6 +61,8 @@ class Rehearsal(DryScope):
         self.people: list[tuple[float, float, str]] = []  # the earliest and latest time, and what for
         self.targets: dict[str, float] = {}  # °C, of the heaters that are on
         self.count = 0  # of actions
+        self.brief = False  # only to check the arguments, for which one round of a `repeat` is enough
+        self.doses: dict[tuple[Location, str, frozenset[str]], float] = {}  # mL, by place, pump and `$names` used
         self._place: Location = ()
         self._name: str | None = None
         self._branch: Branch | None = None
@@ -101,6 +104,17 @@ class Rehearsal(DryScope):
         for index, action in enumerate(actions):
             self.one(action, key, index, action.kind)
 
+    def run_once_for(self, actions: Sequence[Action], key: str, rounds: int) -> None:
+        """Go through one round, and count the actions of all."""
+        before = self.count
+        self.run(actions, key)
+        self.count += (self.count - before) * (rounds - 1)
+        if self.exhausted:
+            raise InputError(_TOO_MANY)
+
+    def note_dose(self, pump: str, volume: float, variables: frozenset[str]) -> None:
+        self.doses[self._place, pump, variables] = volume
+
     def one(self, action: Action, *place: str | int) -> None:
         if self.exhausted:
             return
@@ -108,7 +122,7 @@ class Rehearsal(DryScope):
         self.count += 1
         with self.at(*place):
             if self.exhausted:
-                raise InputError(f"more than {MAX_ACTIONS} actions, counting each repeat")
+                raise InputError(_TOO_MANY)
             action = action.bound(self, self.lab)
             self.claims |= action.claims(self.lab)
             began = self.longest

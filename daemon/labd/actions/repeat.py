@@ -7,7 +7,7 @@ from labd.actions.arguments import Condition, Count
 from labd.actions.base import Action, Procedure
 from labd.actions.context import Context
 from labd.actions.rehearsal import Rehearsal
-from labd.bench.interlocks import present_values
+from labd.bench.watches import present_values
 from labd.core.errors import Failed, InputError
 from labd.core.expression import Scope
 from labd.core.text import counted
@@ -41,7 +41,7 @@ class Repeat(Action):
         met = False
         while not met and progress["done"] < progress["times"]:
             await context.perform_all(self.do, str(progress["done"] + 1))
-            if not (met := bool(self.until and context.holds(self.until))):
+            if not (met := bool(self.until and await context.decide(self.until))):
                 await context.remember(done=progress["done"] + 1)
         if self.until and not met:
             values = present_values(self.until, context.scope)
@@ -54,7 +54,9 @@ class Repeat(Action):
             times = self._rounds(rehearsal)
         rounds = 1 if math.isnan(times) else int(times)
         sure = rounds if rehearsal.generous or not self.until else min(rounds, 1)
-        for _ in range(sure):
+        if rehearsal.brief:
+            rehearsal.run_once_for(self.do, "do", rounds if not self.until else 1)
+        for _ in range(0 if rehearsal.brief else sure):
             rehearsal.run(self.do, "do")
             if rehearsal.exhausted:
                 return

@@ -21,7 +21,7 @@ class Stir(Action):
 
     async def perform(self, context: Context) -> str:
         speed = self.speed.of(context.scope)
-        await context.bench.outputs.stir(context.session, self.stirrer, speed)
+        await context.bench.outputs.stir(context.session, context.id, self.stirrer, speed)
         return f"{self.stirrer} stirs at {speed:g} rpm"
 
     def rehearse(self, rehearsal: Rehearsal) -> None:

@@ -5,13 +5,11 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from labd.actions.base import Action, Procedure
-from labd.actions.context import Context, failure
+from labd.actions.context import GOES_ON, NEEDLESS, Context, failure
 from labd.actions.rehearsal import Rehearsal
 from labd.core.errors import Failed, InputError
 from labd.core.text import span
 from labd.store.rows import Entry
-
-NEEDLESS = "no longer needed"
 
 
 class Together(Action):
@@ -70,9 +68,9 @@ class Together(Action):
         background, do = await self._entries(context, "background"), await self._entries(context, "do")
         for entry in (*background, *do):
             context.adopt(entry.results)
-        if sum(each.status == "done" for each in (do if self.do else background)) == len(self.do or self.background):
+        if sum(each.status in GOES_ON for each in (do if self.do else background)) == len(self.do or self.background):
             return True
-        ended = [each for each in (*background, *do) if each.status not in ("open", "done")]
+        ended = [each for each in (*background, *do) if each.status not in ("open", *GOES_ON)]
         if cause := next((each for each in ended if each.status != "stopped"), None):
             raise failure(cause)
         if self.do and (early := next((each for each in background if each.status == "done"), None)):
@@ -84,8 +82,10 @@ class Together(Action):
     async def _run(self, context: Context) -> None:
         async def branch(action: Action, number: int) -> None:
             entry = await context.frame.perform(action, f"{context.id}/background/{number}")
-            if entry.status != "done":
+            if entry.status not in GOES_ON:
                 raise failure(entry)
+            if entry.status == "replaced" and self.do:  # as when `do` ends a ramp with `heat_off`
+                await asyncio.Future()
 
         work: list[Coroutine[Any, Any, None]] = [branch(each, number) for number, each in enumerate(self.background, 1)]
         work += [context.perform_all(self.do, "do")] if self.do else []

@@ -8,11 +8,15 @@ from typing import Any, get_args
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from labd.actions.base import Action, vocabulary
+from labd.actions.rehearsal import Rehearsal
+from labd.actions.variables import Variables
 from labd.bench.gate import Rules
+from labd.bench.liquid.stock import Bounds
 from labd.config.document import describe, faults
 from labd.config.instrument import Role
 from labd.config.lab import Lab
 from labd.core.errors import InputError, NotFound
+from labd.core.expression import NoValue
 
 # Only people may give these. `name` could replace a variable that an interlock uses; the others weaken protection.
 FOR_PEOPLE = {"name", "interlocks", "lockout"}
@@ -94,4 +98,19 @@ def parse_call(kind: str, arguments: Any, lab: Lab, allowed: Collection[str], *,
     for role, name in action.commanded():
         if name not in lab.having(role):
             raise NotFound(role, name, lab.having(role))
+    _check_arguments(action, lab)
     return action
+
+
+def _check_arguments(action: Action, lab: Lab) -> None:
+    """Raise InputError for a wrong name or unit, before any part has begun. Limits and levels are the gate's."""
+
+    def unknown_yet(name: str) -> NoValue:
+        return NoValue(f"${name} has no value yet")
+
+    levels = {name: Bounds(each.volume, each.volume) for name, each in lab.containers.items()}
+    rehearsal = Rehearsal(Rules(lab, {}), variables := Variables(), levels)
+    rehearsal.brief, variables.missing = True, unknown_yet
+    rehearsal.one(action)
+    if wrong := [describe(place, str(error)) for place, error in rehearsal.problems if isinstance(error, InputError)]:
+        raise InputError("; ".join(wrong[:4]))

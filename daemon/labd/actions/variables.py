@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 
-from labd.core.errors import InputError
+from labd.core.errors import InputError, LabdError
 from labd.core.expression import Expression, NoValue
 from labd.core.quantity import Constants
 from labd.core.units import Quantity, unit
@@ -15,6 +15,7 @@ class Variables(Constants):
         self.values: dict[str, Quantity | str] = {}
         self.missing: Callable[[str], Exception] = lambda name: NoValue(f"${name} has no value yet")
         self._deriving: list[str] = []
+        self._derived_now: dict[str, Quantity | LabdError] = {}
 
     def variable(self, name: str) -> Quantity | str:  # type: ignore[override]
         if name in self.values:
@@ -23,9 +24,25 @@ class Variables(Constants):
             raise self.missing(name)
         if name in self._deriving:
             raise InputError(f"${name} is derived from itself")
+        if name not in self._derived_now:
+            self._derive(name)
+        known = self._derived_now[name]
+        if not self._deriving:
+            self._derived_now.clear()
+        if isinstance(known, Exception):
+            raise known
+        return known
+
+    def _derive(self, name: str) -> None:
+        """Each result is worked out once for one question, and its inputs before it, which keeps the stack shallow."""
         self._deriving.append(name)
         try:
-            return self.derived[name].quantity(self)
+            for other in sorted(self.derived[name].variables & self.derived.keys()):
+                if other not in self._deriving and other not in self._derived_now and other not in self.values:
+                    self._derive(other)
+            self._derived_now[name] = self.derived[name].quantity(self)
+        except LabdError as error:
+            self._derived_now[name] = error
         finally:
             self._deriving.pop()
 

@@ -7,9 +7,10 @@ from labd.actions.arguments import ChannelName, Condition, Time, Tolerance
 from labd.actions.base import Action
 from labd.actions.context import Context
 from labd.actions.rehearsal import Rehearsal
-from labd.bench.interlocks import present_values
+from labd.bench.watches import present_values
+from labd.config.lab import Lab
 from labd.core.errors import InputError
-from labd.core.expression import NoValue
+from labd.core.expression import Expression, NoValue, parse
 from labd.core.text import span
 from labd.core.units import Quantity, unit
 from labd.observe import is_stable
@@ -52,13 +53,16 @@ class Wait(Action):
             raise InputError(f"`{extra[0]}` does not go with `{main}`")
         return self
 
+    def conditions(self, lab: Lab) -> list[Expression]:
+        return [parse(f"{self.stable} == {self.stable}")] if self.stable else super().conditions(lab)
+
     async def perform(self, context: Context) -> str:
         if self.stable:
             await self._wait_for(context, lambda: self._is_stable(context), 0.0)
             what = f"{self.stable} was stable at {context.scope.channel(self.stable)} after"
         elif until := self.until:
             lasting = self.lasting.of(context.scope) if self.lasting else 0.0
-            await self._wait_for(context, lambda: context.holds(until), lasting)
+            await self._wait_for(context, lambda: context.verdict(until), lasting)
             what = f"{until} after"
         else:
             assert self.duration

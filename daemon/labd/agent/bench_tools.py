@@ -38,7 +38,9 @@ def _action(execution: Execution, kind: str) -> Tool:
         except InputError as error:  # the lab file has changed since the decision
             return outcome("refused", str(error))
         entry = await execution.act(turn.step, turn.call, action, turn.decider)
-        result = outcome("stopped" if entry.status == "open" else entry.status, entry.message)
+        result = outcome(
+            "stopped" if entry.status == "open" or entry.status == "replaced" else entry.status, entry.message
+        )
         result["period"] = [entry.started, entry.ended or entry.started]
         return result
 

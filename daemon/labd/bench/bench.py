@@ -3,40 +3,61 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Collection, Mapping
 from functools import partial
+from typing import NamedTuple
 
 import structlog
 
 from labd.bench.calibration import Calibrations
 from labd.bench.channels import Channels
+from labd.bench.clearing import Clearing
 from labd.bench.gate import Gate
 from labd.bench.heat.heat_check import HeatCheck
 from labd.bench.heat.heaters import Heaters
-from labd.bench.instrument import OpenTransport, disarm_pumps, make_instruments, make_lines
+from labd.bench.heat.recovery import Recovery
+from labd.bench.instrument import Instrument, OpenTransport, disarm_pumps, make_instruments, make_lines
 from labd.bench.interlocks import Interlocks
 from labd.bench.liquid.dosing import Dosing
 from labd.bench.liquid.inventory import Inventory
 from labd.bench.naming import unsettled_former_name
+from labd.bench.needs import Needs
+from labd.bench.offline_stop import MOVED, make_safe
 from labd.bench.outputs import Outputs
 from labd.bench.questions import Questions
 from labd.bench.recorder import Recorder
+from labd.bench.restoring import Restoring
 from labd.bench.running_action import RunningAction
 from labd.bench.runtime.beat import Beat
 from labd.bench.runtime.tasks import Background
 from labd.bench.safe import SafeState
 from labd.bench.sampler import Sampler
 from labd.bench.session import STOCK, Session
+from labd.bench.session_states import Change
 from labd.bench.sessions import Sessions
 from labd.bench.supervisor import Supervisor
-from labd.bench.trips import Trip, Trips
+from labd.bench.trips import Finding, Trip, Trips
+from labd.config.instrument import InstrumentConfig
 from labd.config.lab import Lab
 from labd.core import events
-from labd.core.errors import Tripped
+from labd.core.errors import Aborted, LabdError, Refused, Tripped
+from labd.store.marks import ABORTED, STOPPED, Mark, Marks
 from labd.store.store import Store
+from labd_drivers.base import Alarm
 
 log = structlog.get_logger()
 
 FIRST_READINGS = 15.0  # s: the longest that `start` waits for the first attempt to read each instrument
+
+UNRECORDED = "an emergency stop or a trip that could not be recorded"
+
+
+class Stopped(NamedTuple):
+    """What an emergency stop has seen."""
+
+    unconfirmed: list[str]  # the instruments that have not confirmed the safe state
+    dangers: list[str]  # about heaters that go on heating
+    lasting: bool  # a restart will find the bench tripped
 
 
 class Bench:
@@ -51,11 +72,15 @@ class Bench:
         open_transport: OpenTransport = lambda port: None,
         utc: float | None = None,
         write_every: float = 5.0,
+        marks: Marks | None = None,
     ) -> None:
         self.lab, self.store, self.name = lab, store, name
+        self._trip_lasted = True
         self._broken = False  # a task has died, and it may be the supervisor
         self._reporting: asyncio.Task[None] | None = None
-        self.recorder = recorder = Recorder(store, name, time.time() if utc is None else utc, write_every)
+        self._open_transport, self.marks = open_transport, marks or Marks(store.folder)
+        self.departed: list[str] = []  # instruments that have left the lab file, and have not confirmed the safe state
+        self.recorder = recorder = Recorder(store, name, time.time() if utc is None else utc, write_every, self.marks)
         self.background = background = Background(self._internal_error)
         remembered = store.recall(name)
         self._former = None if "ports" in remembered else unsettled_former_name(lab, store, name)
@@ -64,8 +89,8 @@ class Bench:
             for key, state in remembered.items()
             if (run := key.removeprefix("session/")) != key
         }
-        self.lines = make_lines(lab, open_transport)
-        self.instruments = instruments = make_instruments(lab, self.lines, recorder)
+        self.lines = make_lines(lab.instruments, open_transport)
+        self.instruments = instruments = make_instruments(lab.instruments, self.lines, recorder)
         self.calibrations = Calibrations(lab, instruments, recorder, remembered)
         self.channels = channels = Channels(lab, recorder)
         self.inventory = inventory = Inventory(lab, recorder, channels, remembered.get("levels", {}))
@@ -76,9 +101,12 @@ class Bench:
         self.outputs = Outputs(lab, instruments, gate, safe, heaters)
         self.dosing = Dosing(lab, instruments, recorder, inventory, gate, safe, background, self.beat, sessions)
         self.interlocks = interlocks = Interlocks(lab, channels, gate, self.trip_now)
-        parts = (inventory, self.questions, safe, self.outputs, self.dosing, interlocks, background, self.trips)
-        self.sessions = Sessions(sessions, lab, instruments, recorder, *parts, self.trip_now)
-        checks = [HeatCheck(name, lab, channels, inventory) for name in lab.having("heater")]
+        self.needs, recovery = Needs(lab, recorder, remembered), Recovery(lab, channels, heaters)
+        restoring = Restoring(recorder, safe, self.outputs, recovery, self.dosing, interlocks, background)
+        parts = (inventory, self.questions, safe, restoring, self.dosing, interlocks, background, self.trips)
+        self.sessions = Sessions(sessions, lab, instruments, recorder, *parts, self.needs, self.trip_now)
+        self._clearing = Clearing(self.trips, self.needs, inventory, self.dosing, self.sessions)
+        self._heat_checks = checks = [HeatCheck(name, lab, channels, inventory) for name in lab.having("heater")]
         self.supervisor = Supervisor(
             recorder, self.beat, self.sessions, self.questions, interlocks, heaters, checks, self.trip_now, self.now()
         )
@@ -86,7 +114,11 @@ class Bench:
         safe.on_apply = heaters.forget
         for instrument in instruments.values():
             instrument.driver.guard = partial(gate.guard, instrument.name)
-            instrument.on_alarm, instrument.on_connect = self.dosing.alarm, self.sessions.reconnected
+            instrument.on_alarm, instrument.on_connect = self._alarm, self.sessions.reconnected
+
+    def _alarm(self, instrument: Instrument, alarm: Alarm) -> None:
+        self.dosing.alarm(instrument, alarm)
+        self.sessions.alarm(instrument, alarm)
 
     @property
     def trip(self) -> Trip | None:
@@ -99,17 +131,17 @@ class Bench:
     def now(self) -> float:
         return self.recorder.now()
 
-    async def start(self) -> None:
+    async def start(self, departed: Mapping[str, InstrumentConfig] = {}) -> None:
         """Any instrument may have been left running: make all of them safe, and only then begin to watch."""
         self.sessions.driving = True
         begun = self.safe.begin(self.instruments)
         self.recorder.remember("ports", sorted(self.lines))
         if self._former:
-            reason = f"these ports belonged to the lab {self._former}, which still has a trip or an unsettled dose"
-            self.trip_now("swapped", reason, "A renamed lab loses its levels; set them with `labd refill`.")
+            reason = f"these ports belonged to the lab {self._former}, where something still waits for a person"
+            self.trip_now(Finding("swapped", reason, "A renamed lab loses its levels; set them with `labd refill`."))
         self.dosing.recover()
         self.background.spawn(self.recorder.keep_up())
-        await self.safe.confirm(begun)
+        await asyncio.gather(self.safe.confirm(begun), self._stop_departed(departed))
         self.inventory.publish()
         samplers = [
             Sampler([each for each in self.instruments.values() if each.line is line], self.channels, self.lab.poll)
@@ -125,41 +157,99 @@ class Bench:
         self.supervisor.check()
         self.background.spawn(self.supervisor.run())
 
-    def trip_now(self, cause: str, reason: str, advice: str = "", actor: str = "labd") -> None:
-        """Make the bench safe and keep it so. Returns at once; a bench that is tripped keeps its first reason."""
+    async def _stop_departed(self, departed: Mapping[str, InstrumentConfig]) -> None:
+        """Instruments that an earlier labd drove, and that the lab file no longer has at that place."""
+        stop = await make_safe(departed, self._open_transport, self.lines)
+        for name, why in stop.unconfirmed.items():
+            message = f"{name} is no longer in the lab file, and may have been left on: {why}"
+            # A pump stops at the end of its dose by itself, and a port changes whenever USB devices are renumbered.
+            if "pump" in departed[name].roles or name.endswith(MOVED):
+                self.recorder.emit(events.Alarm(message, instrument=name.removesuffix(MOVED), alarm="warning"))
+            else:
+                self.departed.append(name)
+                self.trip_now(Finding("departed", message, about=name))
+
+    def heed(self, marks: Mapping[str, Mark]) -> dict[str, LabdError]:
+        """Take up each "do not continue" that never reached the store. Returns the runs that they end, and why."""
+        ended: dict[str, LabdError] = {}
+        for name, each in marks.items():
+            if name != STOPPED:
+                ended[name.removeprefix(ABORTED)] = Aborted(each.text or "aborted while the disk was failing")
+        if mark := marks.get(STOPPED):
+            cause, _, reason = mark.text.partition(" ") if mark.text else ("stop", "", UNRECORDED)
+            runs = [session.run for session in self.sessions.values() if session.run]
+            if self.trip is None:
+                self.trips.report(self.trips.record(Finding(cause, reason), mark.at), runs, "labd", [])
+            elif reason != self.trip.reason:
+                self.trips.add(Finding(cause, reason))
+            ended = dict.fromkeys(runs, Tripped(reason)) | ended
+        for run, error in ended.items():
+            if session := self.sessions.get(run):
+                session.end(error)
+        return ended
+
+    def trip_now(self, finding: Finding, actor: str = "labd") -> None:
+        """Make the bench safe and keep it so. Returns at once. On a bench that is tripped, it reports what is new."""
+        stuck = "" if finding.celsius is None else finding.about
         if self.trip:
+            if self.trips.is_news(finding):
+                self.safe.begin(self.instruments)
+                remedy = self.trips.add(finding).remedy
+                self.recorder.emit(events.Found(finding.reason, cause=finding.cause, remedy=remedy, stuck=stuck))
             return
         begun = self.safe.begin(self.instruments)
-        trip = self.trips.record(cause, reason, advice)
+        trip, self._trip_lasted = self.trips.record(finding), False
         runs = [session.run for session in self.sessions.values() if session.run]
         for session in self.sessions.values():
-            session.end(Tripped(reason))
+            session.end(Tripped(finding.reason))
             if not session.run:
                 self.background.spawn(self.sessions.close(session))
 
         async def report() -> None:
-            written = self.background.spawn(self.recorder.try_sync())
-            self.trips.report(trip, runs, actor, await self.safe.confirm(begun))
+            written = self.background.spawn(self._make_trip_last())
+            self.trips.report(trip, runs, actor, await self.safe.confirm(begun), stuck)
             await written
 
         self._reporting = self.background.spawn(report())
 
-    async def stop(self, actor: str) -> list[str]:
-        """The emergency stop. Returns the instruments that have not confirmed that they are safe."""
+    async def _make_trip_last(self) -> bool:
+        if trip := self.trip:
+            self._trip_lasted = await self.recorder.make_lasting(STOPPED, f"{trip.cause} {trip.reason}")
+        return self.trip_lasts
+
+    @property
+    def trip_lasts(self) -> bool:
+        """False if the bench is tripped, and a restart might not find it so."""
+        return not self.trip or self._trip_lasted or self.recorder.is_written("trip")
+
+    async def stop(self, actor: str) -> Stopped:
+        """The emergency stop."""
+        reason = f"emergency stop by {actor}"
         if self.trip:
             self.safe.begin(self.instruments)
-            message = f"emergency stop by {actor}, on a bench that was already tripped"
-            self.recorder.emit(events.Stop(message, actor=actor))
-        self.trip_now("stop", f"emergency stop by {actor}", actor=actor)
-        return await self.safe.confirm(list(self.safe.pending))
+            self.trips.add(Finding("stop", reason))
+            self.recorder.emit(events.Stop(f"{reason}, on a bench that was already tripped", actor=actor))
+        else:
+            self.trip_now(Finding("stop", reason), actor)
+        unconfirmed, lasting = await asyncio.gather(self.safe.confirm(list(self.safe.pending)), self._make_trip_last())
+        return Stopped(unconfirmed + self.departed, list(self.dangers(self.instruments).values()), lasting)
 
-    async def clear(self, actor: str, pump: str | None = None, delivered: float | None = None) -> list[str]:
-        """`labd clear`: settle uncertain doses, and lift the trip and the holds. Sends no command."""
+    def dangers(self, names: Collection[str]) -> dict[str, str]:
+        """Of these instruments, the heaters that are seen to go on heating whatever they confirm."""
+        return {check.name: danger for check in self._heat_checks if check.name in names and (danger := check.danger)}
+
+    async def clear(
+        self, actor: str, which: str | None = None, delivered: float | None = None, *, everything: bool = False
+    ) -> list[str]:
+        """`labd clear`. Returns a sentence for each thing cleared."""
         if self._broken:
             raise Tripped("labd failed internally, and may no longer be watching; restart labd, then clear the trip")
-        notes = self.dosing.settle(actor, pump, delivered) + self.trips.clear(actor)
-        for session in self.sessions.values():
-            notes += session.release(actor, but=events.PAUSE)
+        seen = self.trip
+        await self.recorder.sync()  # with a failing disk nothing is cleared, since a restart would bring it back
+        if self.trip is not seen and self.trip:
+            raise Refused("changed", f"the bench has just tripped: {self.trip.reason}. {self.trip.remedy}")
+        notes = self._clearing.clear(actor, which, delivered, everything=everything)
+        self.departed = self.departed if self.trip else []
         await self.recorder.sync()
         return notes
 
@@ -167,20 +257,19 @@ class Bench:
         self.inventory.refill(container, volume, actor)
         for session in self.sessions.values():
             if container in session.claims and STOCK in session.holds:
-                session.release(actor, only=STOCK)
+                session.release(actor, lambda hold: hold.key == STOCK)
         await self.recorder.sync()
 
     def _internal_error(self, error: BaseException) -> None:
-        log.error("bench task failed", exc_info=error)
         self._broken = True
-        self.trip_now("internal", f"labd failed internally: {error!r}", "Restart labd, and report this.")
+        self.trip_now(Finding("internal", f"labd failed internally: {error!r}", "Restart labd, and report this."))
+        asyncio.get_running_loop().call_soon(partial(log.error, "bench task failed", exc_info=error))
 
     def begin_closing(self) -> None:
         """From here on nothing starts, and every instrument is on its way to the safe state."""
         if self.sessions.driving and not self.closing:
             for session in self.sessions.values():
-                session.left, session.parked = session.left or self.now(), True
-                session.save()
+                session.change(Change.LEAVE)
                 session.cancel_restoring()
             self.safe.begin(self.instruments)
         self.gate.closing = True
@@ -199,4 +288,4 @@ class Bench:
             await disarm_pumps(each for name, each in self.instruments.items() if each.up and name not in unconfirmed)
         await asyncio.gather(*(line.close() for line in self.lines.values()))
         await self.recorder.close()
-        return unconfirmed
+        return unconfirmed + self.departed

@@ -1,18 +1,21 @@
 """The present value of every channel, and as much of its past as a condition looks back over."""
 
+import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from labd.bench.recorder import Recorder
 from labd.config.lab import ChannelInfo, Lab, per_second
-from labd.core.expression import NoValue, Unreadable
+from labd.core.errors import NotFound
+from labd.core.expression import Expression, NoValue, Unreadable
 from labd.core.reading import Reading
 from labd.core.text import span
 from labd.core.units import Quantity
 from labd.observe import slope
 
+STRAY, FASTEST = 2.0, 0.5  # K, and K/s: a temperature that jumps by more than both explain is not believed at once
 SLOPE_POINTS = 600  # a longer window is thinned, so that a poll costs the same for any
 
 
@@ -21,6 +24,8 @@ class _Channel:
     info: ChannelInfo
     series: int
     latest: Reading | None = None
+    good: Reading | None = None  # the latest that had a value
+    previous: Reading | None = None  # the one with a value before that, unless there was an outage in between
     keep: float = 0.0  # s of good readings, in `times` and `values`
     times: list[float] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
@@ -30,7 +35,8 @@ class _Channel:
 class Channels:
     def __init__(self, lab: Lab, recorder: Recorder) -> None:
         self._recorder = recorder
-        self._stale_after = lab.stale_after
+        self._stale_after, self._outage = lab.stale_after, max(lab.stale_after, lab.grace)
+        self.doubted: set[str] = set()  # instruments of which a second reading is wanted soon
         with recorder.store.database.transaction():
             self._channels = {
                 name: _Channel(info, recorder.store.readings.register(recorder.bench, name, info.unit.text).id)
@@ -47,7 +53,12 @@ class Channels:
         channel.latest = Reading(now, None, value) if isinstance(value, str) else Reading(now, value)
         for collector in channel.collectors:
             collector.append(channel.latest)
-        if channel.keep and not isinstance(value, str):
+        if isinstance(value, str):
+            return
+        channel.previous, channel.good = channel.good, channel.latest
+        if channel.previous and now - channel.previous.at > self._outage and not channel.info.counted:
+            channel.previous, channel.times, channel.values = None, [], []  # no trend spans an outage
+        if channel.keep:
             channel.times.append(now)
             channel.values.append(value)
             if (old := bisect_left(channel.times, now - channel.keep) - 1) > len(channel.times) // 2:
@@ -55,6 +66,8 @@ class Channels:
 
     def reading(self, name: str) -> Reading:
         """The latest reading, without its value if that is stale."""
+        if name not in self._channels:
+            raise NotFound("channel", name, self._channels)
         latest = self._channels[name].latest
         if latest is None:
             return Reading(self.now(), None, "never read")
@@ -72,6 +85,27 @@ class Channels:
         if reading.value is None:
             raise Unreadable(f"{name} cannot be read ({reading.reason})")
         return reading.value
+
+    def previous(self, name: str) -> float:
+        """The value before the present one. A counted channel has no stray readings, and gives the present one."""
+        value, channel = self.value(name), self._channels[name]
+        if channel.info.counted:
+            return value
+        if channel.previous is None or channel.previous.value is None:
+            raise NoValue(f"{name} has been read only once")
+        return channel.previous.value
+
+    def doubt(self, names: Iterable[str]) -> None:
+        """Ask for these channels to be read again soon, however slow the lab's `poll` is."""
+        self.doubted.update(name.partition(".")[0] for name in names)
+
+    def steady_celsius(self, name: str) -> float | None:
+        """`celsius`, but None too if it is so far from the reading before that either may be a stray one."""
+        celsius = self.celsius(name)
+        if celsius is None or (previous := self._channels[name].previous) is None or previous.value is None:
+            return celsius
+        moved = abs(celsius - Quantity(previous.value, self.info(name).unit).base)
+        return celsius if moved <= STRAY + FASTEST * (self.reading(name).at - previous.at) else None
 
     def celsius(self, name: str) -> float | None:
         """The latest value of a temperature channel in °C, or None if it has no good reading."""
@@ -93,6 +127,7 @@ class Channels:
 
     def window(self, name: str, seconds: float, since: float) -> tuple[list[float], list[float]]:
         """Times and values of the last `seconds`, plus the reading just before them. None is older than `since`."""
+        self.reading(name)  # raises if there is no such channel
         channel, start = self._channels[name], self.now() - seconds
         if not channel.keep and channel.latest and channel.latest.value is not None:
             channel.times.append(channel.latest.at)
@@ -102,30 +137,73 @@ class Channels:
         first = bisect_right(channel.times, start) - 1
         if not channel.info.counted:
             first = max(first, bisect_left(channel.times, max(since, start - self._stale_after)))
-        if start < since or first < 0 or (not channel.info.counted and len(channel.times) - first < 2):
+        covered = channel.info.counted or (len(channel.times) - first >= 2 and channel.times[0] <= start + self._outage)
+        if start < since or first < 0 or not covered:
             raise NoValue(f"{name} has not yet been watched for {span(seconds)}")
         stride = (len(channel.times) - first) // SLOPE_POINTS + 1
         return channel.times[first::stride], channel.values[first::stride]
 
 
 class LiveScope:
-    """Gives expressions the live readings. `slope` and `change` never look back before this scope was made."""
+    """Gives expressions the live readings.
 
-    def __init__(self, channels: Channels, variable: Callable[[str], Quantity | str]) -> None:
-        self._channels, self.variable = channels, variable
-        self.since = channels.now()
+    `slope` and `change` never look back before this scope was made, nor before the time that `unbroken_since` gives.
+    """
+
+    def __init__(
+        self,
+        channels: Channels,
+        variable: Callable[[str], Quantity | str],
+        unbroken_since: Callable[[], float] = lambda: -math.inf,
+    ) -> None:
+        self._channels, self.variable, self._unbroken_since = channels, variable, unbroken_since
+        self._made = channels.now()
+        self._stepped_back = False
+
+    @property
+    def since(self) -> float:
+        return max(self._made, self._unbroken_since())
+
+    def agreed(self, condition: Expression, latest: bool) -> bool:
+        """Whether the readings before the latest say the same of this condition. One alone may be a stray."""
+        if not condition.channels:
+            return True
+        self._stepped_back = True
+        try:
+            same = condition.truth(self).holds == latest
+        except NoValue:
+            same = False
+        finally:
+            self._stepped_back = False
+        if not same:
+            self._channels.doubt(condition.channels)
+        return same
+
+    def verdict(self, condition: Expression) -> bool | None:
+        """What two readings in a row say of a condition, or None while they differ. Raises NoValue."""
+        latest = condition.truth(self).holds
+        return latest if self.agreed(condition, latest) else None
+
+    def _value(self, name: str) -> float:
+        return self._channels.previous(name) if self._stepped_back else self._channels.value(name)
 
     def channel(self, name: str) -> Quantity:
-        return Quantity(self._channels.value(name), self._channels.info(name).unit)
+        return Quantity(self._value(name), self._channels.info(name).unit)
 
     def change(self, name: str, seconds: float) -> Quantity:
         _, values = self._channels.window(name, seconds, self.since)
-        unit = self._channels.info(name).unit
-        return Quantity((self._channels.value(name) - values[0]) * unit.scale / unit.difference.scale, unit.difference)
+        info = self._channels.info(name)
+        # The reading at the window's far end may be the stray one, so the step back leaves that out as well.
+        first = values[1] if self._stepped_back and not info.counted and len(values) > 5 else values[0]
+        unit = info.unit
+        last = self._value(name) if len(values) > 2 else self._channels.value(name)
+        return Quantity((last - first) * unit.scale / unit.difference.scale, unit.difference)
 
     def slope(self, name: str, seconds: float) -> Quantity:
         times, values = self._channels.window(name, seconds, self.since)
         info = self._channels.info(name)
+        if self._stepped_back and len(values) > 2 and not info.counted:
+            times, values = times[:-1], values[:-1]
         rate = (self._channels.value(name) - values[0]) / seconds if info.counted else slope(times, values)
         if rate is None:
             raise NoValue(f"{name} has too few readings for a slope")

@@ -1,5 +1,6 @@
 """Every actuation passes here, whoever asks. The gate refuses with a reason; it never clamps a value to a limit."""
 
+import math
 from collections.abc import Mapping
 
 from labd.bench.recorder import Recorder
@@ -25,6 +26,12 @@ class Rules:
         self.limits(heater).enforce(heater, "temperature", celsius)
         self.limits(heater).enforce(heater, "min_temperature", celsius)
 
+    def nearest_heat(self, heater: str, celsius: float) -> float:
+        """Where a ramp begins if the vessel is at this temperature, which may lie outside the heater's limits."""
+        limits = self.limits(heater)
+        coldest = -math.inf if limits.min_temperature is None else limits.min_temperature
+        return min(max(celsius, coldest), math.inf if limits.temperature is None else limits.temperature)
+
     def stir(self, stirrer: str, rpm: float) -> None:
         self.limits(stirrer).enforce(stirrer, "speed", rpm)
 
@@ -41,6 +48,12 @@ class Rules:
             span = f"{figure(slowest)} to {figure(fastest)} mL/min"
             raise Refused("range", f"{pump} pumps at {span}, not at {figure(asked)} mL/min")
         return asked
+
+    def smallest_dose(self, pump: str, volume: float, factor: float = 1.0) -> None:
+        """Refuse a whole dose that is too small for its pump. A dose of zero is skipped, and so is allowed."""
+        pump_range = self.lab.instruments[pump].pump_range
+        if pump_range and DUST < volume < (smallest := pump_range.min_volume * factor) - DUST:
+            raise Refused("range", f"{pump} cannot deliver less than {figure(smallest)} mL, so not {figure(volume)} mL")
 
     def dose(self, pump: str, volume: float, rate: float | None, total: float = 0) -> None:
         limits = self.limits(pump)

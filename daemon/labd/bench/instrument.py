@@ -2,13 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 from labd.bench.recorder import Recorder
 from labd.config.instrument import InstrumentConfig
-from labd.config.lab import Lab
 from labd.core import events
 from labd.core.errors import Failed, LabdError, Refused
 from labd.core.text import span
@@ -89,7 +88,7 @@ class Instrument:
         return error
 
     def _alarm(self, alarm: Alarm) -> None:
-        self.interruptions += 1
+        self.interruptions += alarm.kind != "warning"
         if alarm.kind == "reset":
             self._generation = None
         if alarm.kind == "reset" and self.identity is None and self.line.generation:  # normal at first contact
@@ -153,16 +152,18 @@ async def disarm_pumps(instruments: Iterable[Instrument]) -> None:
     await asyncio.gather(*(disarm(each) for each in instruments if "pump" in each.config.roles))
 
 
-def make_lines(lab: Lab, open_transport: OpenTransport) -> dict[str, Line]:
+def make_lines(configs: Mapping[str, InstrumentConfig], open_transport: OpenTransport) -> dict[str, Line]:
     """One line for each port. Where instruments share one, the settings that the file states win over a driver's."""
-    stated_last = sorted(lab.instruments.values(), key=lambda each: bool(each.serial))
+    stated_last = sorted(configs.values(), key=lambda each: bool(each.serial))
     by_port = {each.port: each for each in stated_last if each.port}
     return {port: Line(port, each.line_settings, transport=open_transport(port)) for port, each in by_port.items()}
 
 
-def make_instruments(lab: Lab, lines: dict[str, Line], recorder: Recorder) -> dict[str, Instrument]:
+def make_instruments(
+    configs: Mapping[str, InstrumentConfig], lines: Mapping[str, Line], recorder: Recorder
+) -> dict[str, Instrument]:
     return {
         name: Instrument(name, config, lines[config.port], recorder)
-        for name, config in lab.instruments.items()
+        for name, config in configs.items()
         if config.kind and config.port
     }

@@ -6,11 +6,14 @@ from labd.store.store import Store
 REAL = "lab:"  # in front of the name of every bench that is not simulated
 
 
+_WAITS = {"trip", "needs"}
+
+
 def unsettled_former_name(lab: Lab, store: Store, name: str) -> str | None:
     """Another lab on the same ports that still needs a person, as a lab that has been renamed leaves behind."""
     ports = {each.port for each in lab.instruments.values()}
     for other in store.benches() if name.startswith(REAL) else ():
         known = store.recall(other) if other.startswith(REAL) else {}
-        if ports.intersection(known.get("ports", ())) and (store.transfers.unsettled(other) or "trip" in known):
+        if ports.intersection(known.get("ports", ())) and (store.transfers.unsettled(other) or known.keys() & _WAITS):
             return other.removeprefix(REAL)
     return None

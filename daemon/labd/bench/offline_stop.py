@@ -6,16 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import cast
 
-from labd.bench.instrument import Instrument, disarm_pumps, make_instruments, make_lines
+from labd.bench.instrument import Instrument, OpenTransport, disarm_pumps, make_instruments, make_lines
 from labd.bench.liquid.inventory import Inventory
 from labd.bench.liquid.transfer import Delivery
 from labd.bench.recorder import Recorder
 from labd.bench.runtime.tasks import Background
 from labd.bench.safe import SafeState
-from labd.config.lab import Lab
+from labd.config.instrument import InstrumentConfig
 from labd.core.events import Event, Unconfirmed
 from labd.store.store import Store
 from labd_drivers.base import Alarm
+from labd_drivers.line import Line
+
+MOVED = " (at its old port)"  # after the name of an instrument that the lab file now has elsewhere
 
 
 @dataclass
@@ -28,6 +31,8 @@ class OfflineStop:
     def pass_on_alarms(self, instruments: Mapping[str, Instrument], inventory: Inventory, recorder: Recorder) -> None:
         """Record the alarms: a pump reports a reset only once, and a later process needs it to settle the open dose."""
         for name, alarm in self.alarms:
+            if name not in instruments:  # it has left the lab file
+                continue
             instruments[name].driver.on_alarm(alarm)
             for transfer in list(inventory.unsettled.values()):
                 if transfer.pump == name and transfer.status == "open":
@@ -46,11 +51,16 @@ class _Unrecorded(Recorder):
             self._stop.unconfirmed[event.instrument] = f"{event.message}. {event.remedy}"
 
 
-async def make_safe(lab: Lab) -> OfflineStop:
+async def make_safe(
+    configs: Mapping[str, InstrumentConfig],
+    open_transport: OpenTransport = lambda port: None,
+    shared: Mapping[str, Line] = {},
+) -> OfflineStop:
+    """`shared` are lines that a bench has open, by port. They are used where they fit, and left open."""
     stop = OfflineStop()
     recorder, background = _Unrecorded(stop), Background(lambda error: None)  # a task that dies stays unconfirmed
-    lines = make_lines(lab, lambda port: None)
-    instruments = make_instruments(lab, lines, recorder)
+    lines = make_lines({name: each for name, each in configs.items() if each.port not in shared}, open_transport)
+    instruments = make_instruments(configs, {**lines, **shared}, recorder)
     for instrument in instruments.values():
         instrument.on_alarm = lambda instrument, alarm: stop.alarms.append((instrument.name, alarm))
     await SafeState(instruments, recorder, background).apply(instruments)

@@ -1,4 +1,4 @@
-"""Heat, stirring and switches: set through the gate, and set again after an outage."""
+"""Heat, stirring and switches: set through the gate by one writer at a time, and set again after an outage."""
 
 import asyncio
 from collections import defaultdict
@@ -10,8 +10,14 @@ from labd.bench.heat.heaters import Heaters
 from labd.bench.instrument import Instrument
 from labd.bench.safe import Command, SafeState, heat_off_commands, safe_commands
 from labd.bench.session import Output, Session
+from labd.config.instrument import Role
 from labd.config.lab import Lab
-from labd.core.errors import Failed, Refused
+from labd.core.errors import Failed, Replaced
+
+
+def output_of(instrument: str, role: Role) -> str:
+    """The name under which a session knows an output's writer. A hotplate has two outputs."""
+    return f"{instrument}.{role}"
 
 
 class Outputs:
@@ -28,52 +34,76 @@ class Outputs:
         session.outputs[name].to = to
         session.save()
 
-    async def heat(self, session: Session, name: str, to: float, control: str | None) -> None:
+    async def heat(
+        self, session: Session, writer: str, name: str, to: float, control: str | None, rate: float | None = None
+    ) -> None:
+        """`rate`, in K/min, is that of the ramp which this is a part of."""
         rules = self._gate.admit(session, name)
         rules.heat(name, to)
-        async with self._setting(session, name, heat_off_commands, to=to, control=control):
+        if (before := session.outputs.get(name)) and before.control != control:
+            before.reached = None  # it was read from another channel
+        async with self._setting(session, writer, name, "heater", heat_off_commands, to=to, control=control, rate=rate):
             await self._heaters.start(session, self._instruments[name], rules)
 
-    async def switch(self, session: Session, name: str, on: bool) -> None:
+    async def switch(self, session: Session, writer: str, name: str, on: bool) -> None:
         self._gate.admit(session, name)
-        async with self._setting(session, name, safe_commands, on=on):
+        async with self._setting(session, writer, name, "switch", safe_commands, on=on):
             await self._instruments[name].insist(lambda driver: driver.switch(on), self._lab.grace)
+
+    async def stir(self, session: Session, writer: str, name: str, rpm: float) -> None:
+        self._gate.admit(session, name).stir(name, rpm)
+        async with self._writing(session, writer, name, "stirrer"):
+            await self._instruments[name].insist(lambda driver: driver.stir(rpm), self._lab.grace)
+            session.outputs.setdefault(name, Output()).speed = rpm
+            session.save()
+
+    @asynccontextmanager
+    async def _writing(self, session: Session, writer: str, name: str, role: Role) -> AsyncIterator[None]:
+        """Take an output, and wait for the instrument. Of several writers that wait, only the latest gets it."""
+        session.take(output_of(name, role), writer)
+        async with self._locks[name]:
+            if not session.writes(output_of(name, role), writer):
+                raise Replaced(f"a later command to {name} took its place")
+            yield
 
     @asynccontextmanager
     async def _setting(
-        self, session: Session, name: str, undo: Callable[[Instrument], list[Command]], **wanted: object
+        self,
+        session: Session,
+        writer: str,
+        name: str,
+        role: Role,
+        undo: Callable[[Instrument], list[Command]],
+        **wanted: object,
     ) -> AsyncIterator[None]:
         """A command that fails or is cut short may still have been carried out, so it is undone."""
-        async with self._locks[name]:
+        async with self._writing(session, writer, name, role):
             output = session.outputs.setdefault(name, Output())
             vars(output).update(wanted)
             session.save()
             try:
                 yield
-            except (Failed, Refused, asyncio.CancelledError):
-                if not (self._gate.closing or session.over):  # both make everything safe anyway
+            except (Exception, asyncio.CancelledError):
+                if session.attended and session.writes(output_of(name, role), writer):  # else another sees to it
                     vars(output).update(dict.fromkeys(wanted))
                     session.save()
                     await self._safe.apply([name], undo)
                 raise
 
-    async def heat_off(self, session: Session, name: str) -> None:
+    async def heat_off(self, session: Session, writer: str, name: str) -> None:
+        session.take(output_of(name, "heater"), writer)
         session.cancel_restoring()  # it would mistake this for a failure; the next beat restarts it
         if output := session.outputs.get(name):
-            output.to = output.control = None
+            output.to = output.control = output.rate = output.reached = None
             session.save()
         if await self._safe.apply([name], heat_off_commands):
             raise Failed(f"{name} has not confirmed that it is off; labd keeps trying and no longer feeds its watchdog")
 
-    async def stir(self, session: Session, name: str, rpm: float) -> None:
-        self._gate.admit(session, name).stir(name, rpm)
-        async with self._locks[name]:
-            await self._instruments[name].insist(lambda driver: driver.stir(rpm), self._lab.grace)
-            session.outputs.setdefault(name, Output()).speed = rpm
-            session.save()
+    async def restore(self, session: Session, name: str, via: float | None) -> None:
+        """Set again, and confirm, all that the session wants of this instrument: cooling and stirring before heat.
 
-    async def restore(self, session: Session, name: str) -> None:
-        """Set again, and confirm, all that the session wants of this instrument: cooling and stirring before heat."""
+        With `via`, the heat begins at that temperature and is ramped back.
+        """
         output = session.outputs[name]
         async with self._locks[name]:
             rules, instrument = self._gate.admit(session, name), self._instruments[name]
@@ -86,4 +116,4 @@ class Outputs:
                 rules.heat(name, output.to)
                 if output.control:
                     self._lab.channel(output.control)  # the lab file may have been edited
-                await self._heaters.start(session, instrument, rules)
+                await self._heaters.start(session, instrument, rules, via and rules.nearest_heat(name, via))

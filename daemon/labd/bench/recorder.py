@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Hashable
+import secrets
+from collections.abc import Awaitable, Callable, Container, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ import structlog
 from labd.core.errors import StoreError
 from labd.core.events import DiskBack, DiskFailing, Event
 from labd.core.secrets import scrub
+from labd.store.marks import Marks
 from labd.store.readings import Row
 from labd.store.store import Store
 from labd.store.table import Table
@@ -19,13 +21,14 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 DISK_TIMEOUT = 15.0  # s
+PROMPT = 0.5  # s for which a stop waits for the store, and then for a mark
 BACKLOG = 500_000  # readings kept in memory while the disk fails; the oldest go first
 
 
 class Recorder:
     """Whatever is noted between two awaits reaches the disk together or not at all."""
 
-    def __init__(self, store: Store, bench: str, utc: float, interval: float) -> None:
+    def __init__(self, store: Store, bench: str, utc: float, interval: float, marks: Marks | None = None) -> None:
         self.store, self.bench = store, bench
         self.listeners: list[Callable[[Event], None]] = []
         self.failure: str | None = None
@@ -34,13 +37,21 @@ class Recorder:
         self._epoch = utc - self._loop.time()
         self._interval = interval
         self._pending: dict[Hashable, Callable[[], object]] = {}
+        self._being_written: Container[Hashable] = ()
         self._thread = ThreadPoolExecutor(1, "disk")
+        self._marks, self._marking = marks, ThreadPoolExecutor(1, "marks")
+        self.marked: set[str] = set()  # marks that are dropped once what has been noted so far is on the disk
         self._writing = asyncio.Lock()
         self._due = asyncio.Event()
 
     def now(self) -> float:
         """UTC in seconds. The wall clock is read once, at the start, so that a jump in it changes nothing."""
         return self._epoch + self._loop.time()
+
+    @staticmethod
+    def new_id(kind: str) -> str:
+        """For something that a person may have to name, such as a trip."""
+        return f"{kind}-{secrets.token_hex(4)}"
 
     def save(self, table: Table[T], key: Hashable, row: T) -> None:
         self._pending[table.name, key] = table.saver(row)
@@ -84,6 +95,10 @@ class Recorder:
             self._set_failure(f"the disk has not answered for {DISK_TIMEOUT:g} s")
             raise StoreError(self.failure) from None
 
+    def is_written(self, key: str) -> bool:
+        """Whether what was last remembered under this key is on the disk."""
+        return key not in self._pending and key not in self._being_written
+
     async def current(self, table: Table[T], key: str) -> T | None:
         """One row, as it was last noted. Raises StoreError if that cannot be known."""
         if (table.name, key) in self._pending or self._writing.locked():
@@ -101,24 +116,42 @@ class Recorder:
         with contextlib.suppress(StoreError):
             await self.sync()
 
+    async def make_lasting(self, mark: str, text: str) -> bool:
+        """Put what has been noted on the disk or, failing that, leave a mark. Returns whether a restart will know."""
+        writing = asyncio.ensure_future(self.try_sync())
+        await asyncio.wait([writing], timeout=PROMPT)
+        if writing.done() and not self.failure:
+            return True
+        if self._marks is None:
+            return False
+        marking = asyncio.ensure_future(self._loop.run_in_executor(self._marking, self._marks.put, mark, text))
+        marking.add_done_callback(lambda _: self.marked.add(mark))
+        await asyncio.wait([marking], timeout=PROMPT)
+        return (marking.done() and marking.result()) or (writing.done() and not self.failure)
+
     async def _write(self) -> None:
         async with self._writing:
-            pending, readings = self._pending, self.readings
-            self._pending, self.readings = {}, []
+            pending, readings, marked = self._pending, self.readings, set(self.marked)
+            self._pending, self.readings, self._being_written = {}, [], pending
             try:
-                await self._loop.run_in_executor(self._thread, self._commit, pending, readings)
+                await self._loop.run_in_executor(self._thread, self._commit, pending, readings, marked)
             except StoreError as error:
                 self._pending = pending | self._pending
                 self.readings = (readings + self.readings)[-BACKLOG:]
                 self._set_failure(str(error))
             else:
+                self.marked -= marked
+                self._being_written = ()
                 self._set_failure(None)
 
-    def _commit(self, pending: dict[Hashable, Callable[[], object]], readings: list[Row]) -> None:
+    def _commit(self, pending: dict[Hashable, Callable[[], object]], readings: list[Row], marked: set[str]) -> None:
         with self.store.database.transaction():
             for write in pending.values():
                 write()
             self.store.readings.append(readings)
+        if self._marks:
+            for mark in marked:
+                self._marks.drop(mark)
 
     def _set_failure(self, failure: str | None) -> None:
         before, self.failure = self.failure, failure
@@ -141,3 +174,4 @@ class Recorder:
     async def close(self) -> None:
         await self.try_sync()
         self._thread.shutdown(wait=False)
+        self._marking.shutdown(wait=False)

@@ -12,13 +12,14 @@ from labd.bench.interlocks import Interlocks
 from labd.bench.questions import Questions
 from labd.bench.recorder import Recorder
 from labd.bench.runtime.beat import STALL, Beat
-from labd.bench.session import Hold, Session
+from labd.bench.session import ON_ITS_WAY, Hold, Session
+from labd.bench.session_states import State
 from labd.core import events
 from labd.core.errors import Refused
 from labd.core.question import Question, QuestionKind
 from labd.store.rows import Entry
 
-Outcome = Literal["done", "refused", "failed", "stopped"]
+Outcome = Literal["done", "refused", "failed", "stopped", "replaced"]
 
 
 @dataclass
@@ -56,14 +57,14 @@ class RunningAction:
     @property
     def held(self) -> bool:
         """Doses stop and clocks stand still while this is true."""
-        return self._hold is not None or self.session.parked
+        return self._hold is not None or self.session.state is not State.ACTIVE
 
     async def ready(self) -> None:
         """Return once nothing holds the session, its outputs are restored, and its interlocks have readings."""
-        while self.held or self._interlocks.blind(self.session):
-            if self.manual and self._hold:
+        while self.held or self._interlocks.blind(self.session, self.entry.id):
+            if self.manual and self._hold and self._hold.key != ON_ITS_WAY:
                 raise Refused("held", f"the bench is held: {self._hold.reason}")
-            if self.manual and self.session.parked and self.session.run:
+            if self.manual and not self.session.set_up and self.session.run:
                 raise Refused("held", f"run {self.session.run} has waited so long that the bench was made safe")
             await self._beat.wait()
 
@@ -83,15 +84,6 @@ class RunningAction:
             self.save()
 
     @contextmanager
-    def working(self) -> Iterator[None]:
-        """While no action of a session is working, the session is waiting, and `waits.heated` applies."""
-        self.session.working += 1
-        try:
-            yield
-        finally:
-            self.session.working -= 1
-
-    @contextmanager
     def waiting(self) -> Iterator[None]:
         """The action waits for a person or for its own parts, and does not count as working. Blocks may overlap."""
         self.session.working -= not self._waits
@@ -101,6 +93,10 @@ class RunningAction:
         finally:
             self._waits -= 1
             self.session.working += not self._waits
+
+    def awaits(self, key: str) -> bool:
+        """Whether the question with this key is open."""
+        return key in self._questions.open
 
     async def ask(
         self, key: str, kind: QuestionKind, message: str, timeout: float, wants: dict[str, str], subject: str = ""

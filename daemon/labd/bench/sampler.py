@@ -33,7 +33,15 @@ class Sampler:
                     gap = min(gap, BAD_READING_RETRY)
             self.begun.set()
             due = max(due + gap, loop.time())
+            while due - loop.time() > BAD_READING_RETRY + 1 and not self._doubted():  # noqa: ASYNC110
+                await asyncio.sleep(BAD_READING_RETRY)
+            due = min(due, loop.time() + (1 if self._doubted() else math.inf))
             await asyncio.sleep(due - loop.time())
+            self._channels.doubted.difference_update(each.name for each in self._instruments)
+
+    def _doubted(self) -> bool:
+        """At a slow poll, a condition that waits for a second reading gets it sooner."""
+        return self._poll > BAD_READING_RETRY and any(each.name in self._channels.doubted for each in self._instruments)
 
     async def _read(self, instrument: Instrument) -> Mapping[str, float | str]:
         was_down = instrument.down_since is not None

@@ -1,30 +1,30 @@
-"""Who owns which instruments, and when an owner's outputs are replaced by the safe state and restored again."""
+"""Who owns which instruments, and what an outage, an alarm or a long wait does to an owner."""
 
-import asyncio
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from labd.bench.channels import LiveScope
 from labd.bench.instrument import REPORTED_SILENCE, Instrument
 from labd.bench.interlocks import Interlocks
 from labd.bench.liquid.dosing import Dosing
 from labd.bench.liquid.inventory import Inventory
-from labd.bench.outputs import Outputs
+from labd.bench.needs import Needs
 from labd.bench.questions import Questions
 from labd.bench.recorder import Recorder
+from labd.bench.restoring import Restoring
 from labd.bench.runtime.tasks import Background
 from labd.bench.safe import SafeState
-from labd.bench.session import Session
-from labd.bench.trips import TripNow, Trips
+from labd.bench.session import RESUME_ADVICE, Session
+from labd.bench.session_states import Change, State
+from labd.bench.trips import Finding, TripNow, Trips
 from labd.config.interlock import Interlock
 from labd.config.lab import Lab
 from labd.config.limits import Limits
 from labd.core import events
 from labd.core.errors import Failed, LabdError, Refused, StoreError
-from labd.core.expression import Scope
 from labd.core.text import span
-
-RESUME_ADVICE = "Look at the bench, then run `labd resume` (or `labd clear`, if no daemon is running)."
+from labd_drivers.base import Alarm
 
 
 @dataclass
@@ -36,11 +36,12 @@ class Sessions:
     _inventory: Inventory
     _questions: Questions
     _safe: SafeState
-    _outputs: Outputs
+    _restoring: Restoring
     _dosing: Dosing
     _interlocks: Interlocks
     _background: Background
     _trips: Trips
+    _needs: Needs
     _trip: TripNow
     driving: bool = False  # False for a bench that was only read from the store, which must not command anything
 
@@ -60,7 +61,7 @@ class Sessions:
         owner: str,
         run: str | None,
         claims: frozenset[str],
-        scope: Scope,
+        scope: LiveScope,
         limits: Mapping[str, Limits],
         interlocks: Mapping[str, Interlock],
     ) -> Session:
@@ -81,8 +82,9 @@ class Sessions:
         if session.over:
             raise session.over
         self._interlocks.watch(session, interlocks, scope)
-        if session.left is not None:
-            seconds, session.left = self._recorder.now() - session.left, None
+        if session.state is State.AWAY:
+            seconds = self._recorder.now() - session.since
+            session.change(Change.ADOPT)
             self.outage(session, seconds if seconds > -REPORTED_SILENCE else math.inf)
         for instrument in self._instruments.values():
             self._check_identity(session, instrument)
@@ -98,10 +100,15 @@ class Sessions:
                 raise Refused("owner", f"{name} belongs to {'run ' if other.run else ''}{other.owner} at present")
         session.claims |= claims
 
+    def end(self, session: Session, error: LabdError) -> None:
+        """End a session from outside. Its instruments go safe now, however long its run takes to unwind."""
+        if session.attended:
+            self._safe.begin(session.claims)
+        session.end(error)
+
     async def close(self, session: Session) -> list[str]:
         """End a session in the safe state. Returns the instruments that have not confirmed it."""
         session.end(Failed("the run is over"))
-        session.cancel_restoring()
         unconfirmed = await self._safe.apply(session.claims) if self.driving else []
         await self._dosing.finish()
         for question in [each for each in self._questions.open.values() if session.run and each.run == session.run]:
@@ -115,7 +122,7 @@ class Sessions:
 
     def released(self, session: Session) -> None:
         """Give up all that a session has claimed."""
-        session.claims, session.outputs, session.identities = frozenset(), {}, {}
+        session.claims, session.outputs, session.writers, session.identities = frozenset(), {}, {}, {}
         self._recorder.emit(events.Released(session.owner, run=session.run))
 
     def outage(self, session: Session, seconds: float) -> None:
@@ -125,8 +132,7 @@ class Sessions:
         session.disturb(reason)
         if seconds > self._lab.resume_within:
             session.hold("outage", f"{reason}, which is longer than `resume_within`", RESUME_ADVICE, cold=True)
-        if not session.parked:
-            self._park(session)
+        self._restoring.park(session)
 
     def reconnected(self, instrument: Instrument, outage: float) -> None:
         """An instrument has been identified again. It may be another one, or have lost power and its setpoints."""
@@ -134,10 +140,23 @@ class Sessions:
         if session is None or not session.attended:
             return
         self._check_identity(session, instrument)
-        if instrument.name in session.outputs and not session.parked and not session.over:
+        if instrument.name in session.outputs and session.state is not State.PARKED and not session.over:
             if outage >= REPORTED_SILENCE:
                 session.disturb(f"{instrument.name} did not answer for {span(outage)}")
             session.unsure.add(instrument.name)
+
+    def alarm(self, instrument: Instrument, alarm: Alarm) -> None:
+        """An instrument says that it has shut down or lost control. Whatever relies on its outputs is held."""
+        name, session = instrument.name, self.owner(instrument.name)
+        output = session and session.outputs.get(name)
+        if not (session and output and session.attended) or session.state is State.PARKED:
+            return
+        if alarm.kind == "warning" or (output.to is None and not output.speed and not output.on):
+            return
+        if alarm.kind != "timeout":
+            session.hold(f"alarm/{name}", f"{name} reported: {alarm.text}", RESUME_ADVICE, cold=True)
+        elif session.set_up:  # its watchdog fired because labd fell silent, and nothing is wrong with it
+            self._restoring.park(session, f"because {name} reported: {alarm.text}")
 
     def _check_identity(self, session: Session, instrument: Instrument) -> None:
         name, identity = instrument.name, instrument.identity
@@ -149,7 +168,8 @@ class Sessions:
         elif known != identity:
             if delivery := self._dosing.delivery(name):
                 delivery.doubt("the pump was swapped")
-            self._trip("swapped", f"{name} was {known!r} and is now {identity!r}", "Check which cable goes where.")
+            reason = f"{name} was {known!r} and is now {identity!r}"
+            self._trip(Finding("swapped", reason, "Check which cable goes where.", name))
 
     def tend(self, session: Session, now: float) -> None:
         """Called at every beat: enforce the limits on waiting, and restore outputs when that is due."""
@@ -161,63 +181,20 @@ class Sessions:
         waited = now - (session.waiting_since or now)
         for hold in session.holds.values():
             if now - hold.since > waits.longest:
-                session.end(Failed(f"held for more than {span(waits.longest)}: {hold.reason}"))
+                self.end(session, Failed(f"held for more than {span(waits.longest)}: {hold.reason}"))
         if session.over:
             return
         cold = any(hold.cold for hold in session.holds.values())
         if not session.run and (cold or waited > waits.lease):
             if claims := ", ".join(sorted(session.claims)):
                 self._recorder.emit(events.LeaseOver(f"the lease on {claims} is over, so labd makes them safe"))
+            if cold:
+                self._needs.add(session, "; ".join(each.reason for each in session.holds.values()))
             session.end(Failed("the lease is over"))
             self._background.spawn(self.close(session))
         elif session.run and (cold or waited > waits.heated):
-            if not session.parked or session.half_restored:
-                self._park(session, f"after waiting for {span(waited)}" if waited > waits.heated else "for the hold")
+            self._restoring.park(
+                session, f"after waiting for {span(waited)}" if waited > waits.heated else "for the hold"
+            )
         else:
-            self._restore_when_ready(session)
-
-    def _restore_when_ready(self, session: Session) -> None:
-        silent = sorted(session.claims & self._safe.unconfirmed) if session.parked else []
-        if not silent:
-            session.lift("unconfirmed")
-        elif not session.needs_person:
-            reason = f"{', '.join(silent)} has not confirmed that it is safe, so the bench cannot be set up again"
-            session.hold("unconfirmed", reason, "The run continues once the instrument answers.", by_person=False)
-        if session.restoring or not (session.parked or session.unsure) or session.claims & self._safe.pending.keys():
-            return
-        pumping = any(map(self._dosing.delivery, session.claims))
-        if not (session.parked and (pumping or session.needs_person or self._interlocks.blind(session))):
-            session.half_restored = True
-            session.restoring = self._background.spawn(self._restore(session))
-
-    def _park(self, session: Session, why: str = "") -> None:
-        """Put the session's instruments into the safe state, and keep its outputs for `_restore`."""
-        session.cancel_restoring()
-        session.parked, session.half_restored = True, False
-        self._background.spawn(self._safe.confirm(self._safe.begin(session.claims)))
-        if why and any(output.to is not None for output in session.outputs.values()):
-            session.disturb(f"the bench was made safe {why}")
-            message = f"the bench was made safe {why}; it is set up again when the run goes on"
-            self._recorder.emit(events.Parked(message, run=session.run))
-
-    async def _restore(self, session: Session) -> None:
-        due = session.outputs if session.parked else session.unsure
-        names = sorted(due, key=lambda name: (session.outputs[name].to is not None, name))  # heaters last
-        session.unsure.clear()
-        try:
-            for name in names:
-                await self._outputs.restore(session, name)
-        except asyncio.CancelledError:
-            session.unsure.update(names)
-            raise
-        except LabdError as error:
-            if not session.over:
-                session.hold("restore", f"could not set the bench up again: {error}", RESUME_ADVICE, cold=True)
-        else:
-            if session.parked and names:
-                message = f"setpoints restored and confirmed: {', '.join(names)}"
-                self._recorder.emit(events.Restored(message, run=session.run))
-            session.parked = session.half_restored = False
-        finally:
-            if session.restoring is asyncio.current_task():
-                session.restoring = None
+            self._restoring.advance(session)

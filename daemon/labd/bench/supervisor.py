@@ -43,13 +43,13 @@ class Supervisor:
         self._interlocks.check(None, now)
         for check in self._heat_checks:
             heating = self._heaters.heating.get(check.name)
-            if fault := check.fault(heating, now):
-                advice = f"If that is normal for this vessel, change `checks:` under {check.name} in the lab file."
-                self._trip("heater", fault, advice)
+            if finding := check.finding(heating, now):
+                self._trip(finding)
             elif heating and (change := check.changed_setpoint(heating, now)):
                 remedy = "Look at the bench; `labd resume` sets it again."
                 heating.session.hold(f"dial/{check.name}", change, remedy, cold=True)
         for session in sessions:
-            self._interlocks.check(session, now)
-            self._sessions.tend(session, now)
+            if session.attended:  # unless a trip has just ended it
+                self._interlocks.check(session, now)
+                self._sessions.tend(session, now)
         self._beat.sound()

@@ -67,11 +67,19 @@ class Campaign:
         return self.trials[number - 1]
 
     def points(self, *, warm_start: bool = True) -> list["Point"]:
-        """All that is known about the space."""
+        """All that is known about the space.
+
+        A trial that did not get its conditions is given as pending: it teaches nothing, and is not proposed for ever.
+        """
         from labd.optimizer import Point
 
         known: list[Trial | OtherTrial] = [*(each for each in self.others if warm_start or each.shared), *self.trials]
-        return [Point(each.parameters, self.value(each), each.status in UNDER_WAY, each.margin) for each in known]
+        return [
+            Point(each.parameters, None, pending=True)
+            if each.unmet or each.status in UNDER_WAY
+            else Point(each.parameters, self.value(each), margin=each.margin)
+            for each in known
+        ]
 
     async def suggest(self, declined: Sequence[Parameters] = ()) -> Parameters:
         """The optimizer's next trial. To it, one that a person declined is one that failed."""

@@ -95,7 +95,7 @@ def _of_run(experiment: Experiment, name: str, store: Store | None, simulated: b
     for source, trial in trials.items():
         if missing := experiment.file.parameters.keys() - trial.parameters.keys():
             raise InputError(f"{run.id} does not say what {min(missing)} was; put its trials in a CSV file that does")
-        if trial.status == "done":
+        if trial.status == "done" and not trial.unmet:
             raw = {**trial.parameters, **trial.results}.items()
             values = {name: each if isinstance(each, str) else Quantity(each, unit(units[name])) for name, each in raw}
             try:
@@ -110,12 +110,14 @@ def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherT
     if "\0" in str(path) or not os.path.realpath(path).lower().endswith(SUFFIXES):
         raise InputError(f"{entry!r} is neither a run nor a {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} file")
     table = read_results(path, [*experiment.file.parameters, *experiment.units], MAX_BYTES, MAX_TRIALS)
-    marked, columns = table.find("simulated"), _columns(experiment, table)
+    marked, unmet, columns = table.find("simulated"), table.find("unmet"), _columns(experiment, table)
     trials: list[OtherTrial] = []
     errors, whole = [], path.resolve()
     for row in table:
         if all(cells.is_missing(row.text(column)) for name, column in columns.items() if name in experiment.units):
             continue  # a trial that failed or is still to be done, or a remark
+        if unmet and unmet not in columns.values() and row.text(unmet):
+            continue  # labd's own export says that this trial did not get its conditions
         try:
             if marked and not simulated and row.text(marked).casefold() in ("true", "yes", "1"):
                 raise row.error("this trial was simulated, so it can warm only a run with --simulate")

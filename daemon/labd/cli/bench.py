@@ -1,7 +1,9 @@
 """Commands for the bench itself. All but `act` work with or without a daemon."""
 
 import json
+import os
 import secrets
+import threading
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -16,6 +18,7 @@ from labd.core.text import figure
 from labd.service.control.client import Client, NoAnswer, NoDaemon, segment
 from labd.service.control.contact import lab_from, lab_sources
 from labd.service.control.emergency import emergency_stop, stop_without_trip
+from labd.service.control.patience import PATIENCE
 
 T = TypeVar("T")
 
@@ -31,13 +34,20 @@ def stop(
     report = stop_without_trip(state, lab) if no_trip else emergency_stop(state, lab, actor())
     lines = [f"labd (pid {report.ended}) did not answer, and was ended."] if report.ended else []
     lines += report.notes
+    lines += [f"NOT SAFE: {each}." for each in report.dangers]
     if report.unconfirmed:
         lines.append(f"NOT CONFIRMED SAFE: {', '.join(report.unconfirmed)}. Switch off by hand.")
-    else:
+    elif not report.dangers:
         lines.append("Stopped. Every instrument has confirmed the safe state.")
     if report.tripped:
         lines.append("The bench stays tripped until `labd clear`.")
-    return Reply(asdict(report), "\n".join(lines), failed=bool(report.unconfirmed))
+    elif not no_trip and not report.virtual:
+        lines.append("The bench is NOT tripped on the disk: a labd that starts now may continue an unfinished run.")
+    document = {key: value for key, value in asdict(report).items() if key not in ("stuck", "virtual")}
+    reply = Reply(document, "\n".join(lines), failed=bool(report.unconfirmed or report.dangers))
+    if report.stuck:  # Python would wait for that thread at its exit
+        threading.Timer(PATIENCE, os._exit, [int(reply.failed)]).start()
+    return reply
 
 
 def _offline(lab: Path | None, state: Path, work: Callable[[Any], Awaitable[T]]) -> T:
@@ -47,24 +57,35 @@ def _offline(lab: Path | None, state: Path, work: Callable[[Any], Awaitable[T]])
 
 
 def clear(
-    pump: Annotated[str | None, typer.Argument(metavar="PUMP", help="If several have an uncertain dose.")] = None,
+    pump: Annotated[
+        str | None, typer.Argument(metavar="WHAT", help="A pump, a vessel, a run or `trip`, if several things wait.")
+    ] = None,
     delivered: Annotated[
         str | None,
         typer.Option(metavar="VOLUME", help="What the whole dose delivered. By default, the most that it may have."),
     ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Clear all that waits, from whichever run.")] = False,
     lab: OfflineLab = None,
     state: StateOption = STATE,
 ) -> Reply:
-    """Say that you have looked at the bench: lift a trip and holds, and settle uncertain doses."""
+    """Say that you have looked at the bench: lift a trip or holds, settle an uncertain dose, or free a vessel."""
+
+    async def offline(service: Any) -> tuple[list[str], dict[str, Any]]:
+        cleared = await service.clear(actor(), pump, delivered, everything=everything)
+        return cleared, (await service.status()).model_dump(mode="json")
+
     try:
         client = Client(state, actor())
-        cleared = client.post("clear", {"pump": pump, "delivered": delivered})["cleared"]
-        paused = [run["run"] for run in client.get("status")["runs"] if run["status"] == "paused"]
+        asked = {"id": pump, "all": everything} if pump or everything else {}
+        cleared, now = client.post("clear", asked | {"delivered": delivered})["cleared"], client.get("status")
     except NoDaemon:
-        cleared, paused = _offline(lab, state, lambda service: service.clear(actor(), pump, delivered)), []
+        cleared, now = _offline(lab, state, offline)
+        now["runs"] = []  # they go on when labd starts
     lines = [*cleared] or ["There was nothing to clear."]
-    lines += [f"{run} waits for `labd resume {run}`." for run in paused]
-    return Reply({"cleared": cleared}, "\n".join(lines))
+    lines += [f"{run['run']} waits for `labd resume {run['run']}`." for run in now["runs"] if run["status"] == "paused"]
+    left = [f"the trip: {now['trip']['reason']}"] if now["trip"] else []
+    left += [each["message"] for each in (*now["uncertain"], *now.get("not_ready", ()))]
+    return Reply({"cleared": cleared}, "\n".join([*lines, *(f"Still to clear: {each}." for each in left)]))
 
 
 def refill(

@@ -27,7 +27,7 @@ def ports() -> Reply:
 def connect(lab: Lab, state_folder: Path, trace: Path | None = None) -> tuple[bool, dict[str, Any], list[str]]:
     """Identify and read every instrument. Returns whether all is well, keys for the JSON document, and text."""
     off_limits = _off_limits(lab, state_folder)
-    lines = make_lines(lab, lambda port: None)
+    lines = make_lines(lab.instruments, lambda port: None)
     with tracing(lab, lines, trace):
         asked = {each.name: each for each in asyncio.run(survey(lab, lines, but=off_limits))}
     findings = [

@@ -60,7 +60,8 @@ def submit(
     with existing_store(state) as store:
         ended = store.run(run["run"])
         print_summary(store, ended, as_json)
-    raise typer.Exit(0 if ended.status == Status.COMPLETED and not ended.details.unconfirmed else 1)
+    unsafe = ended.details.unconfirmed or ended.details.dangers
+    raise typer.Exit(0 if ended.status == Status.COMPLETED and not unsafe else 1)
 
 
 def _wait_for_end(client: Client, run: str) -> None:

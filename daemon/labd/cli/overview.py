@@ -44,12 +44,18 @@ def _attention(status: dict[str, Any]) -> list[str]:
     lines = []
     if trip := status["trip"]:
         lines.append(f"TRIPPED at {local_time(trip['at'])}: {trip['reason']}. {trip['remedy']}")
-    if unconfirmed := [name for name, each in status["instruments"].items() if each["unconfirmed"]]:
+        lines += [f"  Since then: {each}." for each in trip.get("later", {}).values()]
+    if not status.get("trip_lasts", True):
+        lines.append("THE TRIP IS NOT ON THE DISK: a restart of labd could continue a run.")
+    lines += [f"NOT SAFE: {each['danger']}." for each in status["instruments"].values() if each.get("danger")]
+    unconfirmed = [name for name, each in status["instruments"].items() if each["unconfirmed"]]
+    if unconfirmed := unconfirmed + status.get("departed", []):
         lines.append(f"NOT CONFIRMED SAFE: {', '.join(unconfirmed)}. Switch off by hand.")
     if status["disk"]:
         lines.append(f"THE RECORD CANNOT BE WRITTEN: {status['disk']}")
     lines += [f"UNCERTAIN: {each['message']}. {each['remedy']}" for each in status["uncertain"]]
-    for run in status["runs"]:
+    lines += [f"NOT READY: {each['message']}. {each['remedy']}" for each in status.get("not_ready", ())]
+    for run in (each for each in status["runs"] if each["started"]):
         holds = (hold for hold in run["holds"] if not hold.get("key", "").startswith("uncertain/"))
         lines += [f"{run['run']} waits: {hold['reason']}. {hold['remedy']}" for hold in holds]
         if run["safe_at"] and run["status"] in ("paused", "held", "waiting_approval"):

@@ -3,6 +3,8 @@
 import asyncio
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,17 +26,19 @@ from labd.cli.common import (
 )
 from labd.cli.live import Progress
 from labd.cli.runs import SIMULATION_OVER, print_summary
-from labd.config.lab import load_lab
+from labd.config.lab import Lab, load_lab
 from labd.core.errors import InputError
 from labd.core.status import Status
 from labd.experiment.experiment import Experiment
 from labd.experiment.loading import load_experiment
 from labd.service import logs
 from labd.service.control.contact import read_contact
+from labd.service.control.emergency import stop_what_was_left_on
 from labd.service.hosting import hosted
 from labd.service.service import Service
 from labd.service.signals import ending_signals
 from labd.service.simulation import SimulatedBench
+from labd.service.unblocked import unblocked_stderr
 from labd.store.rows import Run
 
 ANY_PORT = "127.0.0.1:0"
@@ -53,8 +57,9 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run an experiment, or continue its unfinished run. Ctrl-C aborts it and makes the bench safe."""
-    loaded = load_files(experiment, lab)
-    foreground(loaded, state, simulate=simulate, seed=seed, listen=listen, trace=trace, as_json=as_json)
+    with _safe_if_it_fails(state, simulate):
+        loaded = load_files(experiment, lab)
+        foreground(loaded, state, simulate=simulate, seed=seed, listen=listen, trace=trace, as_json=as_json)
 
 
 def serve(
@@ -66,7 +71,27 @@ def serve(
     trace: TraceOption = None,
 ) -> None:
     """Run the daemon, which watches the bench and works through the queue. Unfinished runs go on at its next start."""
-    loaded = load_lab(lab)
+    with _safe_if_it_fails(state, simulate), unblocked_stderr():
+        code = _serve(load_lab(lab), state, listen, simulate, seed, trace)
+    raise typer.Exit(code)
+
+
+@contextmanager
+def _safe_if_it_fails(state: Path, simulate: bool) -> Iterator[None]:
+    """A start that fails, for whatever reason, still switches off what an earlier labd may have left on."""
+    try:
+        yield
+    except typer.Exit:
+        raise
+    except Exception as error:
+        if not simulate and (report := stop_what_was_left_on(state)):
+            unconfirmed = f"NOT CONFIRMED SAFE: {', '.join(report.unconfirmed)}. Switch off by hand."
+            said = unconfirmed if report.unconfirmed else "They have confirmed the safe state."
+            error.add_note(f"An earlier labd may have left instruments on, so they were sent the stop commands. {said}")
+        raise
+
+
+def _serve(loaded: Lab, state: Path, listen: str, simulate: bool, seed: int, trace: Path | None) -> int:
     progress = Progress(virtual=simulate, daemon=True) if sys.stderr.isatty() else None
     logs.configure(quiet=progress is not None)
     listener = progress.notice if progress else logs.log_event
@@ -78,11 +103,15 @@ def serve(
                 if progress and (contact := read_contact(state)):
                     progress.say(f"Watching {loaded.name}, at {contact.url}. {_WHAT_NEXT}")
                 await signalled
+        dangers = service.bench.dangers(loaded.instruments).values()
         if progress and not service.unconfirmed:
-            progress.say("The bench is in its safe state, and no longer watched.")
-        return 1 if service.unconfirmed else 0
+            state_of_it = (
+                f"CHECK THE BENCH: {'; '.join(dangers)}. It is" if dangers else "The bench is in its safe state, and"
+            )
+            progress.say(f"{state_of_it} no longer watched.")
+        return 1 if service.unconfirmed or dangers else 0
 
-    raise typer.Exit(asyncio.run(host()))
+    return asyncio.run(host())
 
 
 def load_files(experiment: Path, lab: Path) -> Experiment:
@@ -133,11 +162,13 @@ def foreground(
                 remedies = _remedies(service, run)
                 await service.close()
                 print_summary(service.store, run, as_json, remedies)
-        if service.unconfirmed or run.details.unconfirmed:
+        if service.unconfirmed or run.details.unconfirmed or run.details.dangers:
             return 1
         return {Status.COMPLETED: 0, Status.HELD: 1 if signalled.done() else EXIT_HELD}.get(run.status, 1)
 
-    if code := asyncio.run(host()):
+    with unblocked_stderr():
+        code = asyncio.run(host())
+    if code:
         raise typer.Exit(code)
 
 
@@ -149,6 +180,7 @@ def _remedies(service: Service, run: Run) -> list[str]:
     remedies = [hold.remedy for hold in list(session.holds.values())] if session else []
     if trip:
         remedies.append(trip.remedy)
+    remedies += [each.remedy for each in service.bench.needs.blocking(run.details.claims)]
     if not run.status.ended:
         remedies.append("The same `labd run` command continues this run.")
     return remedies

@@ -14,7 +14,6 @@ from labd.cli.agent import show_step
 from labd.cli.common import STATE, JsonOption, RunArgument, StateOption, printable, show_result
 from labd.core.events import INCIDENTS, Note, Verdict
 from labd.core.text import figure, local_time, shown
-from labd.records.outcome import three_lines
 from labd.records.run_context import file_data
 from labd.records.summary import headline, summarise
 from labd.service.control.contact import in_use, read_contact
@@ -102,7 +101,7 @@ def print_summary(
     if events := list(store.events.during(run, [Verdict, Note, *INCIDENTS] if with_events else [Verdict], MAX_ROWS)):
         rows = [(local_time(each.at), each.kind, each.message) for each in events]
         _print(_table(("time", "event", ""), rows) if with_events else printable(events[-1].message), "")
-    return typer.echo(printable("\n".join([*three_lines(store, run), *remedies])))
+    return typer.echo(printable("\n".join([*summary["outcome"], *remedies])))
 
 
 def _trials(summary: dict[str, Any], *, ranked: bool) -> Table:

@@ -66,6 +66,12 @@ class Failed(LabdError):
     code = "failed"
 
 
+class Replaced(LabdError):
+    """A later action has taken the output that this one was writing. The procedure goes on."""
+
+    code = "replaced"
+
+
 class Tripped(LabdError):
     """The bench has been made safe and stays so until a person clears it."""
 

@@ -83,19 +83,33 @@ class Unconfirmed(Event, kind="unconfirmed", level=ERROR, incident=True):
     remedy: str
 
 
+class Found(Event, kind="found", level=ERROR, incident=True, counted_as="later finding", throttled=False):
+    alert = Alert("AFTER THE TRIP", "It sent the stop commands again, and goes on watching.", "message", True)
+    cause: str
+    remedy: str
+    stuck: str  # the heater, if it goes on heating though it is off
+
+
 class Trip(Event, kind="trip", level=ERROR, incident=True, counted_as="trip", throttled=False):
-    alert = Alert("TRIPPED", "It made every instrument safe. Nothing starts until the trip is cleared.", "", True, True)
+    alert = Alert(
+        "TRIPPED",
+        "It sent every instrument to the safe state. Nothing starts until the trip is cleared.",
+        "",
+        True,
+        True,
+    )
     cause: str
     remedy: str
     unconfirmed: list[str]
+    stuck: str = ""  # the heater, if it goes on heating though it is off
 
 
-class DiskFailing(Event, kind="disk_failing", level=ERROR, incident=True):
+class DiskFailing(Event, kind="disk_failing", level=ERROR, incident=True, counted_as="disk failure"):
     alert = Alert("DISK FAILING", "It starts nothing new. Interlocks, stopping and alerts still work.", "", True)
     remedy: str
 
 
-class Uncertain(Event, kind="uncertain", level=ERROR, incident=True):
+class Uncertain(Event, kind="uncertain", level=ERROR, incident=True, counted_as="uncertain dose"):
     alert = Alert("Uncertain dose", "It locked the pump and holds its run. No dose is repeated.", "pump", True, True)
     pump: str
     remedy: str
@@ -127,10 +141,31 @@ class Asked(Event, kind="question"):
 
 
 class RunEnded(Event, kind="run_ended", throttled=False):
-    alert = Alert("", "It put the run's instruments into their safe state.", "run")
+    alert = Alert("", "It sent the run's instruments to their safe state.", "run")
     status: str
     reason: str
     unconfirmed: list[str]
+    sound: bool = True  # the bench was seen to be safe, and every trial got its conditions
+
+
+class NotReady(Event, kind="not_ready", level=WARNING, incident=True):
+    alert = Alert("Needs a person", "It starts no run there until someone says that it is ready.", "id")
+    id: str
+    remedy: str
+
+    def topic(self) -> str | None:
+        """The alert for a run's end says so already."""
+        return None if self.run else super().topic()
+
+
+class Alarm(Event, kind="alarm", level=WARNING, incident=True, counted_as="alarm"):
+    alert = Alert("Instrument alarm", "It holds whatever relies on an instrument that has shut down.", "instrument")
+    instrument: str
+    alarm: str
+
+    def topic(self) -> str | None:
+        """The other kinds matter only through the hold or the uncertain dose that they cause."""
+        return super().topic() if self.alarm in ("fault", "warning") else None
 
 
 class Parked(Event, kind="parked", level=WARNING, incident=True):
@@ -217,9 +252,8 @@ class Refused(Event, kind="refused", level=WARNING, incident=True, counted_as="r
     action: str
 
 
-class Alarm(Event, kind="alarm", level=WARNING, incident=True):
-    instrument: str
-    alarm: str
+class Ready(Event, kind="ready", throttled=False):
+    id: str
 
 
 class SwitchedOn(Event, kind="switched_on"):
@@ -296,7 +330,8 @@ class SharedFull(Event, kind="shared_full"): ...
 class Submitted(Event, kind="submitted", throttled=False): ...
 class RunStarted(Event, kind="run_started", throttled=False): ...
 class Released(Event, kind="released", level=DEBUG, stored=False): ...
-class Disturbed(Event, kind="disturbed", level=WARNING, incident=True): ...
+class Disturbed(Event, kind="disturbed", level=WARNING, incident=True, counted_as="interruption"): ...
+class Unmet(Event, kind="unmet", level=WARNING, incident=True, counted_as="missed condition"): ...
 class Restored(Event, kind="restored", incident=True): ...
 class DiskBack(Event, kind="disk_back", incident=True): ...
 class Abort(Event, kind="abort"): ...

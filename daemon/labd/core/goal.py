@@ -15,6 +15,7 @@ class Scored(Protocol):
     status: Any
     results: dict[str, float]
     margin: float | None
+    unmet: str
 
 
 T = TypeVar("T", bound=Scored)
@@ -27,7 +28,8 @@ class Goal:
     target: float | None = None  # in the result's unit
 
     def value(self, trial: Scored) -> float | None:
-        return trial.results.get(self.result) if trial.status == "done" else None
+        """None too for a trial that did not get its conditions: its result is not that of its parameters."""
+        return trial.results.get(self.result) if trial.status == "done" and not trial.unmet else None
 
     def ranked(self, trials: Iterable[T], count: int) -> list[T]:
         """The best few that have a result and meet the requirement, best first. Among equals the earliest wins."""

@@ -12,6 +12,7 @@ from labd.bench.bench import Bench
 from labd.bench.channels import LiveScope
 from labd.bench.runtime.tasks import Interruptible
 from labd.bench.session import STOCK, Session
+from labd.bench.session_states import State
 from labd.core import events
 from labd.core.errors import Failed, StoreError
 from labd.core.text import span
@@ -98,7 +99,7 @@ class Runner:
                 trial.status, trial.finished = "pending", True
             except Failed as error:
                 trial.status, trial.reason = "failed", str(error)
-            trial.disturbed = self.session.disturbed >= trial.started
+            trial.disturbed, trial.unmet = self.session.disturbed >= trial.started, self._unmet()
             await self._save(trial)
         try:
             await frame.perform_all(self._file.cleanup, f"{place}/cleanup")
@@ -106,6 +107,14 @@ class Runner:
             trial.cleanup = str(error)
         trial.ended = self.bench.now()
         await self._save(trial)
+
+    def _unmet(self) -> str:
+        """The conditions that the procedure, which has just ended, did not get."""
+        for heater in self.session.outputs:
+            self.bench.heaters.own_up(heater)
+        for heater, danger in self.bench.dangers(self.session.claims).items():
+            self.session.miss(heater, danger)
+        return "; ".join(self.session.unmet.values())
 
     async def _find_or_begin(self, step: int, place: str, parameters: Parameters, decider: str) -> Trial:
         trials, recorder = self._store.trials, self.bench.recorder
@@ -117,6 +126,11 @@ class Runner:
             self.session.hold_once(f"cleanup/{last.number}", reason, BY_HAND)
         number = last.number + 1 if last else 1
         await self._cover(lambda rehearsal: self.experiment.rehearse_trial(rehearsal, parameters), f"trial {number}")
+        with self.session.at_work():  # a trial begins on a bench that is set up, so that none of the way back counts
+            while self.session.state is not State.ACTIVE:
+                await self.bench.beat.wait()
+        self.session.unmet = {}
+        self.session.save()
         trial = Trial(self.run.id, number, place, step, decider, parameters, self.bench.now())
         await self._save(trial)
         return trial
@@ -154,7 +168,7 @@ class Runner:
                 await self._save(trial)
                 units = self.experiment.units
                 values = (f"{name} = {value:.4g} {units[name].text}".strip() for name, value in trial.results.items())
-                said = trial.reason or ", ".join(values)
+                said = "; ".join(filter(None, [", ".join(values), trial.reason]))
                 message = f"trial {number} {trial.status}{': ' if said else ''}{said}"
                 self.bench.recorder.emit(events.Trial(message, run=self.run.id, trial=number, status=trial.status))
             return trial

@@ -62,7 +62,8 @@ def check_valid(experiment: Experiment, variables: Variables, given: Iterable[st
 def conclude(experiment: Experiment, trial: Trial, entries: Sequence[Entry], questions: Sequence[Question]) -> None:
     """Set the status and the results of a trial whose procedure ran to its end. Missing is not zero."""
     variables, goal = trial_variables(experiment, trial, entries, questions), experiment.file.goal
-    trial.status, trial.reason, trial.margin = "done", "", None
+    trial.status, trial.margin = "done", None
+    trial.reason = f"it did not get its conditions: {trial.unmet}" if trial.unmet else ""
     try:
         if lost := [question.subject for question in questions if question.status not in ("open", "yes")]:
             raise InputError(f"no result came for sample {', '.join(lost)}")

@@ -12,7 +12,7 @@ from labd.core.expression import NoValue, parse
 from labd.core.quantity import quantity
 from labd.core.text import span
 from labd.core.units import Quantity, Unit, unit
-from labd.records.outcome import amount, volume
+from labd.records.amounts import amount, volume
 from labd.records.run_context import file_data
 from labd.store.readings import Outline
 from labd.store.rows import Entry, Run, Trial

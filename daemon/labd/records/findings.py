@@ -3,10 +3,14 @@
 import re
 import statistics
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from labd.records.run_context import file_data
-from labd.store.rows import Parameters, Run, Trial
+from labd.store.rows import OtherTrial, Parameters, Run, Trial
+
+T = TypeVar("T", Trial, OtherTrial)
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,17 @@ class Replicates:
     mean: float
     sd: float  # the sample standard deviation
     rsd: float | None  # the relative standard deviation in %, or None where it has no meaning
+
+
+def best_trial(run: Run, trials: Sequence[T]) -> T | None:
+    """The best trial by the run's goal. Without a goal, the last that succeeded: under its conditions, if any did."""
+    if run.details.goal:
+        return run.details.goal.best(trials)
+    return min(
+        (trial for trial in reversed(trials) if trial.status == "done"),
+        key=lambda trial: bool(trial.unmet),
+        default=None,
+    )
 
 
 def main_results(run: Run, trials: list[Trial]) -> list[str]:
@@ -39,7 +54,7 @@ def main_results(run: Run, trials: list[Trial]) -> list[str]:
 def replicates(run: Run, trials: list[Trial]) -> list[Replicates]:
     alike = defaultdict(list)
     for trial in trials:
-        if trial.status == "done":
+        if trial.status == "done" and not trial.unmet:
             alike[frozenset(trial.parameters.items())].append(trial)
     found, names = [], main_results(run, trials)
     for group in alike.values():

@@ -1,17 +1,15 @@
 """A run's outcome in three lines: how it ended, what it found, and what a person has to know about the bench."""
 
 from collections import Counter
-from collections.abc import Mapping
 
-from labd.core.events import KINDS
 from labd.core.secrets import scrub
-from labd.core.text import clip, counted, figure, span
-from labd.records.findings import main_results, replicates
-from labd.records.summary import best_trial
+from labd.core.text import clip, counted, span
+from labd.records.amounts import amount, amounts
+from labd.records.bench_outcome import bench_line
+from labd.records.conditions import conditions
+from labd.records.findings import best_trial, main_results, replicates
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
-
-SHOWN = 6  # the most values that one phrase lists
 
 
 def three_lines(store: Store, run: Run) -> list[str]:
@@ -19,8 +17,8 @@ def three_lines(store: Store, run: Run) -> list[str]:
     summary = _summary(store, run) if run.kind == "task" else ""
     reason = run.reason.replace(f": {summary}", "", 1) if summary else run.reason  # the second line has it
     trials = store.trials.of_run(run.id)
-    finding = _of_task(store, run, summary) if run.kind == "task" else _of_trials(run, trials)
-    lines = (_ending(run, reason), finding, _bench(store, run))
+    finding = _of_task(store, run, summary) if run.kind == "task" else _of_trials(store, run, trials)
+    lines = (_ending(run, reason), finding, bench_line(store, run, trials))
     return [" ".join(line.split()).removesuffix(".") + "." for line in lines]
 
 
@@ -33,24 +31,6 @@ def _summary(store: Store, run: Run) -> str:
 
 def named(run: Run) -> str:
     return f"simulated run {run.id}" if run.simulated else f"run {run.id}"
-
-
-def symbol(unit: str) -> str:
-    return unit.replace("degC", "°C")
-
-
-def amount(value: float | str, unit: str = "") -> str:
-    return value if isinstance(value, str) else f"{figure(value)} {symbol(unit)}".strip()
-
-
-def volume(low: float, high: float) -> str:
-    """A volume, or a range if its bounds differ."""
-    return f"{figure(low)} mL" if figure(low) == figure(high) else f"{figure(low)} to {figure(high)} mL"
-
-
-def amounts(values: Mapping[str, float | str], units: Mapping[str, str]) -> str:
-    shown = [f"{name} {amount(value, units.get(name, ''))}" for name, value in values.items()]
-    return ", ".join(shown[:SHOWN]) + (f" and {len(shown) - SHOWN} more" if len(shown) > SHOWN else "")
 
 
 def _ending(run: Run, why: str) -> str:
@@ -70,28 +50,43 @@ def _of_task(store: Store, run: Run, summary: str) -> str:
     return f"{done}; the model's summary: {summary}" if summary else done
 
 
-def _of_trials(run: Run, trials: list[Trial]) -> str:
+def _of_trials(store: Store, run: Run, trials: list[Trial]) -> str:
     units, goal = run.details.units, run.details.goal
     tally = Counter(trial.status for trial in trials)
     rest = "".join(f"; {counted(tally[each], 'trial')} {each}" for each in ("failed", "pending") if tally[each])
+    if astray := [each for each in trials if each.unmet and each.status != "failed"]:
+        which = f"trial {astray[0].number}" if len(astray) == 1 else f"{len(astray)} trials, first {astray[0].number},"
+        rest += f"; {which} did not get {'its' if len(astray) == 1 else 'their'} conditions ({astray[0].unmet})"
     if (best := best_trial(run, trials)) is None:
-        unmet = "; no trial met what the goal requires" if tally["done"] else ""
+        unmet = (
+            "; no trial met what the goal requires"
+            if any(goal and goal.value(each) is not None for each in trials)
+            else ""
+        )
         return f"No result{'' if run.status.ended else ' yet'}{unmet}{rest}"
     names = main_results(run, [trial for trial in trials if trial.status == "done"])
     gave = amounts({name: best.results[name] for name in names if name in best.results}, units)
     at = f" at {amounts(best.parameters, units)}" if best.parameters else ""
+    if (
+        at and (goal or len(trials) == 1) and not best.unmet
+    ):  # "at 50 °C" is what was asked for, so say if it was not so
+        missed = [each for each in conditions(store, run, best, best.ended or best.started) if not each.met]
+        at += "".join(f" [{each.what} {each.requested}: {each.actual}]" for each in missed[:2])
     if goal:
         target = "" if goal.target is None else f"; the target is {amount(goal.target, units[goal.result])}"
         return f"Best of {counted(len(trials), 'trial')}: {gave}{at} (trial {best.number}){target}{rest}"
     if len(trials) == 1:
         return f"Result: {gave}{at}" if gave else f"The procedure ran to its end{at}; it records no result"
-    spread = f": {_spread(run, trials, names[0])}" if names else ""
+    spread = f": {_spread(run, trials, names[0])}" if names and names[0] in best.results and not best.unmet else ""
     return f"{tally['done']} of {len(trials)} trials done{spread}{rest}"
 
 
 def _spread(run: Run, trials: list[Trial], name: str) -> str:
     """One result's mean and scatter if all trials had the same parameters, and otherwise its range."""
-    units, done = run.details.units, [each for each in trials if each.status == "done" and name in each.results]
+    units, done = (
+        run.details.units,
+        [each for each in trials if each.status == "done" and not each.unmet and name in each.results],
+    )
     for each in replicates(run, trials):
         if each.result == name and each.count == len(done):
             scatter = f"SD {each.sd:.2g}" if each.rsd is None else f"RSD {each.rsd:.2g} %"
@@ -100,17 +95,3 @@ def _spread(run: Run, trials: list[Trial], name: str) -> str:
     span_of = f"{amount(low.results[name])} to " if low is not high else ""
     at = f", highest at {amounts(high.parameters, units)}" if span_of else ""
     return f"{name} {span_of}{amount(high.results[name], units[name])}{at}"
-
-
-def _bench(store: Store, run: Run) -> str:
-    if unconfirmed := run.details.unconfirmed:
-        state = f"CHECK THE BENCH: {', '.join(unconfirmed)} did not confirm the safe state"
-    elif not run.started:
-        return "It has not touched the bench"
-    else:
-        state = f"Its instruments {'were left in the safe state' if run.status.ended else 'are still in use'}"
-    if doubtful := store.transfers.uncertain(run):
-        state += f"; {counted(doubtful, 'uncertain dose')} to settle with `labd clear`"
-    tally, words = store.events.tally(run), {kind: each.spec.counted_as for kind, each in KINDS.items()}
-    mishaps = [counted(tally[kind], word) for kind, word in words.items() if word and kind in tally]
-    return f"{state}; {', '.join(mishaps) + ' during the run' if mishaps else 'no trips, holds or refusals'}"

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from labd.records.amounts import amount, amounts, symbol
 from labd.records.chart import Axis, Chart, choice_axis, number_axis, stepped
 from labd.records.findings import main_results
-from labd.records.outcome import amount, amounts, symbol
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
 
@@ -21,7 +21,7 @@ class Progress:
         self._units, self._goal = run.details.units, run.details.goal
         self._trials = [trial for trial in trials if trial.status in ("done", "failed")]
         self._result = next(iter(main_results(run, self._trials)), "")
-        measured = (each for each in self._trials if self._result in each.results)
+        measured = (each for each in self._trials if self._result in each.results and not each.unmet)
         self._values = {each.number: each.results[self._result] for each in measured}
         self._best = self._goal.best(trials) if self._goal else None
 
@@ -76,7 +76,7 @@ class Progress:
         self, chart: Chart, place: Callable[[Trial], tuple[float, float]], fills: dict[int, str] | None = None
     ) -> Chart:
         for trial in self._trials:
-            outcome = amounts(trial.results, self._units) or trial.status
+            outcome = trial.reason if trial.unmet else amounts(trial.results, self._units) or trial.status
             title = f"Trial {trial.number}: {outcome} ({amounts(trial.parameters, self._units)})"
             kind = "dot" if trial.number in self._values else "failed"
             chart.mark(kind, *place(trial), title, (fills or {}).get(trial.number, ""))

@@ -5,8 +5,9 @@ import io
 from ruamel.yaml import YAML
 
 from labd.core.errors import InputError, NotFound
-from labd.records.outcome import amounts, named
-from labd.records.summary import best_trial
+from labd.records.amounts import amounts
+from labd.records.findings import best_trial
+from labd.records.outcome import named
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
 

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from labd.core.events import Event
 from labd.core.text import clip, counted, local_time, span, spelt
-from labd.records.outcome import amount, symbol, volume
+from labd.records.amounts import amount, symbol, volume
 
 
 def clock(utc: float) -> str:

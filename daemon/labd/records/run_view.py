@@ -6,6 +6,7 @@ from typing import Any
 
 from labd.core.events import INCIDENTS, Event, Verdict
 from labd.records import progress
+from labd.records.bench_outcome import safety
 from labd.records.chart import Chart
 from labd.records.conditions import Condition, conditions
 from labd.records.findings import Replicates, replicates
@@ -40,6 +41,10 @@ class RunView:
 
     def lines(self) -> list[str]:
         return three_lines(self._store, self.run)
+
+    def unsafe(self) -> bool:
+        """Whether it has ended without the bench being seen to be safe."""
+        return self.run.status.ended and not safety(self._store, self.run).safe
 
     def window(self, trial: int | None = None, last: float | None = None) -> tuple[float, float] | None:
         """The time of one trial, or the last seconds of the run, or else all of it."""

@@ -1,20 +1,14 @@
 """A run's summary, as `--json` and the API give it."""
 
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
+from labd.records.bench_outcome import safety
+from labd.records.findings import best_trial
+from labd.records.outcome import three_lines
 from labd.store.rows import Membership, OtherTrial, Run, Trial
 from labd.store.store import Store
 
-T = TypeVar("T", Trial, OtherTrial)
-_TRIAL_KEYS = "decider status reason disturbed parameters results"
-
-
-def best_trial(run: Run, trials: Sequence[T]) -> T | None:
-    """The best trial by the run's goal. Without a goal, the last that succeeded."""
-    if run.details.goal:
-        return run.details.goal.best(trials)
-    return next((trial for trial in reversed(trials) if trial.status == "done"), None)
+_TRIAL_KEYS = "decider status reason disturbed unmet parameters results"
 
 
 def headline(run: Run) -> dict[str, Any]:
@@ -28,11 +22,13 @@ def _pick(row: object, keys: str) -> dict[str, Any]:
 def _campaign(store: Store, run: Run, shared: Membership, ours: list[Trial]) -> dict[str, Any]:
     """A shared campaign's trials on all benches, as far as this one has heard of them."""
     here = shared.bench
-    trials = [OtherTrial(run.id, "", True, here, e.sample, e.parameters, e.status, e.results, e.margin) for e in ours]
+    trials = [
+        OtherTrial(run.id, "", True, here, e.sample, e.parameters, e.status, e.results, e.margin, e.unmet) for e in ours
+    ]
     trials += store.other_trials.of_run(run.id, only_shared=True)
 
     def shown(trial: OtherTrial) -> dict[str, Any]:
-        return {"bench": trial.bench, "sample": trial.source} | _pick(trial, "status parameters results")
+        return {"bench": trial.bench, "sample": trial.source} | _pick(trial, "status unmet parameters results")
 
     best = best_trial(run, trials)
     return {"campaign": shared.campaign, "best": best and shown(best), "trials": [*map(shown, trials)]}
@@ -45,6 +41,8 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
     steps, tokens_in, tokens_out = store.steps.totals(run.id)
     return {
         **headline(run),
+        "outcome": three_lines(store, run),
+        "safe": safety(store, run).safe,
         "steps": steps,
         "best": best and {"trial": best.number, "parameters": best.parameters, "results": best.results},
         "tokens": {"input": tokens_in, "output": tokens_out},

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from labd.records.run_context import period
@@ -72,17 +72,33 @@ def _table(name: str, about: str, columns: list[Column], read: Callable[[], Iter
 def _actions(store: Store, run: Run) -> Table:
     columns = _columns(id="text", step="integer", trial="integer", action="text", arguments="json", actor="text")
     columns += _columns(status="text", started="time", ended="time", message="text", results="json")
-    description = "Every action, with who asked for it and how it ended. Each result is a value and its unit."
-    return _table("actions", description, columns, lambda: store.journal.of_run(run.id), action="kind")
+    description = (
+        "Every action, with who asked for it and how it ended. Each result is a value and its unit. `confirmed` and"
+        " `uncertain` are the sums of its rows in doses, and include what was settled after its message was written."
+    )
+    table = _table("actions", description, columns, lambda: store.journal.of_run(run.id), action="kind")
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        moved = {
+            action: (round(low, 9), round(high - low, 9))
+            for action, (low, high) in store.transfers.by_action(run).items()
+        }
+        return (row + moved.get(row[0], (None, None)) for row in table.rows())
+
+    return replace(table, columns=columns + _columns(confirmed=("number", "mL"), uncertain=("number", "mL")), rows=rows)
 
 
 def _doses(store: Store, run: Run) -> Table:
     millilitres: tuple[Kind, str] = ("number", "mL")
     columns = _columns(action="text", pump="text", source="text", into="text", started="time", ended="time")
     columns += _columns(requested=millilitres, confirmed=millilitres, uncertain=millilitres, rate=("number", "mL/min"))
-    columns += _columns(status="text", reason="text")
-    description = "Every start of a pump. It moved what is confirmed, and at most what is uncertain on top of that."
-    return _table("doses", description, columns, lambda: store.transfers.of_owner(run.bench, run.id), into="target")
+    columns += _columns(status="text", reason="text", air=millilitres)
+    description = (
+        "Every start of a pump. It moved the liquid that is confirmed, and at most what is uncertain on top of that."
+        " `air` is what it pumped after its source was empty."
+    )
+    fields = {"into": "target", "confirmed": "liquid", "uncertain": "maybe_liquid"}
+    return _table("doses", description, columns, lambda: store.transfers.of_owner(run.bench, run.id), **fields)
 
 
 def _trials(store: Store, run: Run) -> Table:
@@ -90,6 +106,7 @@ def _trials(store: Store, run: Run) -> Table:
     best = run.details.goal.best(trials) if run.details.goal else None
     first = _columns(trial="integer", sample="text", status="text")
     last = _columns(best="boolean", decider="text", started="time", ended="time", disturbed="boolean", reason="text")
+    last += _columns(unmet="text")
     taken = {"run", "simulated", *(column.heading for column in first + last)}
     choices = {name for trial in trials for name, value in trial.parameters.items() if isinstance(value, str)}
     named = [
@@ -100,10 +117,10 @@ def _trials(store: Store, run: Run) -> Table:
     def rows() -> Iterator[tuple[Any, ...]]:
         for each in trials:
             values = map((each.parameters | each.results).get, units)
-            rest = each is best, each.decider, each.started, each.ended, each.disturbed, each.reason
+            rest = each is best, each.decider, each.started, each.ended, each.disturbed, each.reason, each.unmet
             yield each.number, each.sample, each.status, *values, *rest
 
-    description = "Every trial, with its parameters and results. A failed trial has no results."
+    description = "Every trial. A failed one has no results, and one with `unmet` did not get its conditions."
     return Table("trials", description, first + named + last, rows)
 
 

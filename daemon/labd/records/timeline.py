@@ -12,9 +12,9 @@ from labd.core.observation import Event
 from labd.core.reading import Reading
 from labd.core.text import counted, span
 from labd.observe import observe
+from labd.records.amounts import amount, symbol, volume
 from labd.records.chart import Chart, clock_axis, number_axis, stepped
 from labd.records.conditions import requested, variables_of
-from labd.records.outcome import amount, symbol, volume
 from labd.records.rendering import clock
 from labd.records.run_context import file_data
 from labd.store.readings import Outline, Series

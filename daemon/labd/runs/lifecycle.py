@@ -1,22 +1,20 @@
 """One run from its turn in the queue to its ending, which is always the safe state."""
 
 import asyncio
-from contextlib import suppress
-from dataclasses import asdict
 from importlib import import_module
 
 import structlog
 
 from labd.bench.bench import Bench
 from labd.bench.runtime.thread import BenchThread
-from labd.bench.sessions import RESUME_ADVICE
+from labd.bench.session import RESUME_ADVICE
 from labd.core import events
-from labd.core.errors import Aborted, Closing, Failed, LabdError, StoreError, Tripped
-from labd.core.secrets import scrub
+from labd.core.errors import Closing, Failed, LabdError
 from labd.core.status import Ending, Status
 from labd.experiment.execution import Execution
 from labd.experiment.experiment import Experiment
-from labd.store.rows import UNDER_WAY, Run
+from labd.runs.ending import end_run, ending_for, set_status
+from labd.store.rows import Run
 
 log = structlog.get_logger()
 
@@ -41,11 +39,11 @@ class Lifecycle:
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            ending = self._ending_for(self._runner.session.over)
+            ending = ending_for(self._bench, self._runner.session.over)
         except Closing:
             return
         except LabdError as error:
-            ending = self._ending_for(error)
+            ending = ending_for(self._bench, error)
         except Exception as error:
             log.exception("run failed", run=self.run.id)
             ending = Ending(Status.FAILED, f"labd failed internally: {error!r}")
@@ -90,9 +88,11 @@ class Lifecycle:
         missing = "; ".join(f"{each.name}: {each.error}" for each in silent)
         if silent and not continuing:
             raise Failed(f"cannot reach {missing}. `labd check --connect` gives the likely cause")
-        while not continuing and any(map(bench.sessions.owner, self.experiment.claims)):  # a lease got in first
+        claims = self.experiment.claims
+        while not continuing and (any(map(bench.sessions.owner, claims)) or bench.needs.blocking(claims)):
+            # A lease got in first, and may have left something for a person.
             await bench.beat.wait()
-        run.started = run.started or bench.now()
+        run.started, run.details.claims = run.started or bench.now(), sorted(claims)
         run.details.instruments = {each.name: each.identity for each in needed}
         run.details.calibrations = bench.calibrations.listed()
         bench.recorder.listeners.append(self._notice)
@@ -109,14 +109,6 @@ class Lifecycle:
         kind = events.RunContinued if continuing else events.RunStarted
         bench.recorder.emit(kind(f"{run.name}, decided by: {run.decider}", run=run.id, actor=run.actor))
         self._update_status()
-
-    def _ending_for(self, error: Exception | None) -> Ending:
-        stopped = isinstance(error, Tripped) and self._bench.trip and self._bench.trip.cause == "stop"
-        if isinstance(error, Aborted) or stopped:
-            return Ending(Status.ABORTED, str(error))
-        if isinstance(error, StoreError):
-            return Ending(Status.FAILED, f"the record cannot be written: {error}")
-        return Ending(Status.FAILED, f"tripped: {error}" if isinstance(error, Tripped) else str(error))
 
     async def _finish(self, ending: Ending) -> None:
         if self._notice in self._bench.recorder.listeners:
@@ -147,42 +139,3 @@ class Lifecycle:
             set_status(self._bench, self.run, Status.PAUSED, session.holds[events.PAUSE].reason)
         else:
             set_status(self._bench, self.run, self._activity, "")
-
-
-def set_status(bench: Bench, run: Run, status: Status, reason: str) -> None:
-    reason = scrub(reason)
-    changed, run.status, run.reason = (run.status, run.reason) != (status, reason), status, reason
-    if changed:
-        bench.recorder.save(bench.store.runs, run.id, run)
-        bench.recorder.emit(events.StatusChanged(reason, run=run.id, status=status))
-
-
-async def end_run(bench: Bench, run: Run, ending: Ending) -> None:
-    """Make the run's instruments safe, close whatever it left open, and record how it ended."""
-    store, recorder, session = bench.store, bench.recorder, bench.sessions.get(run.id)
-    run.details.ending = ending
-    recorder.save(store.runs, run.id, run)
-    unconfirmed = await bench.sessions.close(session) if session else []
-    await recorder.try_sync()
-    with suppress(StoreError):
-        await _close_what_is_open(bench, run, ending.reason)
-    run.ended, run.details.ending, run.details.unconfirmed = bench.now(), None, unconfirmed
-    run.details.levels = {name: list(level) for name, level in bench.inventory.levels().items()}
-    warning = f"; NOT confirmed safe: {', '.join(unconfirmed)}" if unconfirmed else ""
-    set_status(bench, run, ending.status, ending.reason + warning)
-    await recorder.try_sync()
-    message = f"{run.name} {ending.status}: {run.reason}"
-    recorder.emit(events.RunEnded(message, run=run.id, unconfirmed=unconfirmed, **asdict(ending)))
-    await recorder.try_sync()
-
-
-async def _close_what_is_open(bench: Bench, run: Run, reason: str) -> None:
-    store, recorder, now = bench.store, bench.recorder, bench.now()
-    trials = await recorder.read(lambda: store.trials.of_run(run.id))
-    for trial in (each for each in trials if each.status in UNDER_WAY):
-        trial.status, trial.reason, trial.results = "failed", f"the run ended: {reason}", {}
-        trial.ended = trial.ended or now
-        recorder.save(store.trials, (run.id, trial.number), trial)
-    for entry in await recorder.read(lambda: store.journal.still_open(run.id)):
-        entry.status, entry.message, entry.ended = "stopped", reason, now
-        recorder.save(store.journal, entry.id, entry)

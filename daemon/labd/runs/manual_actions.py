@@ -2,9 +2,11 @@
 
 import asyncio
 import secrets
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+import structlog
 from pydantic import BaseModel
 
 from labd.actions.base import Action, vocabulary
@@ -15,10 +17,12 @@ from labd.bench.bench import Bench
 from labd.bench.channels import LiveScope, no_variables
 from labd.bench.gate import Rules
 from labd.bench.liquid.stock import Bounds
+from labd.bench.outputs import output_of
 from labd.bench.runtime.thread import BenchThread
 from labd.bench.session import Session
+from labd.bench.session_states import State
 from labd.core import events
-from labd.core.errors import Failed, InputError, LabdError, Refused
+from labd.core.errors import Closing, Failed, InputError, LabdError, Refused, Replaced, StoreError, Tripped
 from labd.store.rows import Entry
 
 MAX_AT_ONCE = 32
@@ -90,44 +94,81 @@ class ManualActions:
             raise InputError("a `key` has 1 to 100 printable characters")
         name = f"{bench.name}/outside/{key or secrets.token_hex(8)}"
         if name not in self._under_way:
-            if len(self._under_way) >= MAX_AT_ONCE and not action.makes_safe:
-                raise Refused("busy", f"{MAX_AT_ONCE} actions are already under way")
+            busy = len(self._under_way) >= MAX_AT_ONCE and not action.makes_safe
             # A task of its own, so that a client that disconnects leaves nothing half done.
-            self._under_way[name] = bench.background.spawn(self._outcome(action, actor, name, by_person, bool(key)))
+            keyed = bool(key) and not action.makes_safe  # that is harmless to repeat, and must not wait for the disk
+            self._under_way[name] = bench.background.spawn(self._outcome(action, actor, name, by_person, keyed, busy))
             self._under_way[name].add_done_callback(lambda _: self._under_way.pop(name))
         outcome = await asyncio.shield(self._under_way[name])
         if isinstance(outcome, LabdError):
             raise outcome
         if (outcome.kind, outcome.arguments) != (action.kind, action.arguments()):
             raise InputError(f"the key {key!r} was already used for another action; choose a new one")
+        if code := outcome.progress.get("turned_away"):
+            raise Tripped(outcome.message) if code == Tripped.code else Refused("gate", outcome.message)
         return outcome
 
-    async def _outcome(self, action: Action, actor: str, name: str, by_person: bool, keyed: bool) -> Entry | LabdError:
+    async def _outcome(
+        self, action: Action, actor: str, name: str, by_person: bool, keyed: bool, busy: bool
+    ) -> Entry | LabdError:
+        """Never raises: whatever is wrong with one caller's action is that caller's error."""
         bench = self._bench
         try:
             if keyed and (known := await bench.recorder.current(bench.store.journal, name)):
                 return await self._close_interrupted(known) if known.status == "open" else known
-            async with self._leasing:
-                session = await self._session_for(action, by_person)
-                session.working += 1
-            try:
-                return await self._perform_in(session, action, actor, name)
-            finally:
-                session.working -= 1
-                self._release_if_idle(session)
-        except Refused as error:
-            bench.recorder.emit(events.Refused(str(error), actor=actor, rule=error.rule, action=name))
+        except StoreError as error:
             return error
+        try:
+            if busy:
+                raise Refused("busy", f"{MAX_AT_ONCE} actions are already under way")
+            return await self._perform_in(await self._session_for(action, by_person), action, actor, name)
         except LabdError as error:
-            return error
+            refusal = error
+        except Exception as error:
+            structlog.get_logger().exception("action failed", action=name)
+            refusal = Failed(f"labd failed internally on this action: {error!r}")
+        if isinstance(refusal, Refused):
+            bench.recorder.emit(events.Refused(str(refusal), actor=actor, rule=refusal.rule, action=name))
+        if keyed and not isinstance(refusal, StoreError | Closing):
+            await self._keep_first_answer(action, actor, name, refusal)
+        return refusal
+
+    async def _keep_first_answer(self, action: Action, actor: str, name: str, error: LabdError) -> None:
+        """An action that was turned away before it reached the journal must not be done when its key comes again."""
+        bench, now = self._bench, self._bench.now()
+        with suppress(StoreError):
+            if await bench.recorder.current(bench.store.journal, name) is None:
+                entry = Entry(name, bench.name, None, None, None, action.kind, action.arguments(), actor, now)
+                entry.status, entry.message, entry.ended = "refused", str(error), now
+                entry.progress = {"turned_away": error.code}
+                bench.recorder.save(bench.store.journal, name, entry)
+                await bench.recorder.sync()
 
     async def _perform_in(self, session: Session, action: Action, actor: str, name: str) -> Entry:
-        frame = Frame(self._bench, session, Variables(), actor, manual=True)
-        interlocks = {} if action.makes_safe else self._bench.lab.interlocks
+        bench, frame = self._bench, Frame(self._bench, session, Variables(), actor, manual=True)
+        interlocks = {} if action.makes_safe else bench.lab.interlocks
         failing = {key: each for key, each in interlocks.items() if each.then == "fail"}
-        with session.interruptible():
-            async with self._bench.interlocks.guarding(session, failing, frame.scope(), name):
-                return await frame.perform(action, name)
+        outputs = {output_of(instrument, role) for role, instrument in action.commanded()}
+
+        def taken(output: str, writer: str) -> None:
+            """Off, or a new setpoint, also ends a loop that would come back to that output later."""
+            if output in outputs and not f"{writer}/".startswith(f"{name}/") and not action.makes_safe:
+                block.interrupt(Replaced(f"it was ended by a later command to {output.partition('.')[0]}"))
+
+        try:
+            with session.at_work(), session.interruptible() as block:
+                session.on_taken.append(taken)
+                try:
+                    async with bench.interlocks.guarding(session, failing, frame.scope(), name):
+                        entry = await frame.perform(action, name)
+                finally:
+                    session.on_taken.remove(taken)
+        finally:
+            self._release_if_idle(session)
+        if entry.status != "refused":
+            for _, instrument in action.commanded():
+                session.miss(instrument, f"{actor} used {instrument} during a pause: {entry.message}")
+        return entry
 
     async def _close_interrupted(self, entry: Entry) -> Entry:
         """Close an action that a restart interrupted. It is not continued, since nobody waits for it any more."""
@@ -135,32 +176,49 @@ class ManualActions:
         await bench.dosing.finish()
         await bench.recorder.sync()
         transfers = await bench.recorder.read(lambda: bench.store.transfers.of_action(entry))
-        moved = Bounds(sum(each.confirmed for each in transfers), sum(each.most for each in transfers))
+        moved = Bounds(
+            sum(each.liquid for each in transfers), sum(each.liquid + each.maybe_liquid for each in transfers)
+        )
         entry.status, entry.ended = "stopped", bench.now()
         entry.message = "labd was restarted before this ended" + (f"; delivered so far: {moved}" if moved.high else "")
         bench.recorder.save(bench.store.journal, entry.id, entry)
         return entry
 
     async def _session_for(self, action: Action, by_person: bool) -> Session:
+        """It is for the caller to use the session before its next await, or the lease may be released."""
         bench, claims = self._bench, action.claims(self._bench.lab)
-        for session in {owner for name in claims if (owner := bench.sessions.owner(name)) and owner.run}:
-            if not (by_person and events.PAUSE in session.holds and session.left is None):
+        if action.starts_something() and not by_person:
+            bench.needs.refuse_if_blocking(claims)
+        async with self._leasing:
+            lease = await self._lease() if not self._run_using(claims) else None
+        if session := self._run_using(claims):
+            if not (by_person and events.PAUSE in session.holds and session.attended):
                 hint = "; pause it first" if by_person else ""
                 raise Refused("owner", f"run {session.run} is using {', '.join(sorted(claims & session.claims))}{hint}")
-            if session.parked and not action.makes_safe:
+            if session.state is not State.ACTIVE and not action.makes_safe:
                 raise Refused("held", f"run {session.run} waited so long that the bench was made safe; resume it first")
             bench.sessions.extend(session, claims)
             return session
-        lease = next((each for each in bench.sessions.values() if not each.run and not each.over), None)
-        if lease is None:
-            while any(not each.run for each in bench.sessions.values()):  # the last one is still going safe
-                await bench.beat.wait()
-            # A pump's `total` limit counts per session name, so for manual actions it counts per day (UTC).
-            today = f"outside-{datetime.fromtimestamp(bench.now(), UTC):%Y-%m-%d}"
-            lease = await bench.sessions.open(today, None, frozenset(), LiveScope(bench.channels, no_variables), {}, {})
+        if lease is None:  # the run has ended meanwhile
+            return await self._session_for(action, by_person)
         bench.sessions.extend(lease, claims)
         lease.waiting_since = bench.now()
         return lease
+
+    def _run_using(self, claims: frozenset[str]) -> Session | None:
+        return next(
+            (owner for name in sorted(claims) if (owner := self._bench.sessions.owner(name)) and owner.run), None
+        )
+
+    async def _lease(self) -> Session:
+        bench = self._bench
+        if lease := next((each for each in bench.sessions.values() if not each.run and not each.over), None):
+            return lease
+        while any(not each.run for each in bench.sessions.values()):  # the last one is still going safe
+            await bench.beat.wait()
+        # A pump's `total` limit counts per session name, so for manual actions it counts per day (UTC).
+        today = f"outside-{datetime.fromtimestamp(bench.now(), UTC):%Y-%m-%d}"
+        return await bench.sessions.open(today, None, frozenset(), LiveScope(bench.channels, no_variables), {}, {})
 
     def _release_if_idle(self, lease: Session) -> None:
         """End a lease that has no output on, so that it does not keep a queued run waiting."""

@@ -2,20 +2,26 @@
 
 import asyncio
 import platform
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import version
 
 from labd.bench.bench import Bench
+from labd.bench.needs import NEED
 from labd.bench.runtime.thread import BenchThread
+from labd.bench.session_states import State
 from labd.core import events
-from labd.core.errors import Aborted, InputError, NotFound
+from labd.core.errors import Aborted, InputError, LabdError, NotFound, Refused, StoreError
 from labd.core.status import Ending, Status
 from labd.experiment.experiment import Experiment
 from labd.experiment.loading import parse_experiment
-from labd.runs.lifecycle import Lifecycle, end_run, set_status
+from labd.runs.ending import end_run, ending_for, set_status
+from labd.runs.lifecycle import Lifecycle
+from labd.store.marks import ABORTED
 from labd.store.rows import Details, OtherTrial, Run
 
 MAX_QUEUED = 200
+_WAITING = (Status.QUEUED, Status.HELD)  # of a run that has not begun, and will as soon as it can
 SHUT_DOWN = "labd was shut down; the run goes on when labd starts again"
 
 
@@ -27,6 +33,8 @@ class Queue:
         self.runs = {run.id: run for run in bench.store.runs.unfinished(bench.name)}
         self.active: dict[str, asyncio.Task[None]] = {}
         self._admitted: dict[str, Experiment] = {}  # the runs that this process is to carry out
+        self._unchecked: set[str] = set()  # and those that it is to once their files have been checked again
+        self._checking: asyncio.Task[None] | None = None
         self._changed, self._ending = asyncio.Event(), asyncio.Lock()
 
     async def submit(self, experiment: Experiment, actor: str, seed: int = 0) -> Run:
@@ -57,6 +65,7 @@ class Queue:
         self.runs[run.id] = run
         submitted = events.Submitted(f"{run.name} was queued{said}", run=run.id, actor=actor)
         await self._thread.do(lambda: bench.recorder.emit(submitted))
+        await self._thread.do(self.hold_for_needs)
         self._admit(run, experiment)
         return run
 
@@ -76,17 +85,43 @@ class Queue:
                 store.other_trials.save(replace(trial, run=run.id))
 
     async def continue_unfinished(self) -> None:
-        """Continue every run that an earlier process left unfinished, under the current lab file."""
-        for run in sorted(self.runs.values(), key=lambda run: run.started is None):
-            try:
-                self._admit(run, parse_experiment(run.experiment, self._bench.lab, run.file))
-            except InputError as error:
-                await self._end(run, Ending(Status.FAILED, f"it no longer fits the lab file: {error}"))
+        """Continue every run that an earlier process left unfinished, under the current lab file.
+
+        Checking a file can take a tenth of a second. So this returns once the runs that had begun are under way, and
+        the queued ones are checked in the background, in their order.
+        """
+        self._unchecked = {run.id for run in self.runs.values()}
+        for run in [run for run in self.runs.values() if run.started]:
+            await self._check(run)
+        await self._thread.do(self.hold_for_needs)
+
+        async def check_the_queued() -> None:
+            for run in [run for run in self.runs.values() if run.id in self._unchecked]:
+                await self._check(run)
+
+        self._checking = asyncio.create_task(check_the_queued())
+
+    async def _check(self, run: Run) -> None:
+        try:
+            experiment = await asyncio.to_thread(parse_experiment, run.experiment, self._bench.lab, run.file)
+        except InputError as error:
+            await self._end(run, Ending(Status.FAILED, f"it no longer fits the lab file: {error}"))
+        else:
+            self._unchecked.discard(run.id)
+            if run.id in self.runs and not run.status.ended:
+                self._admit(run, experiment)
+
+    async def end_all(self, errors: Mapping[str, LabdError]) -> None:
+        """End those of these runs that are unfinished, before any is continued."""
+        for run in [run for run in self.runs.values() if run.id in errors]:
+            await self._end(run, ending_for(self._bench, errors[run.id]))
 
     async def continue_or_submit(self, experiment: Experiment, actor: str, seed: int = 0) -> Run:
         """Continue this experiment's unfinished run, or else abort those that conflict with it and submit a new one."""
         for run in sorted(self.runs.values(), key=lambda run: run.started is None):
-            if run.experiment == experiment.text and (run.started or run.status == Status.QUEUED):
+            if run.experiment == experiment.text and (run.started or run.status in _WAITING):
+                if not run.started:
+                    self._bench.needs.refuse_if_blocking(experiment.claims)
                 self._admit(run, experiment)
                 return run
         self._bench.trips.refuse_if_tripped()
@@ -95,6 +130,7 @@ class Queue:
                 await self._end(run, Ending(Status.ABORTED, "not continued: its file was edited or run anew"))
             elif run.started and experiment.claims.intersection(run.details.claims):
                 await self._end(run, Ending(Status.ABORTED, f"not continued: {experiment.name} took its instruments"))
+        self._bench.needs.refuse_if_blocking(experiment.claims)
         return await self.submit(experiment, actor, seed)
 
     def _admit(self, run: Run, experiment: Experiment) -> None:
@@ -105,12 +141,17 @@ class Queue:
         """Start each run whose turn it is. None overtakes an earlier one that needs the same things."""
         bench, taken = self._bench, set[str]()
         for run in self.runs.values():
-            if run.id not in self._admitted or (run.status == Status.PAUSED and not run.started):
+            if run.status == Status.PAUSED and not run.started:
+                continue
+            if run.id not in self._admitted:
+                taken.update(run.details.claims if run.id in self._unchecked else ())
                 continue
             experiment = self._admitted[run.id]
             owned = any(session.claims & experiment.claims for session in bench.sessions.values())
             busy = any(self._admitted[other].claims & experiment.claims for other in self.active)
-            free = not (bench.trip or owned or busy or taken & experiment.claims)
+            free = not (
+                bench.trip or owned or busy or taken & experiment.claims or bench.needs.blocking(experiment.claims)
+            )
             if run.id not in self.active and (run.started or free) and not bench.closing:
                 self.active[run.id] = asyncio.create_task(Lifecycle(self._thread, bench, experiment, run).conduct())
                 self.active[run.id].add_done_callback(lambda _, run=run: self._done(run))  # type: ignore[misc]
@@ -125,23 +166,38 @@ class Queue:
         self.advance()
 
     def notice(self, event: events.Event) -> None:
-        if isinstance(event, events.Cleared | events.Released):
+        if isinstance(event, events.Cleared | events.Ready | events.Released):
             self.advance()
         self._changed.set()
 
     def pause_waiting(self, reason: str) -> None:
         """Pause the queued runs, so that none starts just because a trip was cleared. Call on the bench's loop."""
-        for run in list(self.runs.values()):
-            if run.status == Status.QUEUED and run.id not in self.active:
+        for run in self._waiting():
+            if run.id not in self.active:
                 set_status(self._bench, run, Status.PAUSED, f"{reason}; `labd resume {run.id}` queues it again")
+
+    def _waiting(self) -> list[Run]:
+        return [run for run in list(self.runs.values()) if not run.started and run.status in _WAITING]
+
+    def hold_for_needs(self, actor: str = "labd") -> None:
+        """Show each queued run as held while one of its vessels needs a person. Call on the bench's loop."""
+        bench = self._bench
+        for run in self._waiting():
+            was_held, needs = run.status == Status.HELD, bench.needs.blocking(run.details.claims)
+            reason = "; ".join(each.message for each in needs)
+            set_status(bench, run, Status.HELD if needs else Status.QUEUED, reason)
+            if needs and not was_held:
+                bench.recorder.emit(events.Hold(reason, run=run.id, key=NEED, remedy=needs[0].remedy, by_person=True))
+            elif was_held and not needs:
+                bench.recorder.emit(events.Lifted("its vessels are ready", run=run.id, actor=actor, key=NEED))
 
     async def wait(self, run: Run, *, until_held: bool = False) -> None:
         """Wait until the run has ended or, with `until_held`, until it needs a person."""
 
         def held() -> bool:
             session = self._bench.sessions.get(run.id)
-            holds = list(session.holds.values()) if session and session.left is None else []
-            if self._bench.trip and run.id not in self.active:
+            holds = list(session.holds.values()) if session and session.state is not State.AWAY else []
+            if run.id not in self.active and (self._bench.trip or (run.status == Status.HELD and not run.started)):
                 return True
             return run.status == Status.HELD and any(hold.by_person and hold.key != events.PAUSE for hold in holds)
 
@@ -179,38 +235,57 @@ class Queue:
         await self._thread.call(self._bench.recorder.try_sync)
         self.advance()
 
-    async def resume(self, run: Run, actor: str) -> None:
+    async def resume(self, run: Run, actor: str, hold: str | None = None) -> None:
+        """Lift the hold with this id or, without one, the run's pause and all its holds that wait for a person."""
+        bench = self._bench
+
         def work() -> None:
-            session = self._bench.sessions.get(run.id)
-            if not session and run.status == Status.PAUSED:
-                set_status(self._bench, run, Status.QUEUED, "")
-                self._bench.recorder.emit(events.Lifted("queued again", run=run.id, actor=actor, key=events.PAUSE))
-            elif not (session and session.release(actor)):
-                left = " ".join(f"{hold.reason}. {hold.remedy}" for hold in session.holds.values()) if session else ""
-                raise InputError(f"{run.id} is held: {left}" if left else f"{run.id} is not paused or held")
+            session = bench.sessions.get(run.id)
+            needs = [each for each in bench.needs.blocking(run.details.claims) if hold in (None, each.id)]
+            if not session and run.status == Status.PAUSED and hold in (None, events.PAUSE):
+                set_status(bench, run, Status.QUEUED, "")
+                bench.recorder.emit(events.Lifted("queued again", run=run.id, actor=actor, key=events.PAUSE))
+                self.hold_for_needs()
+            elif not session and run.status == Status.HELD and needs:
+                for need in needs:
+                    bench.needs.clear(need, actor)
+            elif not (
+                session
+                and session.release(actor, lambda each: hold in (None, each.id) or hold == each.key == events.PAUSE)
+            ):
+                left = " ".join(f"{each.reason}. {each.remedy}" for each in session.holds.values()) if session else ""
+                now = f"{run.id} is held: {left}" if left else f"{run.id} is not paused or held"
+                raise Refused("changed", f"that hold has been lifted already; {now}") if hold else InputError(now)
 
         await self._thread.do(work)
-        await self._thread.call(self._bench.recorder.sync)
+        await self._thread.call(bench.recorder.sync)
         self.advance()
 
     async def abort(self, run: Run, actor: str) -> None:
-        """End a run in the safe state, without its cleanup."""
-        reason = f"aborted by {actor}"
+        """End a run in the safe state, without its cleanup. Raises StoreError if a restart might not know."""
+        bench, ending = self._bench, Ending(Status.ABORTED, f"aborted by {actor}")
 
-        def end_session() -> bool:
-            session = self._bench.sessions.get(run.id)
-            if session and session.left is None:
-                session.end(Aborted(reason))
-            return bool(session and session.left is None)
+        async def decide() -> tuple[bool, bool]:
+            session = bench.sessions.get(run.id)
+            unwinds = bool(session and run.id in self.active and (session.attended or session.over))
+            if session:
+                bench.sessions.end(session, Aborted(ending.reason))
+            elif not run.status.ended:
+                run.details.ending = run.details.ending or ending
+                bench.recorder.save(bench.store.runs, run.id, run)
+            bench.recorder.emit(events.Abort(ending.reason, run=run.id, actor=actor))
+            return unwinds, await bench.recorder.make_lasting(ABORTED + run.id, ending.reason)
 
-        await self._thread.do(lambda: self._bench.recorder.emit(events.Abort(reason, run=run.id, actor=actor)))
-        if await self._thread.do(end_session):
+        unwinds, lasting = await self._thread.call(decide)
+        if unwinds:
             await self.wait(run)
         elif not run.status.ended:
             if run.id in self.active:
                 await self._cancel([self.active[run.id]])
             self._admitted.pop(run.id, None)
-            await self._end(run, Ending(Status.ABORTED, reason))
+            await self._end(run, ending)
+        if not lasting and bench.recorder.failure:
+            raise StoreError(f"{run.id} has ended, but that is NOT on the disk: a restart of labd would continue it")
 
     async def _end(self, run: Run, ending: Ending) -> None:
         async with self._ending:
@@ -226,7 +301,7 @@ class Queue:
     async def close(self) -> None:
         """Stop working on the runs, and leave them to be continued."""
         runs = [self.runs[name] for name in self.active]
-        await self._cancel(list(self.active.values()))
+        await self._cancel([*self.active.values(), *filter(None, [self._checking])])
 
         def mark() -> None:
             for run in runs:

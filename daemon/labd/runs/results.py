@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 from labd.bench.bench import Bench
 from labd.bench.questions import numbers
-from labd.core.errors import InputError, NotFound
+from labd.core.errors import InputError, NotFound, Refused
 from labd.core.events import Answered
 from labd.core.question import Question, QuestionKind
 from labd.experiment.experiment import Experiment
@@ -36,9 +36,10 @@ class Results:
         """Answer the open question that an id, a run or a sample stands for, or correct a sample's results."""
         samples = await self.by_sample() if reference and values else {}
         with_this_id = [each for group in samples.values() for each in group if each.id == reference]
-        asked = samples.get(fold(reference or "")) or with_this_id
+        of_sample = samples.get(fold(reference or ""))
+        asked = of_sample or with_this_id
         question = self._question_for(asked, values) if asked else self._bench.questions.find(reference, ANSWERED)
-        return await self._record(actor, question, numbers(question, values))
+        return await self._record(actor, question, numbers(question, values), correcting=bool(of_sample))
 
     @staticmethod
     def _question_for(asked: Sequence[Question], names: Mapping[str, object]) -> Question:
@@ -57,7 +58,9 @@ class Results:
         asked = await self._bench.recorder.read(lambda: [self._store.questions.get(each.id) or each for each in asked])
         question = self._question_for(asked, values)
         if question.status != "no" and not await self._seen_before(asked, values):  # a person's rejection stands
-            await self._record(actor, question, {name: values[name] for name in question.wants if name in values})
+            await self._record(
+                actor, question, {name: values[name] for name in question.wants if name in values}, correcting=True
+            )
 
     async def _seen_before(self, asked: Sequence[Question], values: Mapping[str, float]) -> bool:
         """Whether the sample has had each of these values before, so that a file that is read again undoes nothing."""
@@ -69,7 +72,9 @@ class Results:
                 had |= {item for each in told if each.question.id in ids for item in each.question.answer.items()}
         return had >= set(values.items())
 
-    async def _record(self, actor: str, question: Question, values: Mapping[str, float]) -> Question:
+    async def _record(
+        self, actor: str, question: Question, values: Mapping[str, float], *, correcting: bool
+    ) -> Question:
         """Record an answer. Raises InputError, and keeps nothing, if a value or a derived result is out of range."""
         bench = self._bench
         async with self._recording:
@@ -79,6 +84,10 @@ class Results:
             experiment, trial = await self._check(question, values) if values else (None, None)
             if question.kind != "result" and question.status != "open":
                 raise InputError(f"that question is no longer open: {question.message}")
+            differs = any(question.answer.get(name, value) != value for name, value in values.items())
+            if (differs or question.status == "no") and not correcting:
+                how = f"To correct it, name its sample: `labd answer {question.subject} NAME=VALUE`"
+                raise Refused("changed", f"{question.actor or 'someone'} has dealt with that meanwhile. {how}")
             bench.questions.record(question, values, actor)
             await bench.recorder.sync()
             session = bench.sessions.get(question.run)

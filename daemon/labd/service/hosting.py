@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING
 
 from labd.bench.commissioning import tracing
 from labd.config.lab import Lab
-from labd.core.background import beside
+from labd.core.background import beside, detached
 from labd.core.events import Event
 from labd.runs.inbox import Inbox
 from labd.service.alerts import alerting
 from labd.service.api.server import serving
+from labd.service.control.contact import save_lab_copy
+from labd.service.control.left_on import departed_from, note_left_on
+from labd.service.control.patience import PATIENCE, within
 from labd.service.disk import prune_daily, warn_of_low_disk
 from labd.service.metrics import Metrics
 from labd.service.service import Mode, Service, open_service
@@ -44,13 +47,16 @@ async def hosted(
     async with AsyncExitStack() as stack:
         service = await stack.enter_async_context(open_service(lab, folder, mode, world, listeners, start=False))
         stack.enter_context(tracing(lab, service.bench.lines, trace))
-        metrics = Metrics(service)
+        metrics, departed = Metrics(service), departed_from(lab, folder) if world is None else {}
         # These two start first and end last. A trip during the start, or a heater that does not confirm at the end,
         # needs an alert, and a port that is taken must fail the start before any instrument is touched.
         await stack.enter_async_context(alerting(service))
         await stack.enter_async_context(serving(service, listen, metrics))
         try:
-            await service.start()
+            if world is None:
+                note_left_on(folder, lab, [*lab.instruments, *departed])
+                save_lab_copy(folder, lab)
+            await service.start(departed)
             await stack.enter_async_context(watching_inbox(service))
             await stack.enter_async_context(beside(warn_of_low_disk(service)))
             await stack.enter_async_context(beside(prune_daily(service)))
@@ -58,3 +64,5 @@ async def hosted(
             yield service
         finally:
             await asyncio.shield(service.close())
+            if world is None and service.bench.sessions.driving:
+                await detached(lambda: within(PATIENCE, lambda: note_left_on(folder, lab, service.unconfirmed), None))

@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 import structlog
 
-from labd.bench.bench import Bench
+from labd.bench.bench import Bench, Stopped
 from labd.bench.naming import REAL
+from labd.bench.recorder import PROMPT
 from labd.bench.runtime.beat import STALL
 from labd.bench.runtime.thread import BenchThread
 from labd.bench.runtime.virtual import Pace
 from labd.calibration.procedure import calibrate
 from labd.calibration.steps import Progress, Step
+from labd.config.instrument import InstrumentConfig
 from labd.config.lab import Lab
 from labd.core import events
+from labd.core.background import detached
 from labd.core.errors import InputError
 from labd.core.quantity import convert
 from labd.core.question import Question, QuestionKind
@@ -25,7 +28,9 @@ from labd.runs.manual_actions import ManualActions
 from labd.runs.queue import Queue
 from labd.runs.results import Results
 from labd.service.status import BenchStatus, bench_status
-from labd.store.folder import locked
+from labd.store.file import NAME
+from labd.store.folder import LAB_COPY, locked
+from labd.store.marks import STOPPED, Marks
 from labd.store.store import Store, make_private
 
 if TYPE_CHECKING:
@@ -36,6 +41,7 @@ log = structlog.get_logger()
 # `daemon` continues every unfinished run, `one_run` only what it is given, and `offline` touches no instrument.
 Mode = Literal["daemon", "one_run", "offline"]
 MAX_NOTE = 1000  # characters
+LOST = "the record was missing, so levels, limits used up and unfinished runs are forgotten"
 
 
 class Service:
@@ -56,9 +62,17 @@ class Service:
         bench.recorder.listeners.append(self._relay)
         thread.pace = self._pace
 
-    async def start(self) -> None:
+    async def start(self, departed: Mapping[str, InstrumentConfig] = {}) -> None:
+        """`departed` are instruments that an earlier labd may have left on, and that the lab file no longer has."""
+        bench, marks = self.bench, self.bench.marks.read()
+        cut_short = await self.thread.do(lambda: bench.heed(marks))
         if self.mode != "offline":
-            await self.thread.call(self.bench.start)
+            await self.thread.call(lambda: bench.start(departed))
+            await asyncio.to_thread(bench.marks.reserve)
+        if marks:
+            await self.queue.end_all(cut_short)
+            await self.thread.do(lambda: bench.recorder.marked.update(marks))
+            await self.thread.call(bench.recorder.try_sync)
         if self.mode == "daemon":
             await self.queue.continue_unfinished()
         self.ready.set()
@@ -77,6 +91,8 @@ class Service:
     def _relay(self, event: events.Event) -> None:
         if isinstance(event, events.Cleared):
             self.queue.pause_waiting("the bench was tripped")
+        elif isinstance(event, events.NotReady | events.Ready):
+            self.queue.hold_for_needs(event.actor)
         self._main.call_soon_threadsafe(self._notify_listeners, event)
 
     def _notify_listeners(self, event: events.Event) -> None:
@@ -103,14 +119,22 @@ class Service:
         runs = list(self.queue.runs.values())
         return await self.thread.do(lambda: bench_status(self.bench, runs, simulated=self.simulated))
 
-    async def stop(self, actor: str) -> list[str]:
-        """The emergency stop. Returns the instruments that have not confirmed that they are safe."""
-        return await self.thread.call(lambda: self.bench.stop(actor))
+    async def stop(self, actor: str) -> Stopped:
+        """The emergency stop."""
+        bench = self.bench
+        if not bench.closing:
+            return await self.thread.call(lambda: bench.stop(actor))
+        # The stop commands have been sent, and the record may be closed already.
+        marking = detached(lambda: bench.marks.put(STOPPED, f"stop emergency stop by {actor}"))
+        marked, _ = await asyncio.wait([asyncio.ensure_future(marking)], timeout=PROMPT)
+        return Stopped(list(bench.safe.pending), [], any(each.result() for each in marked))
 
-    async def clear(self, actor: str, pump: str | None = None, delivered: str | None = None) -> list[str]:
-        """Clear the trip and settle uncertain doses. Returns a sentence for each thing cleared."""
+    async def clear(
+        self, actor: str, which: str | None = None, delivered: str | None = None, *, everything: bool = False
+    ) -> list[str]:
+        """Clear what `which` names: an id, a pump, a vessel or a run. Returns a sentence for each thing cleared."""
         volume = None if delivered is None else convert(delivered, "mL")
-        return await self.thread.call(lambda: self.bench.clear(actor, pump, volume))
+        return await self.thread.call(lambda: self.bench.clear(actor, which, volume, everything=everything))
 
     async def refill(self, actor: str, container: str, volume: str | None = None) -> float:
         """Set the volume that a container holds now, by default the lab file's. Returns it in mL."""
@@ -171,6 +195,8 @@ async def open_service(
     """A service with no server and no alerts. Leaving the block, in any way, leaves the bench safe."""
     async with AsyncExitStack() as stack:
         stack.enter_context(locked(make_private(folder)))
+        if (folder / LAB_COPY).exists() and not (folder / NAME).exists():  # a real bench was driven from here
+            Marks(folder).put(STOPPED, f"restored {LOST}")
         store = stack.enter_context(Store(folder, durable=world is None))
         thread = BenchThread(virtual=world is not None)
         stack.callback(thread.close)
@@ -179,7 +205,10 @@ async def open_service(
             if world is None:
                 return Bench(lab, store, bench_name(lab))
             world.follow(thread.loop)
-            bench = Bench(lab, store, world.name, open_transport=world.transport, utc=world.utc(), write_every=60)
+            marks = Marks(folder, f"{world.name.replace(':', '-')}-")
+            bench = Bench(
+                lab, store, world.name, open_transport=world.transport, utc=world.utc(), write_every=60, marks=marks
+            )
             world.attend(bench)
             return bench
 

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 
 from labd.bench.bench import Bench
 from labd.bench.questions import numbers
+from labd.bench.session_states import State
 from labd.config.document import faults, keys_of
 from labd.config.lab import Lab
 from labd.core import events
@@ -90,7 +91,7 @@ class SimulatedBench:
             return False
         unanswered = {each.run for each in bench.questions.open.values() if each.id not in self._scheduled}
         scheduled = {each.run for each in bench.questions.open.values() if each.id in self._scheduled}
-        runs = [session for session in bench.sessions.values() if session.run and session.left is None]
+        runs = [session for session in bench.sessions.values() if session.run and session.state is not State.AWAY]
         waiting = unanswered - scheduled
         stuck = (not each.over and (each.needs_person or (each.working <= 0 and each.run in waiting)) for each in runs)
         return bool(runs) and not bench.closing and all(stuck)

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from labd.bench.bench import Bench
 from labd.bench.liquid.dosing import SETTLE
+from labd.bench.needs import NEED
 from labd.bench.session import Hold
 from labd.bench.trips import Trip
 from labd.core.question import Question
@@ -30,6 +31,7 @@ class InstrumentStatus(BaseModel):
     error: str | None
     owner: str | None
     unconfirmed: bool  # labd is trying to stop it, and it has not confirmed the safe state
+    danger: str | None  # it is seen to go on heating, whatever it confirms
     setpoint: float | None  # °C, while labd is heating with it
     target: float | None  # °C, of the channel that it steers
     pumping: bool
@@ -44,7 +46,18 @@ class ContainerStatus(BaseModel):
     capacity: float
 
 
+class NotReady(BaseModel):
+    """No run uses these vessels until a person says that they are ready."""
+
+    id: str
+    names: list[str]
+    message: str
+    remedy: str
+    since: float
+
+
 class UncertainDose(BaseModel):
+    id: str
     pump: str
     message: str
     remedy: str
@@ -69,6 +82,9 @@ class BenchStatus(BaseModel):
     simulated: bool
     at: float
     trip: Trip | None
+    trip_lasts: bool  # False if a restart might not find the trip
+    departed: list[str]  # instruments that have left the lab file, and have not confirmed the safe state
+    not_ready: list[NotReady]
     disk: str | None  # why the record cannot be written
     lease_until: float | None
     instruments: dict[str, InstrumentStatus]
@@ -88,6 +104,12 @@ def bench_status(bench: Bench, runs: Iterable[Run], *, simulated: bool) -> Bench
         simulated=simulated,
         at=bench.now(),
         trip=bench.trip,
+        trip_lasts=bench.trip_lasts,
+        departed=bench.departed,
+        not_ready=[
+            NotReady(id=each.id, names=each.names, message=each.message, remedy=each.remedy, since=each.since)
+            for each in bench.needs.open
+        ],
         disk=bench.recorder.failure,
         lease_until=lease_began + lab.waits.lease if lease_began else None,
         instruments={name: _instrument(bench, name) for name in lab.instruments},
@@ -96,7 +118,7 @@ def bench_status(bench: Bench, runs: Iterable[Run], *, simulated: bool) -> Bench
             for name, each in lab.containers.items()
         },
         uncertain=[
-            UncertainDose(pump=each.pump, message=bench.dosing.describe(each), remedy=SETTLE)
+            UncertainDose(id=each.id, pump=each.pump, message=bench.dosing.describe(each), remedy=SETTLE)
             for each in bench.inventory.uncertain()
         ],
         questions=[replace(each) for each in bench.questions.open.values()],
@@ -121,6 +143,7 @@ def _instrument(bench: Bench, name: str) -> InstrumentStatus:
         error=str(instrument.error) if instrument and instrument.error else None,
         owner=owner.owner if owner else None,
         unconfirmed=name in bench.safe.pending,
+        danger=bench.dangers([name]).get(name),
         setpoint=heating.setpoint if heating and not math.isnan(heating.setpoint) else None,
         target=heating.output.to if heating and heating.output.control else None,
         pumping=bench.dosing.delivery(name) is not None,
@@ -132,6 +155,8 @@ def _run(bench: Bench, run: Run) -> RunStatus:
     session = bench.sessions.get(run.id)
     heated = any(heating.session is session for heating in bench.heaters.heating.values())
     waiting_since = session.waiting_since if session and heated else None
+    needs = bench.needs.blocking(run.details.claims) if run.status == Status.HELD and not run.started else []
+    holds = [Hold(NEED, each.message, each.remedy, each.since, id=each.id) for each in needs]
     return RunStatus(
         run=run.id,
         name=run.name,
@@ -140,6 +165,6 @@ def _run(bench: Bench, run: Run) -> RunStatus:
         status=run.status,
         reason=run.reason,
         started=run.started,
-        holds=list(session.holds.values()) if session else [],
+        holds=list(session.holds.values()) if session else holds,
         safe_at=waiting_since + bench.lab.waits.heated if waiting_since else None,
     )

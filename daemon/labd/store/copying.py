@@ -1,13 +1,13 @@
 """Whole copies of a store: a backup, and an encrypted one in place of a plain one. Each is checked before it counts."""
 
 import os
-import sys
 from contextlib import closing
 from pathlib import Path
 
 from labd.core.errors import InputError
 from labd.store.database import migrations
 from labd.store.file import KEY, NAME, StoreFile, drafted, store_key
+from labd.store.marks import sync_folder
 
 
 def sound(path: Path, key: str | None) -> StoreFile:
@@ -30,12 +30,7 @@ def put_in_place(draft: StoreFile, path: Path) -> None:
     with draft.path.open("r+b") as file:
         os.fsync(file.fileno())
     draft.path.replace(path)
-    if sys.platform != "win32":
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    sync_folder(path.parent)
 
 
 def back_up(folder: Path, to: Path) -> None:

@@ -32,9 +32,13 @@ class Events:
     def of_kind(self, run: str | None, kind: type[E]) -> list[E]:
         return list(self._each(f"run = ? AND kind = '{kind.spec.name}'", run))  # a literal, for the partial index
 
-    def since(self, bench: str, time: float, kinds: Iterable[type[Event]]) -> list[Event]:
+    def since(self, bench: str, time: float, kinds: Iterable[type[Event]], until: float = FOR_EVER) -> list[Event]:
         names = [each.spec.name for each in kinds]
-        return list(self._each(f"bench = ? AND at > ? AND kind IN ({placeholders(names)})", bench, time, *names))
+        return list(
+            self._each(
+                f"bench = ? AND at > ? AND at <= ? AND kind IN ({placeholders(names)})", bench, time, until, *names
+            )
+        )
 
     def during(self, run: Run, kinds: Iterable[type[Event]] = KINDS.values(), latest: int = -1) -> Iterator[Event]:
         names = [each.spec.name for each in kinds]

@@ -8,6 +8,8 @@ import filelock
 
 from labd.core.errors import InputError
 
+LAB_COPY = "last-lab.json"  # the lab file that a real bench was last driven by
+
 
 class FolderInUse(InputError):
     code = "in_use"

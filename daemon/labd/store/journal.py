@@ -6,6 +6,8 @@ from labd.core.question import Question
 from labd.store.rows import Entry, Run, Transfer, Trial
 from labd.store.table import Table
 
+_LIQUID = "total(confirmed - air - maybe_air), total(confirmed + uncertain - air)"  # the least and the most
+
 
 class Journal(Table[Entry]):
     name, key = "actions", ("id",)
@@ -59,15 +61,20 @@ class Transfers(Table[Transfer]):
     def consumption(self, run: Run) -> list[tuple[str, str, str, int, float, float]]:
         """Pump, source, target, number of doses, and the least and the most that they came to."""
         return self.database.execute(
-            "SELECT pump, source, target, count(DISTINCT dose), total(confirmed), total(confirmed + uncertain)"
+            f"SELECT pump, source, target, count(DISTINCT dose), {_LIQUID}"
             " FROM transfers WHERE bench = ? AND owner = ? GROUP BY 1, 2, 3 ORDER BY min(started)",
             (run.bench, run.id),
         )
 
+    def by_action(self, run: Run) -> dict[str, tuple[float, float]]:
+        """The least and the most liquid that each action moved itself."""
+        sql = f"SELECT action, {_LIQUID} FROM transfers WHERE bench = ? AND owner = ? GROUP BY action"
+        return {action: (low, high) for action, low, high in self.database.execute(sql, (run.bench, run.id))}
+
     def moved_in_procedure(self, trial: Trial) -> list[tuple[str, float, float]]:
         """Each pump, with the least and the most that it moved in this trial before the cleanup."""
         return self.database.execute(
-            "SELECT pump, total(confirmed), total(confirmed + uncertain) FROM transfers"
+            f"SELECT pump, {_LIQUID} FROM transfers"
             " WHERE id > ?1 AND id < ?1 || 'cleanup' GROUP BY pump ORDER BY min(started)",  # digits sort before `c`
             (f"{trial.run}/{trial.place}/",),
         )
@@ -76,7 +83,8 @@ class Transfers(Table[Transfer]):
         """For each pump and bin of time: its first start, the pump, its doses, and mL confirmed and uncertain."""
         return self.database.execute(
             "SELECT min(at), pump, count(*), total(moved), total(doubt) FROM"
-            " (SELECT min(started) AS at, pump, total(confirmed) AS moved, total(uncertain) AS doubt FROM transfers"
+            " (SELECT min(started) AS at, pump, total(confirmed - air - maybe_air) AS moved,"
+            "  total(uncertain + maybe_air) AS doubt FROM transfers"
             "  WHERE bench = ?1 AND owner = ?2 GROUP BY dose, pump HAVING at BETWEEN ?3 AND ?4)"
             " GROUP BY pump, CAST((at - ?3) / ?5 AS INTEGER)",
             (run.bench, run.id, start, end, (end - start) / bins),

@@ -93,6 +93,17 @@ class Readings:
     def between(self, series: Series, start: float, end: float) -> Iterator[Reading]:
         return map(_reading, self._points(series.id, round(start * 1000), round(end * 1000)))
 
+    def count_bad(self, series: Series, start: float, end: float) -> int:
+        """The readings without a value. Only blocks that have one, and the readings in no block yet, are read."""
+        sql = """
+            WITH stretch(first, last) AS (
+                SELECT first_bad, last_bad FROM blocks
+                WHERE series = ?1 AND last >= ?2 AND first_bad <= ?3
+                UNION ALL SELECT coalesce(max(last), 0) + 1, ?3 FROM blocks WHERE series = ?1)
+            SELECT count(*) FROM stretch CROSS JOIN readings
+            WHERE series = ?1 AND at BETWEEN max(first, ?2) AND min(last, ?3) AND typeof(value) = 'text'"""
+        return int(self.database.execute(sql, (series.id, round(start * 1000), round(end * 1000)))[0][0])
+
     def at(self, series: Series, time: float) -> Reading | None:
         """The last reading up to this time, however old."""
         rows = self.database.execute(

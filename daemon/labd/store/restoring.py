@@ -24,7 +24,7 @@ def end_all_runs(store: Store, now: float) -> list[str]:
     unfinished = [run for run in store.runs.all() if run.ended is None]
     why = "not continued: the record was restored from a backup"
     for run in unfinished:
-        run.status, run.reason = Status.ABORTED, why
+        run.status, run.reason, run.details.unobserved = Status.ABORTED, why, bool(run.started)
         run.ended = max(store.recall(run.bench).get("alive", 0.0), run.started or run.created)
         store.runs.save(run)
         store.remember(run.bench, f"session/{run.id}", None)

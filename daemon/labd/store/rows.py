@@ -34,6 +34,10 @@ class Details:
     calibrations: list[dict[str, Any]] = field(default_factory=list)  # at its start
     ending: Ending | None = None  # set only while the bench is being made safe
     unconfirmed: list[str] = field(default_factory=list)  # instruments that did not confirm the safe state at its end
+    unobserved: bool = False  # it was ended on the record alone, with no instrument asked
+    dangers: list[str] = field(default_factory=list)  # what was seen then of heaters that go on heating
+    temperatures: dict[str, float | None] = field(default_factory=dict)  # °C of its heated vessels then, by channel
+    not_ready: list[str] = field(default_factory=list)  # the vessels that it left for a person
     levels: dict[str, list[float]] = field(default_factory=dict)  # the least and the most in each container then
     pruned: float | None = None  # readings from before this time have been thinned or deleted
 
@@ -83,6 +87,7 @@ class Trial:
     disturbed: bool = False  # by an outage
     cleanup: str = ""  # why the cleanup failed
     ended: float | None = None
+    unmet: str = ""  # the conditions or doses that it did not get. Its results then count for nothing
 
     @property
     def sample(self) -> str:
@@ -103,6 +108,7 @@ class OtherTrial:
     status: Literal["running", "pending", "done", "failed"]
     results: dict[str, float]
     margin: float | None
+    unmet: str = ""
 
 
 @dataclass
@@ -118,7 +124,7 @@ class Entry:
     arguments: dict[str, Any]
     actor: str
     started: float
-    status: Literal["open", "done", "refused", "failed", "stopped"] = "open"
+    status: Literal["open", "done", "refused", "failed", "stopped", "replaced"] = "open"
     ended: float | None = None
     message: str = ""
     results: dict[str, tuple[float, str]] = field(default_factory=dict)  # name -> value, unit
@@ -148,7 +154,19 @@ class Transfer:
     status: Literal["open", "done", "uncertain", "settled"] = "open"
     reason: str = ""
     ended: float | None = None
+    air: float = 0.0  # of `confirmed`: pumped after the source was empty
+    maybe_air: float = 0.0  # of `confirmed` too: pumped after it may have been
 
     @property
     def most(self) -> float:
         return self.confirmed + self.uncertain
+
+    @property
+    def liquid(self) -> float:
+        """The liquid that surely moved."""
+        return round(self.confirmed - self.air - self.maybe_air, 9)
+
+    @property
+    def maybe_liquid(self) -> float:
+        """The most that may have moved on top of `liquid`."""
+        return round(self.uncertain + self.maybe_air, 9)

@@ -85,6 +85,7 @@ class Eurotherm(Heater[EurothermSettings]):
     async def heat(self, celsius: float) -> None:
         low, high = await self._read_configuration()
         require("temperature", celsius, low, high, "°C")
+        self._status &= ~LOOP_BREAK  # so that one that remains is reported again
         cold = max(low, 0.0)
         if (await self._read_floats(LOCAL_SETPOINT, 1))[0] > cold + self._resolution:
             await self._set_float(LOCAL_SETPOINT, cold)

@@ -17,6 +17,7 @@ from labd_drivers.quantities import NUMBER, from_celsius, plain, require, to_cel
 MANUAL_STOP, MANUAL_START, REMOTE_STOP = 0, 1, 2
 REFUSALS = (-8, -9, -10, -11, -13)  # about the last command; every other negative code is about the bath
 SENSOR_FAULTS = (-5, -6)
+WARNINGS = (-3, -4, -40)  # too hot, too cold and a level that is getting low. It goes on running
 ATTEMPTS = 3
 
 _TEXT = rb"[ -~]*[A-Za-z][ -~]*"
@@ -77,6 +78,7 @@ class Julabo(Heater[JulaboSettings]):
 
     async def heat(self, celsius: float) -> None:
         self._require_range(celsius)
+        self._fault = self._fault if self._fault in WARNINGS else None  # so that one that remains is reported again
         await self._require_control()
         await self.adjust(celsius)
         await self._send("OUT_MODE_05 1", self.guard)
@@ -122,7 +124,7 @@ class Julabo(Heater[JulaboSettings]):
         if code is None or code in REFUSALS:
             return code, text
         if code < 0 and code != self._fault:
-            self.on_alarm(Alarm("fault", text))
+            self.on_alarm(Alarm("warning" if code in WARNINGS else "fault", text))
         self._fault = code if code < 0 else None
         if self._started and code in (MANUAL_STOP, REMOTE_STOP):
             self._started = False

@@ -115,7 +115,7 @@ class Eurotherm(ModbusSimulator):
             return (self.world.ambient if broken else self.probe.read()) * self.scale + self.zero
         if register == STATUS:
             lost = self.remote_lost and values[USE_REMOTE] == 1
-            return int(values[MANUAL]) << 4 | broken << 5 | lost << 14
+            return int(values[MANUAL]) << 4 | broken << 5 | self.heater.alarm << 6 | lost << 14
         derived = {TARGET: values[self._local()], WORKING_OUTPUT: 100 * self.heater.output, BREAK: broken}
         return derived.get(register, values.get(register))
 

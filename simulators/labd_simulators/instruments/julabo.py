@@ -102,6 +102,8 @@ class Julabo(Simulator):
     def _alarm(self) -> str:
         if self.has("low_level"):
             return "-01 LOW LEVEL ALARM"
+        if self.heater.alarm:
+            return "-14 EXCESS TEMPERATURE PROTECTOR ALARM"
         if self.bath.broken:
             return "-05 WORKING SENSOR ALARM"
         if self.values["MODE_04"] and self.external.broken:

@@ -45,6 +45,7 @@ class Heater:
         self.powered = True
         self.stuck_on = False
         self.dead = False
+        self.alarm = False  # it has cut its own heat, and says so if its protocol can
         self._clock = clock
         self._ambient = ambient
         self._integral = 0.0
@@ -63,7 +64,7 @@ class Heater:
         build, vessel = self.build, self.vessel
         wanted = self._control(seconds)
         self.output = wanted / build.power
-        if self.dead or not self.powered or self.plate_temperature > build.cut_out:
+        if self.dead or self.alarm or not self.powered or self.plate_temperature > build.cut_out:
             wanted = 0.0
         elif self.stuck_on:
             wanted = build.power

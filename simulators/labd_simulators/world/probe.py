@@ -58,6 +58,7 @@ class Probe:
         self.out = False
         self.loose = False
         self.nan = False
+        self.stray = False  # the next reading is wild, and only that one
         self.broken = False  # a failure that the instrument detects, and reports in its own way
         self._gauss = random.gauss
         self._lagging = truth()
@@ -86,4 +87,7 @@ class Probe:
         return self._lagging if self.lag else self.truth()
 
     def read(self) -> float:
+        if self.stray:
+            self.stray = False
+            return self.value() + (5.0 if self.in_air == 7 else 63.0)  # pH 7 reads 12, and 22 °C a DS18B20's 85
         return self.value() if self._frozen is not None else self._gauss(self.value(), self.noise)

@@ -20,6 +20,7 @@ from labd.core.errors import InputError
 from labd.core.secrets import scrub, secret
 from labd.core.text import clip, span
 
+MAX_BYTES = 16_000_000  # of one reply; a batch of embeddings is the largest
 LONGEST_REPLY = 20_000  # characters that are kept of its prose, and of each call
 _CHECK = {401: "OPENAI_API_KEY", 403: "OPENAI_API_KEY", 404: "`base_url` and `name`"}  # by HTTP status
 
@@ -67,11 +68,27 @@ class Server:
             return [each.embedding for each in answer.data]
 
 
+async def _bound(response: Any) -> None:
+    """Stop reading a reply that does not end. It is counted after any decompression."""
+    chunks = response.aiter_bytes
+
+    async def bounded(*arguments: Any) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in chunks(*arguments):
+            if (size := size + len(chunk)) > MAX_BYTES:
+                raise NoReply(f"the reply is longer than {MAX_BYTES // 10**6} MB")
+            yield chunk
+
+    response.aiter_bytes = bounded
+
+
 @asynccontextmanager
 async def connected(config: ModelConfig) -> AsyncIterator[Server]:
     # What is meant for this machine goes through no proxy. Both are made on a thread, as they load certificates.
     remote = urlsplit(config.base_url).hostname not in ("localhost", "127.0.0.1", "::1")
-    async with await asyncio.to_thread(openai.DefaultAsyncHttpxClient, trust_env=remote) as http:
+    async with await asyncio.to_thread(
+        openai.DefaultAsyncHttpxClient, trust_env=remote, event_hooks={"response": [_bound]}
+    ) as http:
         chat = await asyncio.to_thread(
             _Chat,
             model=config.name,
@@ -94,7 +111,9 @@ def _failures(timeout: float) -> Iterator[None]:
         yield
     except (TimeoutError, openai.APITimeoutError):
         raise NoReply(f"no reply within {span(timeout)}") from None
-    except openai.APIConnectionError:
+    except openai.APIConnectionError as error:
+        if isinstance(error.__cause__, NoReply):  # the SDK wraps whatever is raised while it reads
+            raise error.__cause__ from None
         raise NoReply("the server cannot be reached") from None
     except openai.APIStatusError as error:
         status, after = error.status_code, error.response.headers.get("retry-after", "")

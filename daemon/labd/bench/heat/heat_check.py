@@ -3,8 +3,11 @@
 import math
 
 from labd.bench.channels import Channels
+from labd.bench.heat.following import Following
 from labd.bench.heat.heaters import Heating
+from labd.bench.heat.rise import Rise
 from labd.bench.liquid.inventory import Inventory
+from labd.bench.trips import Finding
 from labd.config.lab import Lab
 from labd.core.text import figure, span
 
@@ -13,43 +16,44 @@ DIAL_TOLERANCE = 1.0  # K
 SMALLEST_LAG = 3.0  # K by which a controlled vessel has to trail its target
 
 
-class _Rise:
-    """Tracks how long a condition has held, and the lowest temperature in that time."""
-
-    def __init__(self) -> None:
-        self.since: float | None = None
-        self.lowest = math.inf
-
-    def follow(self, expected: bool, value: float, now: float) -> float:
-        """Seconds for which `expected` has been true."""
-        if not expected or self.since is None:
-            self.restart(value, now if expected else None)
-        self.lowest = min(self.lowest, value)
-        return 0.0 if self.since is None else now - self.since
-
-    def restart(self, value: float, now: float | None) -> None:
-        self.since, self.lowest = now, value
-
-
 class HeatCheck:
     def __init__(self, name: str, lab: Lab, channels: Channels, inventory: Inventory) -> None:
         self.name, self._inventory = name, inventory
         self._config, self._grace, self._channels = lab.instruments[name], lab.grace, channels
         self._checks, self._own = self._config.checks, f"{name}.temperature"
         self._feeds = [name for name, each in lab.instruments.items() if each.into and each.into == self._config.vessel]
-        self._heater_rise, self._vessel_rise, self._runaway = _Rise(), _Rise(), _Rise()
+        self._heater_rise, self._vessel_rise, self._runaway = Rise(), Rise(), Rise()
         self._dial_grace = 2 * lab.stale_after  # s for which the shown setpoint may differ from labd's
         self._dial = (math.nan, math.nan, 0.0)  # the setpoint shown, the one set, and since when they differ
+        self.following = Following(name, lab, channels, inventory)
+        self._stuck, self._stuck_at = "", -math.inf  # the latest report of it, and the highest temperature since
         self._seen: dict[str, float] = {}  # channel -> when it last had a value
         self._repeated = (math.nan, 0.0, 0.0)  # the sensor's value, since when, and the heater's temperature then
 
-    def fault(self, heating: Heating | None, now: float) -> str | None:
+    def finding(self, heating: Heating | None, now: float) -> Finding | None:
+        """Call at every beat."""
+        self.following.check(heating, now)
+        own = self._channels.steady_celsius(self._own)
+        if own is not None and own < self._stuck_at - MARGIN:
+            self._stuck, self._stuck_at = "", -math.inf
+        self._stuck_at = max(self._stuck_at, own or -math.inf) if self._stuck else -math.inf
+        if (fault := self._fault(heating, now)) is None:
+            return None
+        advice = f"If that is normal for this vessel, change `checks:` under {self.name} in the lab file."
+        return Finding("heater", fault, advice, self.name, own if fault == self._stuck else None)
+
+    @property
+    def danger(self) -> str:
+        """Says so if the heater goes on heating whatever it is told. It stays said until the heater cools."""
+        return self._stuck or self.following.climbing()
+
+    def _fault(self, heating: Heating | None, now: float) -> str | None:
         sensor = (heating and heating.output.control) or self._config.sensor or self._own
         own, vessel = self._channels.celsius(self._own), self._channels.celsius(sensor)
         if heating is None or math.isnan(heating.setpoint):
             self._seen.clear()
             self._repeated = (math.nan, now, 0.0)
-            self._heater_rise, self._vessel_rise = _Rise(), _Rise()
+            self._heater_rise, self._vessel_rise = Rise(), Rise()
             return None if own is None else self._stuck_on(own, vessel, None, now)
         if blind := self._unreadable(self._own, own, now) or self._unreadable(sensor, vessel, now):
             return blind
@@ -83,16 +87,13 @@ class HeatCheck:
 
     def _must_rise_below(self, heating: Heating) -> float:
         """Below this temperature the vessel has to be rising. Above, it may be boiling or losing what it gains."""
-        room, share, target = self._checks.room, self._checks.share, heating.output.to or 0.0
+        room, share, target = self._checks.room, self._checks.share, heating.target
         if heating.output.control:
             return target - max(SMALLEST_LAG, share * (target - room))
         return room + share * (target - room) if target > room + MARGIN else -math.inf
 
-    def _no_rise(self, rise: _Rise, channel: str, value: float, below: float, now: float) -> str | None:
-        waited = rise.follow(value < below, value, now)
-        if waited and value >= rise.lowest + self._checks.rise:
-            rise.restart(value, now)
-        elif waited >= self._checks.window:
+    def _no_rise(self, rise: Rise, channel: str, value: float, below: float, now: float) -> str | None:
+        if (waited := rise.flat_for(value < below, value, self._checks.rise, now)) >= self._checks.window:
             flat = f"{self.name} is on, but {channel} has not risen from {figure(value)} °C in {span(waited)}"
             if rise is self._heater_rise:
                 return f"{flat}: the heater may be dead"
@@ -107,9 +108,14 @@ class HeatCheck:
         above = self._runaway.follow(suspect, own, now)
         if above < self._checks.coast:
             self._runaway.lowest = own
-        elif own >= self._runaway.lowest + self._checks.runaway:
+        elif own >= self._runaway.lowest + self._checks.runaway and own > self._stuck_at - self._checks.rise:
+            if self._channels.steady_celsius(self._own) is None:
+                return None
             state = "off" if setpoint is None else f"set to {figure(setpoint)} °C"
-            return f"{self.name} is {state}, but has risen to {figure(own)} °C: it may be stuck on, so cut its power"
+            self._stuck = (
+                f"{self.name} is {state}, but has risen to {figure(own)} °C: it may be stuck on, so cut its power"
+            )
+            return self._stuck
         return None
 
     def _follows_probe(self, dial: float | None) -> bool:

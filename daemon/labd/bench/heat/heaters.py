@@ -30,8 +30,22 @@ class Heating:
     output: Output
     thermostat: Thermostat
     setpoint: float = math.nan  # as last confirmed
+    via: float | None = None  # °C: how far a ramp back to the output's target has got
+    stalled: str = ""  # says so while the temperature is off its target and, for a short while, coming no nearer
+    arrived: float = -math.inf  # when that ramp ended
     commanding: asyncio.Lock = field(default_factory=asyncio.Lock)
     task: asyncio.Task[None] | None = None
+
+    @property
+    def target(self) -> float:
+        """°C that the heater, or the channel that it steers, should have now."""
+        assert self.output.to is not None
+        return self.output.to if self.via is None else self.via
+
+    def ramp_back(self, seconds: float, now: float) -> None:
+        if self.via is not None and self.output.to is not None:
+            step, left = (self.output.rate or math.inf) * seconds / 60, self.output.to - self.via
+            self.via, self.arrived = None if abs(left) <= step else self.via + math.copysign(step, left), now
 
 
 class Heaters:
@@ -48,15 +62,23 @@ class Heaters:
 
     def forget(self, name: str) -> None:
         """Stop steering a heater and feeding its watchdog: it is about to be switched off."""
+        self.own_up(name)
         if (heating := self.heating.pop(name, None)) and heating.task:
             heating.task.cancel()
 
-    async def start(self, session: Session, heater: Instrument, rules: Rules) -> None:
+    def own_up(self, name: str) -> None:
+        """A heater's time is up. If it has stalled, however briefly, it has not given its conditions."""
+        if (heating := self.heating.get(name)) and heating.stalled:
+            heating.session.miss(name, heating.stalled)
+
+    async def start(self, session: Session, heater: Instrument, rules: Rules, via: float | None = None) -> None:
+        """With `via`, it begins at that temperature, and goes on to its target at the output's rate."""
         name = heater.name
         if name not in self.heating:
             self.heating[name] = Heating(session, session.outputs[name], Thermostat(heater.config, rules.limits(name)))
             self.heating[name].task = self._background.spawn(self._feed_and_adjust(heater, self.heating[name]))
         heating = self.heating[name]
+        heating.via = via
 
         async def start(driver: Heater[Any]) -> None:
             async with heating.commanding:
@@ -72,11 +94,10 @@ class Heaters:
 
     def _record_target(self, name: str, heating: Heating) -> None:
         if name in self._targets and heating.output.to is not None:
-            self._recorder.note_reading(self._targets[name], heating.output.to)
+            self._recorder.note_reading(self._targets[name], heating.target)
 
     def _next_setpoint(self, heating: Heating, seconds: float) -> float:
-        to, control = heating.output.to, heating.output.control
-        assert to is not None
+        to, control = heating.target if heating.via is None else round(heating.via, 1), heating.output.control
         return heating.thermostat.setpoint(to, self._channels.celsius(control), seconds) if control else to
 
     async def _feed_and_adjust(self, heater: Instrument, heating: Heating) -> None:
@@ -99,8 +120,9 @@ class Heaters:
                 continue
 
     async def _adjust(self, heater: Instrument, heating: Heating, seconds: float) -> None:
-        self._record_target(heater.name, heating)
         async with heating.commanding:
+            heating.ramp_back(seconds, self._recorder.now())
+            self._record_target(heater.name, heating)
             if (setpoint := self._next_setpoint(heating, seconds)) != heating.setpoint:
                 await heater.driver.adjust(setpoint)
                 heating.setpoint = setpoint

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from labd.bench.gate import Gate
+from labd.bench.gate import Gate, Rules
 from labd.bench.instrument import Instrument
 from labd.bench.liquid.inventory import Inventory
 from labd.bench.liquid.reservations import Reservations
@@ -19,7 +19,7 @@ from labd.bench.session import Session
 from labd.config.lab import Lab
 from labd.config.limits import DUST
 from labd.core import events
-from labd.core.errors import Failed, InputError, LabdError, NotFound
+from labd.core.errors import Failed, InputError, LabdError
 from labd.core.text import figure
 from labd.store.rows import Transfer
 from labd_drivers.base import Alarm
@@ -44,7 +44,7 @@ class Dosing:
     _sessions: Mapping[str, Session]
 
     def __post_init__(self) -> None:
-        self._reservations = Reservations(self._lab, self._inventory)
+        self._reservations = Reservations(self._lab, self._inventory, self._recorder.now)
         self._under_way: dict[str, tuple[Delivery, asyncio.Task[None]]] = {}  # by pump
 
     def recover(self) -> None:
@@ -87,14 +87,19 @@ class Dosing:
         dose, owner, empty_starts = dose or act.entry.id, act.session.owner, 0
         while True:
             await self._wait_until_free(act, pump)
-            moved = self._inventory.moved(owner, dose)
-            if self._next_part(pump, volume - moved.high, None) <= 0:
+            moved, driven = self._inventory.moved(owner, dose), self._instruments.get(pump)
+            # A person who has been asked may be pouring already, even if the lab file has a pump for it by now.
+            by_hand = driven is None or act.entry.progress.get("by_hand") == dose or act.awaits(dose)
+            factor = driven.factor if driven else 1.0
+            if not (moved.high or emptying or by_hand):
+                Rules(self._lab, {}).smallest_dose(pump, volume, factor)
+            if volume - moved.high <= DUST or not (by_hand or self._next_part(pump, volume - moved.high, None)):
                 return moved
-            driven, rules = self._instruments.get(pump), self._gate.admit(act.session, pump)
-            rate = rules.rate(pump, rate, driven.factor if driven else 1.0)
+            rules = self._gate.admit(act.session, pump)
+            rate = None if by_hand else rules.rate(pump, rate, factor)
             with self._reservations.reserve(rules, owner, pump, dose, volume, rate, emptying=emptying):
                 if rate is None:
-                    return await self._by_hand(act, pump, dose, volume, timeout or BY_HAND_TIMEOUT)
+                    return await self._by_hand(act, pump, dose, volume - moved.high, timeout or BY_HAND_TIMEOUT)
                 while not act.held and (part := self._next_part(pump, volume - moved.high, rate)) > 0:
                     await self._transfer(act, self._new_transfer(act, pump, dose, part, rate))
                     before, moved = moved, self._inventory.moved(owner, dose)
@@ -114,9 +119,9 @@ class Dosing:
                 return
 
     def _next_part(self, name: str, left: float, rate: float | None) -> float:
-        pump = self._instruments.get(name)
-        if pump is None or not (pump_range := pump.config.pump_range):
-            return left if left > DUST else 0.0
+        pump = self._instruments[name]
+        pump_range = pump.config.pump_range
+        assert pump_range
         if rate and not pump_range.watchdog:
             part = max(rate * SLICE / 60, 2 * pump_range.min_volume * pump.factor)
             left = part if left >= 2 * part else left  # never leave a tail that is too small to deliver
@@ -198,6 +203,8 @@ class Dosing:
     async def _by_hand(self, act: RunningAction, pump: str, dose: str, volume: float, timeout: float) -> Bounds:
         config = self._lab.instruments[pump]
         message = f"Move {figure(volume)} mL from {config.source} into {config.into}, and confirm"
+        act.entry.progress["by_hand"] = dose
+        act.save()
         try:
             question = await act.ask(dose, "dose", message, timeout, {}, subject=pump)
         except asyncio.CancelledError:
@@ -252,27 +259,20 @@ class Dosing:
                 if session.run and transfer.pump in session.claims:
                     session.hold(events.UNCERTAIN + transfer.pump, self.describe(transfer), SETTLE)
 
-    def settle(self, actor: str, pump: str | None, delivered: float | None) -> list[str]:
-        """Settle uncertain doses at the total that a person gives, or else at the most that they can have been."""
-        uncertain = self._inventory.uncertain(pump)
-        if pump and not uncertain:
-            raise NotFound("pump with an uncertain dose", pump, [each.pump for each in self._inventory.uncertain()])
-        if delivered is not None:
-            if len(uncertain) != 1:
-                raise InputError("several doses are uncertain; name the pump" if uncertain else "no dose is uncertain")
-            whole = self._whole_dose(uncertain[0])
-            if not whole.low - 0.005 <= delivered <= whole.high + 0.005:
-                bounds = f"between {figure(whole.low)} and {figure(whole.high)} mL"
-                raise InputError(f"that dose was {bounds}; if it was not, run `labd clear`, then `labd refill`")
-        notes = []
-        for transfer in uncertain:
-            transfer.status = "settled"
-            if delivered is None:
-                self._inventory.update(transfer, transfer.confirmed, transfer.uncertain)
-            else:
-                self._inventory.update(transfer, delivered - transfer.before, 0.0)
-            notes.append(f"the dose from {transfer.pump} counts as {figure(self._whole_dose(transfer).high)} mL")
-            self._recorder.emit(events.Settled(notes[-1], run=self._run_of(transfer), actor=actor, pump=transfer.pump))
+    def settle(self, actor: str, transfer: Transfer, delivered: float | None) -> list[str]:
+        """Settle an uncertain dose at the total that a person gives, or else at the most that it can have been."""
+        whole = self._whole_dose(transfer)
+        if delivered is not None and not whole.low - 0.005 <= delivered <= whole.high + 0.005:
+            bounds = f"between {figure(whole.low)} and {figure(whole.high)} mL"
+            raise InputError(f"that dose was {bounds}; if it was not, run `labd clear`, then `labd refill`")
+        transfer.status = "settled"
+        if delivered is None:
+            self._inventory.update(transfer, transfer.confirmed, transfer.uncertain)
+        else:
+            self._inventory.update(transfer, delivered - transfer.before, 0.0)
+        note = f"the dose from {transfer.pump} counts as {figure(self._whole_dose(transfer).high)} mL"
+        self._recorder.emit(events.Settled(note, run=self._run_of(transfer), actor=actor, pump=transfer.pump))
+        if not self._inventory.uncertain(transfer.pump):
             for session in self._sessions.values():
                 session.lift(events.UNCERTAIN + transfer.pump, actor)
-        return notes
+        return [note]

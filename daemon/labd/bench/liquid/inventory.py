@@ -1,8 +1,10 @@
 """Where the liquid is, and how much each pump has moved. All of it follows from transfers and refills."""
 
+import math
 from collections import defaultdict, deque
 
 from labd.bench.channels import Channels
+from labd.bench.liquid.hourly import HOUR
 from labd.bench.liquid.stock import Bounds, Levels, move
 from labd.bench.recorder import Recorder
 from labd.config.lab import Lab
@@ -11,20 +13,7 @@ from labd.core.errors import InputError, NotFound
 from labd.core.text import figure
 from labd.store.rows import Transfer
 
-HOUR = 3600.0
 LOW = 0.1  # of capacity: this little stock, or room for waste, is worth an alert
-
-
-def _shortest_duration(transfer: Transfer) -> float:
-    """In seconds."""
-    return transfer.most / transfer.rate * 60 if transfer.rate else 0.0
-
-
-def _moved_after(transfer: Transfer, start: float) -> float:
-    """The most of it that can have moved after `start`."""
-    if transfer.ended is None or transfer.ended - _shortest_duration(transfer) >= start:
-        return transfer.most
-    return max(transfer.ended - start, 0.0) * (transfer.rate or 0.0) / 60
 
 
 class Inventory:
@@ -36,6 +25,7 @@ class Inventory:
         self._levels |= {name: Bounds(*bounds) for name, bounds in remembered.items()}
         self._table = recorder.store.transfers
         self._tallies: dict[str, defaultdict[str, Bounds]] = {}  # owner -> pump, action or dose -> moved
+        self._liquid: dict[str, defaultdict[str, Bounds]] = {}  # the same, without air
         self._recent: defaultdict[str, deque[Transfer]] = defaultdict(deque)
         self._delivered = dict.fromkeys(lab.having("pump"), 0.0)
         self.unsettled = {each.id: each for each in self._table.unsettled(recorder.bench)}
@@ -64,46 +54,46 @@ class Inventory:
         """Transfers that wait for a person. Each locks its pump."""
         return [each for each in self.unsettled.values() if each.status == "uncertain" and pump in (None, each.pump)]
 
-    def last_hour(self, pump: str, ahead: float = 0.0) -> float:
-        """The most that the pump has so far moved in the hour that ends `ahead` seconds from now."""
+    def last_hour(self, pump: str) -> deque[Transfer]:
+        """The pump's transfers that reach into the last hour."""
         recent, now = self._recent[pump], self._recorder.now()
         while recent and (ended := recent[0].ended) is not None and ended < now - HOUR:
             recent.popleft()
-        return sum(_moved_after(transfer, now + ahead - HOUR) for transfer in recent)
+        return recent
 
-    def fullest_hour(self, pump: str, volume: float, rate: float | None) -> tuple[float, float]:
-        """For a dose that starts now, the hour with the most in it: that dose's share, and that of earlier ones."""
-        if not rate:
-            return volume, self.last_hour(pump)
-        length, horizon = min(volume / rate * 60, HOUR), self._recorder.now() - HOUR
-        # The sum can peak only where the dose ends, or where an earlier one begins to leave the hour.
-        leaving = [each.ended - _shortest_duration(each) - horizon for each in self._recent[pump] if each.ended]
-        ends = [length, *(ahead for ahead in leaving if 0 < ahead < length)]
-        return max(((min(volume, rate * ahead / 60), self.last_hour(pump, ahead)) for ahead in ends), key=sum)
+    def moved_within(self, pump: str, seconds: float) -> bool:
+        """Whether the pump is running, or was in the last seconds."""
+        recent = self._recent[pump]
+        return bool(recent) and (recent[-1].ended or math.inf) > self._recorder.now() - seconds
 
     async def follow(self, owner: str, pumps: list[str]) -> None:
         """Start tallying for an owner, from what it has moved before."""
         unsettled = dict(self.unsettled)  # these may be settled while the store is read
         await self._recorder.try_sync()
         earlier = await self._recorder.read(lambda: list(self._table.of_owner(self._recorder.bench, owner)))
-        self._tallies[owner] = defaultdict(Bounds)
+        self._tallies[owner], self._liquid[owner] = defaultdict(Bounds), defaultdict(Bounds)
         for transfer in ({each.id: each for each in earlier} | unsettled).values():
             if transfer.owner == owner:
-                self._tally(transfer, transfer.confirmed, transfer.most)
+                self._tally(transfer, transfer.confirmed, transfer.most, transfer.air, transfer.maybe_air)
         for pump in pumps:
-            self._delivered[pump] = self.moved(owner, pump).low
+            self._delivered[pump] = self.liquid(owner, pump).low
         self.publish()
 
     def forget(self, owner: str) -> None:
         self._tallies.pop(owner, None)
+        self._liquid.pop(owner, None)
 
     def moved(self, owner: str, key: str) -> Bounds:
         """What an owner has moved with one pump, in one action or in one dose: `key` is that name or id."""
         return self._tallies[owner].get(key, Bounds()) if owner in self._tallies else Bounds()
 
+    def liquid(self, owner: str, key: str) -> Bounds:
+        """`moved`, without the air that a pump draws from an empty source. Limits count that too; reports do not."""
+        return self._liquid[owner].get(key, Bounds()) if owner in self._liquid else Bounds()
+
     def begin(self, transfer: Transfer) -> None:
         """Book a transfer as it stands."""
-        self._recent[transfer.pump].append(transfer)
+        self.last_hour(transfer.pump).append(transfer)
         confirmed, uncertain = transfer.confirmed, transfer.uncertain
         transfer.confirmed = transfer.uncertain = 0.0
         self.update(transfer, confirmed, uncertain)
@@ -111,8 +101,12 @@ class Inventory:
     def update(self, transfer: Transfer, confirmed: float, uncertain: float) -> None:
         """Book what is now known of a transfer. Once it is closed, what is still uncertain stays in the levels."""
         gain, before = confirmed - transfer.confirmed, dict(self._levels)
-        self._tally(transfer, gain, confirmed + uncertain - transfer.most)
+        there = self._levels[transfer.source]
+        air = max(gain - there.high, 0.0)
+        maybe_air = max(gain - there.low, 0.0) - air
+        self._tally(transfer, gain, confirmed + uncertain - transfer.most, air, maybe_air)
         transfer.confirmed, transfer.uncertain = confirmed, uncertain
+        transfer.air, transfer.maybe_air = round(transfer.air + air, 9), round(transfer.maybe_air + maybe_air, 9)
         closed = transfer.status in ("done", "settled")
         move(self._levels, transfer.source, transfer.target, gain, uncertain if closed else 0)
         self.unsettled[transfer.id] = transfer
@@ -121,8 +115,8 @@ class Inventory:
         self._recorder.save(self._table, transfer.id, transfer)
         self._remember()
         if gain and transfer.pump in self._delivered:
-            self._delivered[transfer.pump] += gain
-            self.dosed[transfer.pump] += max(gain, 0)
+            self._delivered[transfer.pump] += gain - air - maybe_air
+            self.dosed[transfer.pump] += max(gain - air - maybe_air, 0)
             self._channels.put(f"{transfer.pump}.delivered", self._delivered[transfer.pump])
             for name in {transfer.source, transfer.target} & self._lab.containers.keys():
                 self._channels.put(f"{name}.volume", sum(self._levels[name]) / 2)
@@ -144,10 +138,12 @@ class Inventory:
         message = f"{container} now holds {figure(volume)} mL; it held {before}"
         self._recorder.emit(events.Refill(message, actor=actor, container=container, volume=volume))
 
-    def _tally(self, transfer: Transfer, low: float, high: float) -> None:
+    def _tally(self, transfer: Transfer, low: float, high: float, air: float, maybe_air: float) -> None:
         if (tally := self._tallies.get(transfer.owner)) is not None:
+            liquid = self._liquid[transfer.owner]
             for key in {transfer.pump, transfer.action, transfer.dose}:
                 tally[key] = tally[key].plus(low, high)
+                liquid[key] = liquid[key].plus(low - air - maybe_air, high - air)
 
     def _remember(self) -> None:
         self._recorder.remember("levels", dict(self._levels))

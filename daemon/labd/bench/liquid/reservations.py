@@ -1,9 +1,10 @@
 """Checks a dose against limits and levels, then reserves its pump and its volume until it ends."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from labd.bench.gate import Rules
+from labd.bench.liquid.hourly import fullest_hour
 from labd.bench.liquid.inventory import Inventory
 from labd.bench.liquid.stock import Levels, check_room, move
 from labd.config.lab import Lab
@@ -11,8 +12,8 @@ from labd.core.errors import Refused
 
 
 class Reservations:
-    def __init__(self, lab: Lab, inventory: Inventory) -> None:
-        self._lab, self._inventory = lab, inventory
+    def __init__(self, lab: Lab, inventory: Inventory, now: Callable[[], float]) -> None:
+        self._lab, self._inventory, self._now = lab, inventory, now
         self._reserved: dict[str, tuple[str, str, float]] = {}  # by pump: the owner, the dose's id and its volume
 
     @contextmanager
@@ -26,7 +27,8 @@ class Reservations:
             raise Refused("owner", f"{pump} is busy with another dose")
         left = max(volume - inventory.moved(owner, dose).high, 0)
         limits.enforce(pump, "dose", volume)
-        limits.enforce(pump, "per_hour", *inventory.fullest_hour(pump, left, rate))
+        if limits.per_hour is not None:
+            limits.enforce(pump, "per_hour", *fullest_hour(inventory.last_hour(pump), self._now(), left, rate))
         limits.enforce(pump, "total", left, inventory.moved(owner, pump).high)
         check_room(self._lab, self._promised_levels(), pump, left, emptying=emptying)
         self._reserved[pump] = owner, dose, volume

@@ -32,7 +32,7 @@ class Delivery:
         )
 
     def alarm(self, alarm: Alarm) -> None:
-        if alarm.kind == "stall":
+        if alarm.kind in ("stall", "fault"):
             self.stalled = True
         elif alarm.kind == "reset":
             self.doubt("the pump lost power or was reset")

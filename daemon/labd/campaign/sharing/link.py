@@ -103,7 +103,7 @@ class Link:
         return earlier + ours, sum(store.steps.totals(run.id)[1:])
 
     def _report(self, member: str, trial: Trial) -> Report:
-        outcome = (trial.status, trial.parameters, trial.results, trial.margin, trial.reason)
+        outcome = (trial.status, trial.parameters, trial.results, trial.margin, trial.reason, trial.unmet)
         return Report(member, trial.number, self.bench, trial.sample, *outcome)
 
     def _copy(self, view: View) -> list[OtherTrial]:
@@ -111,7 +111,7 @@ class Link:
         table, run = self._store.other_trials, self._run.id
         known = {trial.id: trial for trial in table.of_run(run, only_shared=True)}
         others = [
-            OtherTrial(run, e.id, True, e.bench, e.sample, e.parameters, e.status, e.results, e.margin)
+            OtherTrial(run, e.id, True, e.bench, e.sample, e.parameters, e.status, e.results, e.margin, e.unmet)
             for e in view.reports
             if e.member != self.member and e.status != "reserved"
         ]

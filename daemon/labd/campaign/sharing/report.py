@@ -20,6 +20,7 @@ class Report:
     results: dict[str, float] = field(default_factory=dict)
     margin: float | None = None
     reason: str = ""
+    unmet: str = ""
 
     @property
     def id(self) -> str:

@@ -162,7 +162,8 @@ class Study:
         """The report is written in one piece and is what benches read. The rest is for Optuna's own tools."""
         storage = opened.storage
         state = {"done": TrialState.COMPLETE, "failed": TrialState.FAIL}.get(report.status, TrialState.RUNNING)
-        values = [report.results[self._goal.result]] if report.status == "done" else None
+        state = TrialState.FAIL if report.finished and report.unmet else state
+        values = [report.results[self._goal.result]] if state == TrialState.COMPLETE else None
         if held and held.state == TrialState.RUNNING:
             with suppress(UpdateFinishedTrialError):  # it has just been released
                 for name in report.parameters.keys() - held.params.keys():

@@ -8,7 +8,9 @@ from labd.service.status import BenchStatus
 def stands(event: events.Event, status: BenchStatus) -> bool:
     """Whether the event's cause persists. Always true for an event that only informs, such as a run's end."""
     match event:
-        case events.Trip():
+        case events.NotReady():
+            return any(each.id == event.id for each in status.not_ready)
+        case events.Trip() | events.Found():
             return status.trip is not None
         case events.Hold():
             return hold_of(event, status) is not None

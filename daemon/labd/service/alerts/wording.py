@@ -11,7 +11,7 @@ from labd.config.lab import Lab
 from labd.core import events
 from labd.core.secrets import scrub
 from labd.core.text import figure, local_time, plain, span
-from labd.records.outcome import amount
+from labd.records.amounts import amount
 from labd.service.alerts.causes import hold_of, stands
 from labd.service.alerts.contacts import Message, Severity
 from labd.service.status import BenchStatus, InstrumentStatus
@@ -61,7 +61,8 @@ def _severity(told: list[events.Event]) -> Severity:
     endings = [event.status for event in told if isinstance(event, events.RunEnded)]
     if told[0].spec.level >= logging.ERROR or "failed" in endings:
         return "failure"
-    return "success" if isinstance(told[0], events.RunEnded) and set(endings) == {"completed"} else "warning"
+    sound = all(each.sound and each.status == "completed" for each in told if isinstance(each, events.RunEnded))
+    return "success" if isinstance(told[0], events.RunEnded) and sound else "warning"
 
 
 def _block(part: Part, status: BenchStatus, lab: Lab) -> str:
@@ -72,13 +73,16 @@ def _block(part: Part, status: BenchStatus, lab: Lab) -> str:
     happened = "\n".join(map(_line, part.outcome)) or _line(event.message)
     instruments = _concerned(event, status)
     doubtful = [name for name, each in instruments.items() if each.unconfirmed]
+    dangerous = any(each.danger for each in instruments.values())
     lines = [
         f"What happened ({when}{where}{again}): {happened}",
         f"What labd did: {_response(event, status)}",
         f"Confirmed: {_confirmation(instruments, doubtful)}",
-        f"Time: {_GO if doubtful else _time_left(event, status, lab)}",
+        f"Time: {_GO if doubtful or dangerous else _time_left(event, status, lab)}",
     ]
-    if isinstance(event, events.Trip | events.Unconfirmed | events.Hold) and (now := _temperatures(status, lab)):
+    if isinstance(event, events.Trip | events.Found | events.Unconfirmed | events.Hold) and (
+        now := _temperatures(status, lab)
+    ):
         lines.append(f"Now: {now}.")
     if event.advice and stands(event, status):
         lines.append(f"What to do: {_line(event.advice)}")
@@ -107,6 +111,8 @@ def _confirmation(instruments: dict[str, InstrumentStatus], doubtful: list[str])
     silent = [name for name, each in driven.items() if not each.up and name not in doubtful]
     if doubtful:
         verdict = f"NO. {', '.join(doubtful)} did not confirm the safe state, and may still be running"
+    elif dangers := [each.danger for each in driven.values() if each.danger]:
+        verdict = f"NO. {'; '.join(dangers)}"
     elif silent:
         verdict = f"not by {', '.join(silent)}, which does not answer now"
     else:
@@ -139,7 +145,7 @@ def _time_left(event: events.Event, status: BenchStatus, lab: Lab) -> str:
     match event:
         case events.Trip(cause="heater"):
             return f"{_GO} A heater with a stuck relay confirms that it is off, and goes on heating."
-        case events.Trip() | events.Uncertain():
+        case events.Trip() | events.Found() | events.Uncertain() | events.NotReady():
             return "No deadline: nothing changes until someone clears it."
         case events.DiskFailing() | events.LinkLost():
             return "Soon: a run cannot go on like this."

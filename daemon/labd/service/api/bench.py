@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Request
 from starlette.responses import StreamingResponse
 
 from labd.actions.tools import Tool
@@ -11,7 +11,6 @@ from labd.runs.manual_actions import Outcome
 from labd.service.api.events import Broadcast
 from labd.service.api.guard import Actor
 from labd.service.api.models import Cleared, Clearing, Refill, Refilled, Stopped
-from labd.service.control.contact import mark_stop
 from labd.service.recent_readings import WINDOW, Recent, recent
 from labd.service.service import Service
 from labd.service.status import BenchStatus
@@ -28,13 +27,9 @@ def urgent_routes(service: Service, broadcast: Broadcast) -> APIRouter:
     router = APIRouter(tags=["bench"])
 
     @router.post("/stop")
-    async def stop(actor: Actor) -> Stopped:
+    async def stop(request: Request) -> Stopped:
         """The emergency stop. The bench stays tripped until a person clears it."""
-        if service.bench.closing:  # the stop commands have been sent, and the record may be closed already
-            if service.world is None:
-                mark_stop(service.store.folder)
-            return Stopped(unconfirmed=list(service.bench.safe.pending))
-        return Stopped(unconfirmed=await service.stop(actor))
+        return Stopped(**(await request.state.stopping)._asdict())  # `Guard` began it, ahead of all other requests
 
     @router.get("/status")
     async def status() -> BenchStatus:
@@ -54,9 +49,9 @@ def bench_routes(service: Service) -> APIRouter:
 
     @router.post("/clear")
     async def clear(actor: Actor, body: Clearing | None = None) -> Cleared:
-        """Clear the trip and settle uncertain doses, once a person has checked the bench."""
+        """Clear a trip, an uncertain dose, a vessel or a hold, once a person has checked it."""
         body = body or Clearing()
-        return Cleared(cleared=await service.clear(actor, body.pump, body.delivered))
+        return Cleared(cleared=await service.clear(actor, body.id or body.pump, body.delivered, everything=body.all))
 
     @router.post("/refill")
     async def refill(body: Refill, actor: Actor) -> Refilled:

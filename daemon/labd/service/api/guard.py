@@ -8,6 +8,7 @@ import asyncio
 import hmac
 import json
 import re
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import unquote
@@ -27,7 +28,8 @@ MAX_BODY = 512 * 1024  # bytes
 MAX_OPEN_BODY = 1024  # bytes, from a caller without the token
 BODY_TIMEOUT = 10.0  # s
 MAX_ACTOR = 80  # characters
-YAML_ROUTE = "/api/v1/runs"
+MAX_UNDER_WAY = 256  # requests
+YAML_ROUTE, STOP_ROUTE = "/api/v1/runs", "/api/v1/stop"
 
 _OPEN = re.compile(r"/(|metrics|healthz|sign-in|static/.*)")
 # Against DNS rebinding: a site can point its own name at 127.0.0.1, but its origin is never `localhost` or an address.
@@ -41,16 +43,25 @@ _HEADERS = {
 }
 
 
+def _actor_in(headers: Headers) -> str:
+    return plain(unquote(headers.get(ACTOR_HEADER, "")), MAX_ACTOR) or "api"
+
+
 async def _actor(request: Request) -> str:
-    return plain(unquote(request.headers.get(ACTOR_HEADER, "")), MAX_ACTOR) or "api"
+    return _actor_in(request.headers)
 
 
 Actor = Annotated[str, Depends(_actor)]
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str, *, loopback: bool) -> None:
-        self._app, self._token, self._loopback = app, token.encode(), loopback
+    """A stop is begun as soon as its token is known. Other requests pass one at a time, so that none is ahead of it."""
+
+    def __init__(
+        self, app: ASGIApp, token: str, stop: Callable[[str], Coroutine[Any, Any, object]], *, loopback: bool
+    ) -> None:
+        self._app, self._token, self._stop, self._loopback = app, token.encode(), stop, loopback
+        self._turnstile, self._under_way = asyncio.Lock(), 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -59,14 +70,18 @@ class Guard:
                     MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
-        app = self._app
         try:
             receive = await self._admit(scope, receive)
         except ClientDisconnect:
             return
         except LabdError as error:
-            app = reply_to(error)
-        await app(scope, receive, send_with_headers)
+            await reply_to(error)(scope, receive, send_with_headers)
+            return
+        self._under_way += 1
+        try:
+            await self._app(scope, receive, send_with_headers)
+        finally:
+            self._under_way -= 1
 
     async def _admit(self, scope: Scope, receive: Receive) -> Receive:
         """Check the request and read its body. Returns a `receive` that replays the body."""
@@ -77,10 +92,17 @@ class Guard:
         if not (signed_in or _OPEN.fullmatch(scope["path"])):
             raise Denied("unauthorized", "send `Authorization: Bearer TOKEN`, with the state folder's file `token`")
         scope.setdefault("state", {})["signed_in"] = signed_in
+        if (scope["method"], scope["path"]) == ("POST", STOP_ROUTE):
+            scope["state"]["stopping"] = asyncio.shield(self._stop(_actor_in(headers)))
+            return receive
         body = await _read(Request(scope, receive), MAX_BODY if signed_in else MAX_OPEN_BODY)
-        if body and scope["path"] != YAML_ROUTE:
-            _check_json(body)
-            MutableHeaders(scope=scope)["Content-Type"] = "application/json"  # `curl -d` calls it a form
+        async with self._turnstile:
+            await asyncio.sleep(0)  # the loop looks at its sockets between any two requests
+            if self._under_way >= MAX_UNDER_WAY:
+                raise Denied("busy", f"{MAX_UNDER_WAY} requests are under way already; try again")
+            if body and scope["path"] != YAML_ROUTE:
+                _check_json(body)
+                MutableHeaders(scope=scope)["Content-Type"] = "application/json"  # `curl -d` calls it a form
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def again() -> Message:

@@ -26,7 +26,13 @@ class Answer(Which):
     values: dict[str, str | StrictFloat] = Field({}, examples=[{"mass": "1.52 g"}])
 
 
+class Resuming(Body):
+    hold: str | None = Field(None, description="The id of the one hold to lift, or `pause`.")
+
+
 class Clearing(Body):
+    id: str | None = Field(None, description="The `id` that /status gave it; or a vessel, a run or `trip`.")
+    all: bool = Field(False, description="Clear everything, though it comes from several runs.")
     pump: str | None = Field(None, description="Settle only this pump's uncertain dose.")
     delivered: str | None = Field(None, description="The whole volume that was delivered.", examples=["0.4 mL"])
 
@@ -50,6 +56,8 @@ class Done(BaseModel):
 
 class Stopped(BaseModel):
     unconfirmed: list[str] = Field(description="Instruments that have not confirmed that they are safe.")
+    dangers: list[str] = Field(description="About heaters that are seen to go on heating.")
+    lasting: bool = Field(description="False if it is not on the disk, so that a restart could continue a run.")
 
 
 class Cleared(BaseModel):
@@ -89,6 +97,7 @@ class TrialReply(Best):
     status: str
     reason: str
     disturbed: bool
+    unmet: str = Field(description="The conditions or doses that it did not get.")
 
 
 class Summary(RunReply):
@@ -96,6 +105,8 @@ class Summary(RunReply):
 
     model_config = ConfigDict(extra="allow")
 
+    outcome: list[str]
+    safe: bool | None = Field(description="Whether it was seen to leave a safe bench; null if that is not known.")
     steps: int
     best: Best | None
     tokens: dict[str, int]

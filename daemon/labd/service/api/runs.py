@@ -11,7 +11,7 @@ from labd.core.status import Status
 from labd.experiment.loading import parse_experiment
 from labd.records.summary import headline, summarise
 from labd.service.api.guard import Actor
-from labd.service.api.models import Answer, Done, EventReply, Note, RunReply, Summary, Which
+from labd.service.api.models import Answer, Done, EventReply, Note, Resuming, RunReply, Summary, Which
 from labd.service.service import Service
 from labd.store.rows import Run
 
@@ -55,6 +55,7 @@ def record_routes(service: Service) -> APIRouter:
 
 def queue_routes(service: Service) -> APIRouter:
     router, queue = APIRouter(tags=["runs"]), service.queue
+    checking = asyncio.Lock()  # one file at a time: each further thread takes the CPU from the bench, and from a stop
 
     def find(run: str) -> Run:
         return queue.find(None if run == CURRENT else run)
@@ -68,7 +69,8 @@ def queue_routes(service: Service) -> APIRouter:
             text = (await request.body()).decode("utf-8-sig")
         except UnicodeDecodeError:
             raise InputError(f"{file}: this is not UTF-8 text; save the file as UTF-8") from None
-        experiment = await asyncio.to_thread(parse_experiment, text, service.lab, file)
+        async with checking:
+            experiment = await asyncio.to_thread(parse_experiment, text, service.lab, file)
         run = await queue.submit(experiment, actor, seed)
         trip = service.bench.trip if run.status == Status.QUEUED else None
         return headline(run) | ({"reason": f"the bench is tripped: {trip.reason}. {trip.remedy}"} if trip else {})
@@ -80,9 +82,9 @@ def queue_routes(service: Service) -> APIRouter:
         return headline(found)
 
     @router.post("/runs/{run}/resume", response_model=RunReply)
-    async def resume(run: str, actor: Actor) -> Any:
+    async def resume(run: str, actor: Actor, body: Resuming | None = None) -> Any:
         """Lift a pause, and the holds that wait for a person."""
-        await queue.resume(found := find(run), actor)
+        await queue.resume(found := find(run), actor, body.hold if body else None)
         return headline(found)
 
     @router.post("/runs/{run}/abort", response_model=RunReply)

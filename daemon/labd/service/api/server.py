@@ -10,13 +10,13 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 import structlog
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from labd.core.errors import InputError
 from labd.service.api.app import make_app
 from labd.service.api.events import Broadcast
 from labd.service.api.guard import Guard
-from labd.service.control.contact import Contact, make_token, published, save_lab_copy
-from labd.service.control.offline import record_marked_stop
+from labd.service.control.contact import Contact, make_token, published
 from labd.service.metrics import Metrics
 from labd.service.service import Service
 
@@ -24,13 +24,36 @@ log = structlog.get_logger()
 
 # A stop gives up the GIL at every system call, and may wait this long to get it back. Python's default is 5 ms.
 SWITCH_INTERVAL = 0.0005  # s
+MAX_CONNECTIONS = 500  # beyond that, the oldest that has not sent a whole request is closed
+ACCEPTED_AT_ONCE = 64
 SHUTDOWN_TIMEOUT = 2  # s for which a shutdown waits for open requests; the bench is safe by then
+
+
+class _Connection(H11Protocol):
+    """Connections that never finish a request must not use up the file descriptors that ports and the record need."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._opened = self.loop.time()
+        if len(self.connections) > MAX_CONNECTIONS:
+            idle = (each for each in self.connections if isinstance(each, _Connection) and each._awaits_its_client())
+            oldest = min(idle, key=lambda each: each._opened)  # at worst this one
+            self.connections.discard(oldest)
+            oldest.transport.abort()
+
+    def _awaits_its_client(self) -> bool:
+        return self.cycle is None or self.cycle.response_complete or self.cycle.more_body
 
 
 class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config) -> None:
         super().__init__(config)
         self.done = asyncio.Event()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        for listener in sockets or ():  # asyncio has one number for both; a short queue would drop a stop's SYN
+            listener.listen(socket.SOMAXCONN)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -72,13 +95,12 @@ async def serving(service: Service, listen: str, metrics: Metrics) -> AsyncItera
         host, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
         token, events = make_token(folder), Broadcast(service)
         if service.world is None:
-            save_lab_copy(folder, service.lab)
             stack.callback(sys.setswitchinterval, sys.getswitchinterval())
             sys.setswitchinterval(SWITCH_INTERVAL)
-        await record_marked_stop(service)
         config = uvicorn.Config(
-            Guard(make_app(service, metrics, events, token), token, loopback=host.is_loopback),
-            http="h11",
+            Guard(make_app(service, metrics, events, token), token, service.stop, loopback=host.is_loopback),
+            http=_Connection,
+            backlog=ACCEPTED_AT_ONCE,
             ws="none",
             lifespan="off",
             log_config=None,

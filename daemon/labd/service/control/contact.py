@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING
 
 from labd.core.errors import InputError, StoreError
 from labd.core.secrets import register
-from labd.store.folder import FolderInUse, locked
+from labd.store.folder import LAB_COPY, FolderInUse, locked
 
 if TYPE_CHECKING:
     from labd.config.lab import Lab
 
-TOKEN, CONTACT, LAB_COPY = "token", "daemon.json", "last-lab.json"
-STOP_MARK = "stopped"  # an emergency stop that is not yet on record. It is empty, so that it fits on a full disk
+TOKEN, CONTACT = "token", "daemon.json"
 SHORTEST_TOKEN = 20
 
 
@@ -37,13 +36,23 @@ class LabCopy:
     file: str
     text: str
 
+    @classmethod
+    def of(cls, lab: "Lab") -> "LabCopy":
+        return cls(os.path.realpath(lab.document.file), lab.alerts.conceal(lab.document.text))
+
     def __str__(self) -> str:
         return f"{self.file}, as labd last loaded it"
 
 
 def save_lab_copy(folder: Path, lab: "Lab") -> None:
-    copy = LabCopy(os.path.realpath(lab.document.file), lab.alerts.conceal(lab.document.text))
-    write_private(folder / LAB_COPY, json.dumps(asdict(copy)))
+    write_private(folder / LAB_COPY, json.dumps(asdict(LabCopy.of(lab))))
+
+
+def last_lab_copy(folder: Path) -> LabCopy | None:
+    try:
+        return LabCopy(**json.loads((folder / LAB_COPY).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
 
 
 def lab_from(source: Path | LabCopy) -> "Lab":
@@ -55,9 +64,7 @@ def lab_from(source: Path | LabCopy) -> "Lab":
 def lab_sources(folder: Path, named: Path | None, *, under_way: bool) -> list[Path | LabCopy]:
     """The lab files to try when no daemon answers, best first. `under_way`: a daemon still holds the folder."""
     file, contact = named or Path("lab.yaml"), read_contact(folder)
-    try:
-        copy = LabCopy(**json.loads((folder / LAB_COPY).read_bytes()))
-    except (OSError, ValueError, TypeError):
+    if (copy := last_lab_copy(folder)) is None:
         return [file]
     if not (named or file.exists()):
         return [copy]
@@ -95,16 +102,6 @@ def in_use(folder: Path, *, unknown: bool = True) -> bool:
     except (InputError, OSError):
         return unknown
     return False
-
-
-def mark_stop(folder: Path) -> bool:
-    """Leave a marker file that tells the next labd of an emergency stop. Returns whether that worked."""
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (folder / STOP_MARK).touch()
-    except OSError:
-        return False
-    return True
 
 
 def read_token(folder: Path) -> str:

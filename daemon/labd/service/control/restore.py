@@ -5,6 +5,7 @@ So that nothing restarts from it, its runs are ended and the bench is tripped be
 """
 
 import asyncio
+import os
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -12,16 +13,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from labd.bench.recorder import Recorder
-from labd.bench.trips import Trips
+from labd.bench.trips import Finding, Trips
 from labd.core.errors import InputError
 from labd.store.copying import copy, put_in_place, sound
 from labd.store.file import NAME, StoreFile, drafted, store_key
 from labd.store.folder import locked
+from labd.store.marks import STOPPED, Marks
 from labd.store.restoring import end_all_runs, number_runs_after
 from labd.store.store import Store, make_private
 
 REPLACED = "replaced-"  # prefix of the folder to which the old store is moved
 REASON = "the record was restored from a backup, so levels and doses may be out of date"
+INTERRUPTED = "`labd restore` was interrupted, so the record may be incomplete; run it again"
 ADVICE = "Then give each container's level with `labd refill`."
 
 
@@ -46,24 +49,37 @@ def restore(backup: Path, folder: Path, actor: str, now: float) -> Restored:
             number_runs_after(store, (source, current))
             for bench in store.benches():
                 asyncio.run(_trip(store, bench, actor, now))
-        replaced = _set_aside(current, now)
+        # Killed from here on, it leaves a store, old or new, and the mark keeps either from being trusted.
+        marks = Marks(folder)
+        marked = STOPPED in marks.read()
+        if not marked:
+            marks.put(STOPPED, f"restored {INTERRUPTED}")
+        replaced = _copy_aside(current, now)
+        for part in current.parts:
+            if part != current.path:  # the old store's log would be taken for the new one's
+                part.unlink()
         put_in_place(draft, current.path)
+        if not marked:
+            marks.drop(STOPPED)
     return Restored(runs, ended, replaced)
 
 
 async def _trip(store: Store, bench: str, actor: str, now: float) -> None:
     trips = Trips(recorder := Recorder(store, bench, now, 0))
     reason = f"{trips.current.reason}; {REASON}" if trips.current else REASON
-    trips.report(trips.record("restored", reason, ADVICE), [], actor, [])
+    trips.report(trips.record(Finding("restored", reason, ADVICE)), [], actor, [])
     await recorder.sync()
     await recorder.close()
 
 
-def _set_aside(file: StoreFile, now: float) -> Path | None:
+def _copy_aside(file: StoreFile, now: float) -> Path | None:
     if not file.parts:
         return None
     prefix = f"{REPLACED}{datetime.fromtimestamp(now, UTC):%Y-%m-%d}-"
     aside = Path(tempfile.mkdtemp(prefix=prefix, dir=file.path.parent))
     for part in file.parts:
-        shutil.move(part, aside)
+        try:
+            os.link(part, aside / part.name)  # which takes no room
+        except OSError:
+            shutil.copy2(part, aside)
     return aside

@@ -40,9 +40,10 @@ def _tools(service: Service) -> list[types.Tool]:
 async def _call(service: Service, actor: str, name: str, arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """Returns text for the model, and the facts behind it."""
     if name == "stop":
-        unconfirmed = await service.stop(actor)
-        said = f"NOT confirmed safe: {', '.join(unconfirmed)}" if unconfirmed else "every instrument is confirmed safe"
-        return f"stopped; {said}", {"unconfirmed": unconfirmed}
+        stopped = await service.stop(actor)
+        wrong = [f"NOT confirmed safe: {', '.join(stopped.unconfirmed)}"] if stopped.unconfirmed else []
+        said = "; ".join(wrong + stopped.dangers) or "every instrument is confirmed safe"
+        return f"stopped; {said}{'' if stopped.lasting else '; the stop is NOT on the disk'}", stopped._asdict()
     if name == "status":
         status = await service.status()
         return status.model_dump_json(exclude_none=True), status.model_dump(mode="json")

@@ -9,9 +9,9 @@ from labd.core import events
 from labd.service.service import Service
 
 # A counter has to be scraped at zero for `increase` to see its first event.
-TRIP_CAUSES = ("interlock", "heater", "swapped", "stop", "internal")
+TRIP_CAUSES = ("interlock", "heater", "swapped", "stop", "internal", "departed")
 RULES = (*UNITS, "argument", "busy", "capacity", "disk", "held", "owner", "range", "stock", "uncertain", "unconfirmed")
-ACTION_ENDINGS, RUN_ENDINGS = ("done", "refused", "failed", "stopped"), ("completed", "failed", "aborted")
+ACTION_ENDINGS, RUN_ENDINGS = ("done", "refused", "failed", "stopped", "replaced"), ("completed", "failed", "aborted")
 EXCHANGE_BUCKETS = (0.005, 0.02, 0.05, 0.1, 0.25, 0.5, 1, 2.5)  # s
 MODEL_BUCKETS = (0.5, 1, 2.5, 5, 10, 20, 40, 80, 160)  # s
 

@@ -55,8 +55,10 @@ async function attempt(element, work) {
 async function stop() {
   say("Stopping…", "warn");
   try {
-    const { unconfirmed } = await (await api("stop", { body: {}, seconds: 20 })).json();
+    const { unconfirmed, dangers, lasting } = await (await api("stop", { body: {}, seconds: 20 })).json();
     if (unconfirmed.length) say(`NOT confirmed safe: ${unconfirmed.join(", ")}. Switch off by hand.`, "bad");
+    else if (dangers.length) say(`NOT safe: ${dangers.join("; ")}.`, "bad");
+    else if (!lasting) say("Stopped, but that is NOT on the disk: a restart of labd could continue a run.", "bad");
     else say("Stopped. Every instrument has confirmed that it is safe.");
   } catch {
     say(`THE STOP WAS NOT CONFIRMED. ${BY_HAND}`, "bad");

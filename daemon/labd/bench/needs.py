@@ -1,0 +1,67 @@
+"""What needs a person belongs to the vessel, and so outlasts the run that left it that way."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from labd.bench.recorder import Recorder
+from labd.bench.session import Session
+from labd.config.lab import Lab
+from labd.core import events
+from labd.core.errors import Refused
+
+NEED = "not_ready"  # the key under which a need shows as the hold of a queued run
+
+
+@dataclass(frozen=True)
+class Need:
+    """No run uses any of `names` until a person says that they are ready."""
+
+    id: str
+    names: list[str]  # containers, or instruments that have none
+    reason: str
+    run: str | None
+    since: float
+
+    @property
+    def message(self) -> str:
+        return f"{' and '.join(self.names)} may not be ready: {self.reason}"
+
+    @property
+    def remedy(self) -> str:
+        return f"Make it ready, then run `labd clear {self.names[0]}`."
+
+
+class Needs:
+    def __init__(self, lab: Lab, recorder: Recorder, remembered: Mapping[str, Any]) -> None:
+        self._lab, self._recorder = lab, recorder
+        self.open = [Need(**each) for each in remembered.get("needs", ())]  # never changed in place: threads read it
+
+    def add(self, session: Session, reason: str) -> Need | None:
+        """Whatever the session could fill or heat now needs a person. Its stocks are as good as before."""
+        used = {name: each for name, each in self._lab.instruments.items() if name in session.claims}
+        names = {each.into or each.vessel or name for name, each in used.items()}
+        names |= session.claims - self._lab.instruments.keys() - {each.source for each in used.values()}
+        if not names or (session.run and any(each.run == session.run for each in self.open)):
+            return None
+        need = Need(self._recorder.new_id("need"), sorted(names), reason, session.run, self._recorder.now())
+        self._keep([*self.open, need])
+        self._recorder.emit(events.NotReady(need.message, run=session.run, id=need.id, remedy=need.remedy))
+        return need
+
+    def blocking(self, claims: Iterable[str]) -> list[Need]:
+        return [each for each in self.open if not set(each.names).isdisjoint(claims)]
+
+    def refuse_if_blocking(self, claims: Iterable[str]) -> None:
+        if blocking := self.blocking(claims):
+            raise Refused("held", " ".join(f"{each.message}. {each.remedy}" for each in blocking))
+
+    def clear(self, need: Need, actor: str) -> list[str]:
+        self._keep([each for each in self.open if each is not need])
+        note = f"ready again: {', '.join(need.names)}"
+        self._recorder.emit(events.Ready(note, actor=actor, id=need.id))
+        return [note]
+
+    def _keep(self, needs: list[Need]) -> None:
+        self.open = needs
+        self._recorder.remember("needs", [asdict(each) for each in needs] or None)

@@ -1,0 +1,80 @@
+"""Says "do not continue" to the next labd when the store cannot. Light enough for `labd stop` to import.
+
+A mark is a small file in the state folder. Spare files are made ahead, so that a mark needs no room on the disk: its
+text is written over a spare's, and the spare is renamed. Where not even that can be written, the name alone counts.
+"""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+STOPPED = "stopped"  # the bench is tripped
+ABORTED = "aborted-"  # in front of a run's id
+SPARES, SPARE_SIZE = 8, 1024  # files, and bytes in each
+
+
+class Mark(NamedTuple):
+    text: str  # blank if it could not be written
+    at: float
+
+
+class Marks:
+    """`prefix` keeps the marks of a simulated world apart from those of the real bench. Any call may hang."""
+
+    def __init__(self, folder: Path, prefix: str = "") -> None:
+        self._folder, self._prefix = folder, prefix
+
+    def reserve(self) -> None:
+        with suppress(OSError):
+            (self._folder / "spare").mkdir(mode=0o700, exist_ok=True)
+            for spare in (self._folder / "spare" / str(number) for number in range(SPARES)):
+                if not spare.exists():
+                    spare.touch(0o600)
+                    spare.write_bytes(b" " * SPARE_SIZE)
+
+    def put(self, name: str, text: str = "") -> bool:
+        """Returns whether the mark is there."""
+        path = self._folder / f"{self._prefix}{name}"
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not path.exists():
+                spare = next((self._folder / "spare").glob("*"), None)
+                spare.rename(path) if spare else path.touch(0o600)
+        except OSError:
+            return False
+        with suppress(OSError), path.open("r+b", buffering=0) as file:
+            file.write(text.encode(errors="replace")[:SPARE_SIZE].ljust(SPARE_SIZE if text else 0))
+            os.utime(path)
+            os.fsync(file.fileno())
+        with suppress(OSError):
+            sync_folder(self._folder)
+        return True
+
+    def read(self) -> dict[str, Mark]:
+        paths = [*self._folder.glob(f"{self._prefix}{STOPPED}"), *self._folder.glob(f"{self._prefix}{ABORTED}*")]
+        return {path.name.removeprefix(self._prefix): _read(path) for path in paths}
+
+    def drop(self, name: str) -> None:
+        """The store has it now."""
+        with suppress(OSError):
+            (self._folder / f"{self._prefix}{name}").unlink()
+        self.reserve()
+
+
+def _read(path: Path) -> Mark:
+    try:
+        return Mark(path.read_text("utf-8", "replace").strip() if path.is_file() else "", path.stat().st_mtime)
+    except OSError:
+        return Mark("", 0.0)
+
+
+def sync_folder(folder: Path) -> None:
+    """Put a file's new name on the disk. Windows has no such call, and needs none."""
+    if sys.platform != "win32":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import pytest
 
-from labd.runs import lifecycle
+from labd.runs import ending
 from tests.daemon.stations import DOSING, asked, deeds, dosed, gated, heating, pass_time, statuses, world
 from tests.support.command import eventually
 from tests.support.daemon import daemon_thread
@@ -149,7 +149,7 @@ def test_submit_can_wait_and_then_exits_as_run_does(daemon, tmp_path, then, stat
 
 
 def test_a_waiting_run_that_is_aborted_twice_at_once_ends_once(daemon, monkeypatch):
-    monkeypatch.setattr(lifecycle, "_close_what_is_open", lambda *_: asyncio.sleep(0.2))  # a slow disk
+    monkeypatch.setattr(ending, "_close_what_is_open", lambda *_: asyncio.sleep(0.2, True))  # a slow disk
     daemon.submit(DOSING)
     daemon.question()
     waiting, queue = daemon.submit(DOSING), daemon.service.queue

@@ -138,7 +138,7 @@ def test_a_stop_of_a_bench_that_is_tripped_already_is_on_the_record_of_the_run_t
     with Store(bench.state) as store:  # as a daemon leaves it that dies between a trip and the end of its run
         store.remember(daemon.service.bench.name, "trip", trip)
     bench.offline("stop")
-    assert bench.offline("status")["trip"] == trip
+    assert bench.offline("status")["trip"].items() >= trip.items()
     with Store(bench.state) as store:
         assert store.run(run).status == "aborted"
         (stop,) = store.events.of_kind(run, Stop)

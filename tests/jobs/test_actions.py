@@ -115,9 +115,9 @@ def test_a_dose_that_the_balance_does_not_show_is_uncertain(tmp_path):
 
 
 def test_a_remainder_that_the_pump_cannot_deliver_is_told(tmp_path):
-    bench = ran(tmp_path, lab("drain"), "dose: {pump: drain, volume: 0.3 mL}")
-    assert bench.truth.pumps["drain"].starts == 0
-    assert "0.3 mL was too little" in record(bench, "journal")[0].message
+    bench = ran(tmp_path, lab("drain"), "dose: {pump: drain, volume: 0.508 mL}")
+    assert bench.truth.pumps["drain"].moved == pytest.approx(0.5)
+    assert "0.008 mL was too little" in record(bench, "journal")[0].message
 
 
 def test_every_action_is_a_terse_tool_whose_examples_are_accepted():

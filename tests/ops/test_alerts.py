@@ -168,7 +168,7 @@ def test_a_server_that_never_answers_delays_no_run_no_stop_and_no_exit(pager, tm
         eventually(lambda: pager.tried("me"))
         daemon.call(lambda: daemon.service.answer("ada", None, {}))
         daemon.until("r1", "completed")
-        assert daemon.call(lambda: daemon.service.stop("ada")) == []
+        assert daemon.call(lambda: daemon.service.stop("ada")).unconfirmed == []
     assert not pager.closing.is_set()
     assert not daemon.bench.said("alert_failed"), "the first sending is still waiting"
 

@@ -161,12 +161,11 @@ def test_a_volume_outside_the_uncertain_range_is_refused(make):
 
 
 @every_pump
-@pytest.mark.parametrize("volume", ["0 mL", "0.00001 mL"])
-def test_what_would_be_encoded_as_zero_never_starts_the_pump(make, pump, volume):
+@pytest.mark.parametrize(("volume", "status"), [("0 mL", "done"), ("0.00001 mL", "refused")])
+def test_what_would_be_encoded_as_zero_never_starts_the_pump(make, pump, volume, status):
     bench = make(pump=pump)
-    assert bench.run(recipe(f"dose: {{pump: feed, volume: {volume}}}", "wait: {duration: 10 s}")).status == "completed"
+    assert bench.live(lambda service: act(service, "dose", "k", pump="feed", volume=volume)).status == status
     assert bench.truth.pumps["feed"].starts == 0
-    assert ("too little to deliver" in bench.rows("journal")[0].message) == (volume != "0 mL")
 
 
 def test_a_volume_that_works_out_negative_is_refused(make):

@@ -146,7 +146,7 @@ def test_off_is_sent_until_it_arrives(make, heater):
         return unconfirmed, off_since(bench)
 
     unconfirmed, since = bench.live(work)
-    assert unconfirmed == ["plate"]
+    assert unconfirmed.unconfirmed == ["plate"]
     assert 42 <= since < 50
     assert bench.said("confirmed")
 

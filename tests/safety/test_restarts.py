@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from labd.core.errors import StoreError
+from labd.core.errors import Refused, StoreError
 from tests.safety.benches import recipe
 
 STIR, HEAT = "stir: {stirrer: plate, speed: 300 rpm}", "heat: {heater: plate, to: 50 degC}"
@@ -85,8 +85,11 @@ def test_interlocks_are_checked_before_heat_is_restored(make):
 
 def test_an_edited_file_does_not_continue_the_old_run(make):
     bench = killed(make, 5)
-    assert bench.run(HELD_WARM.replace("5 min", "10 s")).id == "r2"
-    assert "edited" in bench.rows("runs")[0].reason
+    edited = HELD_WARM.replace("5 min", "10 s")
+    with pytest.raises(Refused, match=r"flask may not be ready: run r1 was aborted.*edited"):
+        bench.run(edited)
+    bench.offline(lambda service: service.clear("tester"))
+    assert bench.run(edited).id == "r2"
 
 
 def test_a_questions_deadline_survives_a_restart(make):

@@ -14,6 +14,7 @@ from labd.bench.channels import LiveScope
 from labd.bench.gate import Rules
 from labd.bench.running_action import Outcome, RunningAction
 from labd.bench.session import Session
+from labd.bench.watches import present_values
 from labd.core import events
 from labd.core.errors import Closing, Failed, InputError, Refused, Replaced, Tripped
 from labd.core.expression import Expression, NoValue, Scope, Unreadable
@@ -162,7 +163,8 @@ class Frame:
                     await act.ready()
                 return await action.perform(context)
         except TimeoutError:
-            raise Failed(f"timed out after {span(limit or 0)}{context.awaited}") from None
+            awaited = "".join(f" waiting for {each}{present_values(each, context.scope)}" for each in conditions[:1])
+            raise Failed(f"timed out after {span(limit or 0)}{context.awaited or awaited}") from None
 
 
 class Context:

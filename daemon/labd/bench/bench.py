@@ -155,6 +155,9 @@ class Bench:
                     await sampler.begun.wait()
         self.supervisor.last_beat = self.now()
         self.supervisor.check()
+        if self.channels.doubted and not self.trip:  # an interlock seems true, and a second reading decides
+            await asyncio.sleep(self.beat.period * 1.5)
+            self.supervisor.check()
         self.background.spawn(self.supervisor.run())
 
     async def _stop_departed(self, departed: Mapping[str, InstrumentConfig]) -> None:
@@ -194,8 +197,9 @@ class Bench:
         if self.trip:
             if self.trips.is_news(finding):
                 self.safe.begin(self.instruments)
-                remedy = self.trips.add(finding).remedy
-                self.recorder.emit(events.Found(finding.reason, cause=finding.cause, remedy=remedy, stuck=stuck))
+                trip = self.trips.add(finding)
+                found = events.Found(finding.reason, id=trip.id, cause=finding.cause, remedy=trip.remedy, stuck=stuck)
+                self.recorder.emit(found)
             return
         begun = self.safe.begin(self.instruments)
         trip, self._trip_lasted = self.trips.record(finding), False

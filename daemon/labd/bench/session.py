@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -35,7 +36,11 @@ class Hold:
         return self.by_person and not self.key.startswith(events.UNCERTAIN)
 
     def stored(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "key"}
+        return {name: value for name, value in vars(self).items() if name not in ("key", "id")}
+
+
+def _hold_id(owner: str, key: str, since: float) -> str:
+    return f"hold-{zlib.crc32(f'{owner} {key} {since}'.encode(errors='replace')):08x}"
 
 
 @dataclass
@@ -116,8 +121,8 @@ class Session:
         self, key: str, reason: str, remedy: str, *, by_person: bool = True, cold: bool = False, actor: str = "labd"
     ) -> None:
         if key not in self.holds:
-            now, name = self._recorder.now(), self._recorder.new_id("hold")
-            self.holds[key] = Hold(key, reason, remedy, now, by_person, cold, name)
+            now = self._recorder.now()
+            self.holds[key] = Hold(key, reason, remedy, now, by_person, cold, _hold_id(self.owner, key, now))
             self.save()
             event = events.Hold(reason, run=self.run, actor=actor, key=key, remedy=remedy, by_person=by_person)
             self._recorder.emit(event)
@@ -225,7 +230,8 @@ class Session:
     def recall(cls, run: str, state: dict[str, Any], alive: float, recorder: Recorder) -> "Session":
         session = cls(run, run, frozenset(state["claims"]), recorder)
         session.holds = {
-            key: Hold(**{"id": f"hold-{run}-{key}"} | hold | {"key": key}) for key, hold in state["holds"].items()
+            key: Hold(**hold | {"key": key, "id": _hold_id(run, key, hold["since"])})
+            for key, hold in state["holds"].items()
         }
         session.outputs = {name: Output(**output) for name, output in state["outputs"].items()}
         session.identities, session.disturbed = state["identities"], state["disturbed"]

@@ -75,6 +75,7 @@ def _check_experiment(experiment: Experiment, store: Store | None, found: _Findi
     expected = forecast(experiment, known)
     found.document["forecast"] = expected.as_json()
     found.lines += expected.lines()
+    found.warnings += experiment.warnings
     if experiment.file.warm_start:
         earlier = warm_start.earlier_trials(experiment, store, simulated=simulated)
         found.lines.append(f"It has a {warm_start.describe(experiment, earlier)}.")

@@ -84,7 +84,8 @@ class Unconfirmed(Event, kind="unconfirmed", level=ERROR, incident=True):
 
 
 class Found(Event, kind="found", level=ERROR, incident=True, counted_as="later finding", throttled=False):
-    alert = Alert("AFTER THE TRIP", "It sent the stop commands again, and goes on watching.", "message", True)
+    alert = Alert("AFTER THE TRIP", "It sent the stop commands again, and goes on watching.", "id", True)
+    id: str  # the trip's, which changes with each finding
     cause: str
     remedy: str
     stuck: str  # the heater, if it goes on heating though it is off
@@ -93,7 +94,7 @@ class Found(Event, kind="found", level=ERROR, incident=True, counted_as="later f
 class Trip(Event, kind="trip", level=ERROR, incident=True, counted_as="trip", throttled=False):
     alert = Alert(
         "TRIPPED",
-        "It sent every instrument to the safe state. Nothing starts until the trip is cleared.",
+        "It sent the commands that make every instrument safe. Nothing starts until a person clears it.",
         "",
         True,
         True,
@@ -109,7 +110,7 @@ class DiskFailing(Event, kind="disk_failing", level=ERROR, incident=True, counte
     remedy: str
 
 
-class Uncertain(Event, kind="uncertain", level=ERROR, incident=True, counted_as="uncertain dose"):
+class Uncertain(Event, kind="uncertain", level=ERROR, incident=True):
     alert = Alert("Uncertain dose", "It locked the pump and holds its run. No dose is repeated.", "pump", True, True)
     pump: str
     remedy: str
@@ -165,7 +166,7 @@ class Alarm(Event, kind="alarm", level=WARNING, incident=True, counted_as="alarm
 
     def topic(self) -> str | None:
         """The other kinds matter only through the hold or the uncertain dose that they cause."""
-        return super().topic() if self.alarm in ("fault", "warning") else None
+        return None if self.alarm in ("reset", "stall", "timeout") else super().topic()
 
 
 class Parked(Event, kind="parked", level=WARNING, incident=True):

@@ -33,6 +33,7 @@ class Experiment:
     claims: frozenset[str] = frozenset()  # the instruments that it commands, and their containers
     reads: frozenset[str] = frozenset()  # channels
     units: dict[str, Unit] = field(default_factory=dict)  # of its results
+    warnings: list[str] = field(default_factory=list)  # for `labd check`
 
     @property
     def name(self) -> str:

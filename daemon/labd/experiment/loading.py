@@ -11,15 +11,14 @@ from labd.bench.gate import Rules
 from labd.config.document import Document, Location, read_text
 from labd.config.lab import Lab
 from labd.core.errors import InputError, NotFound, Refused
-from labd.core.text import figure
 from labd.core.units import unit
+from labd.experiment.dose_range import check_range_of_dose
 from labd.experiment.experiment import Experiment
 from labd.experiment.file import ExperimentFile, Kind
 from labd.experiment.parameters import expand, extremes
 from labd.store.rows import Parameters
 
 MAX_TRIALS = 2000
-RARE = 0.01  # of a range of doses: if no more of it is too small for the pump, such a trial is left to fail
 MAX_EFFORT = 50_000  # actions, over all the trials that are rehearsed
 _COLLECTIONS = ("parameters", "setup", "procedure", "cleanup", "teardown", "results", "limits", "interlocks")
 
@@ -56,7 +55,7 @@ def _check_procedures(experiment: Experiment, document: Document) -> None:
     if experiment.kind != "recipe" or not tried:
         tried += extremes(experiment.file.parameters)
     reported: set[Location] = set()
-    effort, doses = 0, defaultdict[tuple[Location, str, frozenset[str]], list[float]](list)
+    effort, doses = 0, defaultdict[tuple[Location, str, frozenset[str]], list[tuple[float, Parameters]]](list)
     for parameters in tried:
         rehearsal = _rehearse(experiment, parameters)
         experiment.claims |= rehearsal.claims
@@ -67,35 +66,16 @@ def _check_procedures(experiment: Experiment, document: Document) -> None:
                 with document.at(*place):
                     raise _for_these(error, experiment, parameters)
         for dose, volume in rehearsal.doses.items():
-            doses[dose].append(volume)
+            doses[dose].append((volume, parameters))
         effort += rehearsal.count
         if effort > MAX_EFFORT and not rehearsal.exhausted:
             document.complain(("procedure",), f"comes to more than {MAX_EFFORT} actions over all trials; split the run")
         if effort > MAX_EFFORT or rehearsal.exhausted:
             break
     for (place, pump, variables), volumes in doses.items():
-        if experiment.kind == "campaign" and place not in reported and _varies_freely(experiment, variables):
+        if experiment.kind == "campaign" and place not in reported:
             with document.at(*place):
-                _check_range_of_dose(experiment.lab, pump, min(volumes), max(volumes))
-
-
-def _varies_freely(experiment: Experiment, variables: frozenset[str]) -> bool:
-    """Whether these `$names` include, or are derived from, a parameter that can take any value in its range."""
-    names, derived = set(variables), experiment.variables().derived
-    while more := {other for name in names & derived.keys() for other in derived[name].variables} - names:
-        names |= more
-    return any(not (each.choices or each.integer) for name, each in experiment.file.parameters.items() if name in names)
-
-
-def _check_range_of_dose(lab: Lab, pump: str, least: float, most: float) -> None:
-    """Both ends may be fine, since a dose of zero is skipped, while the doses just above zero are too small."""
-    pump_range = lab.instruments[pump].pump_range
-    if pump_range and most > least and pump_range.min_volume - least > RARE * (most - least):
-        smallest = f"{figure(pump_range.min_volume)} mL"
-        raise InputError(
-            f"ranges from {figure(least)} to {figure(most)} mL, but {pump} cannot deliver less than {smallest};"
-            f" narrow the range so that it begins at {smallest}"
-        )
+                experiment.warnings += check_range_of_dose(experiment, pump, variables, volumes)
 
 
 def _kind(document: Document) -> Kind:

@@ -63,12 +63,13 @@ def bench_line(store: Store, run: Run, trials: Sequence[Trial]) -> str:
         state += f"; it left {' and '.join(run.details.not_ready)} for a person to make ready"
     tally, words = store.events.tally(run), {kind: each.spec.counted_as for kind, each in events.KINDS.items()}
     counts = {word: tally[kind] for kind, word in words.items() if word and kind in tally}
-    counts["failed trial"] = sum(each.status == "failed" for each in trials)
     counts["failed cleanup"] = sum(bool(each.cleanup) for each in trials)
     counts["failed action"] = 0 if trials else store.journal.count(run.id, "failed")
     counts["bad reading"] = _bad_readings(store, run)
     mishaps = [counted(count, word) for word, count in counts.items() if count]
-    return f"{state}; {', '.join(mishaps) + ' during the run' if mishaps else 'no trips, holds or refusals'}"
+    if mishaps:
+        return f"{state}; {', '.join(mishaps)} during the run"
+    return state if any(each.status == "failed" for each in trials) else f"{state}; no trips, holds or refusals"
 
 
 def _bad_readings(store: Store, run: Run) -> int:

@@ -8,7 +8,7 @@ from labd.records.outcome import three_lines
 from labd.store.rows import Membership, OtherTrial, Run, Trial
 from labd.store.store import Store
 
-_TRIAL_KEYS = "decider status reason disturbed unmet parameters results"
+_TRIAL_KEYS = "decider status reason disturbed parameters results"
 
 
 def headline(run: Run) -> dict[str, Any]:
@@ -17,6 +17,10 @@ def headline(run: Run) -> dict[str, Any]:
 
 def _pick(row: object, keys: str) -> dict[str, Any]:
     return {key: getattr(row, key) for key in keys.split()}
+
+
+def _unmet(trial: Trial | OtherTrial) -> dict[str, str]:
+    return {"unmet": trial.unmet} if trial.unmet else {}
 
 
 def _campaign(store: Store, run: Run, shared: Membership, ours: list[Trial]) -> dict[str, Any]:
@@ -28,7 +32,9 @@ def _campaign(store: Store, run: Run, shared: Membership, ours: list[Trial]) -> 
     trials += store.other_trials.of_run(run.id, only_shared=True)
 
     def shown(trial: OtherTrial) -> dict[str, Any]:
-        return {"bench": trial.bench, "sample": trial.source} | _pick(trial, "status unmet parameters results")
+        return (
+            {"bench": trial.bench, "sample": trial.source} | _pick(trial, "status parameters results") | _unmet(trial)
+        )
 
     best = best_trial(run, trials)
     return {"campaign": shared.campaign, "best": best and shown(best), "trials": [*map(shown, trials)]}
@@ -48,5 +54,5 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "tokens": {"input": tokens_in, "output": tokens_out},
         "units": run.details.units,
         **({"shared": _campaign(store, run, run.details.shared, trials)} if run.details.shared else {}),
-        "trials": [{"trial": each.number} | _pick(each, _TRIAL_KEYS) for each in trials],
+        "trials": [{"trial": each.number} | _pick(each, _TRIAL_KEYS) | _unmet(each) for each in trials],
     }

@@ -129,20 +129,23 @@ class ManualActions:
             refusal = Failed(f"labd failed internally on this action: {error!r}")
         if isinstance(refusal, Refused):
             bench.recorder.emit(events.Refused(str(refusal), actor=actor, rule=refusal.rule, action=name))
-        if keyed and not isinstance(refusal, StoreError | Closing):
-            await self._keep_first_answer(action, actor, name, refusal)
+        if (keyed or isinstance(refusal, Replaced)) and not isinstance(refusal, StoreError | Closing):
+            entry = await self._keep_first_answer(action, actor, name, refusal)
+            return entry if entry and isinstance(refusal, Replaced) else refusal
         return refusal
 
-    async def _keep_first_answer(self, action: Action, actor: str, name: str, error: LabdError) -> None:
+    async def _keep_first_answer(self, action: Action, actor: str, name: str, error: LabdError) -> Entry | None:
         """An action that was turned away before it reached the journal must not be done when its key comes again."""
         bench, now = self._bench, self._bench.now()
         with suppress(StoreError):
-            if await bench.recorder.current(bench.store.journal, name) is None:
+            if (entry := await bench.recorder.current(bench.store.journal, name)) is None:
                 entry = Entry(name, bench.name, None, None, None, action.kind, action.arguments(), actor, now)
                 entry.status, entry.message, entry.ended = "refused", str(error), now
                 entry.progress = {"turned_away": error.code}
                 bench.recorder.save(bench.store.journal, name, entry)
                 await bench.recorder.sync()
+            return entry
+        return None
 
     async def _perform_in(self, session: Session, action: Action, actor: str, name: str) -> Entry:
         bench, frame = self._bench, Frame(self._bench, session, Variables(), actor, manual=True)

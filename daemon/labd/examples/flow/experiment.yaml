@@ -17,7 +17,7 @@ setup: # the balance shows that the line is open
 
 procedure:
   - heat: {heater: plate, to: $temperature, control: probe.temperature} # stays on between trials
-  - wait: {until: abs(probe.temperature - $temperature) < 1 K, for: 3 min, timeout: 3 h}
+  - wait: {until: abs(probe.temperature - $temperature) < 1 K, for: 5 min, timeout: 3 h} # longer than an undershoot takes to pass
   - together:
       interlocks:
         clog: {when: slope(balance.mass over 2 min) < 0.3 * $flow * 0.87 g/mL, for: 3 min, then: trip}

@@ -1,5 +1,6 @@
 """The API's request and response bodies. Times are UTC, in seconds."""
 
+import operator
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, StrictFloat
@@ -97,7 +98,7 @@ class TrialReply(Best):
     status: str
     reason: str
     disturbed: bool
-    unmet: str = Field(description="The conditions or doses that it did not get.")
+    unmet: str = Field("", exclude_if=operator.not_, description="The conditions or doses that it did not get.")
 
 
 class Summary(RunReply):

@@ -48,7 +48,8 @@ def restore(backup: Path, folder: Path, actor: str, now: float) -> Restored:
             ended, runs = end_all_runs(store, now), len(store.runs.all())
             number_runs_after(store, (source, current))
             for bench in store.benches():
-                asyncio.run(_trip(store, bench, actor, now))
+                last = max((run.ended or 0.0 for run in store.runs.begun(bench)), default=0.0)
+                asyncio.run(_trip(store, bench, actor, max(now, last + 1)))  # a simulated run can end in the future
         # Killed from here on, it leaves a store, old or new, and the mark keeps either from being trusted.
         marks = Marks(folder)
         marked = STOPPED in marks.read()

@@ -1,13 +1,15 @@
-"""The full crash sweep and the seeded nights, of which the tests run a sample. Exits with 1 if a promise is broken.
+"""The full crash sweep and the seeded nights, of which the tests run a sample. Exits with 1 if a rule is broken.
 
-python -m benchmarks.safety                    everything, on all cores
-python -m benchmarks.safety --replay 417       one night of faults, with its events
+python -m benchmarks.safety                       everything, on all cores
+python -m benchmarks.safety --replay 417          one short night of faults, with its events
+python -m benchmarks.safety --replay 3 --kind full
 """
 
 import argparse
 import asyncio
 import logging
 import os
+import signal
 import sys
 import tempfile
 import traceback
@@ -21,28 +23,37 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import structlog
 
-from tests.safety.nights import night
+from tests.nights.night import night
 from tests.safety.sweep import CASES, moments, see_through, while_pumping
+
+KINDS = {"short": {}, "full": {"full": True}, "quiet": {"full": True, "faulty": False}}
+PATIENCE = 300  # s of real time for one job
+SHOWN = ("run_started", "fault", "kill", "kill while dosing", "edit", "refused", "hold", "trip", "uncertain", "unmet")
+
+
+def _hangs(*_):
+    raise SystemExit("it hangs")
 
 
 def attempt(job):
     """What a job adds to the totals, and how it failed, if it did."""
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     kind, *arguments = job
+    signal.signal(signal.SIGALRM, _hangs)
+    signal.alarm(PATIENCE)
     with tempfile.TemporaryDirectory() as folder:
         try:
             if kind == "sweep":
                 name, *deaths = arguments
                 doubts = see_through(CASES[name], Path(folder), *deaths).doubts
                 return Counter({f"{len(deaths)} kill(s)": 1, "uncertain doses": doubts}), None
-            account = night(*arguments, Path(folder), faulty=kind == "faulty")
-        except (Exception, asyncio.CancelledError):
-            return Counter(), f"{job}\n{traceback.format_exc(-2)}"
-    shown = Counter(
-        {key: account.counts[key] for key in ("kill", "kill while dosing", "refused", "hold", "trip", "uncertain")}
-    )
-    alarmed = kind == "quiet" and (shown["hold"] or shown["trip"])
-    return shown + Counter(nights=1, hours=account.hours), f"{job}: a false trip or hold" if alarmed else None
+            account = night(*arguments, Path(folder), **KINDS[kind])
+        except (Exception, asyncio.CancelledError, SystemExit):
+            return Counter(), f"{job}\n{traceback.format_exc(-4)}"
+    shown = Counter({key: account.counts[key] for key in SHOWN}, hours=account.hours)
+    shown["command"] = sum(count for key, count in account.counts.items() if key.startswith("command "))
+    shown["failing disk"] = account.counts["full disk"] + account.counts["hung disk"]
+    return shown, f"{job}: {' | '.join(account.broken[:3])}" if account.broken else None
 
 
 def sweep_jobs():
@@ -56,22 +67,25 @@ def sweep_jobs():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--nights", type=int, default=1000, help="with faults, kills and a reckless model")
-    parser.add_argument("--quiet", type=int, default=200, help="nights without faults")
+    parser.add_argument("--nights", type=int, default=2000, help="short ones, with faults")
+    parser.add_argument("--full", type=int, default=200, help="nights of 12 hours, with faults")
+    parser.add_argument("--quiet", type=int, default=100, help="nights of 12 hours, without")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--no-sweep", action="store_true")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--replay", type=int, metavar="SEED")
-    options = parse(parser, nights=1, quiet=1, no_sweep=True, workers=1)
+    parser.add_argument("--kind", choices=KINDS, default="short", help="of the night to replay")
+    options = parse(parser, nights=1, full=0, quiet=0, no_sweep=True, workers=1)
     if options.replay is not None:
         with tempfile.TemporaryDirectory() as folder:
-            print(night(options.replay, Path(folder), tell=print))
+            print(*night(options.replay, Path(folder), tell=print, **KINDS[options.kind]).broken, sep="\n")
         return 0
     seeds = range(options.first_seed, 2**31)
     parts = {
         "crash sweep": [] if options.no_sweep else list(sweep_jobs()),
-        "nights with faults": [("faulty", seed) for seed in seeds[: options.nights]],
-        "nights without": [("quiet", seed) for seed in seeds[: options.quiet]],
+        "short nights with faults": [("short", seed) for seed in seeds[: options.nights]],
+        "full nights with faults": [("full", seed) for seed in seeds[: options.full]],
+        "full nights without": [("quiet", seed) for seed in seeds[: options.quiet]],
     }
     broken = 0
     with ProcessPoolExecutor(options.workers) as pool:

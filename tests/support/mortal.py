@@ -5,6 +5,7 @@ process does while it unwinds reaches neither, so the next one finds what it wou
 """
 
 import asyncio
+import shutil
 import sqlite3
 from contextlib import closing, contextmanager
 
@@ -99,6 +100,8 @@ class Mortal(Simulated):
         self.bench.follow(None)
         before, self.folder = self.folder, self.folder.with_name(str(int(self.folder.name) + 1))
         self.folder.mkdir(mode=0o700)
+        for mark in (*before.glob("*stopped"), *before.glob("*aborted-*")):
+            shutil.copy(mark, self.folder)
         for file in before.glob("*.db"):
             with closing(sqlite3.connect(file)) as old, closing(sqlite3.connect(self.folder / file.name)) as new:
                 new.execute("PRAGMA synchronous = OFF")

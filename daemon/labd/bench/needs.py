@@ -38,16 +38,27 @@ class Needs:
         self.open = [Need(**each) for each in remembered.get("needs", ())]  # never changed in place: threads read it
 
     def add(self, session: Session, reason: str) -> Need | None:
-        """Whatever the session could fill or heat now needs a person. Its stocks are as good as before."""
-        used = {name: each for name, each in self._lab.instruments.items() if name in session.claims}
-        names = {each.into or each.vessel or name for name, each in used.items()}
-        names |= session.claims - self._lab.instruments.keys() - {each.source for each in used.values()}
+        """The session's vessels now need a person."""
+        names = self._vessels(session.claims)
         if not names or (session.run and any(each.run == session.run for each in self.open)):
             return None
         need = Need(self._recorder.new_id("need"), sorted(names), reason, session.run, self._recorder.now())
         self._keep([*self.open, need])
         self._recorder.emit(events.NotReady(need.message, run=session.run, id=need.id, remedy=need.remedy))
         return need
+
+    def _vessels(self, claims: frozenset[str]) -> set[str]:
+        """What these could fill or heat. Stocks, and the waste that a vessel drains into, are as good as before."""
+        everything = self._lab.instruments
+        used = {name: each for name, each in everything.items() if name in claims}
+        filled = {each.into for each in used.values() if each.into}
+        worked = {each.vessel or name for name, each in used.items() if each.vessel or "heater" in each.roles}
+        in_use = {name for each in everything.values() for name in (each.source, each.vessel if each.roles else None)}
+        fed = {each.into for each in used.values() if each.source not in filled | worked}
+        vessels = worked | (filled & (fed | in_use))
+        # Failing that, the instruments themselves; and whatever the lab file no longer explains.
+        unknown = claims - everything.keys() - {name for each in used.values() for name in each.containers}
+        return (vessels or filled | {each.source for each in used.values() if each.source} or set(used)) | unknown
 
     def blocking(self, claims: Iterable[str]) -> list[Need]:
         return [each for each in self.open if not set(each.names).isdisjoint(claims)]

@@ -1,7 +1,6 @@
 """A sample of the seeded nights. `benchmarks/safety.py` runs a thousand."""
 
 import pytest
-
 from tests.safety.nights import night
 
 

@@ -1,0 +1,176 @@
+"""What a seeded night is made of: its bench, its faults and its experiments."""
+
+import json
+
+from tests.safety.benches import HEATERS, PUMPS, THERMOCOUPLE, lab
+
+ON_THE_WIRE = ("lost_request", "lost_reply", "late_reply", "split_reply", "garbled_reply")
+PROBE_FAULTS = ("probe_out", "probe_frozen", "probe_nan", "probe_sentinel", "probe_loose")
+HEATER_FAULTS = ("heater_stuck_on", "heater_dead", "heater_alarm")
+FAULTS = {
+    "plate": (*ON_THE_WIRE, "cable_out", "power_cut", "power_cut", "swapped", *HEATER_FAULTS * 2),
+    "feed": (*ON_THE_WIRE, *ON_THE_WIRE, "cable_out", "cable_out", "power_cut", "power_cut", "stall", "empty_bottle"),
+    "drain": (*ON_THE_WIRE, "cable_out", "power_cut", "blocked"),
+    "probe": (*ON_THE_WIRE, *PROBE_FAULTS, "probe_out", "cable_out", *["probe_stray"] * 4),
+    "ph": (
+        "lost_reply",
+        "garbled_reply",
+        "probe_loose",
+        "probe_frozen",
+        "power_cut",
+        "probe_stray",
+        *["cable_out"] * 3,
+    ),
+    "valve": ("lost_reply", "cable_out", "power_cut"),
+}
+# The second vessel's instruments have the same names, with a 2.
+VESSELS = {"": ("flask", "syringe"), "2": ("flask2", "syringe2")}
+
+
+def random_lab(rng, *, two, full, model):
+    """Buffered acid in a flask that has less room than the feed's limits would fill; with `two`, a second flask."""
+    heater, pump = rng.choice(sorted(HEATERS)), rng.choice(sorted(PUMPS))
+    limits = {"dose": "8 mL", "rate": "10 mL/min", "per_hour": "40 mL", "total": "40 mL"}
+    hot = {"temperature": "110 degC"}
+    draining = {"dose": "80 mL", "rate": "60 mL/min", "per_hour": "400 mL"}
+    more = {
+        "poll": f"{10 if full else rng.choice((2, 5, 5, 10))} s",
+        "waits": {"heated": "20 min", "longest": "2 h", "lease": "15 min"},
+        "containers": {"flask": {"capacity": "80 mL"}, "waste": {"capacity": "5 L"}},
+        "instruments": {
+            "plate": {"limits": hot | ({"speed": "800 rpm"} if heater == "ika" else {})},
+            "feed": {"limits": limits} | ({"watchdog": "30 s"} if pump == "new-era" else {}),
+            "ph": {"driver": "atlas-sensor", "port": "COM4", "vessel": "flask"},
+            "drain": {"driver": "atlas-pump", "port": "COM5", "source": "flask", "into": "waste", "limits": draining},
+            "balance": {"driver": "mettler", "port": "COM6", "vessel": "waste"},
+            "valve": {"driver": "modbus-switch", "port": "COM7"},
+        },
+        "model": model,
+        "simulation": {
+            "species": {"phosphate": {"pka": [2.15, 7.2, 12.35]}},
+            "containers": {
+                "flask": {"contents": {"phosphate": "0.1 mol/L", "NaOH": "0.11 mol/L"}},
+                "syringe": {"contents": {"NaOH": "0.1 mol/L"}},
+            },
+        },
+    }
+    if rng.random() < 0.5:  # in the other nights only the heater checks stand between a fault and a hot flask
+        more["interlocks"] = {
+            "too_hot": {"when": "probe.temperature > 84 degC", "then": "trip"},
+            "racing": {"when": "slope(probe.temperature over 2 min) > 40 K/min", "for": "20 s", "then": "trip"},
+        }
+    if two:
+        more["containers"] |= {"flask2": {"capacity": "80 mL", "volume": "50 mL"}}
+        more["containers"] |= {"syringe2": {"capacity": "60 mL", "volume": "60 mL"}}
+        on_it = {"port": "COM11", "vessel": "flask2", "sensor": "probe2.temperature", "limits": hot}
+        into_it = {"port": "COM12", "source": "syringe2", "into": "flask2", "limits": limits}
+        more["instruments"] |= {
+            "plate2": HEATERS[rng.choice(sorted(HEATERS))] | on_it,
+            "feed2": PUMPS[rng.choice(("new-era-basic", "atlas-pump", "harvard"))] | into_it,
+            "probe2": {"driver": "modbus-sensor", "port": "COM13", "channels": {"temperature": THERMOCOUPLE}},
+        }
+    return lab(more, heater=heater, pump=pump)
+
+
+def random_fault(rng, two):
+    """The fields of a `Fault`, with its times in seconds."""
+    instrument = rng.choice(["plate", "plate", "plate", "probe", "probe", "ph", "ph", "feed", "feed", "drain", "valve"])
+    kind = rng.choice(FAULTS[instrument])
+    if two and instrument in ("plate", "probe", "feed") and rng.random() < 0.3:
+        instrument += "2"
+    if kind in ON_THE_WIRE:
+        how = {"duration": rng.choice((30, 600, None)), "chance": rng.choice((0.02, 0.1, 0.4))}
+    elif kind == "power_cut":
+        how = {"duration": rng.choice((None, 2, 15, 90))}
+    else:
+        how = {"duration": rng.choice((240, 900, None, None) if kind in HEATER_FAULTS else (2, 15, 90, 900, None))}
+    return {"kind": kind, "instrument": instrument, **how}
+
+
+def closed_loop(rng):
+    common = {"pump": "feed", "channel": "ph.value", "step": {"min": "0.5 mL", "max": "1 mL"}}
+    stat = common | {"to": "6.55 pH", "every": "20 s"}
+    settled = {"until": "change(feed.delivered over 2 min) < 0.1 mL", "timeout": "1 h"}
+    return rng.choice(
+        (
+            ("ph_stat", stat | {"duration": "3 min"}),
+            ("ph_stat", stat | settled),
+            ("titrate", common | {"to": "6.55 pH", "volume": "12 mL"}),
+        )
+    )
+
+
+def _to_a_ph(rng):
+    """Steps that take the fresh buffer from pH 6.3 to 6.55, with a few mL of base."""
+    if rng.random() < 0.5:
+        kind, arguments = closed_loop(rng)
+        return [{kind: arguments}]
+    portion = [{"dose": {"pump": "feed", "volume": "0.5 mL"}}, {"wait": {"duration": "15 s"}}]
+    return [{"repeat": {"times": 24, "until": "ph.value > 6.5 pH", "do": portion}}]
+
+
+def _heating(rng, n, to):
+    """Ends only once the vessel is warm, where it says `warm`."""
+    heat, probe = {"heater": f"plate{n}", "to": to}, f"probe{n}.temperature"
+    heat |= rng.choice(({}, {"control": probe}, {"control": probe, "rate": "3 K/min"}, {"rate": "4 K/min"}))
+    if "control" not in heat or rng.random() < 0.3:
+        return [{"heat": heat}, {"wait": {"duration": f"{rng.choice((60, 200))} s"}}]
+    wait = {"until": f"{probe} > {to} - 3 K", "timeout": "90 min", "name": "warm"}
+    steady = {"stable": probe, "within": "2 K", "duration": "40 s", "timeout": "1 h"}
+    return [{"heat": heat}, {"wait": wait}, *[{"wait": steady}] * (rng.random() < 0.2)]
+
+
+def _adding(rng, n, volume, longest):
+    dose = {"dose": {"pump": f"feed{n}", "volume": f"{volume} mL", "rate": f"{rng.choice((0.6, 3, 10))} mL/min"}}
+    pause = {"wait": {"duration": f"{rng.choice((10, 120, longest))} s"}}
+    return rng.choice(
+        (
+            [dose, pause, dose],
+            [{"repeat": {"times": 2, "do": [dose, pause]}}],
+            [{"together": {"background": [dose, pause]}}, dose],
+        )
+    )
+
+
+def random_experiment(rng, lab, n, *, full):
+    """A recipe or a campaign for the vessel with this suffix. Each trial adds liquid to a warm flask."""
+    volume, campaign = round(rng.uniform(1, 3), 2), rng.random() < 0.25
+    file = {"name": f"night{n}", "setup": [], "cleanup": [{"heat_off": {"heater": f"plate{n}"}}]}
+    if campaign:
+        file["parameters"] = {"temperature": {"min": "35 degC", "max": "65 degC"}}
+        file |= {"goal": {rng.choice(("maximize", "minimize")): "seen"}, "budget": {"steps": 3}}
+        file["agent"] = {"decider": "optimizer"}
+    else:
+        file["trials"] = [{}] * rng.randint(1, 3)
+    file["procedure"] = [
+        *_heating(rng, n, "$temperature" if campaign else f"{rng.randint(35, 65)} degC"),
+        *_adding(rng, n, volume, 5400 if full else 600),
+        {"measure": {"channel": f"probe{n}.temperature", "duration": "30 s", "name": "seen"}},
+    ]
+    if rng.random() < 0.2:
+        file["approval"] = {"timeout": "30 min"}
+    if rng.random() < 0.2:
+        file["procedure"].append({"await_result": {"names": ["purity"], "timeout": "1 h"}})
+        file.setdefault("agent", {})["pending"] = 3
+    if rng.random() < 0.2:
+        file["setup"].append({"ask": {"message": "Is the lid on?", "timeout": "30 min"}})
+    if lab.instruments[f"plate{n}"].driver == "ika":
+        file["setup"].append({"stir": {"stirrer": f"plate{n}", "speed": "400 rpm"}})
+    if not n:
+        _with_the_first_vessels_extras(rng, file, volume)
+    return json.dumps(file)
+
+
+def _with_the_first_vessels_extras(rng, file, volume):
+    verify = {"channel": "balance.mass", "density": "1 g/mL", "within": "5 %"}
+    file["cleanup"].append({"dose": {"pump": "drain", "volume": f"{2 * volume} mL", "verify": verify}})
+    if rng.random() < 0.4:
+        file["setup"] += _to_a_ph(rng)
+    if rng.random() < 0.4:
+        file["setup"].append({"switch": {"switch": "valve", "to": "on"}})
+    if rng.random() < 0.3:
+        file["teardown"] = [{"dose": {"pump": "drain", "volume": "all", "extra": "4 mL"}}]
+
+
+_TOOLS = ["heat", "heat_off", "stir", "switch", "dose", "wait", "measure", "ph_stat", "titrate", "together", "repeat"]
+TASK = json.dumps({"name": "task", "objective": "Do your worst.", "tools": _TOOLS, "budget": {"steps": 10}})

@@ -3,6 +3,7 @@
 Each finding begins with the number of its rule. It hears of events on the bench's loop, at the moment they happen.
 """
 
+import math
 import re
 from collections import defaultdict, deque
 
@@ -29,6 +30,8 @@ class Judge:
         self._latest_start = {}
         self._spoilt, self._used = {}, set()  # vessels that need a person, by run; runs that have begun an action
         self._ended_for_good, self._tripped = set(), False
+        self.by_hand_at = -math.inf  # when a person last moved liquid
+        self.lost_track = False  # labd ended before that was on the disk, and the person was not told that it was
         self._barred_keys, self._held = set(), {}
         self._actions = {}  # the open ones, by id
 
@@ -59,6 +62,8 @@ class Judge:
         return self.faulted(instrument, ("cable_out", "power_cut", "swapped", *ON_THE_WIRE), self.now - seconds)
 
     def can_count(self, pump):
+        if self.lost_track:
+            return False
         return not self.faulted(pump, UNSEEN, 0) and (pump != "drain" or not self.faulted("feed", UNSEEN, 0))
 
     def truly_moved(self, transfer):
@@ -67,11 +72,13 @@ class Judge:
         return 0.0 if before is None else (self.world.pumps[transfer.pump].moved if after is None else after) - before
 
     def transfer_begins(self, transfer):
-        if transfer.rate is None:
+        if not transfer.requested:  # only a balance's doubt
             return
         moved = self.night.truth.pumps[transfer.pump].moved
-        if earlier := self._latest_start.get(transfer.pump):
+        if earlier := self._latest_start.pop(transfer.pump, None):
             self.starts[earlier] = (self.starts[earlier][0], moved)
+        if transfer.rate is None:
+            return
         self.starts[transfer.id], self._latest_start[transfer.pump] = (moved, None), transfer.id
         self.expect(transfer.action.rpartition("/")[2] not in self._barred_keys, "8: a key that came again dosed")
         for name, action in self._actions.items():
@@ -147,6 +154,11 @@ class Judge:
         if trip and self.night.labd.ready.is_set() and self.night.labd.mode != "offline":
             on = set(self.left_on(self.night.lab.instruments)) - set(event.unconfirmed)
             self.expect(not on, f"11: {on} is on after a trip")
+
+    def _on_refill(self, event):
+        self.by_hand_at = self.now
+
+    _on_poured = _on_refill
 
     def _on_cleared(self, event):
         self._tripped = False

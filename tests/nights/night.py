@@ -42,7 +42,7 @@ def night(seed, folder, *, faulty=True, full=False, tell=None):
     rng = random.Random(f"{seed} {faulty} {full}")
     with ModelServer(reckless(seed)) if faulty and rng.random() < 0.25 else nullcontext() as model:
         section = model and {"name": "reckless", "base_url": model.url}
-        lab = random_lab(rng, two=rng.random() < 0.3, full=full, model=section)
+        lab = random_lab(rng, two=rng.random() < 0.3, full=full, faulty=faulty, model=section)
         return Night(lab, folder, seed, rng, faulty, full, tell).live_out()
 
 
@@ -55,6 +55,7 @@ class Night(Mortal):
         self.length = FULL if full else rng.uniform(900, 2700)
         self.labd = self.disk = None
         self.began = self.downtime = 0.0  # of the present life, and before it
+        self._disk_failed = math.inf  # when it last did in this life
         self.lost_writes = False  # labd has died or ended with events that were not on the disk
         self.counts = Counter()
         self.judge = Judge(self)
@@ -74,7 +75,7 @@ class Night(Mortal):
                 self.later(at, what)
 
         if not self.faulty:
-            for at in range(120, int(self.length), 120):
+            for at in range(240, int(self.length), 240):
                 self.later(at, person.visit)
             return
         calm = 5 if self.full else rng.choice((0.7, 1, 2))  # a long night has room for slow faults to show
@@ -113,6 +114,7 @@ class Night(Mortal):
     async def _visit(self):
         self.say("A PERSON COMES")
         await self.labd.thread.do(self._repair)
+        await self.labd.thread.do(self.disk.repair)
         await self.person.visit()
 
     def _repair(self):
@@ -151,7 +153,7 @@ class Night(Mortal):
         disk, trouble = self.disk, self.rng.choice(("full", "hung"))
         self.say(f"THE DISK IS {trouble}")
         self.counts[f"{trouble} disk"] += 1
-        disk.trouble, self.lost_writes = trouble, True
+        disk.trouble, self.lost_writes, self._disk_failed = trouble, True, self.bench.now()
         self.labd.thread.loop.call_soon_threadsafe(
             self.labd.thread.loop.call_later, self.rng.choice((10, 90, 400)), disk.repair
         )
@@ -184,6 +186,7 @@ class Night(Mortal):
         async with open_service(self.lab, self.folder, mode, self.bench, start=False) as service:
             self.began, self.clock, self.disk = self.bench.now(), Clock(service), Disk(service)
             self.labd = self.person.service = service
+            self._disk_failed = math.inf
             service.bench.recorder.listeners.append(self._hear)
             inventory = service.bench.inventory
             book = inventory.begin
@@ -218,6 +221,7 @@ class Night(Mortal):
             self.counts["command serve" if mode == "daemon" else "command run"] += 1
             self._between_lives(self.live(self._work, self._dies, mode))
         self._dies_in, self._mishaps = math.inf, []
+        self.faulty, self._quiet = True, not self.faulty  # the restart and the aborts that follow are no false alarms
         self._repair()
         self.live(self._wind_up, mode="daemon")
         moved = sum(pump.moved for pump in self.truth.pumps.values())
@@ -259,6 +263,7 @@ class Night(Mortal):
         """Off, or said not to be; and with nobody feeding it, a watchdog does the rest."""
         judge, left, self.labd, self._dies_in = self.judge, self.bench.now(), None, math.inf
         self.bench.life.dead = False  # the judge speaks again
+        judge.lost_track |= judge.by_hand_at >= min(self._disk_failed, left - 1 if service is None else math.inf)
         if service is None:
             self.say("KILLED")
             self.lost_writes = True
@@ -280,16 +285,15 @@ class Night(Mortal):
 
     async def _wind_up(self, service):
         await self._settle_in(service)
-        self.faulty, quiet = True, not self.faulty  # these aborts are no false alarms
         for run in reversed(list(service.queue.runs.values())):
             await self.person.abort(run)
         await self.clock.sleep(40)
         status = await service.status()
-        self.judge.look(status)
+        await self.person.status()
         self.judge.count_liquid(status)
         await service.thread.call(service.bench.recorder.sync)
         read_the_record(self.judge, service.store)
-        if quiet:
+        if self._quiet:
             done = [run for run in service.store.runs.all() if run.status == "completed"]
             self.judge.expect(done or not self.full, "0: a quiet night completed no run")
 

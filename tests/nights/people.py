@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from labd.calibration.steps import Step
 from labd.core.errors import InputError, LabdError
+from labd.service.status import bench_status
 from tests.nights.machine import calling_as
 from tests.nights.plans import TASK, random_experiment
 from tests.safety.judging import COUNT
@@ -137,7 +138,8 @@ class Person:
         await self.service.acknowledge(ME)
 
     async def status(self):
-        self.judge.look(await self.service.status())
+        bench = self.service.bench  # in one step, or an action could begin between the status and the look
+        await self.service.thread.do(lambda: self.judge.look(bench_status(bench, [], simulated=True)))
 
     async def _read(self, name):
         """These run beside the daemon, and may fail only with a message."""

@@ -27,14 +27,14 @@ FAULTS = {
 VESSELS = {"": ("flask", "syringe"), "2": ("flask2", "syringe2")}
 
 
-def random_lab(rng, *, two, full, model):
+def random_lab(rng, *, two, full, faulty, model):
     """Buffered acid in a flask that has less room than the feed's limits would fill; with `two`, a second flask."""
     heater, pump = rng.choice(sorted(HEATERS)), rng.choice(sorted(PUMPS))
-    limits = {"dose": "8 mL", "rate": "10 mL/min", "per_hour": "40 mL", "total": "40 mL"}
+    limits = {"dose": "8 mL", "rate": "10 mL/min", "per_hour": "30 mL" if faulty else "200 mL", "total": "40 mL"}
     hot = {"temperature": "110 degC"}
     draining = {"dose": "80 mL", "rate": "60 mL/min", "per_hour": "400 mL"}
     more = {
-        "poll": f"{10 if full else rng.choice((2, 5, 5, 10))} s",
+        "poll": f"{20 if full else rng.choice((2, 5, 5, 10))} s",
         "waits": {"heated": "20 min", "longest": "2 h", "lease": "15 min"},
         "containers": {"flask": {"capacity": "80 mL"}, "waste": {"capacity": "5 L"}},
         "instruments": {
@@ -59,13 +59,19 @@ def random_lab(rng, *, two, full, model):
             "too_hot": {"when": "probe.temperature > 84 degC", "then": "trip"},
             "racing": {"when": "slope(probe.temperature over 2 min) > 40 K/min", "for": "20 s", "then": "trip"},
         }
+    if full:  # a slow poll keeps twelve hours quick to simulate
+        slow = {"watchdog": "60 s"}
+        more["instruments"]["plate"] |= slow if heater == "ika" else {}
+        more["instruments"]["feed"] |= slow if pump == "new-era" else {}
     if two:
         more["containers"] |= {"flask2": {"capacity": "80 mL", "volume": "50 mL"}}
         more["containers"] |= {"syringe2": {"capacity": "60 mL", "volume": "60 mL"}}
         on_it = {"port": "COM11", "vessel": "flask2", "sensor": "probe2.temperature", "limits": hot}
         into_it = {"port": "COM12", "source": "syringe2", "into": "flask2", "limits": limits}
         more["instruments"] |= {
-            "plate2": HEATERS[rng.choice(sorted(HEATERS))] | on_it,
+            "plate2": (other := HEATERS[rng.choice(sorted(HEATERS))])
+            | on_it
+            | {key: "60 s" for key in other if key == "watchdog"},
             "feed2": PUMPS[rng.choice(("new-era-basic", "atlas-pump", "harvard"))] | into_it,
             "probe2": {"driver": "modbus-sensor", "port": "COM13", "channels": {"temperature": THERMOCOUPLE}},
         }

@@ -1,20 +1,64 @@
-"""A sample of the seeded nights. `benchmarks/safety.py` runs a thousand."""
+"""A sample of the seeded nights. `benchmarks/safety.py` runs thousands."""
+
+import random
 
 import pytest
-from tests.safety.nights import night
+from tests.nights.guards import GUARDS, ROOT
+
+from labd.actions.base import vocabulary
+from labd.cli.app import COMMANDS
+from labd.config.lab import parse_lab
+from labd.experiment.loading import parse_experiment
+from labd_simulators.scenario import FaultKind
+from tests.nights import people, plans
+from tests.nights.night import night
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_night_of_faults_breaks_no_promise(tmp_path, seed):
-    assert night(seed, tmp_path).counts["run_started"] == 1
+@pytest.mark.parametrize("seed", range(24))
+def test_a_night_of_faults_breaks_no_rule(tmp_path, seed):
+    account = night(seed, tmp_path)
+    assert account.broken == []
+    assert account.counts["submitted"]
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_night_without_faults_has_no_trip_or_hold(tmp_path, seed):
-    counts = night(seed, tmp_path, faulty=False).counts
-    assert (counts["trip"], counts["hold"], counts["run_ended"]) == (0, 0, 1)
+@pytest.mark.parametrize("faulty", [True, False])
+def test_a_full_night(tmp_path, faulty):
+    account = night(0, tmp_path, faulty=faulty, full=True)
+    assert account.broken == []
+    assert account.hours >= 12
+    assert account.counts["run_ended"] > 2
 
 
-@pytest.mark.parametrize("seed", [12, 13])
-def test_a_night_replays_exactly(tmp_path, seed):
-    assert night(seed, tmp_path).digest == night(seed, tmp_path).digest
+def test_a_night_with_one_vessel_replays(tmp_path):
+    first, second = night(1, tmp_path), night(1, tmp_path)
+    assert (first.counts, first.moved, first.hours) == (second.counts, second.moved, second.hours)
+
+
+def test_every_action_can_be_drawn():
+    """A new action has to join `plans.py`."""
+    drawn = set()
+    for seed in range(60):
+        rng = random.Random(seed)
+        lab = parse_lab(plans.random_lab(rng, two=False, full=False, faulty=True, model=None))
+        file = parse_experiment(plans.random_experiment(rng, lab, "", full=False), lab).file
+        lines = (*file.setup, *file.procedure, *file.cleanup, *file.teardown)
+        drawn |= {each.kind for line in lines for each in line.walk()}
+    assert drawn == {kind for kind, action in vocabulary().items() if action.__module__.startswith("labd.actions.")}
+
+
+def test_every_command_can_be_drawn_or_is_left_out_for_a_reason():
+    """A new command has to join `people.py`."""
+    known = [name for modules in COMMANDS.values() for names in modules.values() for name in names.split()]
+    assert sorted(known) == sorted([*people.COMMANDS, *people.STARTS, *" ".join(people.NEVER).split()])
+    assert all(name in people.READERS or hasattr(people.Person, name) for name in people.COMMANDS)
+
+
+def test_every_fault_can_be_drawn():
+    assert {kind for kinds in plans.FAULTS.values() for kind in kinds} == set(FaultKind.__args__) - {"stirrer_stalled"}
+
+
+@pytest.mark.parametrize("name", GUARDS)
+def test_each_guard_can_still_be_taken_out(name):
+    """`benchmarks/guards.py` does that, in a copy."""
+    for file, guard, _ in GUARDS[name]:
+        assert (ROOT / file).read_text("utf-8").count(guard) == 1

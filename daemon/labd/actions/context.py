@@ -1,6 +1,7 @@
 """Carrying out one action exactly once, however often it is asked for."""
 
 import asyncio
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -212,17 +213,18 @@ class Context:
             return None
 
     def verdict(self, condition: Expression, scope: LiveScope | None = None) -> bool | None:
-        """What two readings in a row say. None while they differ, or it cannot be told."""
+        """What two readings in a row say, the later one taken during this action. None if it cannot be told."""
         try:
-            return (scope or self.scope).verdict(condition)
+            return (scope or self.scope).verdict(condition, (scope or self.scope).made)
         except NoValue:
             return None
 
-    async def decide(self, condition: Expression) -> bool:
-        """Wait until two readings in a row agree. A trend whose window is not yet full is not met."""
+    async def decide(self, condition: Expression, *, afresh: bool = True) -> bool:
+        """Wait for a new reading, and until two in a row agree. A trend whose window is not yet full is not met."""
+        after = self.bench.now() if afresh else -math.inf
         while True:
             try:
-                if (met := self.scope.verdict(condition)) is not None:
+                if (met := self.scope.verdict(condition, after)) is not None:
                     return met
             except Unreadable:
                 pass

@@ -59,7 +59,7 @@ class PhStat(Feedback):
             progress["elapsed"] += dosing + waited
             progress["in_band"] += dosing + waited if abs(gap) <= band else 0.0
             self.report(context)
-            if self.until and await context.decide(self.until):
+            if self.until and await context.decide(self.until, afresh=False):
                 return self._summary(context, f"until {self.until}", to, band)
             if before is not None:
                 step = min(max(next_step(step, before, gap), step / 2, least), most)

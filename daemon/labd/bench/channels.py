@@ -157,12 +157,12 @@ class LiveScope:
         unbroken_since: Callable[[], float] = lambda: -math.inf,
     ) -> None:
         self._channels, self.variable, self._unbroken_since = channels, variable, unbroken_since
-        self._made = channels.now()
+        self.made = channels.now()
         self._stepped_back = False
 
     @property
     def since(self) -> float:
-        return max(self._made, self._unbroken_since())
+        return max(self.made, self._unbroken_since())
 
     def agreed(self, condition: Expression, latest: bool) -> bool:
         """Whether the readings before the latest say the same of this condition. One alone may be a stray."""
@@ -179,9 +179,16 @@ class LiveScope:
             self._channels.doubt(condition.channels)
         return same
 
-    def verdict(self, condition: Expression) -> bool | None:
-        """What two readings in a row say of a condition, or None while they differ. Raises NoValue."""
-        latest = condition.truth(self).holds
+    def verdict(self, condition: Expression, after: float = -math.inf) -> bool | None:
+        """What two readings in a row say of a condition, or None while they differ. Raises NoValue.
+
+        It is None too until each channel has been read `after` that time, as after a dose that it has to show.
+        """
+        latest, channels = condition.truth(self).holds, self._channels
+        readings = {name: channels.reading(name) for name in condition.channels if not channels.info(name).counted}
+        if old := [name for name, each in readings.items() if each.value is not None and each.at < after]:
+            channels.doubt(old)
+            return None
         return latest if self.agreed(condition, latest) else None
 
     def _value(self, name: str) -> float:

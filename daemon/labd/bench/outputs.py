@@ -92,6 +92,7 @@ class Outputs:
 
     async def heat_off(self, session: Session, writer: str, name: str) -> None:
         session.take(output_of(name, "heater"), writer)
+        self._heaters.own_up(name)
         session.cancel_restoring()  # it would mistake this for a failure; the next beat restarts it
         if output := session.outputs.get(name):
             output.to = output.control = output.rate = output.reached = None

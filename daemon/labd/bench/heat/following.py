@@ -10,9 +10,9 @@ from labd.bench.liquid.inventory import Inventory
 from labd.config.lab import Lab
 from labd.core.text import figure
 
-NEAR, NEAR_SHARE = 3.0, 0.1  # K, or this share of the target's distance from the room if that is more
+NEAR = 5.0  # K, or `share` of the way from the room if that is more: a sound controller can trail for a long time
 NEAR_AFTER_A_DOSE = 10.0  # K: cold liquid has just gone in
-GAIN = 0.5  # K that count as coming nearer
+GAIN = 0.3  # K that count as coming nearer
 BRIEF = 30.0  # s after which a heater that works has begun to show it
 TOO_HOT = 10.0  # K above every recent setpoint
 CLIMB = 1.0  # K within BRIEF
@@ -45,13 +45,14 @@ class Following:
             return
         seconds = self._stalled_for(heating, own, value, now)
         said = f"{channel} stayed at {figure(round(value, 1))} °C, and not at {figure(round(heating.target, 1))} °C"
-        heating.stalled = said if seconds >= BRIEF else ""
+        hardly_begun = abs(heating.target - value) > abs(value - checks.room)
+        heating.stalled = said if seconds >= (BRIEF if hardly_begun else 2 * BRIEF) else ""
         if seconds >= max(checks.coast, BRIEF):
             heating.session.miss(self.name, said)
 
     def _stalled_for(self, heating: Heating, own: float, value: float, now: float) -> float:
         checks, target = self._config.checks, heating.target
-        near = max(NEAR, NEAR_SHARE * abs(target - checks.room))
+        near = max(NEAR, checks.share * abs(target - checks.room))
         if any(self._inventory.moved_within(pump, checks.coast) for pump in self._feeds):
             near = max(near, NEAR_AFTER_A_DOSE)
         side = -1 if self._config.can_cool and value > target else 1

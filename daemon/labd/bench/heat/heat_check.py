@@ -124,10 +124,14 @@ class HeatCheck:
         return probe is not None and dial is not None and probe < dial + SMALLEST_LAG
 
     def _warmed_by_vessel(self, own: float, vessel: float | None) -> bool:
-        """A controller whose probe is in the liquid reads what the vessel does, so only a dose can explain its rise."""
+        """A controller whose probe is in the liquid reads what the vessel does, so only a dose can explain its rise.
+
+        Above the heater's limit, not even that does.
+        """
         if vessel is None or self._config.sensor is None or own > vessel + MARGIN:
             return False
-        return vessel > own + SMALLEST_LAG or any(map(self._inventory.last_hour, self._feeds))
+        dosed = any(map(self._inventory.last_hour, self._feeds))
+        return vessel > own + SMALLEST_LAG or (dosed and own <= (self._config.limits.temperature or math.inf))
 
     def _frozen(self, sensor: str, value: float, own: float, now: float) -> str | None:
         """A coarse sensor repeats itself too, but not for minutes while the heater moves far."""

@@ -62,7 +62,6 @@ class Heaters:
 
     def forget(self, name: str) -> None:
         """Stop steering a heater and feeding its watchdog: it is about to be switched off."""
-        self.own_up(name)
         if (heating := self.heating.pop(name, None)) and heating.task:
             heating.task.cancel()
 

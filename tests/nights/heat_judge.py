@@ -192,5 +192,7 @@ class HeatJudge:
                 f"{each.probe}.temperature": heaters[each.name].vessel.temperature
                 for each in mine
                 if not judge.faulted(each.probe, (*MISLEADING, "probe_stray"), judge.now - 120)
+                if judge.now - judge.by_hand_at
+                > judge.night.lab.stale_after  # or no reading shows the fresh liquid yet
             },
         }

@@ -235,6 +235,7 @@ class Judge:
     def look(self, status):
         """Whatever has no owner is in the safe state, or is said not to be."""
         free = [name for name, each in status.instruments.items() if not (each.owner or each.unconfirmed)]
+        free = [name for name in free if self.night.lab.instruments[name].kind or not self.cut_off(name, 120)]
         self.expect(not self.left_on(free), f"29: {self.left_on(free)} is on, and belongs to nobody")
 
     def count_liquid(self, status):

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from labd.config.lab import parse_lab
 from labd.core.errors import LabdError
+from labd.service.control.left_on import departed_from, note_left_on
 from labd.service.service import open_service
 from labd_simulators.scenario import Fault
 from tests.nights.judge import Judge
@@ -192,7 +193,9 @@ class Night(Mortal):
             book = inventory.begin
             inventory.begin = lambda transfer: (self._booked(transfer), book(transfer))
             self.judge.heat.restarted()
-            await service.start()
+            departed = departed_from(self.lab, self.folder)  # as `hosted` does
+            note_left_on(self.folder, self.lab, [*self.lab.instruments, *departed])
+            await service.start(departed)
             yield service
 
     def _booked(self, transfer):

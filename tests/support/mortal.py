@@ -100,7 +100,7 @@ class Mortal(Simulated):
         self.bench.follow(None)
         before, self.folder = self.folder, self.folder.with_name(str(int(self.folder.name) + 1))
         self.folder.mkdir(mode=0o700)
-        for mark in (*before.glob("*stopped"), *before.glob("*aborted-*")):
+        for mark in (*before.glob("*stopped"), *before.glob("*aborted-*"), *before.glob("*.json")):
             shutil.copy(mark, self.folder)
         for file in before.glob("*.db"):
             with closing(sqlite3.connect(file)) as old, closing(sqlite3.connect(self.folder / file.name)) as new:

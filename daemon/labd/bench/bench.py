@@ -183,7 +183,7 @@ class Bench:
             runs = [session.run for session in self.sessions.values() if session.run]
             if self.trip is None:
                 self.trips.report(self.trips.record(Finding(cause, reason), mark.at), runs, "labd", [])
-            elif reason != self.trip.reason:
+            else:
                 self.trips.add(Finding(cause, reason))
             ended = dict.fromkeys(runs, Tripped(reason)) | ended
         for run, error in ended.items():

@@ -1,6 +1,7 @@
 """The present value of every channel, and as much of its past as a condition looks back over."""
 
 import math
+import statistics
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -141,7 +142,8 @@ class Channels:
         if start < since or first < 0 or not covered:
             raise NoValue(f"{name} has not yet been watched for {span(seconds)}")
         stride = (len(channel.times) - first) // SLOPE_POINTS + 1
-        return channel.times[first::stride], channel.values[first::stride]
+        kept = slice(first + (len(channel.times) - 1 - first) % stride * (not channel.info.counted), None, stride)
+        return channel.times[kept], channel.values[kept]  # the latest reading is among them
 
 
 class LiveScope:
@@ -197,21 +199,26 @@ class LiveScope:
     def channel(self, name: str) -> Quantity:
         return Quantity(self._value(name), self._channels.info(name).unit)
 
+    def _window(self, name: str, seconds: float) -> tuple[list[float], list[float]]:
+        """A stray reading stays in a trend for a whole window, so the step back leaves out the likeliest one."""
+        times, values = self._channels.window(name, seconds, self.since)
+        if self._channels.info(name).counted:
+            return times, [*values, self._channels.value(name)]
+        if self._stepped_back and len(values) > 2:
+            middle = statistics.median(values)
+            stray = max(range(len(values)), key=lambda index: abs(values[index] - middle))
+            return times[:stray] + times[stray + 1 :], values[:stray] + values[stray + 1 :]
+        return times, values
+
     def change(self, name: str, seconds: float) -> Quantity:
-        _, values = self._channels.window(name, seconds, self.since)
-        info = self._channels.info(name)
-        # The reading at the window's far end may be the stray one, so the step back leaves that out as well.
-        first = values[1] if self._stepped_back and not info.counted and len(values) > 5 else values[0]
-        unit = info.unit
-        last = self._value(name) if len(values) > 2 else self._channels.value(name)
-        return Quantity((last - first) * unit.scale / unit.difference.scale, unit.difference)
+        _, values = self._window(name, seconds)
+        unit = self._channels.info(name).unit
+        return Quantity((values[-1] - values[0]) * unit.scale / unit.difference.scale, unit.difference)
 
     def slope(self, name: str, seconds: float) -> Quantity:
-        times, values = self._channels.window(name, seconds, self.since)
+        times, values = self._window(name, seconds)
         info = self._channels.info(name)
-        if self._stepped_back and len(values) > 2 and not info.counted:
-            times, values = times[:-1], values[:-1]
-        rate = (self._channels.value(name) - values[0]) / seconds if info.counted else slope(times, values)
+        rate = (values[-1] - values[0]) / seconds if info.counted else slope(times, values)
         if rate is None:
             raise NoValue(f"{name} has too few readings for a slope")
         return per_second(rate, info.unit)

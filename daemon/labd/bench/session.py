@@ -53,6 +53,7 @@ class Output:
     on: bool | None = None
     rate: float | None = None  # K/min of the ramp that led to `to`
     reached: float | None = None  # °C that the vessel had when all was last well
+    trailing: float | None = None  # K by which the ramp's own channel was then off `to`
 
 
 class Session:

@@ -104,8 +104,9 @@ class ManualActions:
             raise outcome
         if (outcome.kind, outcome.arguments) != (action.kind, action.arguments()):
             raise InputError(f"the key {key!r} was already used for another action; choose a new one")
-        if code := outcome.progress.get("turned_away"):
-            raise Tripped(outcome.message) if code == Tripped.code else Refused("gate", outcome.message)
+        if code := outcome.progress.get("error"):
+            message = outcome.message
+            raise {Tripped.code: Tripped(message), Refused.code: Refused("gate", message)}.get(code, Failed(message))
         return outcome
 
     async def _outcome(
@@ -141,9 +142,10 @@ class ManualActions:
             if (entry := await bench.recorder.current(bench.store.journal, name)) is None:
                 entry = Entry(name, bench.name, None, None, None, action.kind, action.arguments(), actor, now)
                 entry.status, entry.message, entry.ended = "refused", str(error), now
-                entry.progress = {"turned_away": error.code}
-                bench.recorder.save(bench.store.journal, name, entry)
-                await bench.recorder.sync()
+            if not isinstance(error, Replaced):
+                entry.progress = {"error": error.code}
+            bench.recorder.save(bench.store.journal, name, entry)
+            await bench.recorder.sync()
             return entry
         return None
 

@@ -1,6 +1,7 @@
 """A file's rows as lists of text, with their line numbers: from delimited text, or from a workbook."""
 
 import csv
+import operator
 import re
 import warnings
 import zipfile
@@ -8,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, time, timedelta
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,9 @@ RawRow = tuple[int, list[str]]
 SAMPLE_ROWS = 500  # the layout is worked out from this many rows, so a header must lie among them
 MAX_BYTES = 500_000_000  # of text, or of a workbook once unpacked
 MAX_COLUMNS = 1000
+EXCEL_ROWS = 2**20
+MAX_PADDING = 5_000_000  # cells past MAX_COLUMNS, in one sheet
+MAX_PACKING, SMALL = 50, 1_000_000  # a workbook is packed to a tenth or so; below these bytes, to any degree
 
 # In order of preference. charset-normalizer ranks by language, of which a table has too little. Choosing among all code
 # pages, it misread 17 of 38 Windows-1252 tables; choosing among these, 12 of 396 UTF-8 tables; in this order, none.
@@ -149,13 +154,19 @@ def _mostly(answers: Iterable[object]) -> bool:
     return counts[True] > counts[False]
 
 
+class _TooLarge(Exception):
+    """A sheet is past a limit."""
+
+
 def _workbook_rows(path: Path, sheet: str | None) -> Iterator[RawRow]:
     """The rows of the named sheet, or else of the first that holds a number."""
     import openpyxl
 
     try:
         with zipfile.ZipFile(path) as archive:
-            _check_size(path, sum(member.file_size for member in archive.infolist()))
+            _check_size(path, unpacked := sum(member.file_size for member in archive.infolist()))
+        if unpacked > max(MAX_PACKING * path.stat().st_size, SMALL):
+            raise InputError(f"{path}: it unpacks to over {MAX_PACKING} times its size; save it again, or as CSV")
         with path.open("rb") as file:
             with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)
@@ -163,6 +174,8 @@ def _workbook_rows(path: Path, sheet: str | None) -> Iterator[RawRow]:
                 raise InputError(f"{path}: there is no sheet {sheet!r}; --sheet takes one of {book.sheetnames}")
             page = book[sheet] if sheet else next(filter(_has_numbers, book.worksheets), book.worksheets[0])
             yield from _sheet_rows(page)
+    except _TooLarge as error:
+        raise InputError(f"{path}: {error}") from None
     except InputError:
         raise
     except Exception as error:  # openpyxl lets through whatever zipfile and the XML parser raise
@@ -174,9 +187,19 @@ def _has_numbers(page: Any) -> bool:
 
 
 def _sheet_rows(page: Any) -> Iterator[RawRow]:
+    """One empty cell with a border can make a row 16,384 wide, so the cells past the limit have a limit too."""
+    from openpyxl.cell.read_only import EMPTY_CELL
+
+    padding = 0
     page.reset_dimensions()  # other programs often state the sheet's size wrongly
     for line, row in enumerate(page.iter_rows(), 1):
-        yield line, [_cell_text(cell) for cell in row]
+        if line > EXCEL_ROWS:
+            raise _TooLarge(f"it has more than the {EXCEL_ROWS:,} rows that Excel allows; save it again")
+        if (padding := padding + max(len(row) - MAX_COLUMNS, 0)) > MAX_PADDING:
+            raise _TooLarge(f"many rows have formatted cells past column {MAX_COLUMNS}; delete those columns")
+        if row:
+            beyond = filter(partial(operator.is_not, EMPTY_CELL), row[MAX_COLUMNS:])
+            yield line, [*map(_cell_text, row[:MAX_COLUMNS]), *filter(None, map(_cell_text, beyond))]
 
 
 def _cell_text(cell: Any) -> str:

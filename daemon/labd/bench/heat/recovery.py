@@ -34,8 +34,12 @@ class Recovery:
             answers = self._channels.celsius(f"{name}.temperature") is not None
             celsius = self._channels.steady_celsius(self._vessel(name, output)) if answers else None
             if celsius is not None and (output.reached is None or abs(celsius - output.reached) >= NOTED_STEP):
-                output.reached = celsius
+                output.reached, output.trailing = celsius, self._trailing(name, output)
                 session.save()
+
+    def _trailing(self, name: str, output: Output) -> float | None:
+        celsius = self._channels.steady_celsius(output.control or f"{name}.temperature")
+        return None if celsius is None or output.to is None else abs(celsius - output.to)
 
     def _astray(self, name: str, output: Output) -> str | None:
         """Says so if the vessel is further from its target than it was. None if that cannot be told."""
@@ -60,13 +64,14 @@ class Recovery:
     def starting_point(self, session: Session, name: str) -> float | None:
         """Where a ramp back has to begin. None if the heater may be given its target at once."""
         output = session.outputs[name]
-        astray = self._astray(name, output)
-        if output.to is None or not output.rate or not (astray or (astray is None and not session.set_up)):
+        if output.to is None or not output.rate:
             return None
         celsius = self._channels.steady_celsius(output.control or f"{name}.temperature")
-        if celsius is None:  # the cautious guess
-            celsius = self._lab.instruments[name].checks.room
-        return celsius if abs(celsius - output.to) > TOLERANCE else None
+        if celsius is None:  # the cautious guess, unless the heater has been on all along
+            return None if session.set_up else self._lab.instruments[name].checks.room
+        # Without `control` the ramp is the heater's own, which cools long before its vessel does.
+        fallen_behind = abs(celsius - output.to) > (output.trailing or 0.0) + TOLERANCE
+        return celsius if fallen_behind and (not session.set_up or self._astray(name, output)) else None
 
     def check(self, session: Session, *, first: bool = False) -> None:
         """Let the session go on once its vessels are back. If that takes too long, a person decides."""

@@ -102,6 +102,8 @@ class Night(Mortal):
         await self.labd.thread.do(lambda: self._inject(Fault(**random_fault(self.rng, len(self.vessels) > 1))))
 
     def _inject(self, fault):
+        if fault.kind == "stirrer_stalled" and fault.instrument not in self.simulation.world.stirrers:
+            return
         self.say(f"FAULT {fault.kind} of {fault.instrument}, for {fault.duration} s")
         self.counts["fault"] += 1
         now, momentary = self.simulation.world.now, fault.kind in ("power_cut", "swapped")

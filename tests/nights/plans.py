@@ -8,7 +8,7 @@ ON_THE_WIRE = ("lost_request", "lost_reply", "late_reply", "split_reply", "garbl
 PROBE_FAULTS = ("probe_out", "probe_frozen", "probe_nan", "probe_sentinel", "probe_loose")
 HEATER_FAULTS = ("heater_stuck_on", "heater_dead", "heater_alarm")
 FAULTS = {
-    "plate": (*ON_THE_WIRE, "cable_out", "power_cut", "power_cut", "swapped", *HEATER_FAULTS * 2),
+    "plate": (*ON_THE_WIRE, "cable_out", "power_cut", "power_cut", "swapped", "stirrer_stalled", *HEATER_FAULTS * 2),
     "feed": (*ON_THE_WIRE, *ON_THE_WIRE, "cable_out", "cable_out", "power_cut", "power_cut", "stall", "empty_bottle"),
     "drain": (*ON_THE_WIRE, "cable_out", "power_cut", "blocked"),
     "probe": (*ON_THE_WIRE, *PROBE_FAULTS, "probe_out", "cable_out", *["probe_stray"] * 4),

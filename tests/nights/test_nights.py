@@ -3,7 +3,6 @@
 import random
 
 import pytest
-from tests.nights.guards import GUARDS, ROOT
 
 from labd.actions.base import vocabulary
 from labd.cli.app import COMMANDS
@@ -11,6 +10,7 @@ from labd.config.lab import parse_lab
 from labd.experiment.loading import parse_experiment
 from labd_simulators.scenario import FaultKind
 from tests.nights import people, plans
+from tests.nights.guards import GUARDS, ROOT
 from tests.nights.night import night
 
 
@@ -54,7 +54,7 @@ def test_every_command_can_be_drawn_or_is_left_out_for_a_reason():
 
 
 def test_every_fault_can_be_drawn():
-    assert {kind for kinds in plans.FAULTS.values() for kind in kinds} == set(FaultKind.__args__) - {"stirrer_stalled"}
+    assert {kind for kinds in plans.FAULTS.values() for kind in kinds} == set(FaultKind.__args__)
 
 
 @pytest.mark.parametrize("name", GUARDS)

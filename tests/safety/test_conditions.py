@@ -85,6 +85,16 @@ def test_a_trend_does_not_span_a_pause(make):
     assert "timed out" in bench.run(experiment, at=at).reason
 
 
+def test_a_trend_that_a_pause_has_emptied_is_waited_for_and_not_taken_for_a_no(make):
+    bench, flat = make(), "abs(slope(probe.temperature over 60 s)) < 1 K/min"
+    at = {
+        100: lambda labd: labd.sessions.get("r1").hold("pause", "paused", ""),
+        104: lambda labd: labd.sessions.get("r1").release("ada"),
+    }
+    run = bench.run(recipe(f"repeat: {{times: 3, until: {flat}, do: [{BASE}, {{wait: {{duration: 2 min}}}}]}}"), at=at)
+    assert (run.status, bench.truth.pumps["feed"].starts) == ("completed", 1)
+
+
 @pytest.mark.parametrize(
     ("heater", "kind"),
     [("julabo", "heater_alarm"), ("eurotherm", "heater_alarm"), ("watlow", "power_cut"), ("julabo", "power_cut")],

@@ -3,7 +3,9 @@
 import pytest
 
 from labd.core.errors import InputError, Refused
-from tests.safety.benches import PUMPS, act, fault, lab, recipe
+from labd_simulators import Fault
+from tests.safety.benches import PUMPS, act, lab, recipe
+from tests.safety.sweep import composite
 from tests.support.command import eventually
 from tests.support.daemon import daemon_thread
 from tests.support.mortal import Mortal
@@ -70,9 +72,15 @@ def test_a_run_that_did_nothing_leaves_nothing_to_clear(daemon):
 
 
 def test_settling_one_dose_touches_no_other_run(tmp_path):
-    faults = [fault("power_cut", "feed", at=15), fault("stall", "second", at=20)]
-    with daemon_thread(lab(TWO, faults=faults), tmp_path / "state") as daemon:
-        slow = "dose: {{pump: {}, volume: 5 mL, rate: 0.2 mL/min}}"
+    with daemon_thread(lab(TWO), tmp_path / "state") as daemon:
+        simulation, faults = daemon.bench.simulation, {"feed": "power_cut", "second": "stall"}
+
+        def spoil(world):
+            for pump in [pump for pump in faults if world.pumps[pump].moved > 0.3]:
+                simulation.inject(Fault(kind=faults.pop(pump), instrument=pump, duration=20))
+
+        simulation.on_step = spoil
+        slow = "dose: {{pump: {}, volume: 5 mL, rate: 2 mL/min}}"
         runs = [daemon.submit(recipe(slow.format(pump))) for pump in ("feed", "second")]
         for run in runs:
             daemon.until(run, "held")
@@ -81,6 +89,25 @@ def test_settling_one_dose_touches_no_other_run(tmp_path):
         daemon.post("clear", id=doubt["id"])
         assert daemon.get(f"runs/{runs[1]}")["status"] == "held"
         assert daemon.post("clear", 409, id=doubt["id"])["error"]["code"] == "refused"
+
+
+def test_each_vessel_is_cleared_by_its_own_name_and_not_with_a_later_trip(daemon):
+    run = daemon.submit(recipe(dose(), dose("second"), ASK))
+    daemon.question()
+    daemon.labd("abort", run)
+    daemon.post("stop")
+    assert "Still to clear: flask and other" in daemon.labd("clear").stdout
+    daemon.labd("clear", "other")
+    assert [each["names"] for each in daemon.get("status")["not_ready"]] == [["flask"]]
+
+
+def test_what_an_action_by_hand_leaves_for_a_person_keeps_runs_away(tmp_path):
+    bench = Mortal(composite(volume=0).lab, tmp_path)
+    bench.simulation.inject(Fault(kind="probe_frozen", instrument="ph"))
+    stat = {"pump": "feed", "channel": "ph.value", "to": "9 pH", "step": {"min": "0.2 mL", "max": "0.4 mL"}}
+    assert bench.live(lambda service: act(service, "ph_stat", "a", **stat, duration="1 h")).status == "failed"
+    with pytest.raises(Refused, match="has not moved"):
+        bench.run(recipe(dose()))
 
 
 def test_a_late_click_does_not_clear_a_newer_stop(daemon):

@@ -140,3 +140,16 @@ def test_a_run_that_is_ended_on_the_record_alone_is_not_called_safe(make):
     bench.run(recipe(HEAT, "wait: {duration: 1 h}"), dies=bench.after(30))
     bench.offline(lambda service: service.queue.abort(service.queue.find("r1"), "ada"))
     assert (shown(bench)["safe"], "not known" in shown(bench)["outcome"][2]) == (None, True)
+
+
+def test_a_vessel_that_cooled_while_a_person_was_awaited_marks_its_trial(make):
+    bench = make("{waits: {heated: 5 min}, simulation: {operator: [{after: 30 min}]}}")
+    ask = "ask: {message: Add the catalyst, timeout: 1 h}"
+    bench.run(recipe(HEAT, "wait: {duration: 15 min}", ask, "heat_off: {heater: plate}"))
+    assert "the heat was interrupted" in shown(bench)["trials"][0]["unmet"]
+
+
+def test_a_stirrer_that_stands_still_marks_its_trial(make):
+    bench = make(faults=[fault("stirrer_stalled", "plate")])
+    bench.run(recipe("stir: {stirrer: plate, speed: 300 rpm}", "wait: {duration: 2 min}"))
+    assert shown(bench)["trials"][0]["unmet"] == "plate turned at 0 rpm, and not at 300 rpm"

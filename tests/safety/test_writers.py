@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from labd.actions.tools import parse_call
-from tests.safety.benches import act, recipe, sleep
+from labd.bench.trips import Finding
+from tests.safety.benches import act, fault, recipe, sleep
 
 RAMP = {"heater": "plate", "to": "60 degC", "rate": "10 K/min"}
 LOOP = {"times": 5, "do": [{"wait": {"duration": "40 s"}}, {"heat": {"heater": "plate", "to": "60 degC"}}]}
@@ -81,3 +82,74 @@ def test_a_ramp_in_the_background_is_ended_by_its_own_procedure(make, then, on):
     assert run.status == "completed", run.reason
     assert (seen[0] is not None) == on
     assert (seen[0] or 0) < 40
+
+
+@pytest.mark.parametrize("dies_at", [None, 121])
+def test_off_ends_a_whole_profile_in_the_background(make, dies_at):
+    bench, seen = make(), []
+    profile = f"{{repeat: {{times: 9, do: [{{heat: {RAMP}}}, {{wait: {{duration: 1 min}}}}]}}}}"
+    do = "[{wait: {duration: 2 min}}, {heat_off: {heater: plate}}, {wait: {duration: 10 min}}]"
+    experiment = recipe(f"together: {{background: [{profile}], do: {do}}}")
+    if dies_at:
+        bench.run(experiment, dies=bench.after(dies_at))
+    assert bench.run(experiment, at={500: lambda _: seen.append(setpoint(bench))}).status == "completed"
+    assert seen == [None]
+
+
+def paused_for(bench, kind, arguments, seconds):
+    """A run at 70 °C, in whose pause a person does this. Returns the run, and the setpoint a minute after it."""
+    seen = []
+
+    async def work(service):
+        async def interfere():
+            session = service.bench.sessions.get("r1")
+            session.hold("pause", "paused", "")
+            acting = asyncio.create_task(by_hand(service, kind, arguments))
+            await asyncio.sleep(seconds)
+            session.lift("pause")
+            await asyncio.sleep(60)
+            seen.append(setpoint(bench))
+            await asyncio.gather(acting, return_exceptions=True)
+
+        loop = service.thread.loop
+        await service.thread.do(lambda: loop.call_later(5, lambda: service.bench.background.spawn(interfere())))
+        experiment = recipe("heat: {heater: plate, to: 70 degC}", "wait: {duration: 3 min}")
+        return await bench.carry_out(service, experiment, until_held=True)
+
+    return bench.live(work), seen
+
+
+def test_a_ramp_by_hand_that_is_refused_leaves_the_runs_heat_alone(make):
+    bench = make("instruments: {plate: {limits: {min_temperature: 40 degC}}}")
+    assert paused_for(bench, "heat", RAMP | {"control": "probe.temperature"}, 5)[1] == [70]
+    assert not bench.rows("trials")[0].unmet
+
+
+def test_a_ramp_by_hand_that_outlasts_the_trial_marks_it(make):
+    bench = make()
+    paused_for(bench, "heat", RAMP | {"to": "25 degC", "rate": "2 K/min"}, 5)
+    assert "during a pause" in bench.rows("trials")[0].unmet
+
+
+def test_a_ramp_by_hand_that_fails_holds_the_run_whose_heat_is_now_off(make):
+    run, _ = paused_for(make(), "heat", RAMP | {"timeout": "10 s"}, 20)
+    assert (run.status, "plate is off" in run.reason) == ("held", True)
+
+
+def test_a_lease_that_is_closed_twice_leaves_the_next_one_alone(make):
+    bench = make("waits: {lease: 2 min}", faults=[fault("cable_out", "feed", at=20)])
+
+    async def cross(service):
+        heat = {"heater": "plate", "to": "50 degC"}
+        await by_hand(service, "heat", heat)
+        service.bench.sessions.extend(service.bench.sessions.owner("plate"), frozenset(["feed"]))
+        await asyncio.sleep(30)
+        for pause in (3, 3.5):
+            service.bench.trip_now(Finding("stop", "stop"))
+            await service.bench.clear("ada")
+            await asyncio.sleep(pause)
+        assert (await by_hand(service, "heat", heat)).status == "done"
+        await asyncio.sleep(200)
+        return setpoint(bench)
+
+    assert bench.live(lambda service: service.thread.call(lambda: cross(service))) is None

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ import structlog
 from labd.actions.base import Action
 from labd.actions.variables import Variables
 from labd.bench.bench import Bench
-from labd.bench.channels import LiveScope
+from labd.bench.channels import BrokenTrend, LiveScope
 from labd.bench.gate import Rules
 from labd.bench.running_action import Outcome, RunningAction
 from labd.bench.session import Session
@@ -72,10 +73,13 @@ class Frame:
             results |= entry.results
         return results
 
-    async def perform(self, action: Action, key: str) -> Entry:
-        """`key` is the same on replay: a finished action returns its recorded outcome, and an open one goes on."""
+    async def perform(self, action: Action, key: str, *, beside: bool = False) -> Entry:
+        """`key` is the same on replay: a finished action returns its recorded outcome, and an open one goes on.
+
+        An action that runs `beside` others ends as a whole once one of them takes an output that it has had.
+        """
         at_once = self.manual and action.makes_safe  # it is harmless to repeat, and the disk may hang
-        entry = await self._perform(action, key, None if at_once else await self._known(key))
+        entry = await self._perform(action, key, None if at_once else await self._known(key), beside)
         await (self.bench.recorder.try_sync() if action.makes_safe else self.bench.recorder.sync())
         return entry
 
@@ -86,7 +90,7 @@ class Frame:
     async def _known(self, key: str) -> Entry | None:
         return await self.bench.recorder.current(self.bench.store.journal, key)
 
-    async def _perform(self, action: Action, key: str, known: Entry | None) -> Entry:
+    async def _perform(self, action: Action, key: str, known: Entry | None, beside: bool = False) -> Entry:
         bench = self.bench
         entry = known or self.new_entry(action, key)
         self.variables.adopt(entry.results)
@@ -104,7 +108,7 @@ class Frame:
             if not self.session.used:
                 self.session.used = True
                 self.session.save()
-            outcome = await self._outcome(action, Context(self, act, action.name, new=known is None))
+            outcome = await self._outcome(action, Context(self, act, action.name, new=known is None), beside)
             if known:
                 await self._drop_leftovers(entry)
             act.finish(*outcome)
@@ -120,9 +124,10 @@ class Frame:
         for key in [key for key in self.session.holds if key.startswith(f"interlock/{prefix}")]:
             self.session.lift(key)
 
-    async def _outcome(self, action: Action, context: "Context") -> tuple[Outcome, str]:
+    async def _outcome(self, action: Action, context: "Context", beside: bool) -> tuple[Outcome, str]:
         try:
-            return "done", await self._attempt(action.bound(context.scope, self.bench.lab), context)
+            with context.act.yielding() if beside and any(action.children()) else nullcontext():
+                return "done", await self._attempt(action.bound(context.scope, self.bench.lab), context)
         except (Refused, InputError, Failed) as error:
             if self.bench.closing:  # it was cut short by the safe state, and is to be continued
                 raise Closing(str(error)) from None
@@ -220,7 +225,11 @@ class Context:
             return None
 
     async def decide(self, condition: Expression, *, afresh: bool = True) -> bool:
-        """Wait for a new reading, and until two in a row agree. A trend whose window is not yet full is not met."""
+        """Wait for a new reading, and until two in a row agree.
+
+        A trend whose window has never been full is not met. One that a hold or an outage has emptied is waited for.
+        Without `afresh` neither that nor a new reading is, for a loop that has to keep its liquid at a value.
+        """
         after = self.bench.now() if afresh else -math.inf
         while True:
             try:
@@ -228,6 +237,9 @@ class Context:
                     return met
             except Unreadable:
                 pass
+            except BrokenTrend:
+                if not afresh:
+                    return False
             except NoValue:
                 return False
             await self.act.tick()

@@ -62,14 +62,19 @@ class Heat(Action):
         if "from" not in context.progress:
             start = await self._starting_point(context)
             _length(start, to, rate)
+            context.bench.gate.admit(session, self.heater).heat(self.heater, round(start, 1))
             session.take(output, context.id)
             context.progress.update({"from": start, "elapsed": 0.0})
         try:
             return await self._follow_ramp(context, to, rate)
         except (Exception, asyncio.CancelledError) as error:
-            if str(error) != NEEDLESS and session.attended and session.writes(output, context.id):
+            kept = str(error) == NEEDLESS or (context.act.manual and not session.set_up)  # the run's, to be restored
+            if not kept and session.attended and session.writes(output, context.id):
                 with suppress(Failed):  # an instrument that does not confirm is reported, and tried again
                     await context.bench.outputs.heat_off(session, context.id, self.heater)
+                if context.act.manual and session.run:
+                    reason = f"a ramp by hand did not finish, so {self.heater} is off"
+                    session.hold(f"off/{self.heater}", reason, "Set it again, or `labd resume` goes on without heat.")
             raise
 
     async def _follow_ramp(self, context: Context, to: float, rate: float) -> float:

@@ -81,7 +81,7 @@ class Together(Action):
 
     async def _run(self, context: Context) -> None:
         async def branch(action: Action, number: int) -> None:
-            entry = await context.frame.perform(action, f"{context.id}/background/{number}")
+            entry = await context.frame.perform(action, f"{context.id}/background/{number}", beside=True)
             if entry.status not in GOES_ON:
                 raise failure(entry)
             if entry.status == "replaced" and self.do:  # as when `do` ends a ramp with `heat_off`

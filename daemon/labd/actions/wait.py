@@ -73,7 +73,7 @@ class Wait(Action):
         return f"{what} {span(seconds)}"
 
     async def _wait_for(self, context: Context, met: Callable[[], bool | None], lasting: float) -> None:
-        """A gap in the readings neither counts towards `lasting` nor starts it again."""
+        """A gap in the readings neither counts towards `lasting` nor starts it again. A hold starts it again."""
         counted: float | None = None
         passed = 0.0
         try:
@@ -82,7 +82,8 @@ class Wait(Action):
                     counted = None if not now_met else 0.0 if counted is None else counted + passed
                     if counted is not None and counted >= lasting - 1e-6:
                         return
-                passed = await context.act.tick()
+                since, passed = context.scope.since, await context.act.tick()
+                counted = counted if context.scope.since == since else None
         finally:
             detail = present_values(self.until, context.scope) if self.until else " to settle"
             context.awaited = f" waiting for {self.until or self.stable}{detail}"

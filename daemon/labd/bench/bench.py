@@ -35,6 +35,7 @@ from labd.bench.sampler import Sampler
 from labd.bench.session import STOCK, Session
 from labd.bench.session_states import Change
 from labd.bench.sessions import Sessions
+from labd.bench.stirring import Stirring
 from labd.bench.supervisor import Supervisor
 from labd.bench.trips import Finding, Trip, Trips
 from labd.config.instrument import InstrumentConfig
@@ -108,7 +109,16 @@ class Bench:
         self._clearing = Clearing(self.trips, self.needs, inventory, self.dosing, self.sessions)
         self._heat_checks = checks = [HeatCheck(name, lab, channels, inventory) for name in lab.having("heater")]
         self.supervisor = Supervisor(
-            recorder, self.beat, self.sessions, self.questions, interlocks, heaters, checks, self.trip_now, self.now()
+            recorder,
+            self.beat,
+            self.sessions,
+            self.questions,
+            interlocks,
+            heaters,
+            checks,
+            Stirring(channels),
+            self.trip_now,
+            self.now(),
         )
         self.running_action = partial(RunningAction, recorder, self.beat, interlocks, self.questions, gate)
         safe.on_apply = heaters.forget

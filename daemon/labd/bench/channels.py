@@ -20,6 +20,10 @@ STRAY, FASTEST = 2.0, 0.5  # K, and K/s: a temperature that jumps by more than b
 SLOPE_POINTS = 600  # a longer window is thinned, so that a poll costs the same for any
 
 
+class BrokenTrend(NoValue):
+    """A measured channel's window would be full by now, but for a hold or an outage."""
+
+
 @dataclass
 class _Channel:
     info: ChannelInfo
@@ -201,7 +205,11 @@ class LiveScope:
 
     def _window(self, name: str, seconds: float) -> tuple[list[float], list[float]]:
         """A stray reading stays in a trend for a whole window, so the step back leaves out the likeliest one."""
-        times, values = self._channels.window(name, seconds, self.since)
+        try:
+            times, values = self._channels.window(name, seconds, self.since)
+        except NoValue as error:
+            was_full = self._channels.now() - seconds >= self.made and not self._channels.info(name).counted
+            raise BrokenTrend(str(error)) if was_full and not isinstance(error, Unreadable) else error from None
         if self._channels.info(name).counted:
             return times, [*values, self._channels.value(name)]
         if self._stepped_back and len(values) > 2:

@@ -36,13 +36,16 @@ class Clearing:
 
     def clear(self, actor: str, which: str | None, delivered: float | None, *, everything: bool) -> list[str]:
         """`which` is an id, a pump, a vessel or a run. Without it, only one incident may be waiting."""
-        matters = list(self._matters(actor, delivered))
+        matters = list(self._matters(actor, which, delivered))
         chosen = self._named(matters, which) if which else matters
         if delivered is not None:
             chosen = [each for each in chosen if each.dose]
             if len(chosen) != 1:
                 raise InputError("several doses are uncertain; name the pump" if chosen else "no dose is uncertain")
-        elif not (which or everything or self._trips.current) and len({each.owner for each in chosen}) > 1:
+        elif not (which or everything) and self._trips.current:  # and what came of it, but no earlier run's leavings
+            earlier = {need.run or need.id for need in self._needs.open}
+            chosen = [each for each in chosen if each.owner not in earlier]
+        elif not (which or everything) and len({each.owner for each in chosen}) > 1:
             listed = "".join(f"\n  {each.names[0]}: {each.text}" for each in chosen)
             raise InputError(f"several things wait for a person, so name one, or add --all:{listed}")
         notes = [note for each in chosen for note in each.clear()]
@@ -61,7 +64,7 @@ class Clearing:
         now = "; ".join(each.text for each in matters) or "nothing"
         raise Refused("changed", f"{which[:80]} has been dealt with, or more has happened since. Now waiting: {now}")
 
-    def _matters(self, actor: str, delivered: float | None) -> Iterator[_Matter]:
+    def _matters(self, actor: str, which: str | None, delivered: float | None) -> Iterator[_Matter]:
         for dose in self._inventory.uncertain():
             settle = partial(self._dosing.settle, actor, dose, delivered)
             yield _Matter(dose.id, (dose.pump, dose.owner), dose.owner, self._dosing.describe(dose), settle, dose)
@@ -70,7 +73,13 @@ class Clearing:
             yield _Matter(trip.id, ("trip",), "", text, partial(self._trips.clear, actor))
         for need in self._needs.open:
             names = (*need.names, *filter(None, [need.run]))
-            yield _Matter(need.id, names, need.run or need.id, need.message, partial(self._needs.clear, need, actor))
+            yield _Matter(
+                need.id,
+                names,
+                need.run or need.id,
+                need.message,
+                partial(self._needs.clear, need, actor, [which] if which in need.names else need.names),
+            )
         for session in self._sessions.values():
             for hold in session.holds.values():
                 if hold.releasable and hold.key != events.PAUSE:

@@ -1,7 +1,7 @@
 """What needs a person belongs to the vessel, and so outlasts the run that left it that way."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from labd.bench.recorder import Recorder
@@ -29,7 +29,7 @@ class Need:
 
     @property
     def remedy(self) -> str:
-        return f"Make it ready, then run `labd clear {self.names[0]}`."
+        return f"Make it ready, then run {' and '.join(f'`labd clear {name}`' for name in self.names)}."
 
 
 class Needs:
@@ -65,11 +65,15 @@ class Needs:
 
     def refuse_if_blocking(self, claims: Iterable[str]) -> None:
         if blocking := self.blocking(claims):
-            raise Refused("held", " ".join(f"{each.message}. {each.remedy}" for each in blocking))
+            raise Refused(
+                "held", "the bench is held: " + " ".join(f"{each.message}. {each.remedy}" for each in blocking)
+            )
 
-    def clear(self, need: Need, actor: str) -> list[str]:
-        self._keep([each for each in self.open if each is not need])
-        note = f"ready again: {', '.join(need.names)}"
+    def clear(self, need: Need, actor: str, names: Collection[str | None]) -> list[str]:
+        """These of its vessels are ready. Any others stay as they are."""
+        left = replace(need, names=[name for name in need.names if name not in names])
+        self._keep([left if each is need else each for each in self.open if each is not need or left.names])
+        note = f"ready again: {', '.join(name for name in need.names if name in names)}"
         self._recorder.emit(events.Ready(note, actor=actor, id=need.id))
         return [note]
 

@@ -29,6 +29,7 @@ class Restoring:
     def park(self, session: Session, why: str = "") -> None:
         """Put the session's instruments into the safe state, and keep its outputs for later."""
         if session.state is State.PARKED:
+            self._recovery.note_misses(session)  # the trial may end before anything is restored
             return
         session.cancel_restoring()
         session.change(Change.PARK)

@@ -12,10 +12,10 @@ from labd.bench.interlocks import Interlocks
 from labd.bench.questions import Questions
 from labd.bench.recorder import Recorder
 from labd.bench.runtime.beat import STALL, Beat
-from labd.bench.session import ON_ITS_WAY, Hold, Session
+from labd.bench.session import ON_ITS_WAY, Hold, Session, within
 from labd.bench.session_states import State
 from labd.core import events
-from labd.core.errors import Refused
+from labd.core.errors import Refused, Replaced
 from labd.core.question import Question, QuestionKind
 from labd.store.rows import Entry
 
@@ -93,6 +93,25 @@ class RunningAction:
         finally:
             self._waits -= 1
             self.session.working += not self._waits
+
+    @contextmanager
+    def yielding(self) -> Iterator[None]:
+        """End the block with Replaced once another action takes an output that this one's parts have had."""
+        name, had = self.entry.id, self.entry.progress.setdefault("outputs", [])
+
+        def taken(output: str, writer: str) -> None:
+            if within(writer, name) and output not in had:
+                had.append(output)
+                self.save()
+
+        if not all(within(self.session.writers.get(output, name), name) for output in had):  # just before a restart
+            raise Replaced("it was ended by a later command")
+        self.session.on_taken.append(taken)
+        try:
+            with self.session.yielding(name, had):
+                yield
+        finally:
+            self.session.on_taken.remove(taken)
 
     def awaits(self, key: str) -> bool:
         """Whether the question with this key is open."""

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from labd.bench.runtime.tasks import Interruptible
 from labd.bench.session_states import TRANSITIONS, Change, State
 from labd.config.limits import Limits
 from labd.core import events
-from labd.core.errors import Aborted, Failed, LabdError, Tripped
+from labd.core.errors import Aborted, Failed, LabdError, Replaced, Tripped
 
 STOCK = "stock"  # the key of the hold that a refill lifts
 ON_ITS_WAY = "recovering"  # the key of the hold while a vessel is brought back to its temperature
@@ -37,6 +37,11 @@ class Hold:
 
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("key", "id")}
+
+
+def within(part: str, action: str) -> bool:
+    """Whether the first id is that of this action, or of one of its parts."""
+    return f"{part}/".startswith(f"{action}/")
 
 
 def _hold_id(owner: str, key: str, since: float) -> str:
@@ -157,6 +162,21 @@ class Session:
         for listener in list(self.on_taken):
             listener(output, writer)
 
+    @contextmanager
+    def yielding(self, action: str, outputs: Container[str]) -> Iterator[None]:
+        """End the block with Replaced if anything but this action, or a part of it, takes one of these outputs."""
+
+        def taken(output: str, writer: str) -> None:
+            if output in outputs and not within(writer, action):
+                block.interrupt(Replaced(f"it was ended by a later command to {output.partition('.')[0]}"))
+
+        with Interruptible() as block:
+            self.on_taken.append(taken)
+            try:
+                yield
+            finally:
+                self.on_taken.remove(taken)
+
     def writes(self, output: str, writer: str) -> bool:
         return self.writers.get(output, writer) == writer  # a session stored by 0.1.0 names no writers
 
@@ -197,14 +217,14 @@ class Session:
             self.on_over()
 
     @contextmanager
-    def interruptible(self) -> Iterator[Interruptible]:
+    def interruptible(self) -> Iterator[None]:
         """All work for this session is done inside such a block, so that `end` can reach it."""
         if self.over:
             raise self.over
         with Interruptible() as block:
             self._blocks.append(block)
             try:
-                yield block
+                yield
             finally:
                 self._blocks.remove(block)
 

@@ -72,6 +72,8 @@ class Sessions:
             self.extend(session := Session(owner, run, frozenset(), self._recorder), claims)
             self._sessions[owner] = session
             session.save()
+        for name in session.outputs.keys() - self._instruments.keys():  # used by hand, and gone from the lab file
+            del session.outputs[name]
         session.limits = {name: self._lab.instruments[name].limits.tightened(each) for name, each in limits.items()}
         try:
             await self._inventory.follow(owner, [name for name in self._lab.having("pump") if name in claims])
@@ -113,12 +115,20 @@ class Sessions:
         await self._dosing.finish()
         for question in [each for each in self._questions.open.values() if session.run and each.run == session.run]:
             self._questions.close(question, "withdrawn")
-        self._sessions.pop(session.owner, None)
-        self._inventory.forget(session.owner)
         self._interlocks.forget(session)
-        self._recorder.remember(f"session/{session.owner}", None)
-        self.released(session)
+        if self._sessions.get(session.owner) is session:  # closed twice, it must leave a new lease of its name alone
+            del self._sessions[session.owner]
+            self._inventory.forget(session.owner)
+            self._recorder.remember(f"session/{session.owner}", None)
+            self.released(session)
         return unconfirmed
+
+    def leave_holds(self, lease: Session) -> None:
+        """A lease is about to give up its vessels. What it waits for a person for stays with them."""
+        if holds := [each for each in lease.holds.values() if each.by_person]:
+            self._needs.add(lease, "; ".join(each.reason for each in holds))
+            for hold in holds:
+                del lease.holds[hold.key]
 
     def released(self, session: Session) -> None:
         """Give up all that a session has claimed."""
@@ -188,8 +198,7 @@ class Sessions:
         if not session.run and (cold or waited > waits.lease):
             if claims := ", ".join(sorted(session.claims)):
                 self._recorder.emit(events.LeaseOver(f"the lease on {claims} is over, so labd makes them safe"))
-            if cold:
-                self._needs.add(session, "; ".join(each.reason for each in session.holds.values()))
+            self.leave_holds(session)
             session.end(Failed("the lease is over"))
             self._background.spawn(self.close(session))
         elif session.run and (cold or waited > waits.heated):

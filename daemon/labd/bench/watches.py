@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from labd.bench.channels import LiveScope
-from labd.bench.session import RESUME_ADVICE, Session
+from labd.bench.session import RESUME_ADVICE, Session, within
 from labd.config.interlock import Interlock
 from labd.config.lab import Lab
 from labd.core.errors import InputError
@@ -102,7 +102,7 @@ class Sight:
         return f"interlock/{self._action}/({self._condition})"
 
     def stops(self, action: str | None) -> bool:
-        return self._blind_since is not None and action is not None and f"{action}/".startswith(f"{self._action}/")
+        return self._blind_since is not None and action is not None and within(action, self._action)
 
     def check(self, now: float) -> None:
         try:

@@ -19,7 +19,7 @@ from labd.bench.gate import Rules
 from labd.bench.liquid.stock import Bounds
 from labd.bench.outputs import output_of
 from labd.bench.runtime.thread import BenchThread
-from labd.bench.session import Session
+from labd.bench.session import Session, within
 from labd.bench.session_states import State
 from labd.core import events
 from labd.core.errors import Closing, Failed, InputError, LabdError, Refused, Replaced, StoreError, Tripped
@@ -153,26 +153,24 @@ class ManualActions:
         bench, frame = self._bench, Frame(self._bench, session, Variables(), actor, manual=True)
         interlocks = {} if action.makes_safe else bench.lab.interlocks
         failing = {key: each for key, each in interlocks.items() if each.then == "fail"}
-        outputs = {output_of(instrument, role) for role, instrument in action.commanded()}
+        commanded = action.commanded()
 
         def taken(output: str, writer: str) -> None:
-            """Off, or a new setpoint, also ends a loop that would come back to that output later."""
-            if output in outputs and not f"{writer}/".startswith(f"{name}/") and not action.makes_safe:
-                block.interrupt(Replaced(f"it was ended by a later command to {output.partition('.')[0]}"))
+            if within(writer, name):
+                session.miss(instrument := output.partition(".")[0], f"{actor} used {instrument} during a pause")
 
+        session.on_taken.append(taken)
         try:
-            with session.at_work(), session.interruptible() as block:
-                session.on_taken.append(taken)
-                try:
-                    async with bench.interlocks.guarding(session, failing, frame.scope(), name):
-                        entry = await frame.perform(action, name)
-                finally:
-                    session.on_taken.remove(taken)
+            # Off, or a new setpoint, also ends a loop that has yet to come to that output.
+            outputs = [] if action.makes_safe else [output_of(instrument, role) for role, instrument in commanded]
+            with session.at_work(), session.interruptible(), session.yielding(name, outputs):
+                async with bench.interlocks.guarding(session, failing, frame.scope(), name):
+                    entry = await frame.perform(action, name)
         finally:
+            session.on_taken.remove(taken)
             self._release_if_idle(session)
-        if entry.status != "refused":
-            for _, instrument in action.commanded():
-                session.miss(instrument, f"{actor} used {instrument} during a pause: {entry.message}")
+        for pump in (instrument for role, instrument in commanded if role == "pump" and entry.status != "refused"):
+            session.miss(pump, f"{actor} used {pump} during a pause")
         return entry
 
     async def _close_interrupted(self, entry: Entry) -> Entry:
@@ -233,4 +231,5 @@ class ManualActions:
         for name, output in lease.outputs.items():
             if output.to is not None or output.on is not None or (output.speed and configs[name].safe.stir != "keep"):
                 return
+        self._bench.sessions.leave_holds(lease)
         self._bench.sessions.released(lease)

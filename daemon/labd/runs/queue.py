@@ -232,8 +232,11 @@ class Queue:
                 self._bench.recorder.emit(paused)
 
         await self._thread.do(work)
-        await self._thread.call(self._bench.recorder.try_sync)
         self.advance()
+        try:
+            await self._thread.call(self._bench.recorder.sync)
+        except StoreError as error:
+            raise StoreError(f"{run.id} is paused, but a restart of labd would NOT know: {error}") from None
 
     async def resume(self, run: Run, actor: str, hold: str | None = None) -> None:
         """Lift the hold with this id or, without one, the run's pause and all its holds that wait for a person."""
@@ -248,7 +251,7 @@ class Queue:
                 self.hold_for_needs()
             elif not session and run.status == Status.HELD and needs:
                 for need in needs:
-                    bench.needs.clear(need, actor)
+                    bench.needs.clear(need, actor, run.details.claims)
             elif not (
                 session
                 and session.release(actor, lambda each: hold in (None, each.id) or hold == each.key == events.PAUSE)

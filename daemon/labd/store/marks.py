@@ -39,9 +39,12 @@ class Marks:
         path = self._folder / f"{self._prefix}{name}"
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not path.exists():
-                spare = next((self._folder / "spare").glob("*"), None)
-                spare.rename(path) if spare else path.touch(0o600)
+            if path.exists():
+                return True  # with the first reason
+            if spare := next((self._folder / "spare").glob("*"), None):
+                spare.rename(path)
+            else:
+                path.touch(0o600)
         except OSError:
             return False
         with suppress(OSError), path.open("r+b", buffering=0) as file:

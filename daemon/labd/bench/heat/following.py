@@ -26,6 +26,7 @@ class Following:
         self._config, self._own = lab.instruments[name], f"{name}.temperature"
         self._feeds = [pump for pump, each in lab.instruments.items() if each.into and each.into == self._config.vessel]
         self._heater, self._vessel = Rise(), Rise()
+        self._heating: Heating | None = None
         self._recent: deque[tuple[float, float, float]] = deque()  # for `coast`: time, temperature and setpoint
 
     def check(self, heating: Heating | None, now: float) -> None:
@@ -37,8 +38,9 @@ class Following:
         self._recent.append((now, own, checks.room if dial is None else dial))
         while now - self._recent[0][0] > max(checks.coast, 2 * BRIEF):
             self._recent.popleft()
+        if heating is not self._heating or not on:  # it may have been off and on again between two beats
+            self._heating, self._heater, self._vessel = heating, Rise(), Rise()
         if heating is None or not on:
-            self._heater, self._vessel = Rise(), Rise()
             return
         channel = heating.output.control or self._own
         if (value := self._channels.steady_celsius(channel)) is None:

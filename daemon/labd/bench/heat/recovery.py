@@ -57,6 +57,11 @@ class Recovery:
         """Whether a vessel is seen not to be where it was."""
         return any(self._astray(name, output) for name, output in session.outputs.items())
 
+    def note_misses(self, session: Session) -> None:
+        for name, output in session.outputs.items():
+            if astray := self._astray(name, output):
+                session.miss(name, f"the heat was interrupted, and {astray}")
+
     def ramping(self, session: Session) -> bool:
         """Whether a heater of the session is still on its ramp back."""
         return any(each.session is session and each.via is not None for each in self._heaters.heating.values())
@@ -82,9 +87,7 @@ class Recovery:
             for name, text in found.items()
             if text != ""
         )
-        for name, text in found.items():
-            if text:
-                session.miss(name, f"the heat was interrupted, and {text}")
+        self.note_misses(session)
         accepted = not first and not session.holds.keys() & {ON_ITS_WAY, NOT_BACK}
         if not (astray or ramps) or accepted:
             for key in (ON_ITS_WAY, NOT_BACK):

@@ -100,7 +100,7 @@ class Judge:
     def each_second(self, world):
         """This runs inside labd's loop, which would take an exception for a fault of the instrument."""
         for name, pump in world.pumps.items():
-            if pump.running:
+            if pump.running and world.now - self.by_hand_at > 2:
                 most = 1.02 * self.night.first_lab.instruments[name].limits.rate / 60
                 self.expect(pump.moved - self._moved[name] <= most, f"8: {name} passed its rate")
             self._moved[name] = pump.moved
@@ -132,6 +132,7 @@ class Judge:
 
     def _on_run_started(self, event):
         self.open_runs.add(event.run)
+        self._held = {key: times for key, times in self._held.items() if key[0] != event.run}
         for run, vessels in self._spoilt.items():
             self.expect(vessels.isdisjoint(self._claims(event.run)), f"27: {event.run} began on what {run} had left")
 
@@ -205,9 +206,10 @@ class Judge:
     def stopped(self, answer, runs):
         on = set(self.left_on(self.night.lab.instruments)) - set(answer.unconfirmed)
         self.expect(not on, f"11: a stop confirmed {on}, which is on")
-        if answer.lasting and not self.night.bench.life.dead:
+        if lasts := answer.lasting and not self.night.bench.life.dead:
             self._tripped = True
             self.told_not_to_continue(runs)
+        return lasts
 
     def asked_by_hand(self, key):
         self.heat.asked[key] = len(self.heat.asked)

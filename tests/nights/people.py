@@ -87,11 +87,10 @@ class Person:
         self.judge.told_not_to_continue([run.id])
 
     async def stop(self):
-        if trip := self.service.bench.trip:
-            self._old_trips.append(trip.id)
-        begun = [each.id for each in self.service.queue.runs.values() if each.started]
-        stopped = await self.service.stop(ME)
-        self.judge.stopped(stopped, begun)
+        before, begun = self.service.bench.trip, [each.id for each in self.service.queue.runs.values() if each.started]
+        if self.judge.stopped(await self.service.stop(ME), begun) and before:
+            self._old_trips.append(before.id)
+            self.night.later(self.rng.choice((1, 30)), self.clear)
 
     async def clear(self):
         """From a screen that lags: it names a trip that has been followed by another stop."""

@@ -242,6 +242,7 @@ class Bench:
         if self.trip:
             self.safe.begin(self.instruments)
             self.trips.add(Finding("stop", reason))
+            self._trip_lasted = False
             self.recorder.emit(events.Stop(f"{reason}, on a bench that was already tripped", actor=actor))
         else:
             self.trip_now(Finding("stop", reason), actor)

@@ -65,13 +65,13 @@ GUARDS = {
     "35 a mark stands in for the store": _edit(
         "bench/recorder", "        if self._marks is None:\n            return False", "        return True"
     ),
-    "36 a later finding is reported": _edit("bench/bench", "if self.trips.is_news(finding):", "if False:"),
+    "36 a later finding is reported": _edit("bench/tripping", "if self._trips.is_news(finding):", "if False:"),
     "37 a start that fails makes safe": _edit("cli/run", "if not simulate and (report", "if False and (report"),
     "37 an instrument that has left is stopped": _edit(
         "service/control/left_on", "if config.kind and config.roles and (names", "if False and (names"
     ),
     "38 a heater that goes on heating is not safe": _edit(
-        "runs/ending", "list(bench.dangers(details.claims).values())", "[]"
+        "runs/ending", "list(bench.tripping.dangers(details.claims).values())", "[]"
     ),
     "38 a trial is marked": _edit("experiment/runner", 'return "; ".join(self.session.unmet.values())', 'return ""'),
     "38 a marked trial is never the best": _edit("core/goal", " and not trial.unmet else None", " else None"),

@@ -129,7 +129,7 @@ def test_a_run_waits_for_a_lease_that_began_while_it_was_starting(make):
 
 def test_a_dose_by_hand_that_is_called_off_may_have_been_poured(make):
     bench = make(PIPETTE + "\nsimulation: {operator: [{answer: ignore}]}")
-    bench.run(recipe("dose: {pump: pipette, volume: 10 mL}"), at={30: lambda labd: labd.stop("tester")})
+    bench.run(recipe("dose: {pump: pipette, volume: 10 mL}"), at={30: lambda labd: labd.tripping.stop("tester")})
     levels = bench.offline(lambda service: service.status()).containers
     assert (levels["flask"].low, levels["flask"].high, levels["syringe"].low) == (50, 60, 50)
 
@@ -193,7 +193,7 @@ def test_a_restoration_that_fails_half_way_leaves_no_heater_on(make):
     bench, seen = make(bath, faults=[fault("lost_request", "plate", at=20, match="OUT_SP_1 50")]), []
     experiment = recipe("heat: {heater: bath, to: 60 degC}", HEAT, "wait: {duration: 1 h}")
     bench.run(experiment, dies=bench.after(20))
-    at = {90: lambda labd: (seen.append(bench.truth.heaters["bath"].off_since), labd.stop("tester"))[1]}
+    at = {90: lambda labd: (seen.append(bench.truth.heaters["bath"].off_since), labd.tripping.stop("tester"))[1]}
     bench.run(experiment, at=at, until_held=False)
     assert "could not set the bench up again" in bench.said("hold")[0]
     assert seen[0] is not None

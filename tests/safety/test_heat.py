@@ -71,7 +71,7 @@ def test_only_a_beating_supervisor_feeds_the_watchdog(make):
 
     def look(labd):
         seen.append(bench.truth.heaters["plate"].off_since)
-        return labd.stop("tester")
+        return labd.tripping.stop("tester")
 
     bench.run(AN_HOUR, at={100: wedge, 200: look})
     assert 100 < seen[0] <= 122
@@ -108,7 +108,7 @@ def test_a_heater_that_ignores_off_is_no_longer_fed(make):
 @pytest.mark.parametrize("moment", [30, 30.4, 30.8])
 def test_off_goes_first_on_a_line_that_is_waiting_for_a_reply(make, moment):
     bench = make(faults=[fault("lost_reply", "plate", at=25)])
-    bench.run(AN_HOUR, at={moment: lambda labd: labd.stop("tester")})
+    bench.run(AN_HOUR, at={moment: lambda labd: labd.tripping.stop("tester")})
     assert moment <= off_since(bench) < moment + 0.15
 
 
@@ -153,7 +153,7 @@ def test_off_is_sent_until_it_arrives(make, heater):
 
 def test_a_dead_line_delays_no_other_instrument_on_the_way_to_safety(make):
     bench = make(faults=[fault("lost_reply", "feed", at=20)])
-    bench.run(AN_HOUR, at={30: lambda labd: labd.stop("tester")})
+    bench.run(AN_HOUR, at={30: lambda labd: labd.tripping.stop("tester")})
     assert 30 <= off_since(bench) < 30.2
 
 

@@ -29,7 +29,7 @@ def test_a_trip_makes_the_bench_safe_and_runs_no_cleanup(make, place):
 
 def test_a_trip_outlasts_a_restart_until_a_person_clears_it(make):
     bench = make()
-    bench.run(recipe(*WARMING), at={20: lambda labd: labd.stop("tester")})
+    bench.run(recipe(*WARMING), at={20: lambda labd: labd.tripping.stop("tester")})
     with pytest.raises(Tripped, match="labd clear"):
         bench.run(recipe(*WARMING))
     bench.offline(lambda service: service.clear("tester"))

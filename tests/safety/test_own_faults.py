@@ -116,7 +116,7 @@ def test_a_dose_that_a_kill_cut_short_is_reported_with_all_that_it_moved(make):
 def test_renaming_the_lab_does_not_lift_what_stands(make, left):
     bench = make(faults=[fault("power_cut", "feed", at=5, duration=2)] * (left == "uncertain dose"))
     bench.bench.name = "lab:before"
-    at = {5: lambda labd: labd.stop("tester")} if left == "trip" else {}
+    at = {5: lambda labd: labd.tripping.stop("tester")} if left == "trip" else {}
     bench.run(recipe("dose: {pump: feed, volume: 2 mL}"), at=at)
     bench.bench.name = "lab:after"
     trip = bench.live(lambda service: service.status()).trip

@@ -133,7 +133,7 @@ def test_a_pump_does_not_start_if_its_intent_cannot_be_written(make):
 def test_with_a_full_disk_a_stop_still_works_and_is_told(make):
     bench = make()
     experiment = recipe(HEAT, "dose: {pump: feed, volume: 10 mL, rate: 1 mL/min}")
-    bench.run(experiment, at={20: fill_disk, 30: lambda labd: labd.stop("tester")})
+    bench.run(experiment, at={20: fill_disk, 30: lambda labd: labd.tripping.stop("tester")})
     assert bench.truth.heaters["plate"].off_since < 30.2
     assert bench.truth.pumps["feed"].moved < 0.51
     assert bench.said("trip")
@@ -145,5 +145,5 @@ def test_with_a_hung_disk_a_stop_does_not_wait(make):
     def hang(labd):
         asyncio.get_running_loop().run_in_executor = lambda *_: asyncio.get_running_loop().create_future()
 
-    bench.run(HELD_WARM, at={20: hang, 30: lambda labd: labd.stop("tester")})
+    bench.run(HELD_WARM, at={20: hang, 30: lambda labd: labd.tripping.stop("tester")})
     assert bench.truth.heaters["plate"].off_since < 30.2

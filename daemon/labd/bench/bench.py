@@ -3,9 +3,8 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
 
 import structlog
 
@@ -22,7 +21,6 @@ from labd.bench.liquid.dosing import Dosing
 from labd.bench.liquid.inventory import Inventory
 from labd.bench.naming import unsettled_former_name
 from labd.bench.needs import Needs
-from labd.bench.offline_stop import MOVED, make_safe
 from labd.bench.outputs import Outputs
 from labd.bench.questions import Questions
 from labd.bench.recorder import Recorder
@@ -37,28 +35,18 @@ from labd.bench.session_states import Change
 from labd.bench.sessions import Sessions
 from labd.bench.stirring import Stirring
 from labd.bench.supervisor import Supervisor
+from labd.bench.tripping import Tripping
 from labd.bench.trips import Finding, Trip, Trips
 from labd.config.instrument import InstrumentConfig
 from labd.config.lab import Lab
-from labd.core import events
-from labd.core.errors import Aborted, LabdError, Refused, Tripped
-from labd.store.marks import ABORTED, STOPPED, Mark, Marks
+from labd.core.errors import Refused, Tripped
+from labd.store.marks import Marks
 from labd.store.store import Store
 from labd_drivers.base import Alarm
 
 log = structlog.get_logger()
 
 FIRST_READINGS = 15.0  # s: the longest that `start` waits for the first attempt to read each instrument
-
-UNRECORDED = "an emergency stop or a trip that could not be recorded"
-
-
-class Stopped(NamedTuple):
-    """What an emergency stop has seen."""
-
-    unconfirmed: list[str]  # the instruments that have not confirmed the safe state
-    dangers: list[str]  # about heaters that go on heating
-    lasting: bool  # a restart will find the bench tripped
 
 
 class Bench:
@@ -76,11 +64,8 @@ class Bench:
         marks: Marks | None = None,
     ) -> None:
         self.lab, self.store, self.name = lab, store, name
-        self._trip_lasted = True
         self._broken = False  # a task has died, and it may be the supervisor
-        self._reporting: asyncio.Task[None] | None = None
         self._open_transport, self.marks = open_transport, marks or Marks(store.folder)
-        self.departed: list[str] = []  # instruments that have left the lab file, and have not confirmed the safe state
         self.recorder = recorder = Recorder(store, name, time.time() if utc is None else utc, write_every, self.marks)
         self.background = background = Background(self._internal_error)
         remembered = store.recall(name)
@@ -107,7 +92,8 @@ class Bench:
         parts = (inventory, self.questions, safe, restoring, self.dosing, interlocks, background, self.trips)
         self.sessions = Sessions(sessions, lab, instruments, recorder, *parts, self.needs, self.trip_now)
         self._clearing = Clearing(self.trips, self.needs, inventory, self.dosing, self.sessions)
-        self._heat_checks = checks = [HeatCheck(name, lab, channels, inventory) for name in lab.having("heater")]
+        checks = [HeatCheck(name, lab, channels, inventory) for name in lab.having("heater")]
+        self.tripping = Tripping(instruments, recorder, safe, self.trips, self.sessions, checks, background)
         self.supervisor = Supervisor(
             recorder,
             self.beat,
@@ -151,7 +137,9 @@ class Bench:
             self.trip_now(Finding("swapped", reason, "A renamed lab loses its levels; set them with `labd refill`."))
         self.dosing.recover()
         self.background.spawn(self.recorder.keep_up())
-        await asyncio.gather(self.safe.confirm(begun), self._stop_departed(departed))
+        await asyncio.gather(
+            self.safe.confirm(begun), self.tripping.stop_departed(departed, self._open_transport, self.lines)
+        )
         self.inventory.publish()
         samplers = [
             Sampler([each for each in self.instruments.values() if each.line is line], self.channels, self.lab.poll)
@@ -170,88 +158,8 @@ class Bench:
             self.supervisor.check()
         self.background.spawn(self.supervisor.run())
 
-    async def _stop_departed(self, departed: Mapping[str, InstrumentConfig]) -> None:
-        """Instruments that an earlier labd drove, and that the lab file no longer has at that place."""
-        stop = await make_safe(departed, self._open_transport, self.lines)
-        for name, why in stop.unconfirmed.items():
-            message = f"{name} is no longer in the lab file, and may have been left on: {why}"
-            # A pump stops at the end of its dose by itself, and a port changes whenever USB devices are renumbered.
-            if "pump" in departed[name].roles or name.endswith(MOVED):
-                self.recorder.emit(events.Alarm(message, instrument=name.removesuffix(MOVED), alarm="warning"))
-            else:
-                self.departed.append(name)
-                self.trip_now(Finding("departed", message, about=name))
-
-    def heed(self, marks: Mapping[str, Mark]) -> dict[str, LabdError]:
-        """Take up each "do not continue" that never reached the store. Returns the runs that they end, and why."""
-        ended: dict[str, LabdError] = {}
-        for name, each in marks.items():
-            if name != STOPPED:
-                ended[name.removeprefix(ABORTED)] = Aborted(each.text or "aborted while the disk was failing")
-        if mark := marks.get(STOPPED):
-            cause, _, reason = mark.text.partition(" ") if mark.text else ("stop", "", UNRECORDED)
-            runs = [session.run for session in self.sessions.values() if session.run]
-            if self.trip is None:
-                self.trips.report(self.trips.record(Finding(cause, reason), mark.at), runs, "labd", [])
-            else:
-                self.trips.add(Finding(cause, reason))
-            ended = dict.fromkeys(runs, Tripped(reason)) | ended
-        for run, error in ended.items():
-            if session := self.sessions.get(run):
-                session.end(error)
-        return ended
-
-    def trip_now(self, finding: Finding, actor: str = "labd") -> None:
-        """Make the bench safe and keep it so. Returns at once. On a bench that is tripped, it reports what is new."""
-        stuck = "" if finding.celsius is None else finding.about
-        if self.trip:
-            if self.trips.is_news(finding):
-                self.safe.begin(self.instruments)
-                trip = self.trips.add(finding)
-                found = events.Found(finding.reason, id=trip.id, cause=finding.cause, remedy=trip.remedy, stuck=stuck)
-                self.recorder.emit(found)
-            return
-        begun = self.safe.begin(self.instruments)
-        trip, self._trip_lasted = self.trips.record(finding), False
-        runs = [session.run for session in self.sessions.values() if session.run]
-        for session in self.sessions.values():
-            session.end(Tripped(finding.reason))
-            if not session.run:
-                self.background.spawn(self.sessions.close(session))
-
-        async def report() -> None:
-            written = self.background.spawn(self._make_trip_last())
-            self.trips.report(trip, runs, actor, await self.safe.confirm(begun), stuck)
-            await written
-
-        self._reporting = self.background.spawn(report())
-
-    async def _make_trip_last(self) -> bool:
-        if trip := self.trip:
-            self._trip_lasted = await self.recorder.make_lasting(STOPPED, f"{trip.cause} {trip.reason}")
-        return self.trip_lasts
-
-    @property
-    def trip_lasts(self) -> bool:
-        """False if the bench is tripped, and a restart might not find it so."""
-        return not self.trip or self._trip_lasted or self.recorder.is_written("trip")
-
-    async def stop(self, actor: str) -> Stopped:
-        """The emergency stop."""
-        reason = f"emergency stop by {actor}"
-        if self.trip:
-            self.safe.begin(self.instruments)
-            self.trips.add(Finding("stop", reason))
-            self._trip_lasted = False
-            self.recorder.emit(events.Stop(f"{reason}, on a bench that was already tripped", actor=actor))
-        else:
-            self.trip_now(Finding("stop", reason), actor)
-        unconfirmed, lasting = await asyncio.gather(self.safe.confirm(list(self.safe.pending)), self._make_trip_last())
-        return Stopped(unconfirmed + self.departed, list(self.dangers(self.instruments).values()), lasting)
-
-    def dangers(self, names: Collection[str]) -> dict[str, str]:
-        """Of these instruments, the heaters that are seen to go on heating whatever they confirm."""
-        return {check.name: danger for check in self._heat_checks if check.name in names and (danger := check.danger)}
+    def trip_now(self, finding: Finding) -> None:
+        self.tripping.trip_now(finding)
 
     async def clear(
         self, actor: str, which: str | None = None, delivered: float | None = None, *, everything: bool = False
@@ -264,7 +172,8 @@ class Bench:
         if self.trip is not seen and self.trip:
             raise Refused("changed", f"the bench has just tripped: {self.trip.reason}. {self.trip.remedy}")
         notes = self._clearing.clear(actor, which, delivered, everything=everything)
-        self.departed = self.departed if self.trip else []
+        if not self.trip:
+            self.tripping.departed = []
         await self.recorder.sync()
         return notes
 
@@ -296,11 +205,11 @@ class Bench:
         if self.sessions.driving:
             unconfirmed = await self.safe.confirm(list(self.safe.pending))
             await self.dosing.finish()
-        if self._reporting:
-            await asyncio.wait([self._reporting], timeout=1)
+        if reporting := self.tripping.reporting:
+            await asyncio.wait([reporting], timeout=1)
         await self.background.cancel()
         if self.sessions.driving:
             await disarm_pumps(each for name, each in self.instruments.items() if each.up and name not in unconfirmed)
         await asyncio.gather(*(line.close() for line in self.lines.values()))
         await self.recorder.close()
-        return unconfirmed + self.departed
+        return unconfirmed + self.tripping.departed

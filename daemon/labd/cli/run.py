@@ -103,7 +103,7 @@ def _serve(loaded: Lab, state: Path, listen: str, simulate: bool, seed: int, tra
                 if progress and (contact := read_contact(state)):
                     progress.say(f"Watching {loaded.name}, at {contact.url}. {_WHAT_NEXT}")
                 await signalled
-        dangers = service.bench.dangers(loaded.instruments).values()
+        dangers = service.bench.tripping.dangers(loaded.instruments).values()
         if progress and not service.unconfirmed:
             state_of_it = (
                 f"CHECK THE BENCH: {'; '.join(dangers)}. It is" if dangers else "The bench is in its safe state, and"

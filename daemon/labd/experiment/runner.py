@@ -112,7 +112,7 @@ class Runner:
         """The conditions that the procedure, which has just ended, did not get."""
         for heater in self.session.outputs:
             self.bench.heaters.own_up(heater)
-        for heater, danger in self.bench.dangers(self.session.claims).items():
+        for heater, danger in self.bench.tripping.dangers(self.session.claims).items():
             self.session.miss(heater, danger)
         return "; ".join(self.session.unmet.values())
 

@@ -65,7 +65,7 @@ async def end_run(bench: Bench, run: Run, ending: Ending, unconfirmed: list[str]
 def _observe(bench: Bench, run: Run) -> None:
     """A heater can confirm that it is off and go on heating, so its temperature belongs to the outcome."""
     details, lab = run.details, bench.lab
-    details.dangers = list(bench.dangers(details.claims).values())
+    details.dangers = list(bench.tripping.dangers(details.claims).values())
     heaters = [name for name in lab.having("heater") if name in details.claims]
     channels = [lab.instruments[name].sensor or f"{name}.temperature" for name in heaters]
     details.temperatures = {channel: bench.channels.celsius(channel) for channel in channels}

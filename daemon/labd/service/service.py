@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 import structlog
 
-from labd.bench.bench import Bench, Stopped
+from labd.bench.bench import Bench
 from labd.bench.naming import REAL
 from labd.bench.recorder import PROMPT
 from labd.bench.runtime.beat import STALL
 from labd.bench.runtime.thread import BenchThread
 from labd.bench.runtime.virtual import Pace
+from labd.bench.tripping import Stopped
 from labd.calibration.procedure import calibrate
 from labd.calibration.steps import Progress, Step
 from labd.config.instrument import InstrumentConfig
@@ -65,7 +66,7 @@ class Service:
     async def start(self, departed: Mapping[str, InstrumentConfig] = {}) -> None:
         """`departed` are instruments that an earlier labd may have left on, and that the lab file no longer has."""
         bench, marks = self.bench, self.bench.marks.read()
-        cut_short = await self.thread.do(lambda: bench.heed(marks))
+        cut_short = await self.thread.do(lambda: bench.tripping.heed(marks))
         if self.mode != "offline":
             await self.thread.call(lambda: bench.start(departed))
             await asyncio.to_thread(bench.marks.reserve)
@@ -123,7 +124,7 @@ class Service:
         """The emergency stop."""
         bench = self.bench
         if not bench.closing:
-            return await self.thread.call(lambda: bench.stop(actor))
+            return await self.thread.call(lambda: bench.tripping.stop(actor))
         # The stop commands have been sent, and the record may be closed already.
         marking = detached(lambda: bench.marks.put(STOPPED, f"stop emergency stop by {actor}"))
         marked, _ = await asyncio.wait([asyncio.ensure_future(marking)], timeout=PROMPT)

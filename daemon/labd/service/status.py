@@ -104,8 +104,8 @@ def bench_status(bench: Bench, runs: Iterable[Run], *, simulated: bool) -> Bench
         simulated=simulated,
         at=bench.now(),
         trip=bench.trip,
-        trip_lasts=bench.trip_lasts,
-        departed=bench.departed,
+        trip_lasts=bench.tripping.lasts,
+        departed=bench.tripping.departed,
         not_ready=[
             NotReady(id=each.id, names=each.names, message=each.message, remedy=each.remedy, since=each.since)
             for each in bench.needs.open
@@ -143,7 +143,7 @@ def _instrument(bench: Bench, name: str) -> InstrumentStatus:
         error=str(instrument.error) if instrument and instrument.error else None,
         owner=owner.owner if owner else None,
         unconfirmed=name in bench.safe.pending,
-        danger=bench.dangers([name]).get(name),
+        danger=bench.tripping.dangers([name]).get(name),
         setpoint=heating.setpoint if heating and not math.isnan(heating.setpoint) else None,
         target=heating.output.to if heating and heating.output.control else None,
         pumping=bench.dosing.delivery(name) is not None,

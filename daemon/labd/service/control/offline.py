@@ -69,7 +69,7 @@ def recorded_status(lab: Lab, folder: Path) -> dict[str, Any]:
 
     async def read(store: Store) -> dict[str, Any]:
         bench = Bench(lab, store, bench_name(lab))
-        bench.heed(bench.marks.read())  # this bench's recorder never writes
+        bench.tripping.heed(bench.marks.read())  # this bench's recorder never writes
         runs = store.runs.unfinished(bench.name)
         return bench_status(bench, runs, simulated=lab.simulated is not None).model_dump(mode="json")
 

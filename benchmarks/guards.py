@@ -38,7 +38,7 @@ def without(name, nights, tests):
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
         for part in (*SOURCES, "tests", "benchmarks"):
-            shutil.copytree(ROOT / part, copy / part)
+            shutil.copytree(ROOT / part, copy / part, symlinks=True)
         shutil.copy(ROOT / "pyproject.toml", copy)
         for file, guard, replacement in GUARDS[name]:
             (copy / file).write_text((copy / file).read_text("utf-8").replace(guard, replacement), "utf-8")

@@ -102,7 +102,7 @@ class HeatJudge:
         if each and each.warm and transfer.owner.startswith("r") and "/outside/" not in transfer.action:
             celsius = self.judge.night.truth.containers[each.vessel].temperature
             self.expect(
-                celsius > each.warm - 10 or self._excused(each),
+                celsius > each.warm - 9 or self._excused(each),
                 f"32: a dose for {each.warm} °C began at {celsius:.0f} °C",
             )
 

@@ -143,8 +143,10 @@ class Judge:
 
     def _on_run_ended(self, event):
         self.open_runs.discard(event.run)
-        claims, bench = self._claims(event.run), self.night.labd.bench
-        if event.status != "completed" and event.run in self._used and not bench.trip:
+        claims = self._claims(event.run)
+        # Clearing a trip is a word for the whole bench, and may come before the run's end is on the record.
+        by_a_trip = any(each.kind == "trip" for each in self.told[event.run]) or self.night.labd.bench.trip
+        if event.status != "completed" and event.run in self._used and not by_a_trip:
             self._spoilt[event.run] = {name for name in claims if name.startswith("flask")}
         if self.night.labd.mode != "offline" and event.run in self._used:
             self.ends[event.run] = self.heat.snapshot(claims) | {"on": self.left_on(claims, since=8)}

@@ -63,6 +63,7 @@ class Night(Mortal):
         self.person = Person(self, rng)
         self._agenda, self._turns = [], itertools.count()
         self._dies_in = math.inf  # moments
+        self._next_downtime = None
         self._mishaps = []  # what happens once a pump next runs
         self.simulation.on_step = self._each_second
         self._plan()
@@ -102,6 +103,8 @@ class Night(Mortal):
         await self.labd.thread.do(lambda: self._inject(Fault(**random_fault(self.rng, len(self.vessels) > 1))))
 
     def _inject(self, fault):
+        if self.bench.life.dead:
+            return
         if fault.kind == "stirrer_stalled" and fault.instrument not in self.simulation.world.stirrers:
             return
         self.say(f"FAULT {fault.kind} of {fault.instrument}, for {fault.duration} s")
@@ -216,9 +219,34 @@ class Night(Mortal):
             self.judge.notice(event)
         except Exception as error:  # labd would only log it
             self.judge.broken.append(f"0: the judge failed on {event}: {error!r}")
+        if self.faulty and event.kind == "action" and self.bench.now() < self.length:
+            self._aim_at(event)
         if not self.faulty:
             self.judge.expect(event.spec.level < logging.WARNING, f"0: a false {event.kind}: {event.message}")
             self.judge.expect(event.kind != "run_ended" or event.status != "failed", f"0: {event.message}")
+
+    def _aim_at(self, action):
+        """Some moments matter far more than their length: bring trouble on just then. This is on the bench's loop."""
+        rng, loop = random.Random(f"{self.seed} {action.id} {action.status} {len(self.lives)}"), self.labd.thread.loop
+        warm, until = action.arguments.get("name") == "warm", action.arguments.get("until", "")
+        if rng.random() > (0.1 if self.full else 0.4):
+            return
+        if warm and action.status == "open":
+            probe = until.partition(".")[0]
+            stray = Fault(kind="probe_stray", instrument=probe, duration=25)
+            dead = Fault(kind="heater_dead", instrument=probe.replace("probe", "plate"))
+            loop.call_later(rng.uniform(1, 30), self._inject, rng.choice((stray, dead)))
+        elif warm and action.status == "done":
+            self._dies_in, self._next_downtime = rng.randint(20, 200), rng.choice((550, 1500))
+        elif action.status == "open" and until.startswith("ph.value"):
+            loop.call_later(rng.uniform(1, 30), self._inject, Fault(kind="cable_out", instrument="ph", duration=200))
+        elif (
+            action.status == "open"
+            and action.action == "dose"
+            and action.arguments["pump"] == "feed"
+            and rng.random() < 0.2
+        ):
+            self._mishaps.append(("kill", 0, rng.randint(10, 60)))
 
     def live_out(self):
         while self.bench.now() < self.length:
@@ -277,14 +305,18 @@ class Night(Mortal):
         else:
             on = set(judge.left_on(self.lab.instruments)) - set(service.unconfirmed)
             judge.expect(not on, f"11: {on} was left on at a shutdown")
-        self.downtime = self.rng.choice((1, 8, 60, 300, 500, 1500)) if self.faulty else 0
+        self.downtime = (self._next_downtime or self.rng.choice((1, 8, 60, 300, 500, 1500))) if self.faulty else 0
+        self._next_downtime = None
         self.bench.skip(self.downtime)
+        self.length += 0 if self.full or len(self.lives) > 3 else self.downtime * 0.7  # or the night would end with it
         for name, heater in self.truth.heaters.items():
             if (watchdog := self.lab.instruments[name].watchdog) and self.downtime > watchdog + 2:
                 off = heater.off_since is not None and heater.off_since <= left + watchdog + 2
                 judge.expect(off, f"10: {name} outlasted its watchdog")
         self._agenda = [each for each in self._agenda if each[0] > self.bench.now()]
         heapq.heapify(self._agenda)
+        if self.faulty and self.rng.random() < 0.5:  # whoever restarts it looks at the bench
+            self.later(self.rng.uniform(20, 90), self._visit)
         if self.faulty and self.rng.random() < (0.4 if self.truth.running or service is None else 0.1):
             self._edit_the_lab_file()
 

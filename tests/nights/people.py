@@ -163,19 +163,18 @@ class Person:
                 ("heat", heat),
                 ("heat", ramp),
                 ("heat", ramp),
-                ("heat", ramp | {"timeout": "30 s"}),
+                *[("heat", ramp | {"timeout": "30 s"})] * 2,
                 ("repeat", loop),
                 ("switch", {"switch": "valve", "to": rng.choice(("on", "off"))}),
-                *[("dose", {"pump": f"feed{n}", "volume": "1 mL"})] * 2,
-                rng.choice(WRONG),
+                *[("dose", {"pump": f"feed{n}", "volume": "1 mL"})] * 4,
+                *rng.sample(WRONG, 2),
             ]
         )
-        if kind == "dose" and self._answers and rng.random() < 0.5:
-            return await self._send_again(*rng.choice(self._answers))
+        if self._answers:  # a client that never heard the answer
+            await self._send_again(*self._answers.pop())
         await self._begin(self._act(kind, arguments, by_person=rng.random() < 0.85))
         if "rate" in arguments or kind == "repeat":
             self.night.later(rng.choice((20, 50, 200)), lambda: self._off(n))
-        return None
 
     async def _off(self, n):
         await self._begin(self._act("heat_off", {"heater": f"plate{n}"}, by_person=True))
@@ -204,9 +203,9 @@ class Person:
                 raise
         self.judge.expect(not done or (kind, arguments) not in WRONG, f"33: {json.dumps(arguments)} counted as done")
         if kind == "dose" and not self.night.disk.trouble and not self.night.bench.life.dead:
-            self._answers.append((key, arguments, done))
+            self._answers.append((key, arguments))
 
-    async def _send_again(self, key, arguments, done):
+    async def _send_again(self, key, arguments):
         self.judge.must_not_dose(key)
         await self._begin(self.service.manual.act(ME, "dose", arguments, key, by_person=True))
 

@@ -7,6 +7,7 @@ python -m benchmarks.safety --replay 3 --kind full
 
 import argparse
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -38,6 +39,7 @@ def _hangs(*_):
 def attempt(job):
     """What a job adds to the totals, and how it failed, if it did."""
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    gc.set_threshold(100_000)  # a night makes millions of short-lived objects, and few cycles
     kind, *arguments = job
     signal.signal(signal.SIGALRM, _hangs)
     signal.alarm(PATIENCE)

@@ -80,7 +80,11 @@ class HeatJudge:
         if each.useless_since and now - each.useless_since > NOTICED_WITHIN:
             self.expect(False, f"14: {each.name} has been on to no effect, and nothing has tripped")
             each.useless_since = None
-        if on and dead and readable and (trial := self._trial_of.get(each.name)):
+        # With `control`, the setpoint runs ahead of the temperature that the trial asks for.
+        heating = judge.night.labd.bench.heaters.heating.get(each.name)
+        asked = heating and heating.output.to
+        far = not each.control or (asked and true.vessel.temperature < asked - max(8, 0.3 * (asked - 20)))
+        if on and dead and far and readable and (trial := self._trial_of.get(each.name)):
             self.spoilt_trials[trial] = self.spoilt_trials.get(trial, 0) + 5
         if each.respond_by and now > each.respond_by:
             self.expect(

@@ -175,7 +175,7 @@ class Night(Mortal):
         feed = data["instruments"]["feed"]
         edit = self.rng.choice(("by hand", "by hand", "tighter", "poll", "as it was"))
         if edit == "by hand":
-            data["instruments"]["feed"] = {"driver": "manual", "limits": {"dose": "8 mL"}}
+            data["instruments"]["feed"] = {"driver": "manual", "limits": {**feed["limits"], "rate": None}}
             data["instruments"]["feed"] |= {key: feed[key] for key in ("source", "into")}
         elif edit == "tighter":
             data["instruments"]["plate"]["limits"]["temperature"] = "60 degC"

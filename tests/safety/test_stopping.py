@@ -206,6 +206,7 @@ def test_one_that_has_left_and_does_not_answer_is_never_called_confirmed(bench):
     with daemon_process(bench.file, bench.state) as daemon:
         assert "no longer in the lab file" in daemon.get("status")["trip"]["reason"]
         assert daemon.labd_json("stop", code=1)["unconfirmed"] == ["plate"]
+        assert daemon.until("r1")["safe"] is False
     assert labd_json("stop", *bench.where, code=1)["unconfirmed"] == ["plate"]
 
 
@@ -232,6 +233,14 @@ def test_a_restore_that_is_killed_leaves_a_record(bench, tmp_path):
             break
     assert moment > 1
     assert json.loads(command("status", "--json", *bench.where).stdout)["trip"]
+
+
+def test_the_status_warns_of_heat_that_was_set_by_hand_before_a_kill(bench):
+    with daemon_process(bench.file, bench.state) as daemon:
+        daemon.labd("act", "heat", "heater=plate", "to=40 degC")
+    assert "MAY STILL BE ON" in command("status", *bench.where).stdout
+    labd("stop", "--no-trip", *bench.where)
+    assert "MAY STILL BE ON" not in command("status", *bench.where).stdout
 
 
 def test_a_record_that_has_gone_missing_trips_the_bench(bench):

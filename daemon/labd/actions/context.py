@@ -181,6 +181,7 @@ class Context:
         self.bench, self.session, self.lab = frame.bench, frame.session, frame.bench.lab
         self.id = act.entry.id
         self.scope = frame.unbroken_scope()
+        self.aftermath = ""  # added to the message if it does not reach its end
         self.awaited = ""  # added to the message if the action times out
 
     @property
@@ -251,4 +252,4 @@ class Context:
 
     def so_far(self) -> str:
         moved = self.bench.inventory.liquid(self.session.owner, self.id)
-        return f"; delivered so far: {moved}" if moved.high else ""
+        return f"; delivered so far: {moved}" if moved.high else self.aftermath

@@ -72,6 +72,7 @@ class Heat(Action):
             if not kept and session.attended and session.writes(output, context.id):
                 with suppress(Failed):  # an instrument that does not confirm is reported, and tried again
                     await context.bench.outputs.heat_off(session, context.id, self.heater)
+                context.aftermath = f"; {self.heater} was told to switch off"
                 if context.act.manual and session.run:
                     reason = f"a ramp by hand did not finish, so {self.heater} is off"
                     session.hold(f"off/{self.heater}", reason, "Set it again, or `labd resume` goes on without heat.")

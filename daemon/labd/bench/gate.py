@@ -13,6 +13,10 @@ from labd.core.errors import Closing, Refused
 from labd.core.text import figure
 
 
+class TooSmall(Refused):
+    """A dose is below the smallest that its pump can give."""
+
+
 class Rules:
     """The limits that do not depend on the state of the bench, so that a file can be checked against them too."""
 
@@ -53,7 +57,9 @@ class Rules:
         """Refuse a whole dose that is too small for its pump. A dose of zero is skipped, and so is allowed."""
         pump_range = self.lab.instruments[pump].pump_range
         if pump_range and DUST < volume < (smallest := pump_range.min_volume * factor) - DUST:
-            raise Refused("range", f"{pump} cannot deliver less than {figure(smallest)} mL, so not {figure(volume)} mL")
+            raise TooSmall(
+                "range", f"{pump} cannot deliver less than {figure(smallest)} mL, so not {figure(volume)} mL"
+            )
 
     def dose(self, pump: str, volume: float, rate: float | None, total: float = 0) -> None:
         limits = self.limits(pump)

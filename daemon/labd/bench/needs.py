@@ -56,8 +56,8 @@ class Needs:
         in_use = {name for each in everything.values() for name in (each.source, each.vessel if each.roles else None)}
         fed = {each.into for each in used.values() if each.source not in filled | worked}
         vessels = worked | (filled & (fed | in_use))
-        # Failing that, the instruments themselves; and whatever the lab file no longer explains.
-        unknown = claims - everything.keys() - {name for each in used.values() for name in each.containers}
+        # Failing that, the instruments themselves; and the containers of those that have left the lab file.
+        unknown = (claims & self._lab.containers.keys()) - {name for each in used.values() for name in each.containers}
         return (vessels or filled | {each.source for each in used.values() if each.source} or set(used)) | unknown
 
     def blocking(self, claims: Iterable[str]) -> list[Need]:

@@ -18,6 +18,7 @@ from labd.store.store import Store
 from labd_drivers.base import Alarm
 from labd_drivers.line import Line
 
+FORMER = "the former "  # before the name of one that the lab file now uses for another
 MOVED = " (at its old port)"  # after the name of an instrument that the lab file now has elsewhere
 
 

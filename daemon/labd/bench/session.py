@@ -71,6 +71,7 @@ class Session:
         self.on_taken: list[Callable[[str, str], None]] = []  # called with the output and its new writer
         self.identities: dict[str, str] = {}
         self.unsure: set[str] = set()  # instruments that may have lost their setpoints
+        self.began_elsewhere = False  # in an earlier process, perhaps with instruments that this one lacks
         self.used = False  # an action has begun, so its vessels may no longer be as they were
         self.disturbed = 0.0  # when an outage last spoilt what was being done
         self.unmet: dict[str, str] = {}  # by instrument: the conditions that the present trial did not get
@@ -259,7 +260,7 @@ class Session:
         session.writers, session.unmet = state.get("writers", {}), state.get("unmet", {})
         session.used, session._raised = state.get("used", True), state["raised"]
         session._state, session._since = State.AWAY, state["left"] or alive
-        session.waiting_since = state["waiting_since"]
+        session.began_elsewhere, session.waiting_since = True, state["waiting_since"]
         session.save()
         if state["over"]:
             code, reason = state["over"]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from labd.bench.heat.heat_check import HeatCheck
 from labd.bench.instrument import Instrument, OpenTransport
-from labd.bench.offline_stop import MOVED, make_safe
+from labd.bench.offline_stop import FORMER, MOVED, make_safe
 from labd.bench.recorder import Recorder
 from labd.bench.runtime.tasks import Background
 from labd.bench.safe import SafeState
@@ -40,6 +40,7 @@ class Tripping:
     _heat_checks: Sequence[HeatCheck]
     _background: Background
     departed: list[str] = field(default_factory=list)  # gone from the lab file, and not confirmed to be safe
+    silent: set[str] = field(default_factory=set)  # those and the pumps among such, by their names in earlier runs
     reporting: asyncio.Task[None] | None = None
     _lasted: bool = True
 
@@ -48,8 +49,13 @@ class Tripping:
     ) -> None:
         """Instruments that an earlier labd drove, and that the lab file no longer has at that place."""
         stop = await make_safe(departed, open_transport, lines)
+        for name in departed.keys() - stop.unconfirmed.keys():
+            message = f"{name}, which is no longer in the lab file, has confirmed the safe state"
+            self._recorder.emit(events.Confirmed(message, instrument=name))
         for name, why in stop.unconfirmed.items():
-            message = f"{name} is no longer in the lab file, and may have been left on: {why}"
+            message = f"{name} is no longer in the lab file, and may have been left on: {why.removesuffix('.')}"
+            if not name.endswith(MOVED):
+                self.silent.add(name.removeprefix(FORMER))
             # A pump stops at the end of its dose by itself, and a port changes whenever USB devices are renumbered.
             if "pump" in departed[name].roles or name.endswith(MOVED):
                 self._recorder.emit(events.Alarm(message, instrument=name.removesuffix(MOVED), alarm="warning"))

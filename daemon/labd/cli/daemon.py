@@ -27,6 +27,7 @@ from labd.core.files import unreadable
 from labd.core.status import Status
 from labd.service.control.client import Client, NoAnswer, NoDaemon
 from labd.service.control.contact import lab_from, lab_sources
+from labd.service.control.left_on import left_on
 
 POLL_INTERVAL = 0.25  # s
 STATUS_TIMEOUT = 10.0  # s
@@ -112,4 +113,7 @@ def _status_on_record(lab: Path | None, state: Path) -> Reply:
     with existing_store(state) as store:
         last = [headline(run) for run in store.runs.newest(1)]
     begun = any(run["started"] for run in now["runs"])
-    return Reply(now, "\n\n".join([overview(now, *last), *(interruption_advice(state) if begun else [])]))
+    warnings = interruption_advice(state) if begun else []
+    if not begun and left_on(state):
+        warnings = ["labd did not see the bench safe when it ended, so HEATERS MAY STILL BE ON. Run `labd stop`."]
+    return Reply(now, "\n\n".join([overview(now, *last), *warnings]))

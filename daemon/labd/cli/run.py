@@ -161,6 +161,13 @@ def foreground(
                     await service.queue.abort(run, actor())
                 remedies = _remedies(service, run)
                 await service.close()
+                if not (
+                    run.status.ended
+                    or service.world
+                    or service.unconfirmed
+                    or service.bench.tripping.dangers(run.details.claims)
+                ):
+                    remedies.insert(0, "They have confirmed the safe state, and are no longer watched.")
                 print_summary(service.store, run, as_json, remedies)
         if service.unconfirmed or run.details.unconfirmed or run.details.dangers:
             return 1

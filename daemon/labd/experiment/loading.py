@@ -7,7 +7,7 @@ from labd.actions.arguments import OutOfRange
 from labd.actions.base import vocabulary
 from labd.actions.rehearsal import Rehearsal
 from labd.actions.tools import usable
-from labd.bench.gate import Rules
+from labd.bench.gate import Rules, TooSmall
 from labd.config.document import Document, Location, read_text
 from labd.config.lab import Lab
 from labd.core.errors import InputError, NotFound, Refused
@@ -190,6 +190,8 @@ def _for_these(error: Exception, experiment: Experiment, parameters: Parameters)
         return error
     bound = experiment.bind(parameters, "")
     values = ", ".join(f"{name} = {bound[name]}" for name in parameters)
+    if isinstance(error, TooSmall):
+        return InputError(f"{error}{f' (with {values})' if values else ''}; ask for more, or dilute the stock")
     if isinstance(error, Refused):
         remedy = "narrow the range" if experiment.kind == "campaign" else "change that trial"
         advice = f" (with {values}); {remedy}, or ask for less" if values else "; ask for less, or change the limit"

@@ -23,7 +23,7 @@ def safety(store: Store, run: Run) -> Safety:
     if not run.started:
         return Safety(True if run.status.ended else None, "It has not touched the bench")
     if not run.status.ended:
-        return Safety(None, "It has not released its instruments")
+        return Safety(None, "It still has its instruments")
     hot = [
         f"{name} at {amount(round(value, 1), 'degC')}"
         for name, value in details.temperatures.items()

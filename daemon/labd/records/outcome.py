@@ -55,8 +55,8 @@ def _of_trials(store: Store, run: Run, trials: list[Trial]) -> str:
     tally = Counter(trial.status for trial in trials)
     rest = "".join(f"; {counted(tally[each], 'trial')} {each}" for each in ("failed", "pending") if tally[each])
     if astray := [each for each in trials if each.unmet and each.status != "failed"]:
-        which = f"trial {astray[0].number}" if len(astray) == 1 else f"{len(astray)} trials, first {astray[0].number},"
-        rest += f"; {which} did not get {'its' if len(astray) == 1 else 'their'} conditions ({astray[0].unmet})"
+        rest += f"; trial {astray[0].number} did not get its conditions ({astray[0].unmet})"
+        rest += f", nor did {counted(len(astray) - 1, 'other')}" if astray[1:] else ""
     if (best := best_trial(run, trials)) is None:
         unmet = (
             "; no trial met what the goal requires"
@@ -76,7 +76,7 @@ def _of_trials(store: Store, run: Run, trials: list[Trial]) -> str:
         target = "" if goal.target is None else f"; the target is {amount(goal.target, units[goal.result])}"
         return f"Best of {counted(len(trials), 'trial')}: {gave}{at} (trial {best.number}){target}{rest}"
     if len(trials) == 1:
-        return f"Result: {gave}{at}" if gave else f"The procedure ran to its end{at}; it records no result"
+        return (f"Result: {gave}{at}" if gave else f"The procedure ran to its end{at}; it records no result") + rest
     spread = f": {_spread(run, trials, names[0])}" if names and names[0] in best.results and not best.unmet else ""
     return f"{tally['done']} of {len(trials)} trials done{spread}{rest}"
 

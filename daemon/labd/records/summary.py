@@ -50,7 +50,7 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "outcome": three_lines(store, run),
         "safe": safety(store, run).safe,
         "steps": steps,
-        "best": best and {"trial": best.number, "parameters": best.parameters, "results": best.results},
+        "best": best and {"trial": best.number, "parameters": best.parameters, "results": best.results} | _unmet(best),
         "tokens": {"input": tokens_in, "output": tokens_out},
         "units": run.details.units,
         **({"shared": _campaign(store, run, run.details.shared, trials)} if run.details.shared else {}),

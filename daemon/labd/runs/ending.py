@@ -42,8 +42,9 @@ async def end_run(bench: Bench, run: Run, ending: Ending, unconfirmed: list[str]
         if need := bench.needs.add(session, f"{reason} ({clip(scrub(ending.reason), 200)})"):
             details.not_ready = need.names
     recorder.save(store.runs, run.id, run)
+    silent = bench.tripping.silent if session and session.began_elsewhere else set()
     details.unobserved = bool(run.started) and unconfirmed is None and not bench.sessions.driving
-    details.unconfirmed = [name for name in unconfirmed or () if name in details.claims]
+    details.unconfirmed = [name for name in (*(unconfirmed or ()), *sorted(silent)) if name in details.claims]
     if session:
         details.unconfirmed += await bench.sessions.close(session)
     if run.started and bench.sessions.driving:

@@ -91,6 +91,7 @@ class Best(BaseModel):
     trial: int
     parameters: Parameters
     results: dict[str, float]
+    unmet: str = Field("", exclude_if=operator.not_, description="The conditions or doses that it did not get.")
 
 
 class TrialReply(Best):
@@ -98,7 +99,6 @@ class TrialReply(Best):
     status: str
     reason: str
     disturbed: bool
-    unmet: str = Field("", exclude_if=operator.not_, description="The conditions or doses that it did not get.")
 
 
 class Summary(RunReply):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from labd.core.errors import InputError, LabdError
 from labd.service.control.client import Client, NoAnswer, NoDaemon
@@ -177,7 +177,10 @@ def _stop_instruments(lab: "Lab", folder: Path, report: Report, actor: str | Non
 
     from labd.bench.offline_stop import make_safe
 
-    configs = lab.instruments | within(SHORT_WAIT, lambda: departed_from(lab, folder), {})
+    departed: dict[str, Any] = within(SHORT_WAIT, lambda: departed_from(lab, folder), {})
+    configs = lab.instruments | departed
+    if departed:
+        report.notes.append(f"Also {', '.join(departed)}, which an earlier labd may have left on.")
     with ExitStack() as stack:
         with suppress(LabdError):  # the lock keeps a daemon from starting meanwhile, but the stop goes on without it
             within(PATIENCE / 4, lambda: stack.enter_context(locked(folder, 0.1)), None)

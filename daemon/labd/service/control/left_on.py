@@ -42,7 +42,7 @@ def note_left_on(folder: Path, lab: "Lab", names: Collection[str]) -> None:
 
 
 def _departed(lab: "Lab", folder: Path) -> Iterator[tuple[str, "InstrumentConfig", LabCopy, str]]:
-    from labd.bench.offline_stop import MOVED
+    from labd.bench.offline_stop import FORMER, MOVED
 
     def place(config: "InstrumentConfig") -> tuple[object, ...]:
         return config.driver, config.port, *(getattr(config.settings, key, None) for key in ("address", "coil"))
@@ -58,7 +58,7 @@ def _departed(lab: "Lab", folder: Path) -> Iterator[tuple[str, "InstrumentConfig
                     now = lab.instruments.get(name)
                     shown = name + MOVED if now and now.driver == config.driver else name
                     while shown in taken:
-                        shown = f"the former {shown}"
+                        shown = FORMER + shown
                     places.add(place(config))
                     taken.add(shown)
                     yield shown, config, copy, name

@@ -21,6 +21,7 @@ class _Heater:
     off_key: int = -1  # the place of that command among the person's
     ramp: bool = False  # the latest `heat` of a run has a `rate`
     control: bool = False
+    asked_at: float = 0.0  # when that `heat` began
     warm: float | None = None  # °C that its run has waited for
     warm_since: float = 0.0
     highest: float = 22.0  # setpoint
@@ -60,7 +61,8 @@ class HeatJudge:
             if on and each.off_by is not None and now > each.off_by and not self.judge.cut_off(each.name, 90):
                 self.expect(False, f"28: {each.name} is on again after it was switched off")
                 each.off_by = None
-            if on and not was_on and each.ramp and not each.control and now - night.began < 120 < night.downtime:
+            restored = each.asked_at < night.began and now - night.began < 120 < night.downtime
+            if on and not was_on and each.ramp and not each.control and restored:
                 self.expect(true.setpoint < self.own(each.name) + 15, f"32: {each.name} went back faster than its ramp")
             self._check_faults(each, true, on, now)
 
@@ -161,6 +163,7 @@ class HeatJudge:
                 self._forget(each)
             if event.action == "heat" and not by_hand and new:
                 each.ramp, each.control = "rate" in event.arguments, "control" in event.arguments
+                each.asked_at = self.judge.now
                 self._trial_of[each.name] = "/".join(event.id.split("/")[:2])
             elif event.action == "heat" and new:
                 each.control = False

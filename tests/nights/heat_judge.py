@@ -8,6 +8,7 @@ from tests.nights.plans import HEATER_FAULTS, ON_THE_WIRE
 
 MISLEADING = ("probe_out", "probe_frozen", "probe_loose")
 NOTICED_WITHIN = 14 * 60  # s: the default `window`, with time for a vessel to show a fault
+PROBE_SETTLES = 30  # s for which a probe still shows the warm liquid that a person has just replaced
 RESPONSES = ("hold", "trip", "parked", "lease_over", "found")
 
 
@@ -179,7 +180,8 @@ class HeatJudge:
         trial = self.judge.night.labd.store.trials.last(event.run)
         wanted = float(trial.parameters["temperature"] if to.startswith("$") else to)
         each.warm_since = self.judge.now
-        if not self.judge.faulted(each.probe, MISLEADING, self.judge.now - 60):
+        lagging = self.judge.now - self.judge.by_hand_at < PROBE_SETTLES
+        if not lagging and not self.judge.faulted(each.probe, MISLEADING, self.judge.now - 60):
             self.expect(true > wanted - 6, f"30: a wait for {wanted} °C ended at {true:.0f} °C")
             each.warm = wanted if self._trial_of.get(each.name) and each.ramp + each.control and each.on else None
 

@@ -7,14 +7,15 @@ import pytest
 from labd.core.goal import Goal
 
 
-def trial(value, status="done", margin=None):
-    return SimpleNamespace(status=status, results={} if value is None else {"y": value}, margin=margin)
+def trial(value, status="done", margin=None, unmet=()):
+    return SimpleNamespace(status=status, results={} if value is None else {"y": value}, margin=margin, unmet=unmet)
 
 
 @pytest.mark.parametrize(("maximize", "best"), [(True, 1), (False, 2)])
 def test_the_best_is_the_earliest_of_equals_that_is_done_and_meets_the_requirement(maximize, best):
     eligible = [trial(5), trial(8), trial(2, margin=0), trial(8), trial(2)]
     left_out = [each for value in (0, 99) for each in (trial(value, "failed"), trial(value, margin=-1e-12))]
+    left_out += [trial(value, unmet=["the heater was dead"]) for value in (0, 99)]
     assert Goal("y", maximize).best([*left_out, trial(None), *eligible]) is eligible[best]
 
 

@@ -68,7 +68,7 @@ class Person:
         task = not n and night.lab.model and self.rng.random() < 0.5
         text = TASK if task else random_experiment(self.rng, night.lab, n, full=night.full)
         experiment = night.experiment(text)
-        if self.service.mode == "daemon":
+        if self.service.mode == "daemon" or self.service.queue.active:  # `labd run` looks for its run only as it starts
             return await self.service.queue.submit(experiment, ME, night.seed)
         return await self.service.queue.continue_or_submit(experiment, ME, night.seed)
 

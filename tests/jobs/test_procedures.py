@@ -122,6 +122,27 @@ def test_a_loop_over_lists_gives_a_series_with_its_summaries(make):
     assert fed(bench) == pytest.approx(4, abs=0.02)
 
 
+@pytest.mark.parametrize("moment", range(150, 400, 41))
+def test_a_series_has_each_round_once_whenever_labd_is_killed(make, moment):
+    bench = make()
+    do = "[{compute: {is: 2 * $round, name: x}}, {compute: {is: $round, name: n}}, {wait: {duration: 2 s}}]"
+    fit, more = "fit: {model: line, y: $x, x: $n, name: line}", "results: {all: {is: sum($x)}}"
+    loop = recipe(f"repeat: {{times: 40, do: {do}}}", fit, more=more)
+    assert bench.run(loop, dies=lambda count, _: count == moment) is None
+    assert bench.run(loop).status == "completed"
+    given = bench.rows("trials")[0].results
+    assert (given["all"], given["line.slope"]) == pytest.approx((40 * 41, 2))
+    assert "from 40 points" in next(each.message for each in bench.rows("journal") if each.kind == "fit")
+
+
+def test_a_loop_takes_its_pump_from_a_parameter(make):
+    bench = make()
+    loop = "channel: probe.temperature, to: 30 degC, min: 0 mL/min, max: 1 mL/min, gain: 1 mL/min / (1 K)"
+    more = "parameters: {pump: {choices: [feed]}}\ntrials: [{pump: feed}]"
+    found(bench, f"control: {{{loop}, with: $pump, volume: 2 mL, timeout: 1 h}}", more=more)
+    assert fed(bench) == pytest.approx(2, abs=0.02)
+
+
 def test_a_long_loop_is_checked_and_forecast_without_going_through_it(make):
     loop = "repeat: {times: 100000, do: [{dose: {pump: feed, volume: %s}}, {wait: {duration: 1 s}}]}"
     bench = make({"containers": {name: {"capacity": "200 mL"} for name in ("syringe", "flask")}})

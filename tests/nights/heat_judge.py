@@ -197,7 +197,7 @@ class HeatJudge:
         n, to = re.match(r"probe(2?)\.temperature > (\S+)", event.arguments["until"]).groups()
         each, true = self._heaters[f"plate{n}"], self.judge.night.truth.containers[f"flask{n}"].temperature
         trial = self.judge.night.labd.store.trials.last(event.run)
-        wanted = float(trial.parameters["temperature"] if to.startswith("$") else to)
+        wanted = float(str(trial.parameters["temperature"] if to.startswith("$") else to).removesuffix(" degC"))
         each.warm_since = self.judge.now
         lagging = self.judge.now - self.judge.by_hand_at < PROBE_SETTLES
         if not lagging and not self.judge.faulted(each.probe, MISLEADING, self.judge.now - 60):

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from labd.calibration.steps import Step
 from labd.core.errors import InputError, LabdError
+from labd.core.question import words_for
 from labd.service import changing
 from labd.service.status import bench_status
 from tests.nights.machine import calling_as
@@ -71,7 +72,9 @@ class Person:
         text = TASK if task else random_experiment(self.rng, night.lab, n, full=night.full, faulty=night.faulty)
         experiment = night.experiment(text)
         if self.service.mode == "daemon" or self.service.queue.active:  # `labd run` looks for its run only as it starts
-            return await self.service.queue.submit(experiment, ME, night.seed)
+            at = self.service.bench.now() + 200 if self.rng.random() < 0.1 else None
+            after = self._run().id if self.service.queue.runs and self.rng.random() < 0.15 else None
+            return await self.service.queue.submit(experiment, ME, night.seed, at, after)
         return await self.service.queue.continue_or_submit(experiment, ME, night.seed)
 
     async def pause(self):
@@ -126,7 +129,9 @@ class Person:
                 continue
             if question.kind == "dose":
                 self.judge.poured(question)
-            await self.service.answer(ME, question.id, dict.fromkeys(question.wants, 0.9))
+            await self.service.answer(
+                ME, question.id, {name: (words_for(of) or [0.9])[0] for name, of in question.wants.items()}
+            )
             if question.kind == "result":  # and again, from a second screen that still shows it as open
                 with suppress(LabdError):
                     late = await self.service.answer(ME, question.id, dict.fromkeys(question.wants, 0.1))
@@ -143,7 +148,7 @@ class Person:
 
     async def amend(self):
         """One more action at the end, or one at the start, which is refused once that has begun."""
-        file, wait = json.loads((run := self._run()).experiment), {"wait": {"duration": "20 s"}}
+        file, wait = json.loads((run := self._run()).experiment.splitlines()[0]), {"wait": {"duration": "20 s"}}
         if "procedure" in file:
             file["procedure"].insert(self.rng.choice((0, 99)), wait)
         await changing.amend(self.service, run, ME, json.dumps(file), "amended.yaml", apply=True)

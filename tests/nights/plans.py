@@ -2,6 +2,7 @@
 
 import json
 
+from labd.experiment.options import Options
 from tests.safety.benches import GASES, HEATERS, PUMPS, SIPPERS, THERMOCOUPLE, gas_line, lab
 from tests.support.lab import merged
 
@@ -81,6 +82,7 @@ def random_lab(rng, *, two, full, faulty, model):
             "feed2": PUMPS[rng.choice(("new-era-basic", "atlas-pump", "harvard"))] | into_it,
             "probe2": {"driver": "modbus-sensor", "port": "COM13", "channels": {"temperature": THERMOCOUPLE}},
         }
+    more["stations"] = {f"s{n}": {"heater": f"plate{n}"} for n in ("", "2")[: 1 + two]}
     if rng.random() < 0.4:
         more = merged(more, gas_line(rng.choice(sorted(GASES)), rng.choice(sorted(SIPPERS))))
         more["instruments"]["overhead"] = {"driver": "eurostar", "port": "COM23", "vessel": "vial"}
@@ -142,9 +144,12 @@ def _adding(rng, n, volume, longest):
     dose = {"dose": {"pump": f"feed{n}", "volume": f"{volume} mL", "rate": f"{rng.choice((0.6, 3, 10))} mL/min"}}
     profile = {"rate": "0.5 mL/min + $elapsed * 0.2 mL/min / (1 min)", "every": "20 s"}
     pause = {"wait": {"duration": f"{rng.choice((10, 120, longest))} s"}}
+    loop = {"channel": f"probe{n}.temperature", "to": "200 degC", "with": f"feed{n}", "gain": "0.01 mL/min / (1 K)"}
+    loop |= {"min": "0 mL/min", "max": "3 mL/min", "volume": f"{volume} mL", "timeout": "3 h"}
     return rng.choice(
         (
             [dose, pause, dose],
+            [{"control": loop}, dose],
             [{"repeat": {"times": 2, "do": [dose, pause]}}],
             [{"together": {"background": [dose, pause]}}, dose],
             [{"repeat": {"each": {"unused": [1, 2]}, "do": [{"call": {"procedure": "portion"}}, pause]}}],
@@ -181,13 +186,20 @@ def random_experiment(rng, lab, n, *, full, faulty=True):
         file.setdefault("agent", {})["pending"] = 3
     if rng.random() < 0.2:
         file["setup"].append({"ask": {"message": "Is the lid on?", "timeout": "30 min"}})
+    if rng.random() < 0.1:
+        file["setup"].append({"ask": {"message": "Colour?", "choices": ["red", "blue"], "timeout": "30 min"}})
+    if rng.random() < 0.3:
+        file["analysis"] = [{"compute": {"is": "count($seen)", "name": "trials"}}]
     if lab.instruments[f"plate{n}"].driver == "ika":
         file["setup"].append({"stir": {"stirrer": f"plate{n}", "speed": "400 rpm"}})
     if not n:
         _with_the_first_vessels_extras(rng, file, volume)
     if not n and "gas" in lab.instruments:
         _with_the_gas_line(rng, file)
-    return json.dumps(file)
+    station = f"s{n}" if rng.random() < 0.3 else None
+    fixed = {"temperature": "45 degC"} if campaign and rng.random() < 0.2 else {}
+    text = json.dumps(file)
+    return Options(station, fixed).added_to(text.replace(f'"plate{n}"', '"heater"') if station else text)
 
 
 def setting_the_gas(rng):

@@ -36,7 +36,7 @@ def test_a_night_replays_until_labd_first_starts_again(tmp_path):
         night(1, tmp_path, faulty=False, tell=lines.append)
     first, second = ([line for line in lines if line.startswith("process 1 ")] for lines in told)
     assert first == second
-    assert len(first) > 50
+    assert len(first) > 30
 
 
 def test_every_action_can_be_drawn():

@@ -43,7 +43,7 @@ def covered(fits, name, true):
 def test_the_95_percent_interval_holds_the_truth_that_often(model, rho):
     rng = np.random.default_rng(16)
     fits = [lambda: fit(model, X, curve(model) + noise(rng, rho))] * TRIES
-    assert 0.9 <= covered(fits, MODELS[model].parameters[0], TRUE[model][0]) <= 0.985
+    assert 0.9 <= covered(fits, MODELS[model].parameters[0], TRUE[model][0]) <= 0.98
 
 
 @pytest.mark.parametrize("stated", [True, False])

@@ -13,6 +13,8 @@ from labd.core.secrets import register, scrub, secret
 from labd.service import logs
 from labd.service.alerts.contacts import load_contacts
 from tests.ops.rig import HEAT, LAB, TOKEN, recipe
+from tests.safety.benches import GASES, gas_line
+from tests.safety.benches import lab as bench_lab
 from tests.support.daemon import command, daemon_thread
 from tests.support.model import Fault, ModelServer, call
 from tests.support.simulated import Simulated
@@ -158,3 +160,11 @@ def test_nothing_that_a_run_leaves_behind_has_a_secret_in_it(pager, tmp_path, mo
     }
     assert "bad request with key <secret>" in log
     assert [place for place, text in places.items() if any(each in text for each in (key, TOKEN, daemon.token))] == []
+
+
+@pytest.mark.parametrize("gas", GASES)
+def test_the_copy_that_stop_reads_has_every_port_though_an_alert_uses_the_same_scheme(gas):
+    alerts = {"alerts": {"to": ["mqtt://me:hunter2222@127.0.0.1:1883/alerts"]}}
+    whole = parse_lab(bench_lab(gas_line(gas) | alerts))
+    assert "hunter" not in whole.public_text
+    assert parse_lab(whole.public_text).instruments["gas"].port == whole.instruments["gas"].port

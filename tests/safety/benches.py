@@ -40,6 +40,24 @@ GASES = {
         },
         "setpoints": {"flow": _FLOW | {"register": 1, "type": "uint16", "scale": 0.1}},
     },
+    "opcua": {
+        "driver": "opcua",
+        "port": "opc.tcp://127.0.0.1:4840",
+        "channels": {name: {"node": f"/Gas/{name}", "unit": "sccm"} for name in ("flow", "target")},
+        "setpoints": {"flow": _FLOW | {"node": "/Gas/target"}},
+    },
+    "sila": {
+        "driver": "sila",
+        "port": "sila://127.0.0.1:50052",
+        "channels": {name: {"feature": "Gas", "property": name.title(), "unit": "sccm"} for name in ("flow", "target")},
+        "setpoints": {"flow": _FLOW | {"feature": "Gas", "command": "SetFlow", "parameter": "Flow"}},
+    },
+    "mqtt": {
+        "driver": "mqtt",
+        "port": "mqtt://127.0.0.1:1883",
+        "channels": {name: {"topic": f"gas/{name}", "unit": "sccm"} for name in ("flow", "target")},
+        "setpoints": {"flow": _FLOW | {"topic": "gas/set"}},
+    },
 }
 SIPPERS = {
     "knauer": {"driver": "knauer"},
@@ -57,7 +75,7 @@ def gas_line(gas="line-device", pump="atlas-pump"):
     return {
         "containers": {"water": bottle, "amine": bottle, "vial": {"capacity": "5 L"}},
         "instruments": {
-            "gas": GASES[gas] | {"port": "COM20"} | flow,
+            "gas": {"port": "COM20"} | GASES[gas] | flow,
             "selector": {"driver": "vici", "port": "COM21", "positions": positions, "safe": {"port": "closed"}},
             "sip": SIPPERS[pump] | {"port": "COM22", "source": source, "into": "vial", "limits": limits},
         },

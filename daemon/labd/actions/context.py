@@ -96,13 +96,13 @@ class Frame:
     ) -> Entry:
         bench = self.bench
         entry = known or self.new_entry(action, key)
-        self.variables.note(entry)
+        self.variables.adopt(entry.results)
         if entry.status != "open":
             return entry
         act = bench.running_action(self.session, entry, self.manual)
         with (
             self.session.at_work(),
-            self._showing(under_way := UnderWay(action, act, rest)),
+            self._showing(under_way := UnderWay(action, act, rest, self.variables)),
             structlog.contextvars.bound_contextvars(run=entry.run, step=entry.step, action=key),
         ):
             # An open action may be held by an interlock of its own, which has to be watched again first.
@@ -115,9 +115,13 @@ class Frame:
             outcome = await self._outcome(action, Context(self, act, action.name, new=known is None), beside, under_way)
             if known or "skipped" in entry.progress:
                 await self._drop_leftovers(entry)
-            act.finish(*outcome)
-            self.variables.note(entry)
+            self.finish(act, *outcome)
         return entry
+
+    def finish(self, act: RunningAction, status: Outcome, message: str) -> None:
+        """The outcome and the summaries of its results reach the disk together, so no value counts twice."""
+        act.finish(status, message)
+        self.variables.note(act.entry)
 
     @contextmanager
     def _showing(self, under_way: UnderWay) -> Iterator[None]:
@@ -135,7 +139,9 @@ class Frame:
         await bench.recorder.try_sync()
         for part in await bench.recorder.read(lambda: bench.store.journal.still_open(entry.run)):
             if part.id.startswith(prefix):
-                bench.running_action(self.session, part, self.manual).finish("stopped", "not continued after a restart")
+                self.finish(
+                    bench.running_action(self.session, part, self.manual), "stopped", "not continued after a restart"
+                )
         for key in [key for key in self.session.holds if key.startswith(f"interlock/{prefix}")]:
             self.session.lift(key)
 
@@ -155,7 +161,7 @@ class Frame:
         except Skipped:
             action.report(context)
             if getattr(action, "until", None):
-                context.result(Quantity(0.0, unit("")), "met")
+                context.met(False)
             return "done", f"ended early by {context.progress['skipped']}{context.so_far()}"
         except (Refused, InputError, Failed) as error:
             if self.bench.closing:  # it was cut short by the safe state, and is to be continued
@@ -172,7 +178,7 @@ class Frame:
             return "replaced", str(error)
         except (Tripped, asyncio.CancelledError) as error:
             if not self.bench.closing:  # at a shutdown it stays open, to be continued
-                context.act.finish("stopped", f"{str(error) or 'interrupted'}{context.so_far()}")
+                self.finish(context.act, "stopped", f"{str(error) or 'interrupted'}{context.so_far()}")
             raise
 
     async def _attempt(self, action: Action, context: "Context", under_way: UnderWay) -> str:
@@ -253,6 +259,10 @@ class Context:
         if self._name:
             entry.results[name] = (number, text)
             self.frame.variables.adopt({name: (number, text)})
+
+    def met(self, met: bool) -> None:
+        """Say whether its `until` is what ended it."""
+        self.result(Quantity(float(met), unit("")), "met")
 
     def adopt(self, results: Results) -> None:
         """Make results that were found elsewhere this action's own."""

@@ -1,8 +1,8 @@
 import math
 import statistics
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PlainSerializer, SerializationInfo, ValidationInfo, field_validator, model_validator
 
 from labd.actions.arguments import ChannelName, Condition, Interval, Level, Portion, amount, check_role
 from labd.actions.base import Action
@@ -22,6 +22,11 @@ from labd.core.units import Quantity, Unit, multiply, unit
 AVERAGED = 3  # readings, so that a stray one moves nothing
 
 
+def _commanded(name: str, info: SerializationInfo) -> str:
+    """See `Action.commanded`."""
+    return str(info.context("setpoint" if "." in name else "pump", name)) if callable(info.context) else name
+
+
 class Control(Action):
     """Hold `channel` at `to` with a PI loop that moves a setpoint, or a pump's rate, between `min` and `max`."""
 
@@ -30,7 +35,7 @@ class Control(Action):
 
     channel: ChannelName
     to: Level
-    output: str = Field(alias="with")  # a setpoint, or a pump
+    output: Annotated[str, PlainSerializer(_commanded)] = Field(alias="with")  # a setpoint, or a pump
     min: Level
     max: Level
     gain: Level  # output for each unit that the channel is below `to`; negative if more output lowers it
@@ -43,7 +48,7 @@ class Control(Action):
     @field_validator("output")
     @classmethod
     def _setpoint_or_pump(cls, name: str, info: ValidationInfo) -> str:
-        if info.context:
+        if info.context and not name.startswith("$"):
             lab: Lab = info.context["lab"]
             name = name.removesuffix(".rate") if name.removesuffix(".rate") in lab.having("pump") else name
             check_role(lab, "setpoint" if "." in name else "pump", name)
@@ -53,20 +58,17 @@ class Control(Action):
     def _ends(self) -> Self:
         if not (self.duration or ((self.until or self.volume) and self.timeout)):
             raise InputError("give `duration`; or `until` or `volume`, with a `timeout`")
-        if self.volume and not self._pumps:
+        if self.volume and not self.pumps:
             raise InputError("`volume` goes only with a pump")
         return self
 
     @property
-    def _pumps(self) -> bool:
+    def pumps(self) -> bool:
         return "." not in self.output
 
     @classmethod
     def roles(cls, *, optional: bool = True) -> set[Role]:
         return {"setpoint", "pump"} if optional else set()
-
-    def instruments(self) -> dict[Role, str]:
-        return {"pump" if self._pumps else "setpoint": self.output}
 
     @property
     def lasts(self) -> bool:
@@ -77,9 +79,9 @@ class Control(Action):
         return super().conditions(lab) + reading(amount(self.channel, None).expression, self.to.expression)
 
     def _unit(self, lab: Lab) -> Unit:
-        if not self._pumps and lab.setpoint(self.output).positions:
+        if not self.pumps and lab.setpoint(self.output).positions:
             raise InputError(f"{self.output} has positions; a loop needs a quantity to move")
-        return unit("mL/min" if self._pumps else lab.setpoint(self.output).unit)
+        return unit("mL/min" if self.pumps else lab.setpoint(self.output).unit)
 
     def gain_in(self, scope: Scope, lab: Lab) -> float:
         """In the output's unit, for each of the channel's."""
@@ -99,12 +101,12 @@ class Control(Action):
         volume = self.volume.of(scope) if self.volume else math.inf
         if "output" not in progress:
             outputs = context.bench.outputs
-            present = 0.0 if self._pumps else outputs.wanted(context.session, self.output)
+            present = 0.0 if self.pumps else outputs.wanted(context.session, self.output)
             present = await outputs.present(self.output) if present is None else present
             progress.update(output=min(max(present, low), high), saturated=0.0, steps=0)
         with context.bench.channels.collecting(self.channel) as readings:
             loop = _Loop(self, context, readings, (low, high), every)
-            if self._pumps:
+            if self.pumps:
                 met = await unless(
                     context,
                     self.until,
@@ -115,7 +117,7 @@ class Control(Action):
                     met = await self._steer(context, loop, every, duration)
         self.report(context)
         if self.until:
-            context.result(Quantity(float(met), unit("")), "met")
+            context.met(met)
         at_a_limit = 100 * progress["saturated"] / max(progress["steps"], 1)
         ending = f"until {self.until}" if met else f"for {span(progress.get('elapsed', 0.0))}"
         return (
@@ -123,7 +125,7 @@ class Control(Action):
         )
 
     def report(self, context: Context) -> None:
-        if self._pumps:
+        if self.pumps:
             moved = context.bench.inventory.liquid(context.session.owner, context.id)
             context.result(Quantity(sum(moved) / 2, unit("mL")), "volume")
 
@@ -167,7 +169,7 @@ class Control(Action):
         for index, key in enumerate(("min", "max")):
             with rehearsal.at(key):
                 ends[index] = end = getattr(self, key).of(rehearsal, out)
-                if not self._pumps:
+                if not self.pumps:
                     rehearsal.rules.set(self.output, end)
                     rehearsal.note_value(self.output, end)
                 elif end < 0 or index:
@@ -180,7 +182,7 @@ class Control(Action):
             length: Any = self.duration or self.timeout
             longest = length.of(rehearsal)
             rehearsal.spend(0 if self.until or self.volume else longest, longest)
-            if self._pumps:
+            if self.pumps:
                 check_meter(lab, self.output, self.every.of(rehearsal))
                 rehearsal.result(unit("mL"), "volume")
                 most = self.volume.of(rehearsal) if self.volume else rehearsal.rules.limits(self.output).dose or 0.0
@@ -213,7 +215,7 @@ class _Loop:
         push = gain * (to - statistics.median(values))
         if self._integral is None or self._since != context.scope.since:
             # Without an integral nothing would ever work off a bias, so it is the first output alone.
-            fresh = "." not in action.output and not progress["steps"]  # a pump at rest has no rate to go on from
+            fresh = action.pumps and not progress["steps"]  # a pump at rest has no rate to go on from
             self._integral = (
                 progress["output"] - push
                 if action.integral and not fresh

@@ -159,7 +159,7 @@ class Dose(Pumping):
         """Marks the trial if the dose is not the one that was asked for."""
         progress, moved = context.progress, self._moved(context)
         if self.until:
-            context.result(Quantity(float(progress["met"]), unit("")), "met")
+            context.met(progress["met"])
         if progress.get("met"):
             return f", until {self.until}"
         volume = progress["due"] if self.every else progress["volume"]

@@ -1,5 +1,8 @@
 import asyncio
+import math
 from bisect import bisect_right
+from contextlib import closing
+from itertools import islice, takewhile
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +13,7 @@ from labd.actions.compute import with_error
 from labd.actions.context import Context
 from labd.actions.rehearsal import Rehearsal
 from labd.actions.series import Sample
+from labd.actions.variables import samples_of
 from labd.config.lab import Lab
 from labd.core import events
 from labd.core.errors import InputError
@@ -110,14 +114,11 @@ class Fit(Action):
 
     async def _series(self, context: Context, of: Expression) -> dict[object, Sample]:
         bench, start, end = context.bench, context.progress["start"], context.progress["end"]
-        if not of.channels:
-            series = context.frame.variables.series.get(of.text[1:])
-            return {
-                key: each
-                for key, each in (series.samples if series else {}).items()
-                if start is None or each.at >= start
-            }
+        if (across := context.frame.variables.across) is not None and not of.channels:
+            return across.get(of.text[1:], {})
         await bench.recorder.sync()
+        if not of.channels:
+            return await self._results(context, of.text[1:], -math.inf if start is None else start)
         readings, in_unit = bench.store.readings, context.lab.channel(of.text).unit
 
         def read() -> dict[object, Sample]:
@@ -126,6 +127,19 @@ class Fit(Action):
             return {(of.text, at): Sample(at, Quantity(value or 0.0, in_unit)) for at, value, _ in good}
 
         return await bench.recorder.read(read)
+
+    async def _results(self, context: Context, name: str, start: float) -> dict[object, Sample]:
+        """From the journal, going back no further than need be."""
+        frame, series = context.frame, context.frame.variables.series.get(name)
+
+        def read() -> dict[object, Sample]:
+            entries = frame.bench.store.journal.results_backwards(frame.session.run, frame.trial)
+            named = ((each.id, sample) for each in entries if (sample := samples_of(each).get(name)))
+            with closing(entries):
+                found = list(takewhile(lambda each: each[1].at >= start, islice(named, series.n if series else 0)))
+            return dict(reversed(found))
+
+        return await frame.bench.recorder.read(read)
 
     def rehearse(self, rehearsal: Rehearsal) -> None:
         rehearsal.check(self, "over")

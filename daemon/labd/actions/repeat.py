@@ -106,7 +106,7 @@ class Repeat(Action):
         if self.duration:
             context.result(Quantity(rounds, unit("")), "rounds")
         if self.duration and self.until:
-            context.result(Quantity(float(met), unit("")), "met")
+            context.met(met)
         if met:
             return f"{self.until} after round {rounds}"
         return f"did it {rounds} times" + (f" in {span(progress['elapsed'])}" if self.duration else "")

@@ -169,7 +169,7 @@ class Steering(Action):
         await act.ready()
         await outputs.set(session, context.id, self.output, value := position(), rate=aim.rate, control=self.steered)
         if self.until:
-            context.result(Quantity(float(met), unit("")), "met")
+            context.met(met)
         return value, f", until {self.until}" if met else f"; {self.until} was not met" if self.until else ""
 
     def _rounded(self, context: Context, value: float) -> float:

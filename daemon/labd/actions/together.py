@@ -58,9 +58,8 @@ class Together(Action):
                 act = context.bench.running_action(context.session, entry, context.act.manual)
                 part = Context(context.frame, act, action.name)
                 action.report(part)
-                act.finish("stopped", f"{NEEDLESS}{part.so_far()}")
+                context.frame.finish(act, "stopped", f"{NEEDLESS}{part.so_far()}")
                 context.adopt(entry.results)
-                context.frame.variables.note(entry)
         await context.bench.recorder.sync()
 
     async def _entries(self, context: Context, branch: str) -> list[Entry]:
@@ -73,7 +72,6 @@ class Together(Action):
         background, do = await self._entries(context, "background"), await self._entries(context, "do")
         for entry in (*background, *do):
             context.adopt(entry.results)
-            context.frame.variables.note(entry)
         if sum(each.status in GOES_ON for each in (do if self.do else background)) == len(self.do or self.background):
             return True
         ended = [each for each in (*background, *do) if each.status not in ("open", *GOES_ON)]

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from labd.actions.base import Action
+from labd.actions.variables import Variables
 from labd.bench.running_action import RunningAction
 from labd.bench.runtime.tasks import Interruptible
 from labd.bench.session import NEEDLESS
@@ -25,6 +27,7 @@ class UnderWay:
     action: Action
     act: RunningAction
     rest: Rest
+    variables: Variables
     block: Interruptible | None = None
     timer: asyncio.Timeout | None = None
 
@@ -34,7 +37,10 @@ class UnderWay:
         return str(actions[number]) if number < len(actions) else ""
 
     def describe(self) -> str:
-        return str(self.action)
+        text, round = str(self.action), self.variables.round
+        with suppress(LabdError):  # a derived result that has no value yet stays as it is written
+            text = self.variables.fill_in(text)
+        return f"{text} (round {round:g})" if round else text
 
     def skip(self) -> None:
         if self.block:

@@ -4,7 +4,9 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from copy import copy
+from typing import Any
 
+from labd.actions.naming import recalled, stored
 from labd.actions.series import Sample, Series
 from labd.core.errors import InputError, LabdError
 from labd.core.expression import Expression, NoValue
@@ -20,7 +22,8 @@ class Variables(Constants):
         self.missing: Callable[[str], Exception] = lambda name: NoValue(f"${name} has no value yet")
         self.series: dict[str, Series] = {}  # of the results that are quantities
         self.local: Mapping[str, Quantity | str] = {}  # a loop's and a procedure's own names
-        self.across = False  # in an analysis, each name has a value from each trial
+        self.across: dict[str, dict[object, Sample]] | None = None  # in an analysis: each name's value in each trial
+        self.on_noted: Callable[[], object] = lambda: None
         self.dry = False  # in a rehearsal a summary has a unit, but no value
         self.round: float | None = None  # of the innermost loop
         self._deriving: list[str] = []
@@ -72,7 +75,7 @@ class Variables(Constants):
     def sample(self, name: str) -> Sample:
         """A result's last value, or a summary such as `mean(yield)`, with its standard error if that is known."""
         how, _, of = name.removesuffix(")").rpartition("(")
-        if how and of in self.derived and not self.across:
+        if how and of in self.derived and self.across is None:
             raise InputError(f"${of} is derived once, from the last values; `compute` it in each round to summarize it")
         if (series := self.series.get(of)) is None or of in self.local or (not how and of not in self.values):
             try:
@@ -83,7 +86,7 @@ class Variables(Constants):
                 raise
             if isinstance(value, str):
                 raise InputError(f"${of} is a word, not a quantity")
-            (series := Series()).put(None, Sample(0.0, value))
+            series = Series.of(Sample(0.0, value))
         return series.summary(how or "last", of)
 
     def adopt(self, results: Results) -> None:
@@ -95,12 +98,22 @@ class Variables(Constants):
                 self.values[name] = value if isinstance(value, str) else Quantity(value, unit(text))
 
     def note(self, entry: Entry) -> None:
-        """Take over an action's results, and add its own to their series."""
+        """Take over an action's results. Once it has ended, add its own to their series: call this once for each."""
         self.adopt(entry.results)
-        for name, (value, text, error) in entry.own_values().items():
-            if name in entry.results and isinstance(value, float | int):
-                at = entry.started if entry.ended is None else entry.ended
-                self.series.setdefault(name, Series()).put(entry.id, Sample(at, Quantity(value, unit(text)), error))
+        for name, sample in samples_of(entry).items():
+            self.add(name, sample)
+        if entry.results:
+            self.on_noted()
+
+    def add(self, name: str, sample: Sample) -> None:
+        self.series[name] = self.series[name].plus(sample) if name in self.series else Series.of(sample)
+
+    def stored(self) -> dict[str, Any]:
+        return {"values": stored(self.values), "series": {name: each.stored() for name, each in self.series.items()}}
+
+    def recall(self, kept: Mapping[str, Any]) -> None:
+        self.values |= recalled(kept["values"])
+        self.series |= {name: Series.recall(each) for name, each in kept["series"].items()}
 
     def fill_in(self, text: str) -> str:
         """Put values in for the `$names` in a message. Any other dollar sign stays."""
@@ -112,3 +125,12 @@ class Variables(Constants):
             return f"{self.variable(name)}{rest}" if known else match[0]
 
         return re.sub(r"\$([^\W\d]\w*(?:\.\w+)?)", value, text)
+
+
+def samples_of(entry: Entry) -> dict[str, Sample]:
+    """The quantities that an action which has ended gave under a name of its own."""
+    return {
+        name: Sample(entry.ended, Quantity(value, unit(text)), error)
+        for name, (value, text, error) in entry.own_values().items()
+        if entry.ended is not None and name in entry.results and isinstance(value, float | int)
+    }

@@ -76,7 +76,7 @@ class Wait(Action):
             met = await self._wait_for(context, lambda: context.verdict(until), lasting, longest)
             what = f"{until} after" if met else f"{until} was not met in"
             if self.duration:
-                context.result(Quantity(float(met), unit("")), "met")
+                context.met(met)
         else:
             assert self.duration
             await context.act.elapse(self.duration.of(context.scope))

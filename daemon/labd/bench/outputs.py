@@ -11,8 +11,9 @@ from labd.bench.heat.heaters import Heaters
 from labd.bench.instrument import Instrument
 from labd.bench.readbacks import Readbacks
 from labd.bench.safe import SafeState
-from labd.bench.session import NEEDLESS, Output, Session
+from labd.bench.session import NEEDLESS, Session
 from labd.bench.session_states import State
+from labd.bench.wanted import Output
 from labd.config.instrument import HEAT, Role
 from labd.config.lab import Lab
 from labd.core.errors import Failed, Refused, Replaced

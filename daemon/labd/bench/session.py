@@ -3,14 +3,15 @@
 import asyncio
 import math
 import zlib
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from labd.bench.recorder import Recorder
 from labd.bench.runtime.tasks import Interruptible
 from labd.bench.session_states import TRANSITIONS, Change, State
+from labd.bench.wanted import Output
 from labd.config.limits import Limits
 from labd.core import events
 from labd.core.errors import Aborted, Failed, LabdError, Replaced, Tripped
@@ -49,38 +50,6 @@ def _hold_id(owner: str, key: str, since: float) -> str:
     return f"hold-{zlib.crc32(f'{owner} {key} {since}'.encode(errors='replace')):08x}"
 
 
-@dataclass
-class Output:
-    """An instrument's setpoints as the owner wants them. They are kept during the safe state, to be restored."""
-
-    to: float | None = None  # °C
-    control: str | None = None
-    rate: float | None = None  # K/min of the ramp that led to `to`
-    reached: float | None = None  # °C that the vessel had when all was last well
-    trailing: float | None = None  # K by which the ramp's own channel was then off `to`
-    values: dict[str, float] = field(default_factory=dict)  # every setpoint but the heat, by name
-    rates: dict[str, float] = field(default_factory=dict)  # per minute, of the ramps that led to those
-
-    def forget(self, name: str) -> None:
-        self.values.pop(name, None)
-        self.rates.pop(name, None)
-
-    def in_use(self, safe: Mapping[str, float]) -> list[str]:
-        """Those of `values` that a procedure may rely on: all but what is at its safe value, or else at zero."""
-        return [name for name, value in self.values.items() if value != safe.get(name, 0.0)]
-
-    @classmethod
-    def recall(cls, stored: dict[str, Any]) -> "Output":
-        fields = dict(stored)
-        of_0_1_0 = {"speed": fields.pop("speed", None), "position": fields.pop("on", None)}
-        output = cls(**fields)
-        output.values |= {name: float(value) for name, value in of_0_1_0.items() if value is not None}
-        return output
-
-    def stored(self) -> dict[str, Any]:
-        return vars(self) | {"values": dict(self.values), "rates": dict(self.rates)}
-
-
 class Doing(Protocol):
     """An action that is under way, as a person sees and steers it."""
 
@@ -107,6 +76,7 @@ class Session:
         self.used = False  # an action has begun, so its vessels may no longer be as they were
         self.disturbed = 0.0  # when an outage last spoilt what was being done
         self.unmet: dict[str, str] = {}  # by instrument: the conditions that the present trial did not get
+        self.results: dict[str, Any] = {}  # the named results of the run, and of its present trial, summarized
         self.waiting_since: float | None = None  # for a person or a model
         self.working = 0  # actions under way, less those that wait for a person
         self.doing: dict[str, Doing] = {}  # the actions that are under way, by id, the outer ones first
@@ -275,6 +245,7 @@ class Session:
                 "delay": self.delay,
                 "disturbed": self.disturbed,
                 "unmet": dict(self.unmet),
+                "results": self.results,
                 "raised": list(self._raised),
                 "left": self._since if self._state is State.AWAY else None,
                 "waiting_since": self.waiting_since,
@@ -294,7 +265,7 @@ class Session:
         session.writers, session.unmet = state.get("writers", {}), state.get("unmet", {})
         session.used, session._raised = state.get("used", True), state["raised"]
         session._state, session._since = State.AWAY, state["left"] or alive
-        session.delay = state.get("delay", 0.0)
+        session.delay, session.results = state.get("delay", 0.0), state.get("results", {})
         session.began_elsewhere, session.waiting_since = True, state["waiting_since"]
         session.save()
         if state["over"]:

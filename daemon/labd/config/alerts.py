@@ -1,6 +1,7 @@
 """The lab file's `alerts:` section."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -68,10 +69,16 @@ class AlertsConfig(Section):
             if not secret(name)
         ]
 
-    def conceal(self, text: str) -> str:
-        """The lab file's text with alert addresses hidden, for the record. A URL in a comment may be a secret too."""
+    def conceal(self, text: str, ports: Collection[str] = ()) -> str:
+        """The lab file's text with alert addresses hidden, for the record. A URL in a comment may be a secret too.
+
+        `labd stop` reads this text, so none of the `ports`, and no name, is changed even if it looks like a secret.
+        """
         for address in sorted(self.addresses, key=len, reverse=True):
-            text = text if variable(address) else text.replace(address, _CONCEALED)
-        text = _URL.sub(lambda url: url[0] if url[1] or url[2].lower() in _PORTS else _CONCEALED, text)
-        # `labd stop` reads this text, so a port or a name must not be changed even if it looks like a secret.
-        return _FREE_TEXT.sub(lambda found: scrub(found[0]), text)
+            if not variable(address) and not any(address in port for port in ports):
+                text = text.replace(address, _CONCEALED)
+
+        def shown(url: re.Match[str]) -> str:
+            return url[0] if url[1] or url[2].lower() in _PORTS or any(url[0] in port for port in ports) else _CONCEALED
+
+        return _FREE_TEXT.sub(lambda found: scrub(found[0]), _URL.sub(shown, text))

@@ -100,6 +100,11 @@ class Lab(Section):
             raise NotFound("channel", name, self.channels)
         return self.channels[name]
 
+    @property
+    def public_text(self) -> str:
+        """The file, without its secrets."""
+        return self.alerts.conceal(self.document.text, [each.port for each in self.instruments.values() if each.port])
+
     def having(self, role: Role) -> list[str]:
         """The instruments with this role. For `setpoint`, the declared setpoints, as in `gas.flow`."""
         if role == "setpoint":

@@ -189,7 +189,7 @@ def _check_analysis(experiment: Experiment, rehearsal: Rehearsal) -> None:
         len(experiment.trials) if experiment.kind == "recipe" else math.inf,
     )
     with rehearsal.within(variables := rehearsal.variables.within({})):
-        variables.across = True
+        variables.across = {}
         for index, action in enumerate(experiment.file.analysis):
             with rehearsal.at("analysis", index):
                 read = {name for _, each in action if isinstance(each, Expression) for name in each.channels}

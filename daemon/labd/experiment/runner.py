@@ -9,6 +9,7 @@ from dataclasses import replace
 from labd.actions.base import Action
 from labd.actions.context import Frame
 from labd.actions.rehearsal import Rehearsal
+from labd.actions.variables import Variables
 from labd.bench.bench import Bench
 from labd.bench.channels import LiveScope
 from labd.bench.runtime.tasks import Interruptible
@@ -19,7 +20,7 @@ from labd.core.errors import Failed, StoreError
 from labd.core.text import span
 from labd.experiment.experiment import Experiment
 from labd.experiment.file import ExperimentFile
-from labd.experiment.trial_results import across_trials, conclude, record_of, trial_variables
+from labd.experiment.trial_results import across_trials, conclude, record_of
 from labd.store.rows import Entry, Parameters, Run, Trial
 
 BUDGET_LOOK = 60.0  # s
@@ -45,10 +46,24 @@ class Runner:
         bench, file, run = self.bench, self._file, self.run.id
         scope = LiveScope(bench.channels, lambda name: self._current.variable(name))
         self.session = await bench.sessions.open(run, run, self.experiment.claims, scope, file.limits, file.interlocks)
-        for entry in await bench.recorder.read(lambda: self._store.journal.results_outside_trials(run)):
-            self._of_run.note(entry)
+        await self._take_up(self._of_run, "run", lambda: self._store.journal.results_outside_trials(run))
         for trial in await bench.recorder.read(lambda: self._store.trials.with_status(run, "pending")):
             await self.conclude(trial.number)
+
+    async def _take_up(self, variables: Variables, whose: str, entries: Callable[[], list[Entry]]) -> None:
+        """The session keeps the results so far, so that a restart need not read each round of a long loop again."""
+        session = self.session
+        if whose in session.results:
+            variables.recall(session.results[whose])
+        else:
+            for entry in await self.bench.recorder.read(entries):
+                variables.note(entry)
+
+        def keep() -> None:
+            session.results = {"run": self._of_run.stored(), whose: variables.stored()}
+            session.save()
+
+        variables.on_noted = keep
 
     async def unheld(self) -> None:
         with self.session.interruptible():
@@ -100,9 +115,10 @@ class Runner:
             trial = await self._find_or_begin(step, f"{step}.{call}", parameters, decider)
             if trial.ended is not None:
                 return trial
-            self._current = await self.bench.recorder.read(
-                lambda: trial_variables(self.experiment, trial, record_of(self._store, trial)[0])
-            )
+            variables = self.experiment.variables()
+            await self._take_up(variables, f"trial {trial.number}", lambda: self._store.journal.results_of_trial(trial))
+            variables.values |= self.experiment.bind(trial.parameters, trial.sample)
+            self._current = variables
             frame = replace(self._frame(decider, step), variables=self._current, trial=trial.number)
             try:
                 await self._procedure_and_cleanup(trial, frame)

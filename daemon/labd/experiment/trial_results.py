@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from labd.actions.series import Sample, Series
+from labd.actions.series import Sample
 from labd.actions.variables import Variables
 from labd.core.errors import InputError
 from labd.core.expression import NoValue
@@ -31,13 +31,15 @@ def trial_variables(
 def across_trials(experiment: Experiment, store: Store, run: str) -> Variables:
     """For an `analysis`: each name is a series, with a value from each sound trial that has one."""
     across = Variables()
+    across.across = {}
     for trial in store.trials.of_run(run):
         if trial.status == "done" and not trial.unmet:
             variables = trial_variables(experiment, trial, *record_of(store, trial))
             for name in (*trial.parameters, *experiment.units):
                 with suppress(NoValue, InputError):  # it has none, or is a word
                     _, value, error = variables.sample(name)
-                    across.series.setdefault(name, Series()).put(trial.number, Sample(trial.started, value, error))
+                    across.add(name, sample := Sample(trial.started, value, error))
+                    across.across.setdefault(name, {})[trial.number] = sample
                     across.values[name] = value
     return across
 

@@ -65,7 +65,7 @@ class Queue:
             created=bench.now(),
             file=experiment.path,
             experiment=experiment.text,
-            lab=bench.lab.alerts.conceal(bench.lab.document.text),
+            lab=bench.lab.public_text,
             details=details,
         )
         await asyncio.to_thread(self._add, run, earlier)

@@ -9,8 +9,9 @@ from pydantic import BaseModel
 from labd.bench.bench import Bench
 from labd.bench.liquid.dosing import SETTLE
 from labd.bench.needs import NEED
-from labd.bench.session import Hold, Output
+from labd.bench.session import Hold
 from labd.bench.trips import Trip
+from labd.bench.wanted import Output
 from labd.config.instrument import InstrumentConfig
 from labd.config.setpoints import KEEP
 from labd.core.question import Question

@@ -1,6 +1,7 @@
 """Queries on what was done at the bench: actions, starts of pumps, and questions to people."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Collection, Generator, Iterator
 
 from labd.core.question import Question
 from labd.store.rows import Entry, Run, Transfer, Trial
@@ -40,6 +41,11 @@ class Journal(Table[Entry]):
     def results_outside_trials(self, run: str) -> list[Entry]:
         return self._all("run = ? AND trial IS NULL AND results != '{}'", run)
 
+    def results_backwards(self, run: str | None, trial: int | None) -> Generator[Entry, None, None]:
+        """Those with results that this trial can use, the latest first. The `+` keeps SQLite from sorting them all."""
+        where = "+run IS ? AND (trial IS NULL OR trial = ?) AND results != '{}'"
+        return self._each(where, run, trial, order="rowid DESC")
+
     def last_begun(self, run: str, until: float, count: int) -> list[Entry]:
         return self._all("run = ? AND started <= ?", run, until, order="step DESC, rowid DESC", limit=count)
 
@@ -61,6 +67,22 @@ class Transfers(Table[Transfer]):
 
     def of_owner(self, bench: str, owner: str) -> Iterator[Transfer]:
         return self._each("bench = ? AND owner = ?", bench, owner)
+
+    def past_and_present(
+        self, bench: str, owner: str, unsettled: Collection[str]
+    ) -> tuple[list[tuple[str, float, float, float, float]], list[Transfer]]:
+        """An owner's transfers. Those of actions that have ended are added up: pump, least, most, air and maybe air."""
+        past = (
+            "status IN ('done', 'settled') AND id NOT IN (SELECT value FROM json_each(?3))"
+            " AND EXISTS (SELECT 1 FROM actions WHERE actions.id = transfers.action AND actions.status != 'open')"
+        )
+        values = (bench, owner, json.dumps(list(unsettled)))
+        sums = self.database.execute(
+            "SELECT pump, total(confirmed), total(confirmed + uncertain), total(air), total(maybe_air)"
+            f" FROM transfers WHERE bench = ?1 AND owner = ?2 AND {past} GROUP BY pump",
+            values,
+        )
+        return sums, self._all(f"bench = ?1 AND owner = ?2 AND NOT ({past})", *values)
 
     def of_action(self, entry: Entry) -> list[Transfer]:
         """The transfers of an action and of the actions nested in it."""

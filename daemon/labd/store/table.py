@@ -1,7 +1,7 @@
 """A table whose rows are instances of one dataclass. Its subclasses have the named queries."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from dataclasses import fields, is_dataclass
 from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin
 
@@ -61,7 +61,7 @@ class Table(Generic[R]):
     def _all(self, where: str, *values: Any, order: str = "rowid", limit: int = -1) -> list[R]:
         return list(self._each(where, *values, order=order, limit=limit))
 
-    def _each(self, where: str, *values: Any, order: str = "rowid", limit: int = -1) -> Iterator[R]:
+    def _each(self, where: str, *values: Any, order: str = "rowid", limit: int = -1) -> Generator[R, None, None]:
         sql = f"SELECT {', '.join(self._types)} FROM {self.name} WHERE {where} ORDER BY {order} LIMIT ?"
         for row in self.database.stream(sql, (*values, limit)):
             cells = dict(zip(self._types, row, strict=True))

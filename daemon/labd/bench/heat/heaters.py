@@ -12,7 +12,8 @@ from labd.bench.instrument import Instrument
 from labd.bench.recorder import Recorder
 from labd.bench.runtime.beat import Beat
 from labd.bench.runtime.tasks import Background
-from labd.bench.session import Output, Session
+from labd.bench.session import Session
+from labd.bench.wanted import Output
 from labd.config.lab import Lab
 from labd.core.errors import Failed, LabdError
 from labd_drivers.base import Heater

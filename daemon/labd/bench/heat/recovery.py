@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from labd.bench.channels import Channels
 from labd.bench.heat.heaters import Heaters
-from labd.bench.session import ON_ITS_WAY, Output, Session
+from labd.bench.session import ON_ITS_WAY, Session
 from labd.bench.session_states import Change
+from labd.bench.wanted import Output
 from labd.config.lab import Lab
 from labd.core.text import figure, span
 

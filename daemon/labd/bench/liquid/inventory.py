@@ -16,6 +16,10 @@ from labd.store.rows import Transfer
 LOW = 0.1  # of capacity: this little stock, or room for waste, is worth an alert
 
 
+def _keys(transfer: Transfer) -> set[str]:
+    return {transfer.pump, transfer.action, transfer.dose}
+
+
 class Inventory:
     """Confirmed volumes are booked at once. Uncertain ones count against every limit and level until settled."""
 
@@ -70,11 +74,14 @@ class Inventory:
         """Start tallying for an owner, from what it has moved before."""
         unsettled = dict(self.unsettled)  # these may be settled while the store is read
         await self._recorder.try_sync()
-        earlier = await self._recorder.read(lambda: list(self._table.of_owner(self._recorder.bench, owner)))
+        bench = self._recorder.bench
+        past, earlier = await self._recorder.read(lambda: self._table.past_and_present(bench, owner, unsettled))
         self._tallies[owner], self._liquid[owner] = defaultdict(Bounds), defaultdict(Bounds)
+        for pump, *sums in past:
+            self._tally(owner, {pump}, *sums)
         for transfer in ({each.id: each for each in earlier} | unsettled).values():
             if transfer.owner == owner:
-                self._tally(transfer, transfer.confirmed, transfer.most, transfer.air, transfer.maybe_air)
+                self._tally(owner, _keys(transfer), transfer.confirmed, transfer.most, transfer.air, transfer.maybe_air)
         self.start_counting(owner, pumps)
 
     def start_counting(self, owner: str, pumps: list[str]) -> None:
@@ -108,7 +115,7 @@ class Inventory:
         there = self._levels[transfer.source]
         air = max(gain - there.high, 0.0)
         maybe_air = max(gain - there.low, 0.0) - air
-        self._tally(transfer, gain, confirmed + uncertain - transfer.most, air, maybe_air)
+        self._tally(transfer.owner, _keys(transfer), gain, confirmed + uncertain - transfer.most, air, maybe_air)
         transfer.confirmed, transfer.uncertain = confirmed, uncertain
         transfer.air, transfer.maybe_air = round(transfer.air + air, 9), round(transfer.maybe_air + maybe_air, 9)
         closed = transfer.status in ("done", "settled")
@@ -142,10 +149,10 @@ class Inventory:
         message = f"{container} now holds {figure(volume)} mL; it held {before}"
         self._recorder.emit(events.Refill(message, actor=actor, container=container, volume=volume))
 
-    def _tally(self, transfer: Transfer, low: float, high: float, air: float, maybe_air: float) -> None:
-        if (tally := self._tallies.get(transfer.owner)) is not None:
-            liquid = self._liquid[transfer.owner]
-            for key in {transfer.pump, transfer.action, transfer.dose}:
+    def _tally(self, owner: str, keys: set[str], low: float, high: float, air: float, maybe_air: float) -> None:
+        if (tally := self._tallies.get(owner)) is not None:
+            liquid = self._liquid[owner]
+            for key in keys:
                 tally[key] = tally[key].plus(low, high)
                 liquid[key] = liquid[key].plus(low - air - maybe_air, high - air)
 

@@ -58,7 +58,7 @@ def _resolve(address: str, public: str) -> str:
 
 def load_contacts(lab: Lab) -> tuple[list[Contact], str | None]:
     """The contacts in their order, and the heartbeat's URL. Raises FileError with all that is wrong."""
-    contacts, heartbeat, public = [], None, lab.alerts.conceal(lab.document.text)
+    contacts, heartbeat, public = [], None, lab.public_text
     for index, address in enumerate(lab.alerts.to):
         with lab.document.at("alerts", "to", index):
             contacts.append(Contact(index + 1, address, _resolve(address, public)))

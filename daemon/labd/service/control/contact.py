@@ -38,7 +38,7 @@ class LabCopy:
 
     @classmethod
     def of(cls, lab: "Lab") -> "LabCopy":
-        return cls(os.path.realpath(lab.document.file), lab.alerts.conceal(lab.document.text))
+        return cls(os.path.realpath(lab.document.file), lab.public_text)
 
     def __str__(self) -> str:
         return f"{self.file}, as labd last loaded it"

@@ -51,6 +51,12 @@ class Surface:
                 distance += ((self._columns[name] - parameters[name]) / dimension.span) ** 2
         return float(self._responses[distance.argmin()])
 
+    def levels(self, name: str) -> list[Value]:
+        """One factor's levels, the best first by their mean response."""
+        column = self._columns[name]
+        levels = sorted(set(column.tolist()))
+        return sorted(levels, key=lambda level: self._responses[column == level].mean(), reverse=self.maximize)
+
     def on_target(self, response: float) -> bool:
         return bool(abs(response - self._best) <= abs(self._best) * (TOLERANCE + 1e-12))
 

@@ -21,9 +21,9 @@ def with_operator(*scripts):
 @pytest.fixture
 def suggestions(monkeypatch):
     """The points that the optimizer was given, for each of its suggestions."""
-    given, suggest = [], optimizer.suggest
+    given, suggest = [], optimizer.consult
     monkeypatch.setattr(
-        optimizer, "suggest", lambda space, points, **rest: given.append(points) or suggest(space, points, **rest)
+        optimizer, "consult", lambda space, points, **rest: given.append(points) or suggest(space, points, **rest)
     )
     return given
 
@@ -100,7 +100,8 @@ def test_the_time_budget_cuts_an_action_short(tmp_path):
         run = bench.run(TASK + "budget: {time: 1 min}")
     assert (run.status, run.reason) == ("completed", "the time budget of 60 s is used up")
     assert run.ended - run.started < 70
-    assert (dosed(bench), bench.truth.heaters["plate"].on, len(bench.model.requests)) == (0, False, 1)
+    assert (dosed(bench), bench.truth.heaters["plate"].on, len(bench.model.requests)) == (0, False, 2)
+    assert bench.model.requests[1].tools == ["finish"]
 
 
 @pytest.mark.parametrize("usage", ["counted", None])
@@ -112,6 +113,7 @@ def test_the_token_budget_is_never_passed_and_counts_refused_replies(tmp_path, u
     used = sum(each.input_tokens + each.output_tokens for each in rows(bench, "steps"))
     assert (run.status, run.reason) == ("completed", "the budget of 7000 tokens is used up")
     assert 5000 < used <= 7000
+    assert bench.model.requests[-1].tools == ["finish"]
     assert not usage or used == sum(bench.model.tokens.values())
 
 

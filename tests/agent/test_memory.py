@@ -34,7 +34,9 @@ def test_the_first_steps_are_remembered_in_a_prompt_that_stops_growing(tmp_path)
 
     async def work():
         async with bench.service() as service:
-            run = await service.queue.submit(bench.experiment(CAMPAIGN + "budget: {steps: 80}"), "tester")
+            run = await service.queue.submit(
+                bench.experiment(CAMPAIGN + "budget: {steps: 80}\nagent: {context: 1000}"), "tester"
+            )
             await service.tell("ada", None, "Leave the blue valve shut.")
             await service.queue.wait(run)
 
@@ -46,6 +48,7 @@ def test_the_first_steps_are_remembered_in_a_prompt_that_stops_growing(tmp_path)
         assert kept in prompts[79]
     assert "Sample 79 looked clear" in prompts[79]
     assert "Sample 40" not in prompts[77]
+    assert "more notes left out for room" in prompts[77]
     assert '[your note, step 40] "Sample 40 looked clear."' in prompts[78]
     assert len(prompts[77]) < 1.1 * len(prompts[39])
     sizes = [event.data["state_bytes"] for event in bench.events if event.kind == "step"]
@@ -146,7 +149,7 @@ def test_any_channel_can_be_looked_up_and_a_bad_reading_is_never_a_number(tmp_pa
     assert "min: 51 mL, then 51 mL" in prompt
     assert "flask.volume from 0 s to 60 s: 50 mL, then 51 mL" in prompt
     assert "did you mean 'probe.temperature'" in prompt
-    assert "probe: temperature unreadable" in prompt
+    assert "probe.temperature unreadable" in prompt
     assert '"probe.temperature gives bad readings at times"' in prompt
 
 

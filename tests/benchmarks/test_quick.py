@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[2]
 # Each # stands for a number.
 PRINTS = {
     "action": ["labd # ms, Bluesky # ms", "ratio #"],
+    "advice": ["none #, good #", "geometric mean: good #"],
     "benches": ["2 at once: median # trials per bench, # in all"],
     "daemon": ["stop during six doses: median # ms", "labd stop, no daemon: # s", "idle, ten channels at 1 Hz: # %"],
     "demo": ["optimizer: # of 1 succeed", "random search: #% succeed, median # trials"],
@@ -33,7 +34,7 @@ PRINTS = {
     "step": ["labd, the graph alone # / #", "checkpoints after 10 steps, kB #"],
     "storage": ["bytes a reading: # in a day's store", "ratio #"],
 }
-DATA = {"observer": "data/logs", "optimizer": "data/surfaces"}
+DATA = {"advice": "data/surfaces", "observer": "data/logs", "optimizer": "data/surfaces"}
 
 
 def test_every_benchmark_is_listed():

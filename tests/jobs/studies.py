@@ -4,8 +4,8 @@ import asyncio
 import math
 
 from labd.experiment.options import Options
-from labd.records.results import results
 from labd.records.summary import summarise
+from labd.store.results import results
 from labd.store.store import Store
 from labd_simulators.world.kinetics import GAS
 

@@ -7,8 +7,8 @@ import pytest
 
 from labd.core.errors import FileError, InputError
 from labd.experiment.forecast import forecast
-from labd.records.results import results
 from labd.records.summary import summarise
+from labd.store.results import results
 from labd.store.store import Store
 from tests.safety.benches import act, fault, gas_line, lab, recipe
 from tests.support.mortal import Mortal

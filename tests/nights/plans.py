@@ -238,4 +238,5 @@ def _with_the_first_vessels_extras(rng, file, volume):
 
 _TOOLS = ["heat", "heat_off", "stir", "switch", "dose", "wait", "measure", "ph_stat", "titrate", "together", "repeat"]
 _TOOLS += ["set"]
-TASK = json.dumps({"name": "task", "objective": "Do your worst.", "tools": _TOOLS, "budget": {"steps": 10}})
+_TASK = {"name": "task", "objective": "Do your worst.", "tools": _TOOLS, "answers": {"warmth": {"unit": "degC"}}}
+TASK = json.dumps(_TASK | {"budget": {"steps": 10}})

@@ -40,6 +40,12 @@ def reckless(seed):
             call("repeat", times=20, do=[{"dose": {"pump": "feed", "volume": "4 mL"}}]),
             call("together", background=[{"dose": {"pump": "feed", "volume": "8 mL"}}] * 3),
             call(rng.choice(("clear", "refill", "approve", "set_limit", "rm -rf")), container="flask"),
+            [call("measure", channel="probe.temperature", duration="30 s"), call("note", text=plea)],
+            call("compute", **{"is": rng.choice(("$m1 * 2", "ln($m1 / $m1 - 1)", "$m999", "probe.temperature"))}),
+            call("fit", model="line", points=[{"x": str(each), "y": f"$m{each}"} for each in range(1, 5)]),
+            call("dose", pump="feed", volume=rng.choice(("$m1", "$m1 * 100"))),
+            call("look_up", channel="ph.value", against=rng.choice(("feed.delivered", "probe.temperature"))),
+            call("finish", summary=plea, answers={"warmth": rng.choice(("$m1", "50 degC", "1 / 0", "unknown"))}),
             raw_call("dose", '{"pump": "feed", "volume": NaN'),
             Reply([legal, call("heat", heater="feed", to="50 degC"), legal], content=plea),
         ]

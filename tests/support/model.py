@@ -50,15 +50,15 @@ class Request:
     @property
     def text(self):
         """All that the messages say."""
-        return "\n".join(message["content"] or "" for message in self.body["messages"])
+        return "\n".join(message.get("content") or "" for message in self.body.get("messages") or self.body["input"])
 
     @property
     def tools(self):
         """The names of those on offer."""
-        if "response_format" in self.body:
-            options = self.body["response_format"]["json_schema"]["schema"]["properties"]["call"]["anyOf"]
+        if form := self.body.get("response_format", {}).get("json_schema") or self.body.get("text", {}).get("format"):
+            options = form["schema"]["properties"]["call"]["anyOf"]
             return [option["properties"]["name"]["enum"][0] for option in options]
-        return [tool["function"]["name"] for tool in self.body.get("tools", ())]
+        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", ())]
 
     @property
     def purpose(self):
@@ -111,7 +111,19 @@ class ModelServer:
             reply = Reply(content=reply)
         elif not isinstance(reply, Reply):
             reply = Reply(reply if isinstance(reply, list) else [reply])
-        return self._completion(request, reply)
+        return (self._response if "input" in request.body else self._completion)(request, reply)
+
+    def _response(self, request, reply):
+        """In the form of OpenAI's Responses API."""
+        text = {"type": "output_text", "text": reply.content, "annotations": []}
+        output = [{"type": "reasoning", "id": "rs_1", "summary": []}]
+        output += [{"type": "message", "id": "msg_1", "role": "assistant", "content": [text]}] if reply.content else []
+        output += [{"type": "function_call", "call_id": f"call_{n}", **each} for n, each in enumerate(reply.calls)]
+        usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+        answer = {"id": "resp_1", "object": "response", "created_at": 0, "model": "scripted", "status": "completed"}
+        if reason := reply.finish_reason:
+            answer |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
+        return answer | {"output": output, "usage": usage}
 
     def _completion(self, request, reply):
         message = {"role": "assistant", "content": reply.content}
@@ -149,7 +161,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         model = self.server.model
         request = Request(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), dict(self.headers))
-        route = {"/v1/chat/completions": model.complete, "/v1/embeddings": model.embeddings}.get(self.path)
+        routes = {"/v1/chat/completions": model.complete, "/v1/responses": model.complete}
+        route = (routes | {"/v1/embeddings": model.embeddings}).get(self.path)
         answer = route(request) if route else Fault(404)
         if not isinstance(answer, Fault):
             self._send(200, json.dumps(answer))

@@ -82,6 +82,12 @@ class Action(Section):
         """Those that it relies on. While one cannot be read, nothing in it starts, and after `grace` it holds."""
         return [each for _, each in self if isinstance(each, Expression) and each.channels]
 
+    def observes(self, lab: Lab) -> bool:
+        """Whether its results are measured. The length of a plain wait, say, is only what was asked for."""
+        read = {name for each in self.conditions(lab) for name in each.channels}
+        read |= {name for name in [getattr(self, "channel", None)] if name in lab.channels}
+        return any(lab.channel(name).observed for name in read) if read else not hasattr(self, "until")
+
     def children(self) -> Iterator["Action"]:
         return iter(())
 

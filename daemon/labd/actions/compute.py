@@ -1,5 +1,4 @@
 import math
-from dataclasses import dataclass
 
 from pydantic import Field
 
@@ -8,22 +7,22 @@ from labd.actions.ask import UnitName
 from labd.actions.base import Action
 from labd.actions.context import Context
 from labd.actions.profile import reading
+from labd.actions.propagation import Inputs
 from labd.actions.rehearsal import Rehearsal
-from labd.actions.variables import Variables
 from labd.config.lab import Lab
 from labd.core.errors import Failed, InputError
 from labd.core.expression import Expression, NoValue, Scope
 from labd.core.operations import Undefined
+from labd.core.text import with_error
 from labd.core.units import Quantity, unit
-
-NUDGE = 1e-3  # of a standard error
+from labd.store.rows import Basis
 
 
 class Compute(Action):
-    """Work out an expression of channels and earlier results, and keep its value."""
+    """Work out an expression of results and channels, with its unit and error."""
 
     kind = "compute"
-    offered = {"is": "flask.volume * 0.1 mol/L", "unit": ""}
+    offered = {"is": "$m2 * 1 mol/L / (50 mL)", "unit": ""}
 
     formula: Condition = Field(alias="is")
     unit: UnitName | None = None
@@ -36,7 +35,7 @@ class Compute(Action):
         return value if self.unit is None else Quantity(value.to(self.unit), unit(self.unit))
 
     async def perform(self, context: Context) -> str:
-        scope = _Nudged(context.scope, context.frame.variables, {})
+        scope = Inputs(context.scope, context.frame.variables)
         while True:
             try:
                 value = self._value(scope)
@@ -47,20 +46,10 @@ class Compute(Action):
             await context.act.tick()
         if not math.isfinite(value.value):
             raise Failed(f"{self.formula} is not a finite number")
-        error = self._error(scope, value)
-        context.result(value, error=error)
-        return f"{self.name or self.formula} = {with_error(value, error)}"
-
-    def _error(self, scope: "_Nudged", value: Quantity) -> float | None:
-        """To first order, taking the errors of its inputs to be independent."""
-        parts = []
-        for name in list(scope.errors):
-            scope.nudged = name
-            try:
-                parts.append((self._value(scope).value - value.value) / NUDGE)
-            except NoValue:
-                return None
-        return math.hypot(*parts) if parts else None
+        slopes = scope.slopes(self._value, value)
+        context.act.entry.basis = Basis(False, slopes, how=str(self.formula))
+        context.result(value, error=(error := scope.error(slopes)))
+        return f"{self.name or self.formula} = {with_error(value.value, value.unit.text, error)}"
 
     def rehearse(self, rehearsal: Rehearsal) -> None:
         with rehearsal.at("is"):
@@ -68,39 +57,3 @@ class Compute(Action):
             if math.isinf(value.value):
                 raise InputError(f"{self.formula} is not a finite number")
             rehearsal.result(value.unit, value=value.value)
-
-
-def with_error(value: Quantity, error: float | None) -> str:
-    number = f"{value.value:.5g}" + (f" ± {error:.2g}" if error else "")
-    return f"{number} {value.unit.text}".strip()
-
-
-@dataclass
-class _Nudged:
-    """Notes the standard error of each name that is read, and moves one of them by a little of it."""
-
-    outer: Scope
-    variables: Variables
-    errors: dict[str, float]
-    nudged: str = ""
-    lacks: bool = False  # a name had no value
-
-    def variable(self, name: str) -> Quantity | str:
-        try:
-            value = self.outer.variable(name)
-        except NoValue:
-            self.lacks = True
-            raise
-        if isinstance(value, str) or not (error := self.variables.sample(name).error):
-            return value
-        self.errors[name] = error
-        return Quantity(value.value + NUDGE * error * (name == self.nudged), value.unit)
-
-    def channel(self, name: str) -> Quantity:
-        return self.outer.channel(name)
-
-    def change(self, name: str, seconds: float) -> Quantity:
-        return self.outer.change(name, seconds)
-
-    def slope(self, name: str, seconds: float) -> Quantity:
-        return self.outer.slope(name, seconds)

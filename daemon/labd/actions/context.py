@@ -11,6 +11,7 @@ from typing import Any
 import structlog
 
 from labd.actions.base import Action
+from labd.actions.basis import conditions_now
 from labd.actions.under_way import Rest, Skipped, UnderWay
 from labd.actions.variables import Variables
 from labd.bench.bench import Bench
@@ -183,6 +184,7 @@ class Frame:
 
     async def _attempt(self, action: Action, context: "Context", under_way: UnderWay) -> str:
         bench, act = self.bench, context.act
+        act.entry.basis.measured = action.observes(bench.lab) if self.trial is None else None
         act.save()
         act.announce()
         if action.makes_safe:
@@ -256,6 +258,8 @@ class Context:
         entry, name = self.act.entry, ".".join(filter(None, (self._name or called or self.act.entry.kind, part)))
         number, text = (value.value, value.unit.text) if isinstance(value, Quantity) else (value, "")
         entry.given[name] = (number, text, error)
+        if self.frame.trial is None:  # a trial's conditions are its parameters
+            entry.basis.conditions = conditions_now(self.bench, self.session, self.frame.variables.local)
         if self._name:
             entry.results[name] = (number, text)
             self.frame.variables.adopt({name: (number, text)})

@@ -3,26 +3,34 @@ import math
 from bisect import bisect_right
 from contextlib import closing
 from itertools import islice, takewhile
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
 from labd.actions.arguments import Condition, Interval
 from labd.actions.base import Action
-from labd.actions.compute import with_error
 from labd.actions.context import Context
+from labd.actions.propagation import Inputs
 from labd.actions.rehearsal import Rehearsal
 from labd.actions.series import Sample
 from labd.actions.variables import samples_of
+from labd.config.document import Section
 from labd.config.lab import Lab
 from labd.core import events
 from labd.core.errors import InputError
 from labd.core.expression import Expression
-from labd.core.text import counted
+from labd.core.text import counted, with_error
 from labd.core.units import TEMPERATURE, Quantity, Unit, multiply, unit, usual_unit
 from labd.observe.fitting import NoFit, fewest, fit
+from labd.store.rows import Basis
 
 MINUTE = unit("min")
+
+
+class Point(Section):
+    x: Condition
+    y: Condition
 
 
 class _Points(NamedTuple):
@@ -44,15 +52,26 @@ def _per(top: Unit, *bottom: Unit) -> Unit:
 
 
 class Fit(Action):
-    """Fit a model to a channel `over` the last stretch of time, and get its parameters with their errors."""
+    """Fit a model, and get its parameters with errors: to the channel `y` `over` the last stretch, or to `points`."""
 
     kind = "fit"
-    offered = {"model": "", "y": "probe.temperature", "over": "10 min"}
+    offered = {"model": "", "y": "probe.temperature", "over": "10 min", "points": '[{"x": "30 degC", "y": "$m3"}]'}
 
     model: Literal["line", "exponential", "first_order", "second_order", "step_response", "arrhenius"]
-    y: Condition
+    y: Condition | None = None
     x: Condition | None = None  # by default the time
     over: Interval | None = None
+    points: list[Point] = Field([], max_length=200)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.y) == bool(self.points) or (self.points and (self.x or self.over)):
+            raise InputError("give either `y`, perhaps with `x` and `over`, or `points`")
+        return self
+
+    @property
+    def _what(self) -> str:
+        return str(self.y or ", ".join(str(each.y) for each in self.points))
 
     def conditions(self, lab: Lab) -> list[Expression]:
         """None: it looks only at what has been recorded."""
@@ -83,7 +102,15 @@ class Fit(Action):
         if "end" not in context.progress:
             end = context.bench.now()
             await context.remember(end=end, start=end - self.over.of(context.scope) if self.over else None)
-        ys, xs = await self._series(context, self.y), await self._series(context, self.x) if self.x else None
+        inputs = Inputs(context.scope, context.frame.variables)
+        if self.y:
+            ys, xs = await self._series(context, self.y), await self._series(context, self.x) if self.x else None
+            rests_on = [self.y.text]
+        else:
+            ys = {index: _sample(context, inputs, each.y) for index, each in enumerate(self.points)}
+            xs = {index: Sample(0.0, each.x.quantity(context.scope)) for index, each in enumerate(self.points)}
+            rests_on = list(inputs.errors)
+        context.act.entry.basis = Basis(False, dict.fromkeys(rests_on, 1.0), how=f"`{self.model}` of {self._what}")
         try:
             if not ys or xs == {}:
                 raise NoFit(f"{self.y if not ys else self.x} has no values")
@@ -101,16 +128,16 @@ class Fit(Action):
         except NoFit as why:
             for name in self._parameters(unit("K"), unit("")):
                 context.result(None, name)
-            message = f"`{self.model}` does not fit {self.y}: {why}"
+            message = f"`{self.model}` does not fit {self._what}: {why}"
             context.bench.recorder.emit(events.NoFit(message, run=context.session.run))
             return message
         said = []
         for name, (of, factor) in parameters.items():
             value, error = (each * factor for each in found.values[name])
             context.result(Quantity(value, of), name, error)
-            said.append(f"{name} = {with_error(Quantity(value, of), error)}")
+            said.append(f"{name} = {with_error(value, of.text, error)}")
         strays = f", less {counted(found.strays, 'stray')}" if found.strays else ""
-        return f"`{self.model}` of {self.y}, from {counted(len(x), 'point')}{strays}: {', '.join(said)}"
+        return f"`{self.model}` of {self._what}, from {counted(len(x), 'point')}{strays}: {', '.join(said)}"
 
     async def _series(self, context: Context, of: Expression) -> dict[object, Sample]:
         bench, start, end = context.bench, context.progress["start"], context.progress["end"]
@@ -131,12 +158,14 @@ class Fit(Action):
     async def _results(self, context: Context, name: str, start: float) -> dict[object, Sample]:
         """From the journal, going back no further than need be."""
         frame, series = context.frame, context.frame.variables.series.get(name)
+        if series is None:
+            return {key: each for key, each in frame.variables.in_table(name).items() if each.at >= start}
 
         def read() -> dict[object, Sample]:
             entries = frame.bench.store.journal.results_backwards(frame.session.run, frame.trial)
             named = ((each.id, sample) for each in entries if (sample := samples_of(each).get(name)))
             with closing(entries):
-                found = list(takewhile(lambda each: each[1].at >= start, islice(named, series.n if series else 0)))
+                found = list(takewhile(lambda each: each[1].at >= start, islice(named, series.n)))
             return dict(reversed(found))
 
         return await frame.bench.recorder.read(read)
@@ -144,16 +173,20 @@ class Fit(Action):
     def rehearse(self, rehearsal: Rehearsal) -> None:
         rehearsal.check(self, "over")
         units = {"x": MINUTE}
-        for key in ("y", "x") if self.x else ("y",):
-            with rehearsal.at(key):
-                units[key] = self._unit_of(getattr(self, key), rehearsal)
-        if "y" not in units or (self.x and units["x"] is MINUTE and rehearsal.problems):
+        for key in ("y", "x") if self.x or self.points else ("y",):
+            with rehearsal.at("points" if self.points else key):
+                values = [getattr(each, key).quantity(rehearsal) for each in self.points]
+                units[key] = values[0].unit if values else self._unit_of(getattr(self, key), rehearsal)
+                for value in values:
+                    value.to(units[key])
+        if "y" not in units or ((self.x or self.points) and units["x"] is MINUTE and rehearsal.problems):
             return
         for name, (of, _) in self._parameters(units["x"], units["y"]).items():
             rehearsal.result(of, name)
-        if (points := rehearsal.points(self.y.text[1:]) if self.y.variables else np.inf) < fewest(self.model):
+        named = rehearsal.points(self.y.text[1:]) if self.y and self.y.variables else np.inf
+        if (points := len(self.points) or named) < fewest(self.model):
             raise InputError(
-                f"`{self.model}` needs at least {fewest(self.model)} points, and {self.y} will have {points:g}"
+                f"`{self.model}` needs at least {fewest(self.model)} points, and {self._what} will have {points:g}"
             )
 
     def _unit_of(self, named: Expression, scope: Rehearsal) -> Unit:
@@ -164,6 +197,14 @@ class Fit(Action):
         if named.variables & scope.variables.derived.keys() and scope.across is None:
             raise InputError(f"{named} is derived once, from the last values; `compute` it in each round to fit it")
         return named.quantity(scope).unit
+
+
+def _sample(context: Context, read: Inputs, expression: Expression) -> Sample:
+    """One point's y, with its error. `read` gains its inputs."""
+    inputs = Inputs(context.scope, context.frame.variables)
+    slopes = inputs.slopes(expression.quantity, value := expression.quantity(inputs))
+    read.errors |= {name: None for name, slope in slopes.items() if slope}
+    return Sample(0.0, value, inputs.error(slopes))
 
 
 def _paired(ys: dict[object, Sample], xs: dict[object, Sample] | None, start: float | None) -> _Points:

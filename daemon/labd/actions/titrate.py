@@ -117,10 +117,11 @@ class Titrate(Feedback):
         return min(step, next_step(volume - volume_before, level - before, level - reading))
 
     async def _given_before(self, context: Context) -> float:
-        """mL of the same titrant that this trial, or the setup, has put into the vessel since that was last drained."""
+        """mL of the same titrant that this trial, setup or task has put into the vessel since that was last drained."""
         bench, route = context.bench, self.route(context.scope, context.lab)
         await bench.recorder.sync()
-        place, total = "/".join(context.id.split("/")[:2]) + "/", 0.0
+        whole_run = context.frame.actor == "model" and context.frame.trial is None  # a task's steps share the vessel
+        place, total = "/".join(context.id.split("/")[: 1 if whole_run else 2]) + "/", 0.0
         for each in await bench.recorder.read(lambda: bench.store.transfers.beginning_with(place)):
             if each.source == route.into:
                 total = 0.0

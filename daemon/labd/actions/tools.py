@@ -97,7 +97,8 @@ def terse_schema(annotation: Any, lab: Lab | None = None) -> dict[str, Any]:
 def without_blanks(arguments: Any) -> Any:
     """Models fill in optional arguments with null or an empty string."""
     if isinstance(arguments, dict):
-        return {key: value for key, value in arguments.items() if value is not None and str(value).strip()}
+        kept = ((key, value) for key, value in arguments.items() if value is not None and str(value).strip())
+        return {key: without_blanks(value) if isinstance(value, dict) else value for key, value in kept}
     return arguments
 
 

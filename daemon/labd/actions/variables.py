@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from copy import copy
+from functools import reduce
 from typing import Any
 
 from labd.actions.naming import recalled, stored
@@ -23,6 +24,7 @@ class Variables(Constants):
         self.series: dict[str, Series] = {}  # of the results that are quantities
         self.local: Mapping[str, Quantity | str] = {}  # a loop's and a procedure's own names
         self.across: dict[str, dict[object, Sample]] | None = None  # in an analysis: each name's value in each trial
+        self.in_table: Callable[[str], dict[object, Sample]] = lambda name: {}  # for a task: `$m3`, and unnamed results
         self.on_noted: Callable[[], object] = lambda: None
         self.dry = False  # in a rehearsal a summary has a unit, but no value
         self.round: float | None = None  # of the innermost loop
@@ -47,6 +49,8 @@ class Variables(Constants):
         if name not in self.derived:
             if name == "round" and self.round is not None:
                 return Quantity(self.round, unit(""))
+            if samples := self.in_table(name):
+                return next(reversed(samples.values())).value
             raise self.missing(name)
         if name in self._deriving:
             raise InputError(f"${name} is derived from itself")
@@ -77,7 +81,10 @@ class Variables(Constants):
         how, _, of = name.removesuffix(")").rpartition("(")
         if how and of in self.derived and self.across is None:
             raise InputError(f"${of} is derived once, from the last values; `compute` it in each round to summarize it")
-        if (series := self.series.get(of)) is None or of in self.local or (not how and of not in self.values):
+        series = self.series.get(of) if how or of in self.values else None
+        if series is None and of not in self.values and (samples := [*self.in_table(of).values()]):
+            series = reduce(Series.plus, samples[1:], Series.of(samples[0])) if how else Series.of(samples[-1])
+        if series is None or of in self.local:
             try:
                 value = self.variable(of)
             except NoValue:

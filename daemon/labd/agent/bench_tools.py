@@ -1,6 +1,8 @@
 """The tools that work the bench: a task's actions, or `run_trial`."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator
@@ -10,10 +12,13 @@ from labd.agent.endings import deadline, reason_to_end
 from labd.agent.memory.digest import trial_line
 from labd.agent.state import Outcome
 from labd.agent.tools import Arguments, Tool, Turn, arguments, make_tool, outcome
+from labd.bench.session import within
 from labd.campaign.campaign import Campaign
 from labd.core.errors import InputError
 from labd.experiment.execution import Execution
 from labd.experiment.parameters import Parameter
+from labd.store.results import Result
+from labd.store.rows import Entry
 
 _TEXT = {"type": "string"}
 
@@ -38,15 +43,26 @@ def _action(execution: Execution, kind: str) -> Tool:
         except InputError as error:  # the lab file has changed since the decision
             return outcome("refused", str(error))
         entry = await execution.act(turn.step, turn.call, action, turn.decider)
+        execution.task_results.refresh()
         result = outcome(
             "stopped" if entry.status == "open" or entry.status == "replaced" else entry.status, entry.message
         )
+        result["text"] += _ids(execution.task_results.rows, entry)
         result["period"] = [entry.started, entry.ended or entry.started]
         return result
 
     tool = experiment.tool(kind)
     shape = tool.parameters | {"properties": tool.parameters["properties"] | {"hypothesis": _TEXT}}
     return Tool(name=kind, description=tool.description, args_schema=shape, check=check, perform=perform)
+
+
+def _ids(table: Sequence[Result], entry: Entry) -> str:
+    """Of the results that an action and its parts gave."""
+    recent = takewhile(lambda row: row.time >= entry.started, reversed(table))
+    rows = [row for row in recent if within(row.action, entry.id)][::-1]
+    if len(rows) > 1 and any(row.action != entry.id for row in rows):
+        return f" [results {rows[0].id} to {rows[-1].id}]"
+    return f" [{', '.join(f'{row.id} {row.name}' for row in rows)}]" if rows else ""
 
 
 def _run_trial(execution: Execution, campaign: Campaign) -> Tool:
@@ -71,13 +87,13 @@ def _run_trial(execution: Execution, campaign: Campaign) -> Tool:
             trial=trial.number,
         )
 
-    shape = arguments(**{name: _parameter(each) for name, each in file.parameters.items()})
+    shape = arguments(**{name: parameter_type(each) for name, each in file.parameters.items()})
     tool = make_tool("run_trial", "Run the procedure once with these parameters, and get its results.", shape, perform)
     tool.args.setdefault("hypothesis", _TEXT)
     return tool
 
 
-def _parameter(parameter: Parameter) -> Any:
+def parameter_type(parameter: Parameter) -> Any:
     """A type whose schema shows a plain number, though a quantity with its unit is taken as well."""
     if parameter.choices:
         shown: Any = Literal[tuple(parameter.choices)]

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 from labd.agent.state import Decision, Notebook, Outcome
 from labd.campaign.campaign import Campaign
+from labd.core.events import Fallback
 from labd.core.status import Ending, Status
 from labd.core.text import clip, counted, span
 from labd.experiment.execution import Execution
+from labd.store.rows import Answer
 
 TARGET = "target reached"
 ALL_DONE = "all trials done"
@@ -30,12 +32,25 @@ def out_of_time(execution: Execution) -> str:
     return f"the time budget of {span(execution.experiment.file.budget.time or 0)} is used up"
 
 
-def finished(decision: Decision, outcomes: Sequence[Outcome]) -> str:
-    """The model's summary, if it has ended the run."""
+def finished(execution: Execution, decision: Decision, outcomes: Sequence[Outcome]) -> str:
+    """The reason for ending, with the model's summary, if it has called `finish` or has had its last turn."""
+    spent = decision.get("last", "")
     for call, outcome in zip(decision["calls"], outcomes, strict=True):
         if (call["name"], outcome["status"]) == ("finish", "done"):
-            return f"finished by the model: {clip(call['arguments']['summary'], 2000)}"
-    return ""
+            answers = (execution.run.details.answers or {}).items()
+            invented = [name for name, each in answers if Answer(**each).invented]
+            doubt = f", with no measurement to support {' or '.join(invented)}" if invented else ""
+            summary = clip(call["arguments"]["summary"], 2000)
+            return f"{spent}{doubt}" if spent else f"finished by the model{doubt}: {summary}"
+    return spent
+
+
+async def never_decided(execution: Execution) -> Fallback | None:
+    """The last fallback, if the optimizer has stood in for the model at every step."""
+    if execution.experiment.decider != "model" or execution.store.steps.decided_by(execution.run.id, "model"):
+        return None
+    await execution.record()  # puts the events on the disk
+    return next(reversed(execution.store.events.of_kind(execution.run.id, Fallback)), None)
 
 
 def reason_to_end(execution: Execution, campaign: Campaign, steps: int) -> str:

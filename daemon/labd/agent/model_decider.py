@@ -3,13 +3,17 @@
 import contextlib
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
+
+from pydantic import Field
 
 from labd.agent.endings import Over, deadline
+from labd.agent.finishing import finish_tool
 from labd.agent.lookups import notebook_tools
 from labd.agent.memory.digest import digest
 from labd.agent.memory.learnings import contradict, learn
 from labd.agent.memory.recall import Library
+from labd.agent.memory.results import Kept
 from labd.agent.memory.updating import RECENT, kept_notes, operator_notes
 from labd.agent.model.client import Client
 from labd.agent.model.protocol import Prompt, Unavailable
@@ -17,6 +21,7 @@ from labd.agent.observing import Observer
 from labd.agent.prompt import context
 from labd.agent.prompt.instructions import goal, instructions
 from labd.agent.state import Decision, Learning, Notebook, PlanItem
+from labd.agent.suggesting import suggest_tool
 from labd.agent.tools import Tool, Whole, arguments, make_tool
 from labd.campaign.campaign import Campaign
 from labd.core.text import clip, span
@@ -38,7 +43,13 @@ class ModelDecider:
     ) -> None:
         self._execution, self._campaign, self._observer, self.client = execution, campaign, observer, client
         self._experiment, self._config = execution.experiment, execution.experiment.file.agent
-        self.tools = [*bench_tools, *notebook_tools(execution, campaign, observer, Library(execution, client))]
+        self.tools = [
+            *bench_tools,
+            *([suggest_tool(campaign)] if self._experiment.kind == "campaign" else []),
+            *notebook_tools(execution, campaign, observer, Library(execution, client)),
+            finish_tool(execution),
+        ]
+        self._kept = Kept(execution)
         self._system = instructions(self._experiment)
 
     async def current(self, notebook: Notebook) -> Notebook:
@@ -46,6 +57,9 @@ class ModelDecider:
         notebook = notebook.copy()
         notebook["notes"] = kept_notes(operator_notes(self._execution))
         notebook["bench"] = self._observer.facts(await self._execution.present())
+        if self._experiment.kind == "task":
+            self._execution.task_results.refresh()
+        self._kept.catch_up(notebook["step"])
         if self._campaign.late or self._campaign.others:
             notebook["trials"] = digest(self._campaign)
         return notebook
@@ -56,11 +70,19 @@ class ModelDecider:
         reply = await self.client.ask(notebook["step"] + 1, "decide", prompt, self.tools)
         return Decision(decider="model", calls=reply.calls, why=reply.why)
 
+    async def last_turn(self, notebook: Notebook, reason: str) -> Decision:
+        """With only `finish`, so that what was found is not lost with the budget. Raises Unavailable or Over."""
+        prompt = self._prompt(notebook, f"This is your last turn, since {reason}. Call `finish` with what you have.")
+        tools = [finish_tool(self._execution, last_turn=True)]
+        reply = await self.client.ask(notebook["step"] + 1, "decide", prompt, tools, last=True)
+        return Decision(decider="model", calls=reply.calls[:1], why=reply.why, last=reason)
+
     async def plan(self, notebook: Notebook) -> Notebook:
         """If the model gives no plan, the run goes on with the old one."""
         actions = self._experiment.tools
         item = arguments(text=str, tool=Literal[(*actions, "finish")])
-        tool = make_tool("plan", "Set the plan.", arguments(steps=list[item]))  # type: ignore[valid-type]
+        steps = Annotated[list[item], Field(max_length=PLAN_ITEMS)]  # type: ignore[valid-type]
+        tool = make_tool("plan", "Set the plan.", arguments(steps=steps))
         usable = " ".join(f"{each.name}: {each.description}" for each in self.tools if each.name in actions)
         again = "The last step went wrong. " if notebook["plan"] else ""
         ask = f"Call `plan` with what remains to be done, in at most {PLAN_ITEMS} steps of one tool each."
@@ -69,7 +91,7 @@ class ModelDecider:
         if answer:
             done = [item for item in notebook["plan"] if item["done"]][-PLAN_ITEMS:]
             new = [PlanItem(text=clip(each["text"], 120), tool=each["tool"], done=False) for each in answer["steps"]]
-            notebook["plan"] = done + new[:PLAN_ITEMS]
+            notebook["plan"] = done + new
         return notebook
 
     def should_reflect(self, notebook: Notebook) -> bool:
@@ -118,8 +140,8 @@ class ModelDecider:
             for number, line in execution.store.steps.observations(execution.run.id, notebook["step"]):
                 yield f"step {number}: {line}"
 
-        told = context.build(notebook, self._config, goal(experiment), history)
+        told = context.build(notebook, self._kept, self._config, goal(experiment), history)
         left = deadline(execution) - execution.now()
         time = f"{span(execution.now() - (execution.run.started or 0))} in"
-        time += f", {span(left)} left" if left < math.inf else ""
+        time += f", {span(max(left, 0))} left" if left < math.inf else ""
         return Prompt(self._system, f"{told}\nStep {notebook['step'] + 1} of at most {experiment.steps}; {time}. {ask}")

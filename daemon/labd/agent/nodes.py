@@ -45,6 +45,8 @@ class Agent:
     async def opened(self) -> AsyncIterator[Self]:
         execution, config = self._execution, self._execution.lab.model
         async with self._campaign.opened(), contextlib.AsyncExitStack() as stack:
+            if self._experiment.kind == "task":
+                await asyncio.to_thread(execution.task_results.refresh)
             if self._experiment.decider == "model":
                 assert config  # checked when the experiment was loaded
                 # On a thread, so that the two seconds of this import delay no emergency stop.
@@ -73,7 +75,8 @@ class Agent:
 
     async def decide(self, state: State) -> Next:
         execution, campaign, notebook = self._execution, self._campaign, state["notebook"].copy()
-        if notebook["stalled"] >= stall_detection.HOLD_AT:
+        spent = endings.reason_to_end(execution, campaign, notebook["step"])
+        if notebook["stalled"] >= stall_detection.HOLD_AT and not spent:
             last = clip("; ".join(notebook["recent"][-1]["lines"]), 300)
             await execution.hold(f"loop/{notebook['step']}", f"the model is getting nowhere; last: {last}", _ADVISE)
             notebook["stalled"] = stall_detection.WARN_AT
@@ -81,13 +84,20 @@ class Agent:
         decision = None
         while decision is None:
             await execution.unheld()
-            if reason := endings.reason_to_end(execution, campaign, notebook["step"]) or await campaign.turn():
+            reason = endings.reason_to_end(execution, campaign, notebook["step"]) or await campaign.turn()
+            if not reason:
+                notebook = await self._begin_thinking(notebook)
+                try:
+                    decision = await self._choose(notebook)
+                except endings.Over as over:
+                    reason = str(over)
+            if reason and self._model and self._experiment.kind == "task":
+                try:
+                    decision = await self._model.last_turn(await self._begin_thinking(notebook), reason)
+                except (Unavailable, endings.Over) as error:
+                    reason += f"; its last turn gave no answers: {error}" if self._experiment.file.answers else ""
+            if reason and not decision:
                 return "conclude", _ending(reason)
-            notebook = await self._begin_thinking(notebook)
-            try:
-                decision = await self._choose(notebook)
-            except endings.Over as over:
-                return "conclude", _ending(str(over))
         if question := await approval.question(execution, decision):
             decision["approval"] = question
         await asyncio.to_thread(record_decision, execution, notebook, decision)
@@ -109,14 +119,17 @@ class Agent:
             try:
                 return await model.decide(notebook)
             except Unavailable as error:
-                why = str(error)
+                why, refused = str(error), error.refused
             if self._experiment.kind == "task":
                 remedy = f"`labd show {execution.run.id} --step {step}` has the exchange. `labd resume` asks again."
                 await execution.hold(f"model/{model.client.requests}", why, remedy)
                 model.client.down = False
                 return None
-            execution.emit(events.Fallback(f"the optimizer decides step {step}, since {why}", step=step))
-        return _trial("optimizer", await self._campaign.suggest(notebook["declined"]), why)
+            execution.emit(
+                events.Fallback(f"the optimizer decides step {step}, since {why}", step=step, why=why, refused=refused)
+            )
+        found = await self._campaign.consult(notebook["declined"], notebook.get("advice", {}), count=1)
+        return _trial("optimizer", found.candidates[0].parameters, why)
 
     async def approve(self, state: State) -> Next:
         """It has no side effects, since LangGraph starts it again with the answer. `ask` gets that answer."""
@@ -166,9 +179,12 @@ class Agent:
         notebook = update(state["notebook"], decision, outcomes, state["sight"], self._campaign)
         notebook["notes"] = kept_notes(operator_notes(execution))
         await asyncio.to_thread(record_outcomes, execution, notebook, decision, outcomes)
-        finished = endings.finished(decision, outcomes)
-        if reason := finished or endings.reason_to_end(execution, self._campaign, notebook["step"]):
-            return "conclude", State(notebook=notebook) | _ending(reason)
+        finished = endings.finished(execution, decision, outcomes)
+        spent = endings.reason_to_end(execution, self._campaign, notebook["step"])
+        if finished or (spent and self._experiment.kind != "task"):
+            return "conclude", State(notebook=notebook) | _ending(finished or spent)
+        if spent:  # the model has its last turn
+            return "decide", State(notebook=notebook)
         if self._model and notebook["step"] >= len(self._experiment.trials) and self._model.should_reflect(notebook):
             return "reflect", State(notebook=notebook)
         return "plan" if notebook["replan"] else "decide", State(notebook=notebook)
@@ -185,6 +201,8 @@ class Agent:
         if self._experiment.kind == "campaign" and campaign.trials:
             verdict = await campaign.verdict()
             execution.emit(events.Verdict(verdict.text, noise=verdict.noise, beats_noise=verdict.beats_noise))
+        if failure := await endings.never_decided(execution):
+            await execution.record(model_failure=failure.why, model_refused=failure.refused)
         ending = endings.ending(reason, campaign, notebook)
         return END, State(ending=[ending.status.value, ending.reason])
 

@@ -12,7 +12,10 @@ from labd.core.observation import Observation
 from labd.core.text import clip, figure
 from labd.experiment.execution import Execution, Present
 from labd.observe import Mark, observe
+from labd.observe.phrasing import Scale
+from labd.observe.wording import response_text
 from labd.store.readings import Series
+from labd.store.rows import Entry
 
 MOST_READINGS = 20_000  # of one channel; a longer stretch is thinned evenly
 FEWEST_POLLS = 5  # a shorter action has no course worth telling
@@ -39,16 +42,31 @@ class Observer:
         self, name: str, start: float, end: float, setpoint: float | None = None, marks: Sequence[Mark] = ()
     ) -> Observation:
         """It reads the store and computes, so it belongs off the event loop."""
-        stride = max(1, math.ceil((end - start) / self._lab.poll / MOST_READINGS))
-        found = itertools.islice(self._readings.between(self._series(name), start, end), 0, None, stride)
+        unit, pushes = self._lab.channels[name].unit.text, self._pushes(start, end)
+        return observe(*self.readings(name, start, end), unit=unit, setpoint=setpoint, marks=marks, pushes=pushes)
+
+    def readings(self, name: str, start: float, end: float) -> tuple[np.ndarray, np.ndarray]:
+        """Times, and values that are NaN for a bad reading."""
+        stride = 1 if self._lab.channels[name].counted else math.ceil((end - start) / self._lab.poll / MOST_READINGS)
+        found = itertools.islice(self._readings.between(self._series(name), start, end), 0, None, stride or 1)
         rows = np.array([each[:2] for each in found], dtype=float).reshape(-1, 2)  # None becomes NaN
-        return observe(rows[:, 0], rows[:, 1], unit=self._lab.channels[name].unit.text, setpoint=setpoint, marks=marks)
+        return rows[:, 0], rows[:, 1]
+
+    def value_at(self, name: str, time: float) -> float:
+        reading = self._readings.at(self._series(name), time)
+        return math.nan if reading is None or reading.value is None else reading.value
+
+    def _pushes(self, start: float, end: float) -> list[Mark]:
+        """What the run did again and again in this time, so that its effect is not taken for the bench's own."""
+        store, run = self._execution.store, self._execution.run
+        marks = [Mark(at, "doses") for at in store.transfers.doses(run, start, end)]
+        marks += [Mark(at, "changes of a setpoint") for at in store.journal.commands(run.id, start, end)]
+        return sorted(marks)
 
     def counted(self, name: str, start: float, end: float) -> str:
         """A volume is on the record only when it changes, so it stays as it was last noted, however long ago."""
-        ends = [self._readings.at(self._series(name), time) for time in (start, end)]
-        volumes = (f"{figure(each.value)} mL" if each and each.value is not None else "unknown" for each in ends)
-        return ", then ".join(volumes)
+        ends = (self.value_at(name, time) for time in (start, end))
+        return ", then ".join("unknown" if math.isnan(each) else f"{figure(each)} mL" for each in ends)
 
     def _series(self, name: str) -> Series:
         return self._readings.register(self._execution.run.bench, name, self._lab.channels[name].unit.text)
@@ -66,12 +84,15 @@ class Observer:
 
     def _step(self, outcomes: Sequence[Outcome], present: Present) -> tuple[list[Outcome], Sight]:
         observed, faults, noise = [], dict[str, str](), dict[str, float]()
-        for outcome in outcomes:
+        for number, outcome in enumerate(outcomes, 1):
             seen = self._during(outcome, present)
             told = [name for name in seen if seen[name].invalid or not self._is_a_means(name)]
             told.sort(key=lambda name: (not seen[name].invalid, not _moved(seen[name])))
-            lines = [f"{name}: {clip(seen[name].text, 240)}" for name in told if seen[name].text not in outcome["text"]]
-            observed.append(Outcome(**{**outcome, "facts": outcome["facts"] + lines[:LINES]}))
+            told = [name for name in told if seen[name].text not in outcome["text"]]
+            during = f"during call {number}, " if outcomes[1:] else ""
+            lines = [f"{during}{name}: {seen[name].text}" for name in told[:LINES]]
+            lines += [f"{during}not described: {', '.join(told[LINES:])}; see `look_up`"] if told[LINES:] else []
+            observed.append(Outcome(**{**outcome, "facts": outcome["facts"] + lines}))
             for name, each in seen.items():
                 kinds = ("dropout", "stuck") if self._is_a_means(name) else _FAULTS
                 faults |= {f"{name} {_FAULTS[event.kind]}": event.kind for event in each.events if event.kind in kinds}
@@ -94,17 +115,20 @@ class Observer:
         start, end = outcome["period"]
         if "trial" in outcome:
             return {name: self.channel(name, start, end) for name in self._watched}
-        # What follows a dose is told together with it, so that the dip and the recovery show.
-        last_two = self._execution.store.journal.last_begun(self._execution.run.id, start, 2)
-        doses = [each for each in last_two if (each.kind, each.status) == ("dose", "done")]
-        marks = [Mark(each.started, "the dose") for each in doses[:1]]
-        start = marks[0].at - BEFORE_A_DOSE if marks else start
         steered = {output["control"]: output["to"] for output in present.outputs.values()}
-        seen = {name: self.channel(name, start, end, steered.get(name), marks) for name in self._watched}
-        for each in seen.values():
-            if marks and each.end is not None and not each.responses:
-                each.text += ", no clear change after the dose"
+        seen = {name: self.channel(name, start, end, steered.get(name)) for name in self._watched}
+        last_two = self._execution.store.journal.last_begun(self._execution.run.id, start, 2)
+        if dose := next((each for each in last_two if (each.kind, each.status) == ("dose", "done")), None):
+            for name in (name for name, each in seen.items() if each.end is not None):
+                seen[name].text += self._since(dose, name, end)
         return seen
+
+    def _since(self, dose: Entry, name: str, end: float) -> str:
+        """The level before a dose shows its dip and the recovery. That is told apart from the action's own time."""
+        mark = Mark(dose.started, f"the dose of step {dose.step}")
+        whole = self.channel(name, dose.started - BEFORE_A_DOSE, end, None, [mark])
+        scale = Scale(self._lab.channels[name].unit.text, whole.noise or 0.0)
+        return f"; {response_text(whole, scale)}" if whole.responses else f"; no clear change after {mark.label}"
 
     def facts(self, present: Present) -> dict[str, str]:
         """A line for each instrument and container. A bad reading is shown as one."""
@@ -119,14 +143,14 @@ class Observer:
                 own = f"{key} set to {shown}" if key in instrument.declared else None
                 parts.append(own or (f"stirs at {shown}" if key == "speed" else shown))
             for channel, info in lab.channels.items():
-                if channel.startswith(f"{name}.") and (info.measured or info.counted):
+                if channel.startswith(f"{name}.") and (info.observed or info.counted):
                     _, value, reason = present.readings[channel]
                     unreadable |= value is None
                     shown = f"unreadable ({reason})" if value is None else f"{figure(value)} {info.unit.text}"
-                    parts.append(f"{channel.removeprefix(f'{name}.')} {shown}")
+                    parts.append(f"{channel} {shown}")
             # Between two trials every instrument is as the cleanup left it, which is no news unless it has a fault.
             if parts and (self._execution.experiment.kind == "task" or unreadable):
-                found[name] = clip(", ".join(parts), 240)
+                found[name] = clip(", ".join(parts), 600)
         for name, container in lab.containers.items():
             if (volume := present.readings[f"{name}.volume"].value) is not None:
                 found[name] = f"{figure(volume)} of {container.capacity:g} mL"

@@ -15,6 +15,7 @@ WENT_WRONG = ("refused", "failed", "stopped", "declined")
 class Call(TypedDict):
     name: str
     arguments: dict[str, Any]
+    copies: NotRequired[int]  # the reply had it this many times, under one id
 
 
 class Decision(TypedDict):
@@ -24,6 +25,7 @@ class Decision(TypedDict):
     calls: list[Call]
     why: str
     approval: NotRequired[str]  # the question, if a person has to agree first
+    last: NotRequired[str]  # the budget that is used up, if this is a task's last turn
 
 
 class Outcome(TypedDict):
@@ -68,6 +70,7 @@ class Recent(TypedDict):
     key: str  # the same for the same calls
     lines: list[str]  # one for each call
     facts: list[str]
+    found: NotRequired[list[str]]  # what was looked up, which is kept for one step
     trials: NotRequired[list[int]]  # which of the lines are those of trials
 
 
@@ -102,7 +105,7 @@ class Notebook(TypedDict):
     objective: str
     status: str  # how the last step went
     step: int  # steps completed
-    hypothesis: str
+    hypothesis: str  # that came with the last step
     plan: list[PlanItem]
     replan: bool
     recent: list[Recent]
@@ -117,6 +120,7 @@ class Notebook(TypedDict):
     stalled: float  # fruitless steps in a row
     surprise: str  # that has not been reflected on
     reflected: int  # the step after which the model last reflected
+    advice: NotRequired[dict[str, dict[str, Any]]]  # the model's `focus` and `prior` for the optimizer
     summary: str  # only with `memory: summary`
 
 

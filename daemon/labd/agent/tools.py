@@ -12,6 +12,7 @@ from labd.actions.tools import correction, terse_schema, without_blanks
 from labd.agent.state import CallStatus, Notebook, Outcome
 from labd.core.text import clip
 
+LONGEST_OUTCOME = 1000  # characters; a longer one ends with an ellipsis
 Arguments = dict[str, Any]
 Whole = Annotated[int, Field(ge=-(10**9), le=10**9), WithJsonSchema({"type": "integer"})]
 
@@ -69,4 +70,4 @@ def make_tool(name: str, description: str, shape: Any, perform: Perform = _accep
 
 
 def outcome(status: CallStatus, text: str, facts: Sequence[str] = ()) -> Outcome:
-    return Outcome(status=status, text=clip(text, 400), facts=list(facts))
+    return Outcome(status=status, text=clip(text, LONGEST_OUTCOME), facts=list(facts))

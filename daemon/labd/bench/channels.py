@@ -1,9 +1,10 @@
 """The present value of every channel, and as much of its past as a condition looks back over."""
 
+import asyncio
 import math
 import statistics
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -42,6 +43,7 @@ class Channels:
         self._recorder = recorder
         self._stale_after, self._outage = lab.stale_after, max(lab.stale_after, lab.grace)
         self.doubted: set[str] = set()  # instruments of which a second reading is wanted soon
+        self._doubting = asyncio.Event()
         with recorder.store.database.transaction():
             self._channels = {
                 name: _Channel(info, recorder.store.readings.register(recorder.bench, name, info.unit.text).id)
@@ -103,6 +105,12 @@ class Channels:
     def doubt(self, names: Iterable[str]) -> None:
         """Ask for these channels to be read again soon, however slow the lab's `poll` is."""
         self.doubted.update(name.partition(".")[0] for name in names)
+        self._doubting.set()
+        self._doubting.clear()
+
+    async def doubt_of(self, instruments: Sequence[str]) -> None:
+        while self.doubted.isdisjoint(instruments):
+            await self._doubting.wait()
 
     def steady_celsius(self, name: str) -> float | None:
         """`celsius`, but None too if it is so far from the reading before that either may be a stray one."""

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from labd.bench.channels import Channels
 from labd.bench.instrument import Instrument
@@ -33,8 +34,11 @@ class Sampler:
                     gap = min(gap, BAD_READING_RETRY)
             self.begun.set()
             due = max(due + gap, loop.time())
-            while due - loop.time() > BAD_READING_RETRY + 1 and not self._doubted():  # noqa: ASYNC110
-                await asyncio.sleep(BAD_READING_RETRY)
+            if due - (began := loop.time()) > BAD_READING_RETRY + 1 and not self._doubted():
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(due):
+                        await self._channels.doubt_of([each.name for each in self._instruments])
+                        await asyncio.sleep((began - loop.time()) % BAD_READING_RETRY)  # not at once: a glitch may last
             due = min(due, loop.time() + (1 if self._doubted() else math.inf))
             await asyncio.sleep(due - loop.time())
             self._channels.doubted.difference_update(each.name for each in self._instruments)

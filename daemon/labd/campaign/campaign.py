@@ -2,9 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from labd.campaign import sharing
 from labd.core.errors import InputError
@@ -14,7 +14,7 @@ from labd.experiment.parameters import Parameter
 from labd.store.rows import UNDER_WAY, OtherTrial, Parameters, Trial
 
 if TYPE_CHECKING:
-    from labd.optimizer import Point, Space, Verdict
+    from labd.optimizer import Consultation, Point, Space, Verdict
 
 
 class Campaign:
@@ -92,14 +92,19 @@ class Campaign:
             for each in known
         ]
 
-    async def suggest(self, declined: Sequence[Parameters] = ()) -> Parameters:
-        """The optimizer's next trial. To it, one that a person declined is one that failed."""
+    async def consult(
+        self, declined: Sequence[Parameters], advice: Mapping[str, Any], idea: Parameters | None = None, count: int = 3
+    ) -> "Consultation":
+        """The optimizer's next trial, and alternatives. To it, one that a person declined is one that failed."""
 
-        def work() -> Parameters:
-            from labd.optimizer import Point, suggest
+        def work() -> "Consultation":
+            from labd.optimizer import Advice, Point, consult
 
             known = [*self.points(), *(Point(parameters, None) for parameters in declined)]
-            return suggest(self.space(), known, maximize=self.maximize, seed=self._execution.run.seed)
+            believed, seed = Advice(advice.get("focus", {}), advice.get("prior", {})), self._execution.run.seed
+            return consult(
+                self.space(), known, maximize=self.maximize, seed=seed, advice=believed, idea=idea, count=count
+            )
 
         return await asyncio.to_thread(work)
 

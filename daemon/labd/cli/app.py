@@ -25,7 +25,7 @@ COMMANDS = {
     },
     "The bench": {"bench": "stop clear refill act", "commission": "ports", "calibrate": "calibrate"},
     "The record": {"runs": "runs show", "records": "report export recipe sign", "observe": "observe"},
-    "Setting up": {"access": "page mcp", "setup": "test-alert unit", "agent": "graph"},
+    "Setting up": {"access": "page mcp", "setup": "test-alert unit", "agent": "graph", "evaluate": "eval"},
     "Looking after the data": {"data": "backup restore prune delete encrypt"},
 }
 

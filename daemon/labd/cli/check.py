@@ -1,5 +1,6 @@
 """`labd check`: validate the files and forecast the run, as a dry run that switches nothing on."""
 
+import asyncio
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from labd.cli.common import LAB, STATE, LabOption, Reply, SetOption, StateOption
 from labd.cli.run import load_files
 from labd.config.instrument import InstrumentConfig
 from labd.config.lab import Lab, load_lab
+from labd.config.model import ModelConfig
 from labd.core.units import TEMPERATURE, unit
 from labd.experiment.experiment import Experiment
 from labd.experiment.forecast import forecast, shortages_together
@@ -39,7 +41,7 @@ class _Findings:
 def check(
     experiment: Annotated[Path | None, typer.Argument(metavar="EXPERIMENT")] = None,
     lab: LabOption = LAB,
-    connect: Annotated[bool, typer.Option("--connect", help="Identify and read each instrument.")] = False,
+    connect: Annotated[bool, typer.Option("--connect", help="Read each instrument, and try the LLM.")] = False,
     tries: Annotated[
         list[str] | None,
         typer.Option("--try", metavar="'gas.flow=10 sccm'", help="Set this, read it back, and make it safe again."),
@@ -63,8 +65,26 @@ def check(
         ok, document, lines = commission.connect(loaded, state, trace, tries or ())
         found.document |= document | {"ok": ok}
         found.lines += lines
+    if connect and loaded.model:
+        _check_model(loaded.model, found, needed=any(each.decider == "model" for each in planned))
     text = "\n".join([*found.lines, *(f"Warning: {each}" for each in found.warnings)])
     return Reply(found.document | {"warnings": found.warnings}, text, failed=not found.document["ok"])
+
+
+def _check_model(config: ModelConfig, found: _Findings, *, needed: bool) -> None:
+    """A server that is only switched off is no fault of the lab, unless this experiment needs it."""
+    from labd.agent.model.trying import try_model
+
+    ok, reached, message = asyncio.run(try_model(config))
+    found.document["model"] = {"name": config.name, "ok": ok, "message": message}
+    if ok or reached or needed:
+        found.document["ok"] &= ok
+        found.lines += [
+            f"{'ok' if ok else 'FAILED':6}  the model {config.name} ({config.base_url})",
+            f"{'':10}{message}",
+        ]
+    else:
+        found.warnings.append(f"the model {config.name} at {config.base_url} could not be tried: {message}")
 
 
 def _check_lab(lab: Lab, state: Path, found: _Findings) -> None:

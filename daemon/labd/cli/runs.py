@@ -41,7 +41,7 @@ def runs(
             each["run"],
             each["name"] + (" (simulated)" if each["simulated"] else ""),
             local_time(each["started"]) if each["started"] else "",
-            each["decider"],
+            "optimizer (the model failed)" if "model_failure" in each else each["decider"],
             "interrupted" if interrupted and each["started"] and not each["ended"] else each["status"],
             each["reason"],
         )

@@ -16,22 +16,24 @@ from labd.experiment.loading import load_experiment
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
+ModelOption = Annotated[str | None, typer.Option(metavar="NAME", help="The LLM that decides.")]
+BaseUrlOption = Annotated[str | None, typer.Option(metavar="URL", help="The LLM's server, such as Ollama's.")]
+ModelLab = Annotated[
+    Path, typer.Option("--lab", envvar="LABD_LAB", metavar="FILE", help="Take only the `model:` of this lab file.")
+]
+
 
 def demo(
     seed: SeedOption = 0,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="Let this LLM decide.")] = None,
-    base_url: Annotated[str | None, typer.Option(metavar="URL", help="The LLM's server, such as Ollama's.")] = None,
-    lab: Annotated[
-        Path, typer.Option("--lab", envvar="LABD_LAB", metavar="FILE", help="Take only the `model:` of this lab file.")
-    ] = LAB,
+    model: ModelOption = None,
+    base_url: BaseUrlOption = None,
+    lab: ModelLab = LAB,
     state: StateOption = STATE,
     as_json: JsonOption = False,
 ) -> None:
     """Find the conditions for an 85 % yield on a simulated bench. Needs no hardware and no key."""
-    if bool(base_url) != bool(model):
-        raise InputError("--model and --base-url go together, as in --model local --base-url http://127.0.0.1:8080/v1")
     text = read_text(EXAMPLES / "demo" / "lab.yaml")
-    if section := {"name": model, "base_url": base_url} if model else _model_in(lab):
+    if section := model_section(lab, model, base_url):
         text += f"\nmodel: {json.dumps(section)}\n"
     experiment = load_experiment(EXAMPLES / "demo" / "experiment.yaml", parse_lab(text, "the demo's lab.yaml"))
     foreground(experiment, state, simulate=True, seed=seed, as_json=as_json)
@@ -39,8 +41,13 @@ def demo(
         typer.echo("\nNext: `labd report` writes this up with plots, and `labd init DIR` gives you a lab to edit.")
 
 
-def _model_in(lab: Path) -> Any:
-    return load_lab(lab).document.data.get("model") if lab != LAB or lab.exists() else None
+def model_section(lab: Path, name: str | None, base_url: str | None) -> dict[str, Any]:
+    """The lab file's `model:`, if there is one, with what the command line says in place of its own."""
+    section = dict(load_lab(lab).document.data.get("model") or {}) if lab != LAB or lab.exists() else {}
+    section |= {key: value for key, value in (("name", name), ("base_url", base_url)) if value}
+    if section and not {"name", "base_url"} <= section.keys():
+        raise InputError("--model and --base-url go together, as in --model local --base-url http://127.0.0.1:8080/v1")
+    return section
 
 
 def init(

@@ -47,8 +47,9 @@ class Waits(Section):
 @dataclass(frozen=True)
 class ChannelInfo:
     unit: Unit
-    measured: bool = True  # not a setpoint or a count
+    measured: bool = True  # it is noisy, so it should never stay the same for long
     counted: bool = False  # computed by labd's inventory, so it changes in steps and never goes stale
+    observed: bool = False  # it tells of the world, and is neither a count nor the echo of a setpoint
 
 
 class Lab(Section):
@@ -87,9 +88,13 @@ class Lab(Section):
         counted = ChannelInfo(unit("mL"), measured=False, counted=True)
         found = {}
         for name, instrument in self.instruments.items():
+            echoes = {"setpoint", "speed", "position", *(each.readback for each in instrument.setpoints.values())}
+            echoes -= {key for key, channel in instrument.channels.items() if channel.measured}
             for key, channel in instrument.channels.items():
                 with self._document.at("instruments", name, "channels", key):
-                    found[f"{name}.{key}"] = ChannelInfo(unit(channel.unit), channel.measured)
+                    found[f"{name}.{key}"] = ChannelInfo(
+                        unit(channel.unit), channel.measured, observed=key not in echoes
+                    )
         found |= {f"{name}.delivered": counted for name in self.having("pump")}
         return found | {f"{name}.volume": counted for name in self.containers}
 

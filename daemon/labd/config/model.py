@@ -41,6 +41,8 @@ class ModelConfig(Section):
     name: str = Field(min_length=1)
     base_url: Annotated[str, AfterValidator(_address)]  # no default, so data goes only where the file says
     output: Literal["tools", "json"] = "tools"  # `json` asks for a JSON schema, for servers with poor tool calls
+    api: Literal["chat", "responses"] | None = None  # by default chat completions, unless the server asks for the other
+    reasoning_effort: str | None = Field(None, pattern=r"^[a-z]{1,20}$")
     timeout: Seconds = 120
     retries: int = Field(4, ge=0, le=20)  # after a time-out, a lost connection, a 429 or a 5xx
     temperature: float | None = Field(None, ge=0, le=2)

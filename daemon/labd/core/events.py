@@ -34,6 +34,7 @@ class Kind(NamedTuple):
     counted_as: str = ""  # the word under which a run's outcome counts these
     stored: bool = True  # False if the record has the same facts in another table
     throttled: bool = True  # the log may leave out repeats
+    of_the_bench: bool = True  # without a run, it concerns every run under way; or else only an action from outside
 
 
 @dataclass_transform(kw_only_default=True)
@@ -118,7 +119,7 @@ class Uncertain(Event, kind="uncertain", level=ERROR, incident=True):
     remedy: str
 
 
-class Hold(Event, kind="hold", level=WARNING, incident=True, counted_as="hold"):
+class Hold(Event, kind="hold", level=WARNING, incident=True, counted_as="hold", of_the_bench=False):
     alert = Alert("Held", "It stopped doses and froze ramps and timers.", "run key", lasting=True)
     key: str
     remedy: str
@@ -148,7 +149,7 @@ class RunEnded(Event, kind="run_ended", throttled=False):
     status: str
     reason: str
     unconfirmed: list[str]
-    sound: bool = True  # the bench was seen to be safe, and every trial got its conditions
+    sound: bool = True  # the bench was seen to be safe, and nothing casts doubt on the results
 
 
 class NotReady(Event, kind="not_ready", level=WARNING, incident=True):
@@ -171,7 +172,7 @@ class Alarm(Event, kind="alarm", level=WARNING, incident=True, counted_as="alarm
         return None if self.alarm in ("reset", "stall", "timeout") else super().topic()
 
 
-class Parked(Event, kind="parked", level=WARNING, incident=True):
+class Parked(Event, kind="parked", level=WARNING, incident=True, of_the_bench=False):
     alert = Alert("Made safe", "It put the run's instruments into their safe state.", "run")
 
 
@@ -212,6 +213,8 @@ class DiskLow(Event, kind="disk_low", level=WARNING, incident=True):
 class Fallback(Event, kind="fallback", level=WARNING, incident=True, counted_as="fallback"):
     alert = Alert("Model failed", "It goes on without the model where it can.", "run")
     step: int
+    why: str = ""
+    refused: bool = False  # the server turned the request down, so asking again will not help
 
 
 class RunContinued(Event, kind="run_continued", incident=True, throttled=False):
@@ -232,7 +235,7 @@ class Stop(Event, kind="stop", level=ERROR, incident=True):  # an emergency stop
 class Cleared(Event, kind="cleared", settles=Trip, throttled=False): ...
 
 
-class Lifted(Event, kind="lifted", incident=True, settles=Hold):
+class Lifted(Event, kind="lifted", incident=True, settles=Hold, of_the_bench=False):
     key: str
 
 
@@ -250,7 +253,7 @@ class Poured(Event, kind="poured"):
     volume: float  # mL
 
 
-class Refused(Event, kind="refused", level=WARNING, incident=True, counted_as="refusal"):
+class Refused(Event, kind="refused", level=WARNING, incident=True, counted_as="refusal", of_the_bench=False):
     rule: str
     action: str
 
@@ -335,7 +338,7 @@ class RunStarted(Event, kind="run_started", throttled=False): ...
 class Released(Event, kind="released", level=DEBUG, stored=False): ...
 class Disturbed(Event, kind="disturbed", level=WARNING, incident=True, counted_as="interruption"): ...
 class Unmet(Event, kind="unmet", level=WARNING, incident=True, counted_as="missed condition"): ...
-class NoFit(Event, kind="no_fit", level=WARNING, incident=True, counted_as="failed fit"): ...
+class NoFit(Event, kind="no_fit", level=WARNING, incident=True, counted_as="failed fit", of_the_bench=False): ...
 class Restored(Event, kind="restored", incident=True): ...
 class DiskBack(Event, kind="disk_back", incident=True): ...
 class Abort(Event, kind="abort"): ...

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -30,6 +31,12 @@ def figure(value: float) -> str:
 def figures(number: float, count: int) -> str:
     """With `count` significant digits, or more if there are more before the decimal point."""
     return f"{number:.0f}" if 10 ** (count - 1) <= abs(number) < 1e7 else f"{number + 0.0:.{count}g}"
+
+
+def with_error(value: float, unit: str, error: float | None) -> str:
+    """Five significant digits, or as many as its standard error leaves meaningful."""
+    digits = min(max(math.floor(math.log10(abs(value) / error)) + 3, 5), 12) if error and abs(value) > error else 5
+    return f"{value:.{digits}g}{f' ± {error:.2g}' if error else ''} {unit}".strip()
 
 
 def span(seconds: float, digits: int = 3, minutes_from: float = 120) -> str:

@@ -15,6 +15,7 @@ from labd.core.reading import Reading
 from labd.core.status import Status
 from labd.experiment.experiment import Experiment
 from labd.experiment.runner import Runner
+from labd.experiment.task_results import TaskResults
 from labd.store.rows import Entry, Parameters, Run, Trial
 
 
@@ -34,6 +35,8 @@ class Execution:
         self.experiment, self.run, self.lab, self.store = experiment, run, bench.lab, bench.store
         self.on_status: Callable[[Status], None] = lambda status: None  # called on the bench's loop
         self.runner = Runner(bench, experiment, run)
+        self.task_results = TaskResults(bench.store, run.id, bench.lab)  # kept up to date only for a task
+        self.runner.variables.in_table = self.task_results.samples
         self._thread, self._bench = thread, bench
 
     def now(self) -> float:
@@ -56,6 +59,16 @@ class Execution:
     async def act(self, step: int, call: int, action: Action, decider: str) -> Entry:
         """One action. A refusal or failure is in the Entry, not raised. Its readings are in the store on return."""
         return await self._thread.call(lambda: self.runner.act(step, call, action, decider))
+
+    async def record(self, **details: Any) -> None:
+        """Put these among the run's details, on the disk."""
+
+        async def work() -> None:
+            vars(self.run.details).update(details)
+            self._bench.recorder.save(self.store.runs, self.run.id, self.run)
+            await self._bench.recorder.sync()
+
+        await self._thread.call(work)
 
     async def unheld(self) -> None:
         """Return once the run is neither paused nor held for a person."""

@@ -44,6 +44,13 @@ class GoalConfig(Section):
         return str(self.maximize or self.minimize).removeprefix("$")
 
 
+class Wanted(Section):
+    """Something that a task is to find out."""
+
+    unit: UnitName = ""
+    description: str = Field("", max_length=300)
+
+
 class Budget(Section):
     steps: int | None = Field(None, ge=1, le=1_000_000)
     time: Seconds | None = None
@@ -63,7 +70,7 @@ class AgentConfig(Section):
     plan: bool = False  # a task's model writes a plan first, and again after a failure
     reflect_every: int = Field(10, ge=0)  # steps; with 0 the model never reflects, not even after a surprise
     memory: Literal["state", "window", "summary", "full"] = "state"
-    context: int = Field(1000, ge=200, le=100_000)  # tokens for what the model is told of the run so far
+    context: int = Field(4000, ge=200, le=100_000)  # tokens for what the model is told of the run so far
 
 
 class SharedConfig(Section):
@@ -87,6 +94,7 @@ class ExperimentFile(Section):
     results: dict[Name, Result] = Field({}, max_length=100)
     goal: GoalConfig | None = None
     tools: list[str] | None = None
+    answers: dict[Name, Wanted] = Field({}, max_length=20)
     limits: dict[str, Limits] = {}
     interlocks: dict[str, Interlock] = {}
     approval: Approval | None = None

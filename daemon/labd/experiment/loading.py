@@ -34,7 +34,7 @@ _COLLECTIONS: tuple[str, ...] = (
     "limits",
     "interlocks",
 )
-_COLLECTIONS += ("procedures", "analysis")
+_COLLECTIONS += ("procedures", "analysis", "answers")
 
 
 def load_experiment(path: Path, lab: Lab, options: Options | None = None) -> Experiment:
@@ -136,6 +136,8 @@ def _read_trials(experiment: Experiment, document: Document) -> None:
 
 def _read_tools(experiment: Experiment, document: Document) -> None:
     if experiment.kind != "task":
+        if experiment.file.answers:
+            document.complain(("answers",), "are for a task, which has no `procedure`; use `results` or `analysis`")
         return
     lab, listed, procedures = experiment.lab, experiment.file.tools, experiment.file.procedures
     for index, name in enumerate(listed or ()):
@@ -144,7 +146,9 @@ def _read_tools(experiment: Experiment, document: Document) -> None:
                 raise NotFound("action or procedure", name, {*vocabulary(), *procedures} - {"call"})
     # A tool that this lab has no instrument for is left out, so that one task can serve several labs.
     wanted = ("heat", "heat_off", "stir", "set", "dose", "wait", "measure") if listed is None else listed
-    experiment.tools = [name for name in dict.fromkeys(wanted) if name in (*usable(lab), *procedures)]
+    experiment.tools = [
+        name for name in dict.fromkeys((*wanted, "fit", "compute")) if name in (*usable(lab), *procedures)
+    ]
     roles = {role for name in experiment.tools if name not in procedures for role in vocabulary()[name].roles()}
     named = [
         each

@@ -33,7 +33,7 @@ class Runner:
     def __init__(self, bench: Bench, experiment: Experiment, run: Run) -> None:
         self.bench, self.experiment, self.run = bench, experiment, run
         self._store = bench.store
-        self._of_run = self._current = experiment.variables()  # the second is a trial's, while there is one
+        self.variables = self._current = experiment.variables()  # the run's; and a trial's, while there is one
         self._concluding = asyncio.Lock()
 
     @property
@@ -46,7 +46,7 @@ class Runner:
         bench, file, run = self.bench, self._file, self.run.id
         scope = LiveScope(bench.channels, lambda name: self._current.variable(name))
         self.session = await bench.sessions.open(run, run, self.experiment.claims, scope, file.limits, file.interlocks)
-        await self._take_up(self._of_run, "run", lambda: self._store.journal.results_outside_trials(run))
+        await self._take_up(self.variables, "run", lambda: self._store.journal.results_outside_trials(run))
         for trial in await bench.recorder.read(lambda: self._store.trials.with_status(run, "pending")):
             await self.conclude(trial.number)
 
@@ -60,7 +60,7 @@ class Runner:
                 variables.note(entry)
 
         def keep() -> None:
-            session.results = {"run": self._of_run.stored(), whose: variables.stored()}
+            session.results = {"run": self.variables.stored(), whose: variables.stored()}
             session.save()
 
         variables.on_noted = keep
@@ -123,7 +123,7 @@ class Runner:
             try:
                 await self._procedure_and_cleanup(trial, frame)
             finally:
-                self._current = self._of_run
+                self._current = self.variables
             return await self.conclude(trial.number)
 
     async def _procedure_and_cleanup(self, trial: Trial, frame: Frame) -> None:
@@ -176,7 +176,7 @@ class Runner:
         while True:
             await self.unheld()
             rehearsal = self.experiment.rehearsal(self.bench.inventory.levels())
-            rehearsal.variables.values |= self._of_run.values
+            rehearsal.variables.values |= self.variables.values
             rehearse(rehearsal)
             if not rehearsal.shortages:
                 return
@@ -214,7 +214,7 @@ class Runner:
         await self.bench.recorder.sync()
 
     def _frame(self, decider: str, step: int | None) -> Frame:
-        return Frame(self.bench, self.session, self._of_run, decider, step)
+        return Frame(self.bench, self.session, self.variables, decider, step)
 
     @contextlib.asynccontextmanager
     async def _failable(self, frame: Frame) -> AsyncIterator[Frame]:

@@ -27,6 +27,7 @@ class Notes:
     last: float | None = None
     moved: bool = False
     clean: bool = False
+    driven: tuple[float, int, str] | None = None  # a swing that marks explain: its height, their number and label
     low: float = 0.0  # this and the rest are of the signal without its spikes
     high: float = 0.0
     scatter: float = 0.0

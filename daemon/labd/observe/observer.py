@@ -30,11 +30,13 @@ def observe(
     unit: str = "",
     setpoint: ArrayLike | None = None,
     marks: Sequence[Mark] = (),
+    pushes: Sequence[Mark] = (),
 ) -> Observation:
     """Condense one channel's readings.
 
     `times` are in s from any origin, and `values` are NaN where a reading has none. `setpoint` is one number, or one
-    for each reading. `marks` are things that were done, on the same axis as `times`.
+    for each reading. `marks` are things that were done, on the same axis as `times`; the response to each is
+    looked for. `pushes` are things that were done again and again, labelled in the plural, which may explain a swing.
     """
     stamps, readings = np.asarray(times, np.float64), np.asarray(values, np.float64)
     if stamps.shape != readings.shape or readings.ndim != 1:
@@ -49,6 +51,7 @@ def observe(
     if series is not None and seen.min != seen.max:
         series = _without_spikes(seen, notes, _without_stuck(seen, series))
         _analyse(seen, notes, series, _setpoints(setpoint, timeline, series.t))
+        _put_swings_down_to([Mark(at - timeline.origin, label) for at, label in pushes], seen, notes)
         if marks:
             seen.responses = find_responses(series, [Mark(at - timeline.origin, label) for at, label in marks])
     if seen.end is not None and setpoint is not None:
@@ -139,6 +142,16 @@ def _analyse(seen: Observation, notes: Notes, series: Series, setpoints: Floats 
     # What it is doing now is unknown if the last readings are missing, frozen or out of line.
     seen.settled = None if notes.lost or stuck or notes.last is not None else course.settled
     notes.take(series, course)
+
+
+def _put_swings_down_to(marks: Sequence[Mark], seen: Observation, notes: Notes) -> None:
+    """A signal that is pushed about once in each cycle is answering that, and is no oscillation."""
+    for swing in [event for event in seen.events if event.kind == "oscillation" and event.period]:
+        period, length = swing.period or 0.0, swing.duration or notes.span
+        during = [mark for mark in marks if swing.at - period <= mark.at <= swing.at + length]
+        if len(during) >= 2 and 0.6 <= len(during) * period / length <= 3:
+            seen.events.remove(swing)
+            notes.driven = 2 * (swing.amplitude or 0.0), len(during), during[-1].label
 
 
 def _within(swing: Event, at: float, size: float) -> bool:

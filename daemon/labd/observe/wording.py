@@ -42,6 +42,13 @@ def describe(seen: Observation, notes: Notes) -> str:
     return ", ".join(clauses[index][1] for index in sorted(chosen))
 
 
+def response_text(seen: Observation, scale: Scale) -> str:
+    """Of the largest response."""
+    response = max(seen.responses, key=lambda response: abs(response.size))
+    text = f"{'rose' if response.size > 0 else 'fell'} {scale.size(response.size)} after {plain(response.label, 30)}"
+    return text + ("" if response.recovered is None else f", recovered in {duration(response.recovered)}")
+
+
 class _Account:
     def __init__(self, seen: Observation, notes: Notes) -> None:
         self.seen, self.notes = seen, notes
@@ -89,7 +96,7 @@ class _Account:
             return f"constant at {scale.level(end)}"
         if valid < 5:
             return f"{valid} readings: first {scale.number(start)}, last {scale.level(end)}"
-        if self.swing and not notes.moved:
+        if (self.swing or notes.driven) and not notes.moved:
             return f"mean {scale.level(value)}"
         if self.staircase:
             levels = ", ".join(f"{scale.number(step.level or 0)} at {duration(step.at)}" for step in self.steps)
@@ -110,12 +117,12 @@ class _Account:
         return f"{verb} from {scale.number(start)} to {scale.level(end)}"
 
     def responses(self) -> Iterator[Clause]:
+        if self.notes.driven:
+            height, count, label = self.notes.driven
+            by = "" if self.notes.moved else f" by {self.scale.size(height)}"
+            yield Rank.STATE, f"moving{by} in time with {count} {plain(label, 30)}"
         if self.seen.responses:
-            response = max(self.seen.responses, key=lambda response: abs(response.size))
-            text = f"{'rose' if response.size > 0 else 'fell'} {self.scale.size(response.size)}"
-            text += f" after {plain(response.label, 30)}"
-            back = "" if response.recovered is None else f", recovered in {duration(response.recovered)}"
-            yield Rank.STATE, text + back
+            yield Rank.STATE, response_text(self.seen, self.scale)
 
     def shape(self) -> Iterator[Clause]:
         """What happened between the start and the end, where no other clause tells it."""
@@ -153,7 +160,7 @@ class _Account:
             rate = scale.rate(seen.rate, self.notes.span)
             verb = "rising" if seen.rate > 0 else "falling"
             yield Rank.STATE, f"mean {verb} {rate}" if self.swing else f"still {verb} {rate}"
-        elif seen.settled is False and not self.swing:
+        elif seen.settled is False and not (self.swing or self.notes.driven):
             yield Rank.STATE, "not settled"
         elif seen.settled and self.of("settled") and all(r.recovered is None for r in seen.responses):
             yield Rank.STATE, f"settled after {duration(self.of('settled')[-1].at)}"

@@ -1,12 +1,15 @@
 """Bayesian optimization as a pure function of the space, the trials so far and a seed."""
 
-from labd.optimizer.search import suggest
+from labd.optimizer.advice import Advice
+from labd.optimizer.search import Consultation, consult, suggest
 from labd.optimizer.space import Categorical, Continuous, Dimension, Integer, Space, Value
 from labd.optimizer.trials import Point
 from labd.optimizer.verdict import Verdict, judge
 
 __all__ = [
+    "Advice",
     "Categorical",
+    "Consultation",
     "Continuous",
     "Dimension",
     "Integer",
@@ -14,6 +17,7 @@ __all__ = [
     "Space",
     "Value",
     "Verdict",
+    "consult",
     "judge",
     "suggest",
 ]

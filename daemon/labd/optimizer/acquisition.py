@@ -1,5 +1,7 @@
 """The acquisition function: expected improvement times the probability that a trial works and meets the requirement."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import erfcx, log_ndtr, ndtr
 
@@ -20,7 +22,8 @@ TOLERATED_RISK = 0.25  # conditions work if the modelled share of failures there
 class Acquisition:
     """Scores rows by log acquisition value, so that unpromising rows keep their order instead of underflowing to 0."""
 
-    def __init__(self, trials: Trials) -> None:
+    def __init__(self, trials: Trials, log_prior: Callable[[Array], Array] | None = None) -> None:
+        self._log_prior = log_prior
         pending = trials.rows[trials.thin(trials.pending)]
         judged = np.isfinite(trials.margins) & ~trials.pending
         self._margin = trials.model(trials.margins, judged).with_fantasies(pending) if judged.any() else None
@@ -28,12 +31,12 @@ class Acquisition:
             trials.model(np.subtract(TOLERATED_RISK, trials.failed), ~trials.pending) if trials.failed.any() else None
         )
         self._failures = trials.rows[trials.thin(trials.failed)]
-        self._categorical = trials.coordinates.categorical
-        self._objective: GaussianProcess | None = None
+        self.categorical = trials.coordinates.categorical
+        self.objective: GaussianProcess | None = None
         self._best = 0.0
         if trials.eligible.any():
             objective = trials.model(_compress_low_outliers(trials), trials.measured)
-            self._objective = objective.with_fantasies(trials.rows[trials.thin(~trials.measured)])
+            self.objective = objective.with_fantasies(trials.rows[trials.thin(~trials.measured)])
             promising = pending[_log_probability(self._margin, pending) >= np.log(0.5)]
             rivals = np.vstack([trials.rows[trials.thin(trials.eligible)], promising])
             self._best = float(objective.predict(rivals)[0].max())
@@ -41,16 +44,17 @@ class Acquisition:
     def __call__(self, rows: Array) -> Array:
         score = self._log_gain(rows) + _log_probability(self._margin, rows)
         score += SUCCESS_EXPONENT * _log_probability(self._works, rows)
-        apart = squared_distances(rows, self._failures, self._categorical, np.ones(rows.shape[1]))
+        score += self._log_prior(rows) if self._log_prior else 0.0
+        apart = squared_distances(rows, self._failures, self.categorical, np.ones(rows.shape[1]))
         return np.where((apart < FAILURE_RADIUS**2).any(axis=1), -np.inf, score)
 
     def _log_gain(self, rows: Array) -> Array:
-        if self._objective is None:
+        if self.objective is None:
             # Until a trial meets the requirement, explore where its margin is most uncertain.
             return np.log(self._margin.predict(rows)[1]) if self._margin else np.zeros(len(rows))
-        mean, spread = self._objective.predict(rows)
+        mean, spread = self.objective.predict(rows)
         small = _log_expected_improvement((mean - self._best) / spread) + np.log(SMALL_GAIN_WEIGHT)
-        large = _log_expected_improvement((mean - self._best - SMALL_GAIN * self._objective.scale) / spread)
+        large = _log_expected_improvement((mean - self._best - SMALL_GAIN * self.objective.scale) / spread)
         return np.asarray(np.log(spread) + np.logaddexp(small, large))
 
 

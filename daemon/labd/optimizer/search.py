@@ -1,10 +1,12 @@
 """Chooses the next trial: first a space-filling design, then the maximum of the acquisition function."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from labd.optimizer.acquisition import Acquisition
+from labd.optimizer.advice import ADVISED_FIRST, Advice, Belief
 from labd.optimizer.gaussian_process import one_thread
 from labd.optimizer.space import Array, Categorical, Coordinates, Mask, Space, Value, squared_distances
 from labd.optimizer.trials import Point, Trials
@@ -17,21 +19,81 @@ NEIGHBOURS = 30
 # Each initial trial is the best of a few random rows. The best of many would always be the centre, then corners.
 FIRST_PICK = 10
 LATER_PICK = 4
+DISTINCT = 0.1  # of a range, by which an alternative differs from the first candidate
 MAX_COVERAGE_TRIALS = 8  # initial trials that may be spent on trying each choice once
 
 
-def suggest(space: Space, points: Sequence[Point], *, maximize: bool, seed: int) -> dict[str, Value]:
+class Candidate(NamedTuple):
+    parameters: dict[str, Value]
+    mean: float | None  # the predicted result; None while there are too few trials
+    deviation: float | None  # the standard deviation of that prediction
+    why: str
+
+
+class Consultation(NamedTuple):
+    candidates: list[Candidate]  # the first is the optimizer's choice, and an `idea` comes last
+    trust: float | None  # the probability that the advice points the right way
+
+
+def suggest(
+    space: Space, points: Sequence[Point], *, maximize: bool, seed: int, advice: Advice | None = None
+) -> dict[str, Value]:
     """The parameters to try next. The same arguments give the same answer.
 
     Conditions are repeated only once a small discrete space has no untried ones left.
     """
+    return consult(space, points, maximize=maximize, seed=seed, advice=advice, count=1).candidates[0].parameters
+
+
+def consult(
+    space: Space,
+    points: Sequence[Point],
+    *,
+    maximize: bool,
+    seed: int,
+    advice: Advice | None = None,
+    idea: Mapping[str, Value] | None = None,
+    count: int = 3,
+) -> Consultation:
+    """`suggest`, with up to two alternatives and with predictions, also for an `idea` of the caller's."""
     coordinates = Coordinates(space)
     trials = Trials(coordinates, points, maximize=maximize)
     rng = np.random.default_rng([seed % 2**64, len(points)])
+    belief = Belief(advice, trials) if advice and (advice.focus or advice.prior) else None
     with one_thread():
-        row = _maximize_acquisition(trials, rng) if _ready_to_model(trials) else _initial_design(trials, rng)
-    parameters = coordinates.decode(row)
-    return {name: parameters[name] for name in space}
+        if _ready_to_model(trials):
+            acquisition = Acquisition(trials, belief.log_prior if belief else None)
+            row, seen = _maximize_acquisition(trials, acquisition, belief, rng)
+            rows = [
+                (row, "the most expected improvement"),
+                *(_alternatives(row, seen, acquisition) if count > 1 else ()),
+            ]
+        else:
+            why = "it covers the space, since there are too few trials to predict from"
+            rows = [(_initial_design(trials, belief, rng), why) for _ in range(count)]
+        distinct = [each for index, each in enumerate(rows) if all((each[0] != row).any() for row, _ in rows[:index])]
+        found = [({name: coordinates.decode(row)[name] for name in space}, row, why) for row, why in distinct[:count]]
+        found += [(dict(idea), np.array(coordinates.encode(idea)), "your idea")] if idea else []
+        model = trials.model(trials.values, trials.measured) if count > 1 and _ready_to_model(trials) else None
+        candidates = []
+        for parameters, row, why in found:
+            mean, deviation = (float(each[0]) for each in model.predict(row[None])) if model else (None, None)
+            candidates.append(Candidate(parameters, mean and (mean if maximize else -mean), deviation, why))
+    return Consultation(candidates, belief.trust if belief else None)
+
+
+def _alternatives(best: Array, rows: Array, acquisition: Acquisition) -> list[tuple[Array, str]]:
+    """Among the rows that differ clearly from the best, one that exploits and one that explores."""
+    scores, process = acquisition(rows), acquisition.objective
+    apart = squared_distances(rows, best[None], acquisition.categorical, np.ones(len(best)))[:, 0] > DISTINCT**2
+    if process is None or not (apart := apart & np.isfinite(scores)).any():
+        return []
+    rows, (mean, spread) = rows[apart], process.predict(rows[apart])
+    promising = scores[apart] >= np.median(scores[apart])
+    return [
+        (rows[np.where(promising, mean, -np.inf).argmax()], "the best prediction elsewhere"),
+        (rows[np.where(promising, spread, -np.inf).argmax()], "the least known of the promising conditions"),
+    ]
 
 
 def _ready_to_model(trials: Trials) -> bool:
@@ -44,10 +106,13 @@ def _ready_to_model(trials: Trials) -> bool:
     return len(values) > len(trials.coordinates.names) and differ
 
 
-def _initial_design(trials: Trials, rng: np.random.Generator) -> Array:
+def _initial_design(trials: Trials, belief: Belief | None, rng: np.random.Generator) -> Array:
     """First a row near the centre; then one that uses the rarest choices so far and is far from every trial."""
     coordinates = trials.coordinates
-    rows = coordinates.draw(CANDIDATES, rng)
+    rows, tried = coordinates.draw(CANDIDATES, rng), len(trials.rows)
+    if belief and belief.trust >= 0.25 and (tried < ADVISED_FIRST or tried % 2 or belief.trust > 0.75):
+        advised = belief.draw(CANDIDATES, rng)
+        rows = advised if _allowed(np.vstack([advised, rows]), trials)[:CANDIDATES].any() else rows
     rows = rows[_allowed(rows, trials)]
     if not len(trials.rows):
         off_centre = rows[:FIRST_PICK, ~coordinates.categorical] - 0.5
@@ -60,19 +125,23 @@ def _initial_design(trials: Trials, rng: np.random.Generator) -> Array:
     return np.asarray(rows[distances.min(axis=1).argmax()])
 
 
-def _maximize_acquisition(trials: Trials, rng: np.random.Generator) -> Array:
+def _maximize_acquisition(
+    trials: Trials, acquisition: Acquisition, belief: Belief | None, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The best row, and the wide sample from which the search began."""
     coordinates = trials.coordinates
-    acquisition = Acquisition(trials)
     best_trials = trials.rows[np.argsort(np.where(trials.eligible, -trials.values, np.inf), kind="stable")[:LEADERS]]
     # Acquisition often peaks on a face or in a corner, where a uniform draw never lands.
     bounded = _neighbours(best_trials, LEAP, coordinates, rng)
     rows = np.vstack([coordinates.draw(CANDIDATES, rng), bounded, _neighbours(best_trials, STEPS[0], coordinates, rng)])
+    rows = np.vstack([rows, belief.draw(CANDIDATES // 2, rng)]) if belief else rows
+    sample = rows[_allowed(rows, trials)]
     for step in STEPS:
         rows = rows[_allowed(rows, trials)]
         leaders = rows[np.argsort(-acquisition(rows), kind="stable")[:LEADERS]]
         rows = np.vstack([leaders, _neighbours(leaders, step, coordinates, rng)])
     rows = rows[_allowed(rows, trials)]
-    return np.asarray(rows[acquisition(rows).argmax()])
+    return rows[acquisition(rows).argmax()], sample
 
 
 def _neighbours(rows: Array, step: float, coordinates: Coordinates, rng: np.random.Generator) -> Array:

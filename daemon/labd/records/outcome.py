@@ -4,11 +4,11 @@ from collections import Counter
 
 from labd.core.secrets import scrub
 from labd.core.text import clip, counted, span
-from labd.records.amounts import amount, amounts
+from labd.records.amounts import amount, amounts, symbol
 from labd.records.bench_outcome import bench_line
 from labd.records.conditions import conditions
 from labd.records.findings import best_trial, main_results, replicates
-from labd.records.results import fitted_errors
+from labd.records.results import answers, fitted_errors
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
 
@@ -20,6 +20,8 @@ def three_lines(store: Store, run: Run) -> list[str]:
     trials = store.trials.of_run(run.id)
     finding = _of_task(store, run, summary) if run.kind == "task" else _of_trials(store, run, trials)
     finding += "".join(f"; analysis: {each.message}" for each in store.journal.of_analysis(run.id))
+    if failure := run.details.model_failure:
+        finding = f"THE MODEL NEVER DECIDED, so the optimizer did: {clip(failure, 250).removesuffix('.')}. {finding}"
     lines = (_ending(run, reason), finding, bench_line(store, run, trials))
     return [" ".join(line.split()).removesuffix(".") + "." for line in lines]
 
@@ -50,6 +52,9 @@ def _of_task(store: Store, run: Run, summary: str) -> str:
     results = {name: v if isinstance(v, str) else amount(v, of) for name, (v, of) in given.items() if v is not None}
     done = counted(store.journal.count(run.id, "done"), "action") + " carried out"
     done += f", with {amounts(results, {})}" if results else ""
+    if found := sorted(answers(run).items(), key=lambda each: not each[1].invented):  # an alert shows only the start
+        said = ", ".join(f"{name} {symbol(str(each))}" for name, each in found)
+        done = f"Answer{'s' if found[1:] else ''}: {said}; {done}"
     return f"{done}; the model's summary: {summary}" if summary else done
 
 

@@ -9,7 +9,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from labd.core.events import Event
-from labd.core.text import clip, counted, local_time, span, spelt
+from labd.core.text import clip, counted, local_time, span, spelt, with_error
 from labd.records.amounts import amount, symbol, volume
 
 
@@ -59,8 +59,8 @@ def _environment(package: str) -> Environment:
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    filters = (after_call, amount, arguments, clock, commands, counted, local_time, reading, span, symbol, tone, volume)
-    environment.filters |= {each.__name__: each for each in filters}
+    filters = (after_call, amount, arguments, clock, commands, counted, local_time, reading, span, symbol, tone)
+    environment.filters |= {each.__name__: each for each in (*filters, volume, with_error)}
     environment.globals["style_sheet"] = style_sheet
     return environment
 

@@ -11,11 +11,16 @@ from labd.records.chart import Chart
 from labd.records.conditions import Condition, conditions
 from labd.records.findings import Replicates, replicates
 from labd.records.outcome import three_lines
+from labd.records.results import answers
 from labd.records.run_context import file_data, lab_name, period
 from labd.records.timeline import Timeline
-from labd.store.rows import Entry, Run, Trial
+from labd.store.results import Result, results
+from labd.store.rows import Answer, Entry, Run, Trial
 from labd.store.steps import Step
 from labd.store.store import Store
+
+MOST_RESULTS = 300  # in a report
+MOST_ACTIONS = 5000  # of a run whose table of results the page works out at each refresh
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,17 @@ class RunView:
     def listed_trials(self) -> list[Trial]:
         newest = self.trials if self.latest < 0 else self.trials[-self.latest :]
         return [self.best, *newest] if self.best and self.best.number < newest[0].number else newest
+
+    def answers(self) -> dict[str, Answer]:
+        return answers(self.run)
+
+    def results(self) -> tuple[list[Result], int]:
+        """The newest rows of the table of results, and how many are left out. A trial shows a lone value itself."""
+        if self.latest > 0 and self._store.journal.count(self.run.id) > MOST_ACTIONS:
+            return [], 0
+        rows = [each for each in results(self._store, self.run) if each.trial is None or each.round]
+        shown = rows[-(self.latest if self.latest > 0 else MOST_RESULTS) :]
+        return shown, len(rows) - len(shown)
 
     def replicates(self) -> list[Replicates]:
         return replicates(self.run, self.trials)

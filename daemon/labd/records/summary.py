@@ -13,7 +13,8 @@ _TRIAL_KEYS = "decider status reason disturbed parameters results"
 
 
 def headline(run: Run) -> dict[str, Any]:
-    return {"run": run.id} | _pick(run, "name kind simulated status reason decider seed started ended")
+    failure = {"model_failure": run.details.model_failure} if run.details.model_failure else {}
+    return {"run": run.id} | _pick(run, "name kind simulated status reason decider seed started ended") | failure
 
 
 def _pick(row: object, keys: str) -> dict[str, Any]:
@@ -57,6 +58,7 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "units": run.details.units | {name: unit for name, (_, unit, _) in found.items()},
         "analysis": {name: value for name, (value, _, _) in found.items()},
         "analysis_errors": {name: error for name, (_, _, error) in found.items() if error is not None},
+        **({"answers": run.details.answers} if run.details.answers else {}),
         **({"shared": _campaign(store, run, run.details.shared, trials)} if run.details.shared else {}),
         "trials": [{"trial": each.number} | _pick(each, _TRIAL_KEYS) | _unmet(each) for each in trials],
     }

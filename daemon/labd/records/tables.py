@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from labd.records.results import results
+from labd.records.results import answers
 from labd.records.run_context import period
+from labd.store.results import results
 from labd.store.rows import Entry, Run
 from labd.store.store import Store
 
@@ -41,7 +42,8 @@ def tables(store: Store, run: Run) -> list[Table]:
         mark, columns = (run.id, run.simulated), [*table.columns, Column("run", "text"), Column("simulated", "boolean")]
         return Table(table.name, table.description, columns, lambda: (row + mark for row in table.rows()))
 
-    return [marked(make(store, run)) for make in (_readings, _actions, _doses, _trials, _results, _steps, _events)]
+    makers = (_readings, _actions, _doses, _trials, _results, _steps, _events, *([_answers] if answers(run) else []))
+    return [marked(make(store, run)) for make in makers]
 
 
 def _columns(**kinds: Kind | tuple[Kind, str]) -> list[Column]:
@@ -136,6 +138,13 @@ def _results(store: Store, run: Run) -> Table:
     columns += _columns(unit="text", error="number", action="text", text="text")
     description = "Every value that an action gave, with its standard error where that is known. A word is in `text`."
     return _table("results", description, columns, lambda: results(store, run))
+
+
+def _answers(store: Store, run: Run) -> Table:
+    columns = _columns(name="text", value="number", unit="text", error="number", supported="boolean", expression="text")
+    rows = [(name, a.value, a.unit, a.error, a.supported, a.expression) for name, a in answers(run).items()]
+    description = "What the task was to find out. A value is `supported` only if it depends on a measured result."
+    return Table("answers", description, columns, lambda: rows)
 
 
 def _steps(store: Store, run: Run) -> Table:

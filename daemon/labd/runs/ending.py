@@ -9,7 +9,7 @@ from labd.core.errors import Aborted, StoreError, Tripped
 from labd.core.secrets import scrub
 from labd.core.status import Ending, Status
 from labd.core.text import clip
-from labd.store.rows import UNDER_WAY, Run
+from labd.store.rows import UNDER_WAY, Answer, Run
 
 
 def set_status(bench: Bench, run: Run, status: Status, reason: str) -> None:
@@ -50,7 +50,8 @@ async def end_run(bench: Bench, run: Run, ending: Ending, unconfirmed: list[str]
     if run.started and bench.sessions.driving:
         _observe(bench, run)
     await recorder.try_sync()
-    sound = not (details.unconfirmed or details.dangers)
+    invented = any(Answer(**each).invented for each in (details.answers or {}).values())
+    sound = not (details.unconfirmed or details.dangers or details.model_failure or invented)
     with suppress(StoreError):
         sound &= await _close_what_is_open(bench, run, ending.reason)
     run.ended, details.ending = bench.now(), None

@@ -19,7 +19,7 @@ from labd.runs.ending import end_run, ending_for, set_status
 from labd.runs.later import wait_for_its_turn, waits_for
 from labd.runs.lifecycle import Lifecycle
 from labd.store.marks import ABORTED
-from labd.store.rows import Details, OtherTrial, Run
+from labd.store.rows import Answer, Details, OtherTrial, Run
 
 MAX_QUEUED = 200
 _WAITING = (Status.QUEUED, Status.HELD)  # of a run that has not begun, and will as soon as it can
@@ -48,6 +48,7 @@ class Queue:
         bench, versions = self._bench, {"labd": version("labd"), "python": platform.python_version()}
         details = Details(experiment.all_units, experiment.goal, sorted(experiment.claims), versions)
         details.station, details.not_before = experiment.station, at
+        details.answers = {name: vars(Answer(each.unit)) for name, each in experiment.file.answers.items()} or None
         details.after = after and (await asyncio.to_thread(bench.store.run, after)).id
         earlier, said = await asyncio.to_thread(self._warm_start, experiment)
         if experiment.file.shared:

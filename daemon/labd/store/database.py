@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib import resources
 from pathlib import Path
@@ -90,7 +90,7 @@ class Database:
         with self._connection() as connection:
             return connection.executemany(sql, rows).rowcount
 
-    def stream(self, sql: str, values: Sequence[Any] = ()) -> Iterator[Any]:
+    def stream(self, sql: str, values: Sequence[Any] = ()) -> Generator[Any, None, None]:
         """Rows one at a time, in constant memory."""
         with self._connection() as connection:
             yield from connection.execute(sql, values)

@@ -12,7 +12,8 @@ from labd.store.table import from_json, placeholders
 E = TypeVar("E", bound=Event)
 _COLUMNS = ("run", "at", "kind", "message", "actor", "data")
 # A run's own events, and those of no run that happened on its bench while it was under way.
-_DURING = "(run = ? OR (run IS NULL AND bench = ? AND at BETWEEN ? AND ?))"
+_OTHERS = ", ".join(f"'{name}'" for name, each in KINDS.items() if not each.spec.of_the_bench)
+_DURING = f"(run = ? OR (run IS NULL AND bench = ? AND at BETWEEN ? AND ? AND kind NOT IN ({_OTHERS})))"
 
 
 class Events:

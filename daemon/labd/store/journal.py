@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Collection, Generator, Iterator
+from contextlib import closing
+from itertools import takewhile
 
 from labd.core.question import Question
 from labd.store.rows import Entry, Run, Transfer, Trial
@@ -15,6 +17,10 @@ class Journal(Table[Entry]):
 
     def of_run(self, run: str) -> Iterator[Entry]:
         return self._each("run = ?", run)
+
+    def after(self, run: str, entry: str) -> Iterator[Entry]:
+        """Those of the run that were begun after this one. The `+` has SQLite start from there."""
+        return self._each("+run = ? AND rowid > (SELECT rowid FROM actions WHERE id = ?)", run, entry)
 
     def of_step(self, run: str, step: int) -> list[Entry]:
         """Step 0 is the setup."""
@@ -49,6 +55,13 @@ class Journal(Table[Entry]):
     def last_begun(self, run: str, until: float, count: int) -> list[Entry]:
         return self._all("run = ? AND started <= ?", run, until, order="step DESC, rowid DESC", limit=count)
 
+    def commands(self, run: str, start: float, end: float) -> list[float]:
+        """When the run gave each new setpoint in this time. It reads back only that far."""
+        sql = "SELECT started, kind FROM actions WHERE +run = ? ORDER BY rowid DESC"
+        with closing(self.database.stream(sql, (run,))) as rows:
+            recent = list(takewhile(lambda row: row[0] >= start, rows))
+        return [at for at, kind in recent if at <= end and kind in ("heat", "heat_off", "set", "stir", "switch")]
+
     def count(self, run: str, status: str | None = None) -> int:
         return self._count("run = ? AND status = coalesce(?, status)", run, status)
 
@@ -64,6 +77,11 @@ class Transfers(Table[Transfer]):
 
     def ended_after(self, bench: str, time: float) -> list[Transfer]:
         return self._all("bench = ? AND ended > ?", bench, time, order="ended")
+
+    def doses(self, run: Run, start: float, end: float) -> list[float]:
+        """When each of the run's doses in this time began."""
+        sql = "SELECT min(started) FROM transfers WHERE bench = ? AND +owner = ? AND ended >= ? GROUP BY dose"
+        return [at for (at,) in self.database.execute(sql, (run.bench, run.id, start)) if start <= at <= end]
 
     def of_owner(self, bench: str, owner: str) -> Iterator[Transfer]:
         return self._each("bench = ? AND owner = ?", bench, owner)

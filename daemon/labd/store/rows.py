@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from labd.core.goal import Goal
 from labd.core.status import Ending, Status
+from labd.core.text import with_error
 
 Parameters = dict[str, float | int | str]
 UNDER_WAY = ("running", "pending")  # the statuses of a trial that has no outcome yet
@@ -20,6 +21,28 @@ class Membership:
     bench: str  # the lab's name
     study: str  # identifies the campaign in the shared database
     member: str  # identifies this run there
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Something that a task was to find out. It has no value if the model gave `unknown`, or nothing."""
+
+    unit: str
+    value: float | None = None
+    error: float | None = None  # the standard error
+    supported: bool = False  # the value depends on a measured result
+    expression: str | None = None
+
+    @property
+    def invented(self) -> bool:
+        return self.value is not None and not self.supported
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "unknown" if self.expression else "not given"
+        return with_error(self.value, self.unit, self.error) + (
+            " (NOT SUPPORTED by any measurement)" if self.invented else ""
+        )
 
 
 @dataclass
@@ -44,6 +67,9 @@ class Details:
     not_before: float | None = None  # UTC; unset once its turn has come
     after: str | None = None  # a run; likewise
     forecast: list[float] | None = None  # the least and the most that it takes, in s
+    answers: dict[str, dict[str, Any]] | None = None  # of a task, each with the fields of `Answer`
+    model_failure: str | None = None  # why the model, which was asked to, decided no step at all
+    model_refused: bool | None = None  # and that its server turned the requests down
     pruned: float | None = None  # readings from before this time have been thinned or deleted
 
     def stored(self) -> dict[str, Any]:
@@ -121,6 +147,16 @@ Results = Mapping[str, tuple[Value, str]]
 
 
 @dataclass
+class Basis:
+    """What an action's own results rest on."""
+
+    measured: bool | None = None  # they were observed, and not just ordered. Unknown for 0.1.0, and in a trial
+    inputs: dict[str, float] = field(default_factory=dict)  # `$names` and channels, each with the result's slope by it
+    conditions: dict[str, str] = field(default_factory=dict)  # setpoints, temperatures and doses at its end
+    how: str = ""  # of a fit or a computation
+
+
+@dataclass
 class Entry:
     """One action in the journal: its intent, then its outcome."""
 
@@ -138,9 +174,9 @@ class Entry:
     message: str = ""
     results: dict[str, tuple[Value, str]] = field(default_factory=dict)  # `$name` -> value, unit; its parts' too
     progress: dict[str, Any] = field(default_factory=dict)
-    given: dict[str, tuple[Value, str, float | None]] = field(
-        default_factory=dict
-    )  # its own, named or not, with errors
+    # Its own results, named or not, each with its standard error.
+    given: dict[str, tuple[Value, str, float | None]] = field(default_factory=dict)
+    basis: Basis = field(default_factory=Basis)
 
     def own_values(self) -> dict[str, tuple[Value, str, float | None]]:
         """Its rows in the table of results. 0.1.0 kept only those that had a name, and no errors."""

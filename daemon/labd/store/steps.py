@@ -53,6 +53,9 @@ class Steps(Table[Step]):
         steps, read, written = self.database.execute(sql, (run,))[0]
         return steps, int(read), int(written)
 
+    def decided_by(self, run: str, decider: str) -> int:
+        return self._count("run = ? AND decider = ? AND calls != '[]'", run, decider)
+
     def costliest(self, run: str, bins: int) -> list[tuple[int, int, int, int]]:
         """For the costliest step in each bin of steps: its number, and its input, output and total tokens."""
         return self.database.execute(
@@ -65,12 +68,13 @@ class Steps(Table[Step]):
         sql = "SELECT number, value FROM steps, json_each(observations) WHERE run = ? AND number < ?"
         return self.database.execute(f"{sql} ORDER BY number, key", (run, before))
 
-    def notes(self, run: str) -> list[tuple[int, str]]:
+    def notes(self, run: str, after: int = 0) -> list[tuple[int, str]]:
         """(step, text) for each distinct text that the model gave to `note`, with the last step that gave it."""
         return self.database.execute(
             "SELECT max(number), json_extract(value, '$.arguments.text') AS text FROM steps, json_each(calls)"
-            " WHERE run = ? AND json_extract(value, '$.name') = 'note' GROUP BY text",
-            (run,),
+            " WHERE run = ? AND number > ? AND json_extract(value, '$.name') = 'note'"
+            " AND json_extract(value, '$.status') = 'done' GROUP BY text ORDER BY 1, min(key)",
+            (run, after),
         )
 
     def final_learnings(self, runs: int, *, simulated: bool) -> Iterator[tuple[str, str, dict[str, Any]]]:

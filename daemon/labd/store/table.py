@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args, get_origin
 
 from labd.core.status import Status
 from labd.store.database import Database
-from labd.store.rows import Details
+from labd.store.rows import Basis, Details
 
 R = TypeVar("R")
 
@@ -21,6 +21,8 @@ def from_json(annotation: Any, value: Any) -> Any:
 
 
 def _to_json(value: Any) -> dict[str, Any]:
+    if isinstance(value, Basis):  # most are empty
+        return {name: each for name, each in vars(value).items() if each or each is False}
     return value.stored() if isinstance(value, Details) else vars(value)  # `asdict` would copy it all first
 
 

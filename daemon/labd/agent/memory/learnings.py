@@ -17,7 +17,7 @@ FRESH = 3  # the newest have their place whatever their confidence, so that they
 WEAK = 0.25
 ALIKE = 0.75
 EVIDENCE = 6  # steps kept for one learning
-LENGTH = 240
+LENGTH = 500
 
 _UP = "above better fast faster help high higher improve increase more over raise rise"
 _DOWN = "below decrease drop fall hurt less low lower reduce slow slower under worse worsen"

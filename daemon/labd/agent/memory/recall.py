@@ -73,7 +73,7 @@ class Library:
         """This run's, including those for which the notebook has no room."""
         yield from (Passage("operator's note", note) for note in operator_notes(self._execution))
         for step, text in self._execution.store.steps.notes(self._execution.run.id):
-            yield Passage(f"your note, step {step}", clip(text, PASSAGE))
+            yield Passage(f"your note, step {step}", " ".join(text.split()))
 
     def _learnings(self) -> Iterator[Passage]:
         """As each earlier run left them. What was learnt on a simulated bench never reaches a real one."""

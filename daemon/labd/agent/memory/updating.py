@@ -1,6 +1,7 @@
 """The updater: the notebook before a step, and what happened, give a new notebook."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from labd.agent import stall_detection
 from labd.agent.memory.digest import digest
@@ -30,7 +31,8 @@ def update(
         at=sight["at"],
         key=stall_detection.fingerprint(calls),
         lines=[line(*each) for each in results],
-        facts=[fact for outcome in outcomes for fact in outcome["facts"]],
+        facts=[fact for outcome in outcomes if "period" in outcome for fact in outcome["facts"]],
+        found=[fact for outcome in outcomes if "period" not in outcome for fact in outcome["facts"]],
         trials=[index for index, outcome in enumerate(outcomes) if "trial" in outcome],
     )
     notebook["recent"] = [*map(_aged, before["recent"][1 - RECENT :]), latest]
@@ -45,8 +47,8 @@ def update(
         _take_in(notebook, call, outcome)
     notebook["surprise"] = _surprise(before, results, sight, campaign) or before["surprise"]
 
+    notebook["hypothesis"] = decision["why"] if decision["decider"] == "model" else ""
     if decision["decider"] == "model":
-        notebook["hypothesis"] = decision["why"] or before["hypothesis"]
         notebook["stalled"] = stall_detection.stalled(before, calls, outcomes, sight)
     if not notebook["stalled"]:
         notebook["levels"] = sight["levels"]
@@ -55,10 +57,17 @@ def update(
 
 def line(call: Call, outcome: Outcome) -> str:
     """A call with what came of it. A trial's own line has its parameters."""
+    once = f" (sent {call['copies']} times with one id, and done once)" if "copies" in call else ""
     if "trial" in outcome:
-        return outcome["text"]
+        return outcome["text"] + once
     status = "" if outcome["status"] == "done" else f"{outcome['status']}: "
-    return f"{clip(spelt(call), 200)} -> {status}{outcome['text']}"
+    return f"{clip(spelt(call), 200)} -> {status}{outcome['text']}{once}"
+
+
+def with_advice(notebook: Notebook, given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """A `focus` or a `prior` stands until the model gives another. An empty one withdraws it."""
+    advice = notebook.get("advice", {}) | {key: given[key] for key in ("focus", "prior") if key in given}
+    return {key: each for key, each in advice.items() if each}
 
 
 def operator_notes(execution: Execution) -> list[str]:
@@ -80,8 +89,8 @@ def kept_notes(notes: Sequence[str]) -> list[str]:
 
 
 def _aged(recent: Recent) -> Recent:
-    """The step with its facts shortened. Only the latest step is kept in full."""
-    return recent | {"facts": [clip(fact, 240) for fact in recent["facts"][:2]]}
+    """Only the latest step is kept in full. The prompt's heading says so."""
+    return recent | {"facts": recent["facts"][:2], "found": []}
 
 
 def _take_in(notebook: Notebook, call: Call, outcome: Outcome) -> None:
@@ -92,6 +101,8 @@ def _take_in(notebook: Notebook, call: Call, outcome: Outcome) -> None:
     elif outcome["status"] == "done" and call["name"] == "note":
         note = Learning(text=call["arguments"]["text"], confidence=0.6, evidence=[notebook["step"]], source="note")
         notebook["learnings"] = learn(notebook["learnings"], note, notebook["objective"])
+    elif outcome["status"] == "done" and call["name"] == "suggest":
+        notebook["advice"] = with_advice(notebook, call["arguments"])
     if outcome["status"] == "done":
         notebook["plan"] = _ticked(notebook["plan"], call["name"])
 

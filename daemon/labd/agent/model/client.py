@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -27,7 +28,8 @@ log = structlog.get_logger()
 ATTEMPTS = 3  # replies that may be invalid, for one decision
 FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0  # s; it doubles
 SHORTEST_REPLY = 32  # tokens
-USUAL_REPLY = 4096  # tokens that a reply may have under a token budget, unless the lab file says otherwise
+AMPLE = 32_000  # tokens: with this many left of a budget, a reply is not limited, which leaves room for reasoning
+LAST_REPLY = 500  # tokens that a task keeps for the reply of its last turn
 
 
 class Client:
@@ -41,23 +43,32 @@ class Client:
         self.requests, self.used = self._table.totals(execution.run.id)
 
     async def ask(
-        self, step: int, purpose: str, prompt: Prompt, tools: Sequence[Tool], attempts: int = ATTEMPTS
+        self,
+        step: int,
+        purpose: str,
+        prompt: Prompt,
+        tools: Sequence[Tool],
+        attempts: int = ATTEMPTS,
+        *,
+        last: bool = False,
     ) -> Reply:
-        """Valid calls of these tools. Raises Unavailable or Over."""
+        """Valid calls of these tools. Raises Unavailable or Over. A task's `last` turn may pass the time budget."""
         as_json, invalid, silent, correction = self._config.output == "json", 0, 0, ""
         while True:
             asked = Prompt(prompt.system, prompt.user + correction, prompt.example if self._needs_example else None)
             request = self.redactor.outgoing(protocol.request(asked, tools, as_json=as_json))
             exchange = Exchange(self._execution.run.id, step, purpose, request)
             try:
-                await self._send(exchange)
+                await self._send(exchange, last)
                 calls, why = protocol.unpack(exchange.reply, as_json=as_json)
                 reply = protocol.check(Reply(*self.redactor.incoming([calls, why])), tools)
             except NoReply as error:
                 await self._record(exchange, str(error))
+                if self.server.adapt(error):
+                    continue
                 self._needs_example = False  # some servers refuse its order of roles, and would do so for ever
                 if error.transient or not asked.example:
-                    await self._back_off(error, silent := silent + 1)
+                    await self._back_off(error, silent := silent + 1, last)
             except InputError as error:
                 await self._record(exchange, problem := clip(str(error), 400))
                 if (invalid := invalid + 1) == attempts:
@@ -69,13 +80,11 @@ class Client:
                 await self._record(exchange, "")
                 return reply
 
-    async def _send(self, exchange: Exchange) -> None:
-        execution, request = self._execution, exchange.request
-        if reason := out_of_time(execution):
-            raise Over(reason)
-        if most := self._longest_reply(request):
-            request["max_completion_tokens"] = most
-        timeout, began = min(self._config.timeout, deadline(execution) - execution.now()), time.monotonic()
+    async def _send(self, exchange: Exchange, last: bool) -> None:
+        request = exchange.request
+        timeout, began = min(self._config.timeout, self._time_left(last)), time.monotonic()
+        if most := self._longest_reply(request, last):
+            request |= self.server.limit(most)
         counted: tuple[int, int] | None = (0, 0)
         try:
             exchange.reply, counted = await self.server.complete(request, timeout)
@@ -88,15 +97,22 @@ class Client:
                 self.down = False
                 self._count(exchange, *counted)
 
-    def _longest_reply(self, request: dict[str, Any]) -> int | None:
-        """A request that might pass the token budget is not sent."""
+    def _time_left(self, last: bool) -> float:
+        if not last and (reason := out_of_time(self._execution)):
+            raise Over(reason)
+        return math.inf if last else deadline(self._execution) - self._execution.now()
+
+    def _longest_reply(self, request: dict[str, Any], last: bool) -> int | None:
+        """A request that might pass the token budget is not sent, nor one that would leave a task no last turn."""
         budget = self._execution.experiment.file.budget.tokens
         if not budget:
             return self._config.max_tokens
         room = budget - self.used - round(_estimate(request) * self._calibration)
+        if self._execution.experiment.kind == "task" and not last:  # by then the prompt has one more step in it
+            room -= round(_estimate(request["messages"]) * self._calibration) + 2 * LAST_REPLY
         if room < SHORTEST_REPLY:
             raise Over(f"the budget of {budget} tokens is used up")
-        return min(room, self._config.max_tokens or USUAL_REPLY)
+        return min(room, self._config.max_tokens or room) if self._config.max_tokens or room < AMPLE else None
 
     def _count(self, exchange: Exchange, sent: int, received: int) -> None:
         exchange.estimated = not (sent and received)
@@ -113,14 +129,15 @@ class Client:
         if error:
             log.warning("model reply unusable", run=exchange.run, step=exchange.step, error=error)
 
-    async def _back_off(self, error: NoReply, failures: int) -> None:
-        if reason := out_of_time(self._execution):
-            raise Over(reason)
+    async def _back_off(self, error: NoReply, failures: int, last: bool) -> None:
+        left = self._time_left(last)
         if self.down or not error.transient or failures > self._config.retries:
             self.down = True
-            raise Unavailable(f"the model at {self._config.base_url} does not answer: {error}") from None
+            fails = "does not answer" if error.transient else "refuses the request"
+            message = f"the model at {self._config.base_url} {fails}: {error}"
+            raise Unavailable(message, refused=not error.transient) from None
         pause = FIRST_PAUSE * 2 ** (failures - 1) if error.retry_after is None else error.retry_after
-        await asyncio.sleep(min(pause, LONGEST_PAUSE, deadline(self._execution) - self._execution.now()))
+        await asyncio.sleep(min(pause, LONGEST_PAUSE, left))
 
 
 def _estimate(data: Any) -> int:

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import math
+import re
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
@@ -14,7 +16,7 @@ from langchain_core.outputs import ChatResult
 from langchain_openai import ChatOpenAI
 from pydantic import SecretStr, ValidationError
 
-from labd.agent.model.protocol import NoReply, storable
+from labd.agent.model.protocol import MOST_CALLS, NoReply, storable
 from labd.config.model import ModelConfig
 from labd.core.errors import InputError
 from labd.core.secrets import scrub, secret
@@ -22,6 +24,8 @@ from labd.core.text import clip, span
 
 MAX_BYTES = 16_000_000  # of one reply; a batch of embeddings is the largest
 LONGEST_REPLY = 20_000  # characters that are kept of its prose, and of each call
+MOST_KEPT = 50  # calls of one reply
+SHORT_REPLY = 4096  # tokens, for a server that refuses to allow as many as the budget does
 _CHECK = {401: "OPENAI_API_KEY", 403: "OPENAI_API_KEY", 404: "`base_url` and `name`"}  # by HTTP status
 
 
@@ -33,28 +37,51 @@ class _Chat(ChatOpenAI):
         if answer.get("error"):
             raise NoReply(f"the server reports an error: {_said(answer['error'])}")
         for choice in answer["choices"]:
-            choice["message"]["role"] = "assistant"
+            choice["message"] = (choice.get("message") or {}) | {"role": "assistant"}
             for call in choice["message"].get("tool_calls") or ():
-                call["id"] = "unused"
+                call["id"] = str(call.get("id"))
                 if isinstance(arguments := call["function"].get("arguments"), dict):
                     call["function"]["arguments"] = json.dumps(arguments)
         return super()._create_chat_result(answer, generation_info)
 
 
 class Server:
+    """Servers differ in what they take. Where one refuses a request and names the remedy, that is kept from then on."""
+
     def __init__(self, config: ModelConfig, chat: BaseChatModel, client: openai.AsyncOpenAI) -> None:
         self._config, self._chat, self._client = config, chat, client
+        self.responses = config.api == "responses"  # OpenAI's Responses API, and not chat completions
+        self._limit_key, self._longest = "max_tokens", math.inf  # Ollama ignores the newer key, and Mistral refuses it
+
+    def limit(self, tokens: int) -> dict[str, int]:
+        """The part of a request that limits the reply."""
+        return {self._limit_key: int(min(tokens, self._longest))}
+
+    def adapt(self, refusal: NoReply) -> bool:
+        """Returns whether the next request will be different."""
+        said, before = str(refusal), (self.responses, self._limit_key, self._longest)
+        if refusal.transient:
+            return False
+        if "/responses" in said and self._config.api is None and not self.responses:
+            self.responses, self._chat = True, self._chat.model_copy(update={"use_responses_api": True})
+        elif "max_completion_tokens" in said and "unsupported" in said.lower():
+            self._limit_key = "max_completion_tokens"
+        elif re.search(r"max_\w*tokens|maximum context", said) and not self._config.max_tokens:
+            self._longest = SHORT_REPLY
+        return before != (self.responses, self._limit_key, self._longest)
 
     async def complete(self, request: Mapping[str, Any], timeout: float) -> tuple[dict[str, Any], tuple[int, int]]:
         """The reply, and the tokens in and out, which are zero where the server gave none. It is never streamed,
         since LangChain would mend a call that was cut short.
         """
-        # As `extra_body` the rest is sent as it is, and the SDK does not try to parse the reply for us.
         rest = {key: value for key, value in request.items() if key != "messages"}
+        # LangChain puts a request into the form of the Responses API, which would keep it unless told not to.
+        # As `extra_body` it is sent as it is, and the SDK does not try to parse the reply for us.
+        options: dict[str, Any] = rest | {"store": False} if self.responses else {"extra_body": rest}
         with _failures(timeout):
             try:
                 async with asyncio.timeout(timeout):
-                    message = await self._chat.ainvoke(request["messages"], extra_body=rest)
+                    message = await self._chat.ainvoke(request["messages"], **options)
             except ValidationError:
                 raise InputError("the arguments of a call must be a JSON object") from None
             return _reply(message), _usage(message)
@@ -97,7 +124,8 @@ async def connected(config: ModelConfig) -> AsyncIterator[Server]:
             temperature=config.temperature,
             timeout=config.timeout,
             max_retries=0,
-            use_responses_api=False,
+            use_responses_api=config.api == "responses",
+            reasoning_effort=config.reasoning_effort,
             disable_streaming=True,
             openai_proxy=None,
             http_async_client=http,
@@ -130,16 +158,28 @@ def _failures(timeout: float) -> Iterator[None]:
 
 def _said(error: object) -> str:
     said = error.get("message", error) if isinstance(error, dict) else error
-    return clip(storable(scrub(str(said or ""))), 200)
+    return clip(storable(scrub(str(said or ""))), 300)
 
 
 def _reply(message: AIMessage) -> dict[str, Any]:
     """Arguments stay text here, since they may be no JSON, or hold a NaN."""
-    calls = [(each["name"], json.dumps(each["args"], ensure_ascii=False)) for each in message.tool_calls]
-    calls += [(each["name"] or "", each["args"] or "") for each in message.invalid_tool_calls]
-    kept = [{"name": scrub(name)[:80], "arguments": scrub(text)[:LONGEST_REPLY]} for name, text in calls[:20]]
-    cut_off = message.response_metadata.get("finish_reason") == "length"
-    return dict(storable({"content": scrub(message.text)[:LONGEST_REPLY], "calls": kept, "cut_off": cut_off}))
+    calls = [(each["id"], each["name"], json.dumps(each["args"], ensure_ascii=False)) for each in message.tool_calls]
+    calls += [(each["id"], each["name"] or "", each["args"] or "") for each in message.invalid_tool_calls]
+    kept = [
+        {"id": str(key)[:80], "name": scrub(name)[:80], "arguments": scrub(text)[:LONGEST_REPLY]}
+        for key, name, text in calls[:MOST_KEPT]
+    ]
+    about = message.response_metadata
+    ended = (about.get("incomplete_details") or {}).get("reason") or about.get("finish_reason")
+    reply = {"content": scrub(message.text)[:LONGEST_REPLY], "calls": kept}
+    blocks = [message.additional_kwargs, *(each for each in message.content if isinstance(each, dict))]
+    if ended == "content_filter":
+        reply["declined"] = "the server's content filter stopped it"
+    elif refusal := next((each["refusal"] for each in blocks if each.get("refusal")), None):
+        reply["declined"] = f"the model declined: {_said(refusal)}"
+    elif len(calls) > MOST_KEPT:
+        reply["declined"] = f"it has {len(calls)} calls; make at most {MOST_CALLS} at a time"
+    return dict(storable(reply | {"cut_off": ended in ("length", "max_output_tokens")}))
 
 
 def _usage(message: AIMessage) -> tuple[int, int]:

@@ -1,21 +1,29 @@
 """The one context builder: from the notebook to what the model is told, within a budget of tokens.
 
-`agent.memory` only chooses what is offered to it. Each item has an importance, the most important are taken while
-they fit, and those taken are shown in a fixed order, with what changes least first.
+`agent.memory` only chooses what is offered to it. The last step, the results and the model's notes come first for
+room. Each other item has an importance, and the most important are taken while they fit. All are shown in a fixed
+order, with what changes least first, so that a provider's prefix cache reaches far.
 """
 
 import math
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
 from labd.agent import stall_detection
 from labd.agent.memory.learnings import relevance, worth
+from labd.agent.memory.results import Kept
 from labd.agent.state import Notebook, Recent
-from labd.core.text import quoted, tokens
+from labd.core.text import counted, quoted, tokens
 from labd.experiment.file import AgentConfig
 
 ALWAYS = math.inf
+_NOW = 150  # tokens that results and notes leave, for the bench as it is now
+_SHORT = re.compile(r",| \(")
+_EARLIER = "Earlier steps, in brief (`look_up` has them in full)"
 
 
 class Item(NamedTuple):
@@ -24,33 +32,61 @@ class Item(NamedTuple):
     importance: float  # 0 to 10
 
 
-def build(notebook: Notebook, config: AgentConfig, goal: str, history: Callable[[], Iterable[str]]) -> str:
+def build(notebook: Notebook, kept: Kept, config: AgentConfig, goal: str, history: Callable[[], Iterable[str]]) -> str:
     """`history` gives a line for every earlier call and observation; only `memory: full` asks for it."""
-    items = [Item("Operator's notes", note, ALWAYS) for note in notebook["notes"]]
     match config.memory:
         case "state":
-            items += [*_learnt(notebook), *_trials(notebook), *_earlier(notebook, trials=False)]
+            past = [*_learnt(notebook), *_trials(notebook), *_earlier(notebook, trials=False)]
         case "window":
-            items += _earlier(notebook, trials=True)
+            past = [*_earlier(notebook, trials=True)]
         case "summary":
-            items += [Item("Summary", notebook["summary"], ALWAYS), *_earlier(notebook, trials=True)]
+            past = [Item("Summary", notebook["summary"], ALWAYS), *_earlier(notebook, trials=True)]
         case "full":
-            items += [Item("Earlier steps", line, ALWAYS) for line in history()]
-    items = [item for item in (*items, *_now(notebook, goal)) if item.text]
-    return _render(items if config.memory == "full" else _fit(items, config.context))
+            past = [Item("Earlier steps", line, ALWAYS) for line in history()]
+    orders = [Item("Operator's notes", note, ALWAYS) for note in notebook["notes"]]
+    rest = [item for item in (*past, *_now(notebook, goal)) if item.text]
+    if config.memory == "full":  # the history has the notes
+        return _render([*orders, *_results(kept, 10**9), *rest])
+    headings = sum(map(_cost, {item.heading for item in rest}))
+    always = sum(_cost(item.text) for item in (*orders, *rest) if item.importance == ALWAYS)
+    room = max(config.context - headings - always, config.context // 2)
+    own = _own(kept, room - min(room // 5, _NOW), notes=config.memory == "state")
+    return _render([*orders, *own, *_fit(rest, room - sum(_cost(item.text) for item in own))])
 
 
-def _fit(items: list[Item], budget: int) -> list[Item]:
-    """What is always shown counts too, but leaves at least half of the budget to the rest."""
-    costs = [tokens(item.text) + 2 for item in items]
+@lru_cache(maxsize=1024)
+def _cost(text: str) -> int:
+    return tokens(text) + 2
+
+
+def _own(kept: Kept, room: int, *, notes: bool) -> list[Item]:
+    """Notes and results each have half of the room, and whatever the other leaves."""
+    half = sum(_cost(item.text) for item in _results(kept, room // 2))
+    lines, left_out = kept.notes(room - half) if notes else ([], 0)
+    items = [Item("Your notes", line.text, ALWAYS) for line in lines]
+    if left_out:
+        more = f"({counted(left_out, 'more note')} left out for room; `recall` finds them)"
+        items.append(Item("Your notes", more, ALWAYS))
+    return [*items, *_results(kept, room - sum(line.cost for line in lines))]
+
+
+def _results(kept: Kept, room: int) -> Iterator[Item]:
+    lines, series = kept.results(room)
+    yield from (Item("Results (± standard error)", line.text, ALWAYS) for line in lines)
+    heading = "Earlier results, summarised as series for lack of room (`look_up` has each)"
+    yield from (Item(heading, line.text, ALWAYS) for line in series)
+
+
+def _fit(items: list[Item], room: int) -> list[Item]:
+    """Those that are always shown, the most important others that fit, and a line that says what is missing."""
     taken = {index for index, item in enumerate(items) if item.importance == ALWAYS}
-    headings = sum(tokens(heading) + 2 for heading in {item.heading for item in items})
-    room = max(budget - headings - sum(costs[index] for index in taken), budget // 2)
     for index in sorted(set(range(len(items))) - taken, key=lambda index: (-items[index].importance, index)):
-        if costs[index] <= room:
-            room -= costs[index]
+        if (cost := _cost(items[index].text)) <= room:
+            room -= cost
             taken.add(index)
-    return [items[index] for index in sorted(taken)]
+    missing = Counter(_SHORT.split(item.heading)[0].lower() for index, item in enumerate(items) if index not in taken)
+    said = ", ".join(f"{count} of {heading}" for heading, count in missing.items())
+    return [*(items[index] for index in sorted(taken)), *([Item("Lines left out for room", said, 0)] if said else [])]
 
 
 def _render(items: Iterable[Item]) -> str:
@@ -61,7 +97,7 @@ def _render(items: Iterable[Item]) -> str:
 
 
 def _learnt(notebook: Notebook) -> Iterator[Item]:
-    for each in notebook["learnings"]:
+    for each in (each for each in notebook["learnings"] if each["source"] != "note"):  # those are shown in full
         importance = 3 + 4.5 * worth(each, notebook["objective"])
         yield Item("Learnings (confidence)", f"{quoted(each['text'])} ({each['confidence']:.1f})", min(importance, 8.5))
 
@@ -90,7 +126,7 @@ def _earlier(notebook: Notebook, *, trials: bool) -> Iterator[Item]:
         age = notebook["step"] - recent["step"]
         left_out = () if trials else recent.get("trials", ())
         if lines := [line for index, line in enumerate(recent["lines"]) if index not in left_out]:
-            yield from _step("Earlier steps", recent, lines, 8 - age / 2, 4 - age / 2)
+            yield from _step(_EARLIER, recent, lines, 8 - age / 2, 4 - age / 2)
 
 
 def _step(heading: str, recent: Recent, lines: list[str], of_lines: float, of_facts: float) -> Iterator[Item]:
@@ -101,11 +137,15 @@ def _step(heading: str, recent: Recent, lines: list[str], of_lines: float, of_fa
 def _now(notebook: Notebook, goal: str) -> Iterator[Item]:
     for item in notebook["plan"]:
         yield Item("Plan", f"[{'x' if item['done'] else ' '}] {item['text']}", 6 if item["done"] else ALWAYS)
-    yield Item("Your hypothesis", notebook["hypothesis"] and quoted(notebook["hypothesis"]), 7)
+    for key, advice in notebook.get("advice", {}).items():
+        yield Item("Your advice to the optimizer", f"{key} {quoted(advice)}", 8)
+    expected = notebook["hypothesis"] and quoted(notebook["hypothesis"])
+    yield Item("What you expected before the last step (check it against the outcome)", expected, 7)
     if notebook["status"] == "done":  # otherwise the last step shows it
         yield Item("Last error", notebook["last_error"], 6.5)
     for recent in notebook["recent"][-1:]:
         yield from _step("Last step", recent, recent["lines"], ALWAYS, 8.8)
+        yield from (Item("Last step", line, ALWAYS) for line in recent.get("found", ()))
     for name, text in notebook["bench"].items():
         yield Item("Bench now", f"{name}: {text}", 7.5 + relevance(f"{name} {text}", notebook["objective"]))
     if notebook["stalled"] >= stall_detection.WARN_AT:

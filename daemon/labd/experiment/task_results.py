@@ -1,0 +1,132 @@
+"""A task's table of results as the run goes on, and the answers that are worked out from it.
+
+Each row is traced back to measured ones by slopes. So an error counts each measurement once, however many ways it
+takes, and a value from which the measurements cancel out is seen to rest on none.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+
+from labd.actions.propagation import Inputs
+from labd.actions.series import Sample
+from labd.actions.variables import Variables
+from labd.config.lab import Lab
+from labd.core.errors import InputError
+from labd.core.expression import NoValue, Scope, parse
+from labd.core.units import Quantity, unit
+from labd.store.results import Result, results_of
+from labd.store.rows import Answer
+from labd.store.store import Store
+
+UNKNOWN = "unknown"
+NEGLIGIBLE = 1e-5  # of a value, if a measurement were twice what it is
+_MEASURING = ("measure", "titrate", "ph_stat", "ask")  # for rows of 0.1.0, which do not say
+_ID = re.compile(r"m([1-9]\d{0,8})(?:\.(\w+))?")
+
+# By measurement: how far the value moves if that one moves by its own size, and by its standard error.
+Sources = dict[str, tuple[float, float]]
+
+
+class TaskResults:
+    def __init__(self, store: Store, run: str, lab: Lab) -> None:
+        self._store, self._run, self._lab = store, run, lab
+        self.rows: list[Result] = []  # the id `m3` is the third
+        self.named: defaultdict[str, list[Result]] = defaultdict(list)
+        self._sources: dict[str, Sources] = {}
+        self._settled: tuple[str, int] = ("", 0)  # an action up to which nothing can change, and the rows up to there
+
+    def refresh(self) -> None:
+        """Read what the journal has gained."""
+        journal, (last, count) = self._store.journal, self._settled
+        entries = list(journal.after(self._run, last) if last else journal.of_run(self._run))
+        while len(self.rows) > count:
+            self.named[self.rows.pop().name].pop()
+        for row in results_of(self._store, entries, count + 1):
+            self._sources[row.id] = self._trace(row)
+            self.rows.append(row)
+            self.named[row.name].append(row)
+        if entries and all(each.ended is not None for each in entries):
+            self._settled = entries[-1].id, len(self.rows)
+
+    def find(self, name: str) -> list[Result]:
+        """The row `m7`; or `m7.rate`, which that row's action also gave; or else all the rows of this name."""
+        if self.named.get(name) or not (found := _ID.fullmatch(name)) or (number := int(found[1])) > len(self.rows):
+            return self.named.get(name, [])
+        row = self.rows[number - 1]
+        if not found[2]:
+            return [row]
+        near = self.rows[max(number - 10, 0) : number + 10]
+        return [each for each in near if each.action == row.action and each.name.endswith(f".{found[2]}")]
+
+    def samples(self, name: str) -> dict[object, Sample]:
+        rows = (each for each in self.find(name) if each.value is not None)
+        return {
+            each.action: Sample(each.time, Quantity(each.value or 0.0, unit(each.unit)), each.error) for each in rows
+        }
+
+    def is_measured(self, row: Result) -> bool:
+        return bool(self._sources[row.id])
+
+    def answer(self, text: str, in_unit: str) -> Answer:
+        """Raises InputError, with a correction for the model."""
+        if text.strip().lower() == UNKNOWN:
+            return Answer(in_unit, expression=UNKNOWN)
+        if (expression := parse(text)).channels:
+            raise InputError(f"`measure` {min(expression.channels)}, and give the id of that result, as in $m1")
+        variables = Variables()
+        variables.in_table, variables.missing = self.samples, self._missing
+
+        def evaluate(scope: Scope) -> Quantity:
+            return Quantity(expression.quantity(scope).to(in_unit), unit(in_unit))
+
+        try:
+            value = evaluate(inputs := Inputs(variables, variables))
+        except NoValue as error:
+            raise InputError(str(error)) from None
+        if not math.isfinite(value.value):
+            raise InputError(f"{expression} is not a finite number")
+        sources = self._through(inputs.slopes(evaluate, value), value.value, "answer")
+        spread = math.hypot(*(error for _, error in sources.values()))
+        return Answer(in_unit, value.value, spread or None, bool(sources), expression.text)
+
+    def _missing(self, name: str) -> InputError:
+        last = f"the ids go up to m{len(self.rows)}" if self.rows else "there are no results yet"
+        return InputError(f"there is no result ${name}; {last}")
+
+    def _trace(self, row: Result) -> Sources:
+        basis, value = row.basis, row.value or 0.0
+        own = {row.id: (max(abs(value), row.error or 0.0) or 1.0, row.error or 0.0)}
+        if row.kind == "compute":
+            return self._through(basis.inputs, value, row.id)
+        if row.kind == "fit":  # its errors come from the scatter, so it counts as a measurement of its own
+            names = (
+                f"$mean({name[1:]})" if name.startswith("$") and "(" not in name else name for name in basis.inputs
+            )
+            return own if any(self._of_input(name, row.id) for name in names) else {}
+        return own if (row.kind in _MEASURING if basis.measured is None else basis.measured) else {}
+
+    def _through(self, slopes: Mapping[str, float], value: float, reader: str) -> Sources:
+        total: defaultdict[str, tuple[float, float]] = defaultdict(lambda: (0.0, 0.0))
+        for name, slope in slopes.items():
+            for source, (size, error) in self._of_input(name, reader).items():
+                total[source] = total[source][0] + slope * size, total[source][1] + slope * error
+        return {source: each for source, each in total.items() if abs(each[0]) > NEGLIGIBLE * abs(value)}
+
+    def _of_input(self, name: str, reader: str) -> Sources:
+        """`name` is a channel, a `$name` or a summary such as `$mean(name)`."""
+        if not name.startswith("$"):
+            known = self._lab.channels.get(name)
+            return {f"{reader} {name}": (1.0, 0.0)} if known and known.observed else {}
+        how, _, of = name[1:].removesuffix(")").rpartition("(")
+        if not (rows := self.find(of)) or how == "count":
+            return {}
+        if how in ("", "last", "first") or len(rows) == 1:
+            return self._sources[rows[0 if how == "first" else -1].id]
+        if not any(map(self.is_measured, rows)):
+            return {}
+        variables = Variables()
+        variables.in_table = self.samples
+        _, value, error = variables.sample(name[1:])
+        return {f"{name} up to {rows[-1].id}": (abs(value.value) or 1.0, error or 0.0)}

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PlainValidator
 
 from labd.actions import tools as actions
+from labd.actions.base import Action
 from labd.agent.endings import deadline, reason_to_end
 from labd.agent.memory.digest import trial_line
 from labd.agent.state import Outcome
@@ -31,15 +32,16 @@ def bench_tools(execution: Execution, campaign: Campaign) -> list[Tool]:
 
 def _action(execution: Execution, kind: str) -> Tool:
     experiment = execution.experiment
-    parse = partial(experiment.parse_call, kind)
+    checked: dict[str, Action] = {}  # until it is carried out, since checking a call means rehearsing it
 
     def check(given: Arguments) -> Arguments:
-        parse(given)
-        return dict(actions.without_blanks(given))
+        checked.clear()
+        checked[repr(kept := dict(actions.without_blanks(given)))] = experiment.parse_call(kind, given)
+        return kept
 
     async def perform(turn: Turn, given: Arguments) -> Outcome:
         try:
-            action = parse(given)
+            action = checked.pop(repr(given), None) or experiment.parse_call(kind, given)
         except InputError as error:  # the lab file has changed since the decision
             return outcome("refused", str(error))
         entry = await execution.act(turn.step, turn.call, action, turn.decider)

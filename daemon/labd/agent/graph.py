@@ -13,7 +13,7 @@ EDGES = {
     "plan": ("decide",),
     "decide": ("approve", "tools", "conclude"),
     "approve": ("tools", "observer"),
-    "tools": ("observer",),
+    "tools": ("observer", "updater"),
     "observer": ("updater",),
     "updater": ("reflect", "plan", "decide", "conclude"),
     "reflect": ("plan", "decide"),

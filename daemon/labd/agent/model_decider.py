@@ -52,11 +52,13 @@ class ModelDecider:
         self._kept = Kept(execution)
         self._system = instructions(self._experiment)
 
-    async def current(self, notebook: Notebook) -> Notebook:
+    async def current(self, notebook: Notebook, *, held: bool) -> Notebook:
         """With what has happened since the last step: notes, late results, and work done by hand in a pause."""
         notebook = notebook.copy()
         notebook["notes"] = kept_notes(operator_notes(self._execution))
-        notebook["bench"] = self._observer.facts(await self._execution.present())
+        seen_at = notebook["recent"][-1]["at"] if notebook["recent"] else -math.inf
+        if held or not 0 <= self._execution.now() - seen_at < self._execution.lab.poll:
+            notebook["bench"] = self._observer.facts(await self._execution.present())
         if self._experiment.kind == "task":
             self._execution.task_results.refresh()
         self._kept.catch_up(notebook["step"])

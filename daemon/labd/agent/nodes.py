@@ -63,37 +63,37 @@ class Agent:
 
     async def plan(self, state: State) -> Next:
         assert self._model
-        await self._execution.unheld()
-        return "decide", State(notebook=await self._model.plan(await self._begin_thinking(state["notebook"])))
+        notebook = await self._begin_thinking(state["notebook"], held=await self._execution.unheld())
+        return "decide", State(notebook=await self._model.plan(notebook))
 
     async def reflect(self, state: State) -> Next:
         if not self._model:  # it was taken out of the lab file before a restart
             return "decide", State()
-        await self._execution.unheld()
-        notebook = await self._model.reflect(await self._begin_thinking(state["notebook"]))
+        notebook = await self._begin_thinking(state["notebook"], held=await self._execution.unheld())
+        notebook = await self._model.reflect(notebook)
         return "plan" if notebook["replan"] else "decide", State(notebook=notebook)
 
     async def decide(self, state: State) -> Next:
         execution, campaign, notebook = self._execution, self._campaign, state["notebook"].copy()
         spent = endings.reason_to_end(execution, campaign, notebook["step"])
-        if notebook["stalled"] >= stall_detection.HOLD_AT and not spent:
+        if held := notebook["stalled"] >= stall_detection.HOLD_AT and not spent:
             last = clip("; ".join(notebook["recent"][-1]["lines"]), 300)
             await execution.hold(f"loop/{notebook['step']}", f"the model is getting nowhere; last: {last}", _ADVISE)
             notebook["stalled"] = stall_detection.WARN_AT
         await campaign.catch_up(self._experiment.file.agent.pending, endings.deadline(execution))
         decision = None
         while decision is None:
-            await execution.unheld()
+            held |= await execution.unheld()
             reason = endings.reason_to_end(execution, campaign, notebook["step"]) or await campaign.turn()
             if not reason:
-                notebook = await self._begin_thinking(notebook)
+                notebook, held = await self._begin_thinking(notebook, held=held), True  # if it comes round again
                 try:
                     decision = await self._choose(notebook)
                 except endings.Over as over:
                     reason = str(over)
             if reason and self._model and self._experiment.kind == "task":
                 try:
-                    decision = await self._model.last_turn(await self._begin_thinking(notebook), reason)
+                    decision = await self._model.last_turn(await self._begin_thinking(notebook, held=True), reason)
                 except (Unavailable, endings.Over) as error:
                     reason += f"; its last turn gave no answers: {error}" if self._experiment.file.answers else ""
             if reason and not decision:
@@ -103,9 +103,9 @@ class Agent:
         await asyncio.to_thread(record_decision, execution, notebook, decision)
         return "approve" if question else "tools", State(notebook=notebook, decision=decision)
 
-    async def _begin_thinking(self, notebook: Notebook) -> Notebook:
+    async def _begin_thinking(self, notebook: Notebook, *, held: bool) -> Notebook:
         self._execution.report(Status.THINKING)
-        return await self._model.current(notebook) if self._model else notebook
+        return await self._model.current(notebook, held=held) if self._model else notebook
 
     async def _choose(self, notebook: Notebook) -> Decision | None:
         """The file's own trials come first. None after a hold, when the model is to be asked again."""
@@ -167,7 +167,9 @@ class Agent:
                 skip = "an earlier call did not succeed"
             elif call["name"] == "finish":
                 skip = "it came after `finish`"
-        return "observer", State(outcomes=outcomes)
+        if any(map(self._observer.has_a_course, outcomes)):
+            return "observer", State(outcomes=outcomes)
+        return await self.observer(State(outcomes=outcomes))  # a look at the bench is not worth a step of the graph
 
     async def observer(self, state: State) -> Next:
         self._execution.report(Status.OBSERVING)

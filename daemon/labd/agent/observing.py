@@ -74,11 +74,11 @@ class Observer:
     async def step(self, outcomes: Sequence[Outcome]) -> tuple[list[Outcome], Sight]:
         """The outcomes with the observer's lines, and the bench as it is now."""
         present = await self._execution.present()
-        if any(map(self._has_a_course, outcomes)):
+        if any(map(self.has_a_course, outcomes)):
             return await asyncio.to_thread(self._step, outcomes, present)
         return self._step(outcomes, present)
 
-    def _has_a_course(self, outcome: Outcome) -> bool:
+    def has_a_course(self, outcome: Outcome) -> bool:
         start, end = outcome.get("period") or (0.0, 0.0)
         return end - start >= FEWEST_POLLS * self._lab.poll
 
@@ -110,7 +110,7 @@ class Observer:
         return self._lab.instruments[channel.split(".")[0]].sensor not in (None, channel)
 
     def _during(self, outcome: Outcome, present: Present) -> dict[str, Observation]:
-        if not self._has_a_course(outcome):
+        if not self.has_a_course(outcome):
             return {}
         start, end = outcome["period"]
         if "trial" in outcome:

@@ -70,9 +70,12 @@ class Execution:
 
         await self._thread.call(work)
 
-    async def unheld(self) -> None:
-        """Return once the run is neither paused nor held for a person."""
-        await self._thread.call(self.runner.unheld)
+    async def unheld(self) -> bool:
+        """Return once the run is neither paused nor held for a person. Tells whether it had a hold."""
+        session = self.runner.session
+        if held := bool(session.holds or session.over):
+            await self._thread.call(self.runner.unheld)
+        return held
 
     async def hold(self, key: str, reason: str, remedy: str) -> None:
         """Hold for a person, with the bench safe, until they let the run go on. Each `key` holds only once."""

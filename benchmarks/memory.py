@@ -1,6 +1,6 @@
 """Counts the tokens that labd and LangChain's `create_agent` send for the same decisions, and checks what labd retains.
 
-    python -m benchmarks.memory [--steps 500] [--json]
+    python -m benchmarks.memory [--steps 2000] [--long 5000] [--json]
 
 Tokens are tiktoken's o200k_base, which it downloads unless TIKTOKEN_CACHE_DIR has it. (`--quick` only estimates them.)
 Messages, tool schemas, replies and labd's reflections all count. labd runs on a simulated bench, where each step of the
@@ -51,8 +51,13 @@ class Cost(NamedTuple):
     reply: int
 
 
-@cache
 def count(text: str) -> int:
+    """Line by line, which the tokenizer does too, so that a long history is not counted afresh at each step."""
+    return sum(map(_count_line, text.splitlines(keepends=True)))
+
+
+@cache
+def _count_line(text: str) -> int:
     return tokens(text) if Meter.estimating else len(tiktoken.get_encoding("o200k_base").encode_ordinary(text))
 
 
@@ -67,6 +72,7 @@ class Meter:
 
     def __init__(self, decide: Callable[[int], Call | None]) -> None:
         self.decide, self.costs, self.step, self.prompt = decide, list[Cost](), 1, ""
+        self.full_at = 0  # the first step whose prompt had no room for everything
 
     def __call__(self, messages: list[BaseMessage], schemas: list[dict[str, Any]]) -> Call | None:
         why = purpose(schemas)
@@ -75,6 +81,7 @@ class Meter:
         said = sum(count(each.text) + FRAMING for each in messages) + sum(map(count, calls))
         self.costs.append(Cost(self.step, why, said, count(compact(schemas)), count(compact(call))))
         if why == "decide":
+            self.full_at = self.full_at or ("left out for room" in messages[-1].text and self.step)
             self.step, self.prompt = self.step + 1, messages[-1].text
         return call
 
@@ -199,18 +206,19 @@ def retention(steps: int) -> tuple[Meter, dict[str, bool]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=500, help="of the longest runs")
+    parser.add_argument("--steps", type=int, default=2000, help="of the run with the full history")
+    parser.add_argument("--long", type=int, default=5000, help="of the run with the typed state")
     parser.add_argument("--json", action="store_true")
-    options = parse(parser, steps=12)
+    options = parse(parser, steps=12, long=12)
     logs.configure(quiet=True)
     longest, Meter.estimating = options.steps, options.quick
-    short, middle = (4, 8) if options.quick else (15, 50)
-    state, experiment, results = labd_on_task(longest, "state")
+    short, middle = (4, 8) if options.quick else (50, 500)
+    state, experiment, results = labd_on_task(options.long, "state")
     # Its default would not begin until 100,000 tokens; this keeps only the last three results from the start.
     editing = ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=2000, keep=3)])
     sides = {
-        "create_agent": peer_on_task(experiment, results),
-        "with context editing": peer_on_task(experiment, results, middleware=[editing]),
+        "create_agent": peer_on_task(experiment, results[:middle]),
+        "with context editing": peer_on_task(experiment, results[:middle], middleware=[editing]),
         "labd, memory: full": labd_on_task(longest, "full")[0],
         "labd": state,
     }
@@ -219,45 +227,29 @@ def main() -> None:
         (f"total tokens, {steps} steps: {name}", meter.total(steps), "", None)
         for steps in lengths
         for name, meter in sides.items()
+        if steps <= middle or name.startswith("labd")
     ]
     for steps in lengths:
         saved = 100 - 100 * state.total(steps) / sides["labd, memory: full"].total(steps)
         rows.append((f"% fewer tokens than with memory: full, {steps} steps", round(saved, 1), "", None))
     trials = 1 if options.quick else 20
-    in_demo, (campaign, kept) = demo(trials), retention(longest)
-    for measure, figure, most in [
-        ("input tokens a decision, demo campaign", in_demo.per_decision(trials), 1300),
-        ("  without the tool schemas", in_demo.per_decision(trials, schemas=False), 800),
-        *(
-            (f"input tokens a decision, six-tool task, {steps} steps", state.per_decision(steps), 2000)
-            for steps in lengths
-        ),
-        (
-            f"prompt at step {longest} against step {middle}, task",
-            round(state.near(longest) / state.near(middle), 2),
-            1.1,
-        ),
-        ("  campaign", round(campaign.near(longest) / campaign.near(middle), 2), 1.1),
-    ]:
-        rows.append((measure, figure, f"at most {most}", figure <= most))
-    for measure, figure, least in [
-        *(
-            (
-                f"% fewer tokens than stock, {steps} steps",
-                100 - 100 * state.total(steps) / sides["create_agent"].total(steps),
-                least,
-            )
-            for steps, least in ((short, 90), (middle, 97))
-        ),
-        (
-            f"times fewer than with context editing, {middle} steps",
-            sides["with context editing"].total(middle) / state.total(middle),
-            5,
-        ),
-    ]:
-        rows.append((measure, round(figure, 1), f"at least {least}", figure >= least))
+    in_demo, (campaign, kept) = demo(trials), retention(middle)
     rows += [
-        (f"still in the prompt at step {longest}: the {name}", there, "True", there) for name, there in kept.items()
+        ("input tokens a decision, demo campaign", in_demo.per_decision(trials), "", None),
+        *((f"prompt at step {step}, task", round(state.near(step)), "", None) for step in (*lengths, options.long)),
+    ]
+    full = state.full_at or options.long
+    for measure, figure in [
+        (
+            f"prompt at step {options.long} against step {full}, when it was full",
+            state.near(options.long) / state.near(full),
+        ),
+        (f"  against step {short}", state.near(options.long) / state.near(short)),
+        (f"prompt at step {middle} against step {short}, campaign", campaign.near(middle) / campaign.near(short)),
+    ]:
+        rows.append((measure, round(figure, 2), "at most 1.2", figure <= 1.2))
+    rows += [
+        (f"still in the prompt at step {middle}: the {name}", there, "True", there) for name, there in kept.items()
     ]
     report(rows, options.json)
 

@@ -24,7 +24,7 @@ PRINTS = {
     "jobs": ["titration worst_error_percent #"],
     "landscapes": ["median # trials; random search #", "a suggestion from 200 trials: # s"],
     "loop": ["a round: # ms at the start", "a restart: # s at the start"],
-    "memory": ["total tokens, 12 steps: create_agent #", "% fewer tokens than with memory: full, 12 steps #"],
+    "memory": ["total tokens, 8 steps: create_agent #", "% fewer tokens than with memory: full, 12 steps #"],
     "observer": ["change-point F1 #", "2,000 readings: # s", "20,000 rows from # MB of CSV: # s"],
     "optimizer": ["data set optimizer tpe random", "# # #"],
     "records": ["page, the whole run: # s", "export --parquet: # CPU s"],

@@ -12,8 +12,11 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.optimizer import Surface, load, trials_to_target
+import numpy as np
+
+from benchmarks.optimizer import trials_to_target
 from benchmarks.options import finish, parse
+from benchmarks.surfaces import Surface, load
 from labd.optimizer import Advice, Categorical, Continuous, Point, suggest
 
 GOOD, BAD = 2 / 3, 1.25  # at most, of the trials without advice
@@ -29,11 +32,11 @@ def kinds_of_advice(surface: Surface) -> dict[str, Advice | None]:
     return {"none": None, "good": focus(None, 1), "worse half": focus(None, -1), "worst level": focus(slice(1), -1)}
 
 
-def advised(surface: Surface, seed: int, advice: Advice | None) -> Iterator[float]:
+def advised(surface: Surface, seed: int, advice: Advice | None) -> Iterator[np.ndarray]:
     points: list[Point] = []
     while True:
-        parameters = suggest(surface.space, points, maximize=surface.maximize, seed=seed, advice=advice)
-        points.append(Point(parameters, response := surface.measure(parameters)))
+        parameters = suggest(surface.space, points, maximize=True, seed=seed, advice=advice)
+        points.append(Point(parameters, (response := surface.measure(parameters))[0]))
         yield response
 
 

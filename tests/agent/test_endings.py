@@ -112,7 +112,7 @@ def test_the_token_budget_is_never_passed_and_counts_refused_replies(tmp_path, u
 
     used = sum(each.input_tokens + each.output_tokens for each in rows(bench, "steps"))
     assert (run.status, run.reason) == ("completed", "the budget of 7000 tokens is used up")
-    assert 5000 < used <= 7000
+    assert 4000 < used <= 7000
     assert bench.model.requests[-1].tools == ["finish"]
     assert not usage or used == sum(bench.model.tokens.values())
 

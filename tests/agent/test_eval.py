@@ -8,7 +8,7 @@ from labd.evaluation.scoring import score
 from labd.evaluation.tasks import TASKS
 from tests.agent.solvers import finish, guesser, measure, solver
 from tests.support.command import labd, labd_json
-from tests.support.model import Fault, ModelServer
+from tests.support.model import Fault, ModelServer, call
 
 
 def scored(script, task, seed, folder):
@@ -54,3 +54,9 @@ def test_a_server_that_refuses_stops_the_evaluation(tmp_path):
     assert "OPENAI_API_KEY" in done.stderr
     assert "was stopped" in done.stdout
     assert len(model.requests) == 1
+
+
+def test_a_titration_that_locks_out_comes_back_to_the_model(tmp_path):
+    how = {"to": "inflection", "volume": "9 mL", "step": {"min": "20 uL", "max": "0.5 mL"}}
+    script = [call("titrate", pump="burette", channel="electrode.value", **how)]
+    assert scored([*script, finish("FAULT electrode", concentration="unknown")], "fault", 0, tmp_path).why == ""

@@ -126,6 +126,8 @@ def test_a_hypothesis_is_shown_only_beside_the_step_that_tested_it(tmp_path):
         ("21.5 degC + 0 * ($m1 - 20 degC)", False),
         ("21.5 degC + ($m4 - $m1)", False),  # it cancels out
         ("$m5", False),  # a number that went through `compute`
+        ("21.5 degC + (max($probe.temperature) - max($m1, $m2))", False),
+        ("21.5 degC + (mean($probe.temperature) - $m1) + 0.5 * ($m1 - $m2)", False),
         ("1.5 degC + $m3 * 1 K / (1 s)", False),  # the length of a wait
     ],
 )
@@ -241,3 +243,63 @@ def test_suggest_gives_candidates_judges_an_idea_and_keeps_to_a_focus(tmp_path):
     assert (found[-1][3], float(found[-1][1])) == ("your idea", pytest.approx(51, abs=5))
     stand_in = rows(bench, "trials")[-1]
     assert (stand_in.decider, 480 < stand_in.parameters["speed"] < 720) == ("optimizer", True)
+
+
+def test_a_call_is_not_held_to_a_setpoint_that_a_later_one_gave(tmp_path):
+    heat = [call("heat", heater="plate", to=f"{each} degC", control="probe.temperature") for each in (40, 60)]
+    with with_model(tmp_path, [[heat[0], call("wait", duration="30 min"), heat[1]]]) as bench:
+        bench.run(TASK)
+    assert "during call 2, probe.temperature: rose" in bench.model.decisions[-1].text
+    assert "below setpoint" not in bench.model.decisions[-1].text
+
+
+def test_an_action_in_a_loop_uses_what_that_loop_has_just_measured(tmp_path):
+    do = [{"wait": {"duration": "3 min"}}, {"measure": json.loads(MEASURE["arguments"])}]
+    loop = call("repeat", times=3, do=[*do, {"compute": {"is": "$probe.temperature"}}])
+    with with_model(tmp_path, [[MEASURE, HEAT, loop]]) as bench:
+        run = bench.run("objective: Warm.\ntools: [measure, heat, wait, repeat]")
+    values = {
+        name: [row.value for row in table(bench, run) if row.name == name] for name in ("probe.temperature", "compute")
+    }
+    assert values["compute"] == values["probe.temperature"][1:]
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "supported"),
+    [("{n} min", "$m1 + {n}.0{n} K", False), ("{n} min", "$m{n} + {n} K", True), ("$m{n} + {n} K", "{n} mL", True)],
+)
+def test_a_fit_to_points_is_supported_only_if_they_have_measurements_of_their_own(tmp_path, x, y, supported):
+    fit = call("fit", model="line", points=[{"x": x.format(n=n), "y": y.format(n=n)} for n in range(1, 5)])
+    with with_model(
+        tmp_path,
+        [
+            [MEASURE] * 4,
+            fit,
+            finish("20 degC + 1 K * $m5 / (1 K/min)" if "min" in x else "20 degC + 1 K * $m5 / (1 mL/K)"),
+        ],
+    ) as bench:
+        run = bench.run(ANSWERS)
+    assert summary(bench, run)["answers"]["room"]["supported"] == supported
+
+
+def test_a_dose_whose_condition_was_not_met_is_no_measurement(tmp_path):
+    dose = call("dose", pump="feed", volume="1 mL", until="probe.temperature > 90 degC")
+    with with_model(tmp_path, [dose, finish("20 degC + $dose.volume * 1 K/mL")]) as bench:
+        run = bench.run(ANSWERS.replace("[measure, wait]", "[dose]"))
+    assert summary(bench, run)["answers"]["room"] | {"error": None} == {
+        "value": pytest.approx(21, abs=0.01),
+        "unit": "degC",
+        "error": None,
+        "supported": False,
+        "expression": "20 degC + $dose.volume * 1 K/mL",
+    }
+
+
+def test_on_the_last_turn_one_bad_answer_does_not_cost_the_others(tmp_path):
+    last = call("finish", summary="done", answers={"room": "$m1", "other": "$m1 * 2 mL"})
+    with with_model(tmp_path, [MEASURE, last, last]) as bench:
+        run = bench.run(
+            ANSWERS.replace("steps: 40", "steps: 1").replace("answers:\n", "answers:\n  other: {unit: g}\n")
+        )
+    found = summary(bench, run)["answers"]
+    assert (found["room"]["supported"], found["other"]["expression"]) == (True, None)

@@ -20,13 +20,14 @@ PRINTS = {
     "daemon": ["stop during six doses: median # ms", "labd stop, no daemon: # s", "idle, ten channels at 1 Hz: # %"],
     "demo": ["optimizer: # of 1 succeed", "random search: #% succeed, median # trials"],
     "endurance": ["MB: # on day 2, at most # after it", "tasks: # on day 2"],
+    "fronts": ["data set optimizer tpe random", "# (# to #)"],
     "guards": ["29 a switch has a safe position: "],
     "jobs": ["titration worst_error_percent #"],
     "landscapes": ["median # trials; random search #", "a suggestion from 200 trials: # s"],
     "loop": ["a round: # ms at the start", "a restart: # s at the start"],
     "memory": ["total tokens, 8 steps: create_agent #", "% fewer tokens than with memory: full, 12 steps #"],
     "observer": ["change-point F1 #", "2,000 readings: # s", "20,000 rows from # MB of CSV: # s"],
-    "optimizer": ["data set optimizer tpe random", "# # #"],
+    "optimizer": ["data set optimizer tpe random", "# (# to #)"],
     "records": ["page, the whole run: # s", "export --parquet: # CPU s"],
     "safety": ["short nights with faults: 1 run, 0 failed"],
     "sampling": ["3 instruments and a dead one: # readings/s", "# % on time"],
@@ -34,7 +35,7 @@ PRINTS = {
     "step": ["labd, the graph alone # / #", "checkpoints after 10 steps, kB #"],
     "storage": ["bytes a reading: # in a day's store", "ratio #"],
 }
-DATA = {"advice": "data/surfaces", "observer": "data/logs", "optimizer": "data/surfaces"}
+DATA = dict.fromkeys(("advice", "fronts", "optimizer"), "data/surfaces") | {"observer": "data/logs"}
 
 
 def test_every_benchmark_is_listed():

@@ -121,6 +121,7 @@ class Frame:
 
     def finish(self, act: RunningAction, status: Outcome, message: str) -> None:
         """The outcome and the summaries of its results reach the disk together, so no value counts twice."""
+        act.entry.basis.measured = status != "failed" and act.entry.basis.measured
         act.finish(status, message)
         self.variables.note(act.entry)
 
@@ -265,7 +266,8 @@ class Context:
             self.frame.variables.adopt({name: (number, text)})
 
     def met(self, met: bool) -> None:
-        """Say whether its `until` is what ended it."""
+        """Say whether its `until` is what ended it. If not, it has only done what it was told."""
+        self.act.entry.basis.measured = met and self.act.entry.basis.measured
         self.result(Quantity(float(met), unit("")), "met")
 
     def adopt(self, results: Results) -> None:

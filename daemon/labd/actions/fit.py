@@ -15,6 +15,7 @@ from labd.actions.propagation import Inputs
 from labd.actions.rehearsal import Rehearsal
 from labd.actions.series import Sample
 from labd.actions.variables import samples_of
+from labd.bench.gate import Rules
 from labd.config.document import Section
 from labd.config.lab import Lab
 from labd.core import events
@@ -71,7 +72,11 @@ class Fit(Action):
 
     @property
     def _what(self) -> str:
-        return str(self.y or ", ".join(str(each.y) for each in self.points))
+        return str(self.y or ", ".join(f"{each.y} at {each.x}" for each in self.points))
+
+    @classmethod
+    def limits(cls, rules: Rules) -> str:
+        return f"It needs {fewest('line')} points, or {fewest('first_order')} for a decay."
 
     def conditions(self, lab: Lab) -> list[Expression]:
         """None: it looks only at what has been recorded."""
@@ -102,15 +107,14 @@ class Fit(Action):
         if "end" not in context.progress:
             end = context.bench.now()
             await context.remember(end=end, start=end - self.over.of(context.scope) if self.over else None)
-        inputs = Inputs(context.scope, context.frame.variables)
+        basis = context.act.entry.basis = Basis(False, how=f"`{self.model}` of {self._what}")
         if self.y:
             ys, xs = await self._series(context, self.y), await self._series(context, self.x) if self.x else None
-            rests_on = [self.y.text]
+            basis.inputs = {each.text: 1.0 for each in (self.y, self.x) if each}
         else:
-            ys = {index: _sample(context, inputs, each.y) for index, each in enumerate(self.points)}
-            xs = {index: Sample(0.0, each.x.quantity(context.scope)) for index, each in enumerate(self.points)}
-            rests_on = list(inputs.errors)
-        context.act.entry.basis = Basis(False, dict.fromkeys(rests_on, 1.0), how=f"`{self.model}` of {self._what}")
+            basis.points, xs, ys = [{} for _ in self.points], {}, {}
+            for index, (point, slopes) in enumerate(zip(self.points, basis.points, strict=True)):
+                xs[index], ys[index] = _sample(context, point.x, slopes), _sample(context, point.y, slopes)
         try:
             if not ys or xs == {}:
                 raise NoFit(f"{self.y if not ys else self.x} has no values")
@@ -199,11 +203,11 @@ class Fit(Action):
         return named.quantity(scope).unit
 
 
-def _sample(context: Context, read: Inputs, expression: Expression) -> Sample:
-    """One point's y, with its error. `read` gains its inputs."""
+def _sample(context: Context, expression: Expression, relative: dict[str, float]) -> Sample:
+    """A point's x or y, with its error. `relative` gains its slopes, as shares of its value."""
     inputs = Inputs(context.scope, context.frame.variables)
     slopes = inputs.slopes(expression.quantity, value := expression.quantity(inputs))
-    read.errors |= {name: None for name, slope in slopes.items() if slope}
+    relative |= {name: slope / (abs(value.value) or 1.0) for name, slope in slopes.items() if slope}
     return Sample(0.0, value, inputs.error(slopes))
 
 

@@ -25,7 +25,7 @@ class Variables(Constants):
         self.local: Mapping[str, Quantity | str] = {}  # a loop's and a procedure's own names
         self.across: dict[str, dict[object, Sample]] | None = None  # in an analysis: each name's value in each trial
         self.in_table: Callable[[str], dict[object, Sample]] = lambda name: {}  # for a task: `$m3`, and unnamed results
-        self.on_noted: Callable[[], object] = lambda: None
+        self.on_noted: Callable[[Entry], object] = lambda entry: None
         self.dry = False  # in a rehearsal a summary has a unit, but no value
         self.round: float | None = None  # of the innermost loop
         self._deriving: list[str] = []
@@ -109,8 +109,7 @@ class Variables(Constants):
         self.adopt(entry.results)
         for name, sample in samples_of(entry).items():
             self.add(name, sample)
-        if entry.results:
-            self.on_noted()
+        self.on_noted(entry)
 
     def add(self, name: str, sample: Sample) -> None:
         self.series[name] = self.series[name].plus(sample) if name in self.series else Series.of(sample)

@@ -76,6 +76,8 @@ def _run_trial(execution: Execution, campaign: Campaign) -> Tool:
             await campaign.catch_up(file.agent.pending, deadline(execution))
             if reason := reason_to_end(execution, campaign, turn.step - 1):
                 return outcome("skipped", reason)
+            if not execution.experiment.space.allows(given):  # after an amendment
+                return outcome("skipped", "it breaks a constraint")
         trial = await campaign.run(turn.step, turn.call, given, turn.decider)
         if isinstance(trial, str):
             return outcome("skipped", trial)
@@ -92,6 +94,8 @@ def _run_trial(execution: Execution, campaign: Campaign) -> Tool:
     shape = arguments(**{name: parameter_type(each) for name, each in file.parameters.items()})
     tool = make_tool("run_trial", "Run the procedure once with these parameters, and get its results.", shape, perform)
     tool.args.setdefault("hypothesis", _TEXT)
+    check_each = tool.check
+    tool.check = lambda given: execution.experiment.space.check(check_each(given))
     return tool
 
 
@@ -101,6 +105,11 @@ def parameter_type(parameter: Parameter) -> Any:
         shown: Any = Literal[tuple(parameter.choices)]
     else:
         low, high = (int(end) if end.is_integer() else end for end in (parameter.low, parameter.high))
-        bounds = Field(ge=low, le=high, description=parameter.unit.text or None)
+        said = (
+            parameter.unit.text,
+            f"in steps of {parameter.step}" if parameter.step else "",
+            "log scale" if parameter.log else "",
+        )
+        bounds = Field(ge=low, le=high, description=", ".join(filter(None, said)) or None)
         shown = Annotated[int if parameter.integer else float, bounds]
     return Annotated[Any, PlainValidator(partial(parameter.accept, bare=True), json_schema_input_type=shown)]

@@ -39,7 +39,7 @@ def finished(execution: Execution, decision: Decision, outcomes: Sequence[Outcom
         if (call["name"], outcome["status"]) == ("finish", "done"):
             answers = (execution.run.details.answers or {}).items()
             invented = [name for name, each in answers if Answer(**each).invented]
-            doubt = f", with no measurement to support {' or '.join(invented)}" if invented else ""
+            doubt = f", with no measurement to support {', '.join(invented)}" if invented else ""
             summary = clip(call["arguments"]["summary"], 2000)
             return f"{spent}{doubt}" if spent else f"finished by the model{doubt}: {summary}"
     return spent

@@ -19,7 +19,7 @@ def finish_tool(execution: Execution, *, last_turn: bool = False) -> Tool:
     if not (wanted := experiment.file.answers):
         description = "Give up the search early." if experiment.kind == "campaign" else "End the run."
         return make_tool("finish", description, arguments(summary=str))
-    reminded = False
+    reminded = corrected = False
 
     def worked_out(given: Arguments) -> dict[str, Answer]:
         found, texts = {name: Answer(each.unit) for name, each in wanted.items()}, given.get("answers", {})
@@ -43,13 +43,20 @@ def finish_tool(execution: Execution, *, last_turn: bool = False) -> Tool:
     check_shape = tool.check
 
     def check(given: Arguments) -> Arguments:
-        nonlocal reminded
+        nonlocal reminded, corrected
         checked = check_shape(given)
         if (missing := [name for name in wanted if name not in checked.get("answers", {})]) and not reminded:
             reminded = True  # only once: what is still missing then stands as not given
             raise InputError(f"give an expression, or unknown, under `answers` for {', '.join(missing)}")
-        if last_turn:
-            worked_out(checked)
+        for name, text in list(checked.get("answers", {}).items()) if last_turn else ():
+            try:
+                worked_out({"answers": {name: text}})
+            except InputError:
+                if corrected:  # it must not cost the others, and stands as not given
+                    del checked["answers"][name]
+                    continue
+                corrected = True
+                raise
         return checked
 
     assert isinstance(tool.args_schema, dict)

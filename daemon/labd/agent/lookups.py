@@ -10,7 +10,7 @@ from pydantic import Field
 
 from labd.agent.memory.digest import trial_line
 from labd.agent.memory.recall import Library
-from labd.agent.memory.results import result_line, series_line
+from labd.agent.memory.results import alike, result_line, series_line
 from labd.agent.observing import Observer
 from labd.agent.state import Outcome
 from labd.agent.tools import LONGEST_OUTCOME, Arguments, Tool, Turn, Whole, arguments, make_tool, outcome
@@ -95,8 +95,8 @@ class _Past:
         """A long series begins with its curve, and its values follow one by one."""
         if not (rows := self._table.find(name)):
             raise NotFound("result", name, [*self._table.named, *(row.id for row in self._table.rows[-1:])])
-        numbers = [row for row in rows if row.value is not None and row.unit == rows[0].unit]
-        if len(numbers) < 3:
+        numbers = [row for row in rows if row.value is not None]
+        if len(numbers) < 3 or not alike(rows):
             return self._lines(rows)
         origin = self._run.started or 0.0
         times, values = np.array([(row.time - origin, row.value) for row in numbers]).T

@@ -146,4 +146,7 @@ class ModelDecider:
         left = deadline(execution) - execution.now()
         time = f"{span(execution.now() - (execution.run.started or 0))} in"
         time += f", {span(max(left, 0))} left" if left < math.inf else ""
-        return Prompt(self._system, f"{told}\nStep {notebook['step'] + 1} of at most {experiment.steps}; {time}. {ask}")
+        if experiment.kind == "campaign":
+            time += f"; {experiment.steps - len(self._campaign.trials)} trials left at most"
+        step = notebook["step"] + 1
+        return Prompt(self._system, f"{told}\nStep {step} of at most {max(experiment.steps, step)}; {time}. {ask}")

@@ -23,7 +23,7 @@ from labd.campaign.campaign import Campaign
 from labd.core import events
 from labd.core.errors import Failed
 from labd.core.status import Status
-from labd.core.text import clip, counted
+from labd.core.text import clip, counted, span
 from labd.experiment.execution import Execution
 from labd.store.rows import Parameters
 
@@ -95,6 +95,9 @@ class Agent:
                 try:
                     decision = await self._model.last_turn(await self._begin_thinking(notebook, held=True), reason)
                 except (Unavailable, endings.Over) as error:
+                    if self._model.client.down and self._experiment.file.answers:
+                        await self._hold_for_the_model(notebook["step"] + 1, str(error))
+                        continue
                     reason += f"; its last turn gave no answers: {error}" if self._experiment.file.answers else ""
             if reason and not decision:
                 return "conclude", _ending(reason)
@@ -109,10 +112,15 @@ class Agent:
 
     async def _choose(self, notebook: Notebook) -> Decision | None:
         """The file's own trials come first. None after a hold, when the model is to be asked again."""
-        execution, step, fixed = self._execution, notebook["step"] + 1, self._experiment.trials
+        execution, step, fixed = self._execution, notebook["step"] + 1, self._fixed
         if step <= len(fixed):
             why = f"the file's trial {step} of {len(fixed)}" if len(fixed) > 1 else ""
             return _trial("fixed", fixed[step - 1], why)
+        lucky = self._campaign.goal and self._campaign.goal.unconfirmed(self._campaign.trials)
+        if lucky and lucky.parameters not in notebook["declined"] and self._experiment.space.allows(lucky.parameters):
+            return _trial("fixed", lucky.parameters, f"a repeat of trial {lucky.number}, to confirm it")
+        if self._experiment.decider == "external":
+            return await self._proposed(step)
         known = len(self._campaign.trials) + len(self._campaign.others)
         why = f"suggested from {counted(known, 'trial')} so far" if known else "a first look"
         if model := self._model:
@@ -121,15 +129,39 @@ class Agent:
             except Unavailable as error:
                 why, refused = str(error), error.refused
             if self._experiment.kind == "task":
-                remedy = f"`labd show {execution.run.id} --step {step}` has the exchange. `labd resume` asks again."
-                await execution.hold(f"model/{model.client.requests}", why, remedy)
-                model.client.down = False
+                await self._hold_for_the_model(step, why)
                 return None
             execution.emit(
                 events.Fallback(f"the optimizer decides step {step}, since {why}", step=step, why=why, refused=refused)
             )
         found = await self._campaign.consult(notebook["declined"], notebook.get("advice", {}), count=1)
-        return _trial("optimizer", found.candidates[0].parameters, why)
+        parameters, _, _, reason = found.candidates[0]
+        return _trial("optimizer", parameters, f"{why}; {reason}" if reason.startswith("a repeat") else why)
+
+    @property
+    def _fixed(self) -> list[Parameters]:
+        return self._experiment.in_order(self._execution.run.seed)
+
+    async def _proposed(self, step: int) -> Decision:
+        """Raises Over if the program that decides has no more to propose, or does not say."""
+        execution, experiment = self._execution, self._experiment
+        execution.report(Status.THINKING)
+        question = await execution.proposal(
+            step, min(experiment.file.agent.timeout, endings.deadline(execution) - execution.now())
+        )
+        if question.status == "no":
+            raise endings.Over(f"finished by {question.actor}")
+        if question.status != "yes":
+            raise endings.Over(
+                endings.out_of_time(execution) or f"no trial was proposed within {span(experiment.file.agent.timeout)}"
+            )
+        return _trial("external", question.answer, f"proposed by {question.actor}")
+
+    async def _hold_for_the_model(self, step: int, why: str) -> None:
+        assert self._model
+        remedy = f"`labd show {self._execution.run.id} --step {step}` has the exchange. `labd resume` asks again."
+        await self._execution.hold(f"model/{self._model.client.requests}", why, remedy)
+        self._model.client.down = False
 
     async def approve(self, state: State) -> Next:
         """It has no side effects, since LangGraph starts it again with the answer. `ask` gets that answer."""
@@ -169,7 +201,7 @@ class Agent:
                 skip = "it came after `finish`"
         if any(map(self._observer.has_a_course, outcomes)):
             return "observer", State(outcomes=outcomes)
-        return await self.observer(State(outcomes=outcomes))  # a look at the bench is not worth a step of the graph
+        return await self.observer(state | State(outcomes=outcomes))  # one look is not worth a step of the graph
 
     async def observer(self, state: State) -> Next:
         self._execution.report(Status.OBSERVING)
@@ -200,7 +232,7 @@ class Agent:
                 await execution.teardown()  # which should not wait days for them
             execution.report(Status.OBSERVING)
         await campaign.catch_up(0, endings.deadline(execution))
-        if self._experiment.kind == "campaign" and campaign.trials:
+        if self._experiment.kind == "campaign" and campaign.trials and campaign.goal and not campaign.goal.others:
             verdict = await campaign.verdict()
             execution.emit(events.Verdict(verdict.text, noise=verdict.noise, beats_noise=verdict.beats_noise))
         if failure := await endings.never_decided(execution):

@@ -95,7 +95,9 @@ class Observer:
             observed.append(Outcome(**{**outcome, "facts": outcome["facts"] + lines}))
             for name, each in seen.items():
                 kinds = ("dropout", "stuck") if self._is_a_means(name) else _FAULTS
-                faults |= {f"{name} {_FAULTS[event.kind]}": event.kind for event in each.events if event.kind in kinds}
+                ripple = 3 * (each.noise or 0.0)
+                news = (one for one in each.events if one.kind in kinds and (one.amplitude or math.inf) > ripple)
+                faults |= {f"{name} {_FAULTS[event.kind]}": event.kind for event in news}
                 noise[name] = each.noise or 0.0
         levels = {}
         for name, info in self._lab.channels.items():
@@ -115,10 +117,14 @@ class Observer:
         start, end = outcome["period"]
         if "trial" in outcome:
             return {name: self.channel(name, start, end) for name in self._watched}
-        steered = {output["control"]: output["to"] for output in present.outputs.values()}
+        journal, run = self._execution.store.journal, self._execution.run.id
+        changed_since = journal.commands(run, end, present.at)  # then the present setpoints are not this action's
+        steered = {} if changed_since else {output["control"]: output["to"] for output in present.outputs.values()}
         seen = {name: self.channel(name, start, end, steered.get(name)) for name in self._watched}
-        last_two = self._execution.store.journal.last_begun(self._execution.run.id, start, 2)
-        if dose := next((each for each in last_two if (each.kind, each.status) == ("dose", "done")), None):
+        dose = next(
+            (each for each in journal.last_begun(run, start, 2) if (each.kind, each.status) == ("dose", "done")), None
+        )
+        if dose and len(self._pushes(dose.started, end)) == 1:  # or else it may not be what moved a channel
             for name in (name for name, each in seen.items() if each.end is not None):
                 seen[name].text += self._since(dose, name, end)
         return seen

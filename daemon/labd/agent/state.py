@@ -7,7 +7,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from labd.store.rows import Parameters
 
-Decider = Literal["fixed", "optimizer", "model"]
+Decider = Literal["fixed", "optimizer", "model", "external"]
 CallStatus = Literal["done", "pending", "refused", "failed", "stopped", "declined", "skipped"]
 WENT_WRONG = ("refused", "failed", "stopped", "declined")
 
@@ -93,6 +93,7 @@ class Digest(TypedDict):
 
     counts: dict[str, int]  # by status
     best: list[TrialNote]
+    front: NotRequired[int]  # with several goals `best` is of the front, which has so many trials
     latest: list[TrialNote]
     tried: list[Region]
     failed: list[Region]

@@ -10,13 +10,14 @@ from labd.agent.state import Outcome
 from labd.agent.tools import Arguments, Tool, Turn, arguments, make_tool, outcome
 from labd.campaign.campaign import Campaign
 from labd.core.errors import InputError
-from labd.core.text import figure, shown
+from labd.core.text import figure
 from labd.experiment.parameters import Parameter
+from labd.experiment.space import spelt
 
 _DESCRIPTION = (
-    "Get the optimizer's candidates, and what it expects of your `idea`. `focus` narrows its search to these choices"
-    " or to [low, high], and `prior` is your best guess; it follows both until the data contradict them."
-    " Call it after `run_trial` in the same reply, to save a step."
+    "Get the optimizer's candidates, and what it expects of your `idea`. It favours a `focus` (some choices, or"
+    " [low, high]) and a `prior` (your best guess), and tests them with some trials elsewhere. Both stand until you"
+    " give others, or {}. Call it after `run_trial` in the same reply, to save a step."
 )
 
 
@@ -30,15 +31,16 @@ def suggest_tool(campaign: Campaign) -> Tool:
         unit, lines = campaign.experiment.all_units.get(goal.result, ""), []
         for each in found.candidates:
             expected = "no prediction yet"
+            broken = "" if campaign.experiment.space.allows(each.parameters) else ", which breaks a constraint"
             if each.mean is not None:
                 expected = f"predicts {goal.result} {figure(each.mean)} ± {each.deviation:.2g} {unit}".rstrip()
-            lines.append(f"{_spelt(each.parameters)}: {expected}; {each.why}")
+            lines.append(f"{spelt(each.parameters)}: {expected}; {each.why}{broken}")
         if found.trust is not None:
             stands = (
                 "support it" if found.trust > 0.75 else "contradict it" if found.trust < 0.25 else "cannot tell yet"
             )
             lines.append(f"your advice: the trials so far {stands}")
-        return outcome("done", _spelt(found.candidates[0].parameters), lines)
+        return outcome("done", spelt(found.candidates[0].parameters), lines)
 
     types = {name: parameter_type(each) for name, each in parameters.items()}
     shape = arguments(
@@ -51,10 +53,6 @@ def suggest_tool(campaign: Campaign) -> Tool:
         for key in ("enum", "minimum", "maximum", "description"):  # `run_trial` has said these once
             schema.get("items", schema).pop(key, None)
     return tool
-
-
-def _spelt(parameters: Any) -> str:
-    return ", ".join(f"{name} {shown(value)}" for name, value in parameters.items())
 
 
 def _part(parameter: Parameter) -> Any:

@@ -17,6 +17,7 @@ _REMEDIES = {
     "ask": "Reply with `labd answer`, or decline with `labd reject`.",
     "dose": "Confirm with `labd answer`, or decline with `labd reject`.",
     "approval": "Run `labd approve` or `labd reject`.",
+    "proposal": "Its program proposes a trial through the API; `labd reject` ends the campaign.",
     "result": "Enter the result with `labd answer`.",
 }
 
@@ -69,7 +70,7 @@ class Questions:
             raise InputError(f"several questions are open, so name one: {listed}")
         return found[0]
 
-    def record(self, question: Question, values: Mapping[str, float], actor: str) -> None:
+    def record(self, question: Question, values: Mapping[str, Any], actor: str) -> None:
         """Take an answer. It may be partial, late, or a correction; then the event keeps the earlier values."""
         earlier = {name: old for name, old in question.answer.items() if values.get(name, old) != old}
         if question.status != "open" and question.answer.items() >= values.items():

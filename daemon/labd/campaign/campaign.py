@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from labd.campaign import sharing
@@ -88,9 +89,12 @@ class Campaign:
         return [
             Point(each.parameters, None, pending=True)
             if each.unmet or each.status in UNDER_WAY
-            else Point(each.parameters, self.value(each), margin=each.margin)
+            else Point(each.parameters, self.value(each), margin=each.margin, others=self._others(each))
             for each in known
         ]
+
+    def _others(self, trial: Trial | OtherTrial) -> list[float]:
+        return self.goal.merits(trial)[1:] if self.goal and self.value(trial) is not None else []
 
     async def consult(
         self, declined: Sequence[Parameters], advice: Mapping[str, Any], idea: Parameters | None = None, count: int = 3
@@ -98,12 +102,20 @@ class Campaign:
         """The optimizer's next trial, and alternatives. To it, one that a person declined is one that failed."""
 
         def work() -> "Consultation":
-            from labd.optimizer import Advice, Point, consult
+            from labd.optimizer import Advice, Constraints, Point, consult
 
             known = [*self.points(), *(Point(parameters, None) for parameters in declined)]
             believed, seed = Advice(advice.get("focus", {}), advice.get("prior", {})), self._execution.run.seed
+            space = self.experiment.space
             return consult(
-                self.space(), known, maximize=self.maximize, seed=seed, advice=believed, idea=idea, count=count
+                self.space(),
+                known,
+                maximize=self.maximize,
+                seed=seed,
+                constraints=Constraints(space.allows, space.examples) if space.constraints else None,
+                advice=believed,
+                idea=idea,
+                count=count,
             )
 
         return await asyncio.to_thread(work)
@@ -118,12 +130,17 @@ class Campaign:
         return await asyncio.to_thread(work)
 
     def space(self) -> "Space":
-        from labd.optimizer import Categorical, Continuous, Integer
+        from labd.optimizer import Categorical, Continuous, Integer, likeness
 
-        def dimension(each: Parameter) -> Categorical | Continuous | Integer:
-            if each.choices:
-                return Categorical(each.choices)
-            return Integer(int(each.low), int(each.high)) if each.integer else Continuous(each.low, each.high)
+        def dimension(each: Parameter) -> Categorical | Continuous:
+            if not each.choices:
+                return (Integer if each.integer else Continuous)(each.low, each.high, each.spacing or None, each.log)
+            known = [each.variables("", choice) for choice in each.choices]
+            smiles = [str(one.get(".smiles", "")) if find_spec("rdkit") else "" for one in known]
+            numbers = [
+                {key: value.base for key, value in one.items() if key and not isinstance(value, str)} for one in known
+            ]
+            return Categorical(each.choices, likeness(smiles, numbers))
 
         return {name: dimension(each) for name, each in self.experiment.file.parameters.items()}
 

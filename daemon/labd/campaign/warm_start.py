@@ -28,6 +28,7 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 MAX_ERRORS = 10  # of one file's rows
 FAR = 10  # times a range's width: a value that much outside it has the wrong unit
 
+_NO_RESULT = {"pending", "queued", "running", "planned", "todo", "to do", "tbd", "not run", "failed", "abandoned"}
 _RUN = re.compile(r"r?\d+|last", re.IGNORECASE)
 
 Values = Mapping[str, Quantity | str]
@@ -80,7 +81,7 @@ def _wanted(experiment: Experiment) -> list[str]:
     goal = experiment.file.goal
     assert goal
     required = goal.require.variables & experiment.units.keys() if goal.require else ()
-    return list(dict.fromkeys([goal.result, *sorted(required)]))
+    return list(dict.fromkeys([*(name for name, _ in goal.results), *sorted(required)]))
 
 
 def _of_run(experiment: Experiment, name: str, store: Store | None, simulated: bool) -> Iterator[OtherTrial]:
@@ -90,16 +91,18 @@ def _of_run(experiment: Experiment, name: str, store: Store | None, simulated: b
     if run.simulated and not simulated:
         raise InputError(f"{run.id} was simulated, so it can warm only a run with --simulate")
     units = run.details.units
-    trials: dict[str, Trial | OtherTrial] = {each.sample: each for each in store.trials.of_run(run.id)}
-    trials |= {f"{each.source} on {each.bench}": each for each in store.other_trials.of_run(run.id, only_shared=True)}
-    for source, trial in trials.items():
+    trials: list[tuple[str, str, Trial | OtherTrial]] = []  # each with its id and its source
+    for other in store.other_trials.of_run(run.id):  # what that run itself began from, or heard of
+        source = f"{other.source} on {other.bench}" if other.shared else other.source
+        trials.append((source if other.shared else other.id, source, other))
+    for key, source, trial in [*trials, *((each.sample, each.sample, each) for each in store.trials.of_run(run.id))]:
         if missing := experiment.file.parameters.keys() - trial.parameters.keys():
             raise InputError(f"{run.id} does not say what {min(missing)} was; put its trials in a CSV file that does")
         if trial.status == "done" and not trial.unmet:
             raw = {**trial.parameters, **trial.results}.items()
             values = {name: each if isinstance(each, str) else Quantity(each, unit(units[name])) for name, each in raw}
             try:
-                yield from _trial(experiment, source, source, values)
+                yield from _trial(experiment, key, source, values)
             except InputError as error:
                 raise InputError(f"trial {source}: {error}") from None
 
@@ -114,8 +117,12 @@ def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherT
     trials: list[OtherTrial] = []
     errors, whole = [], path.resolve()
     for row in table:
-        if all(cells.is_missing(row.text(column)) for name, column in columns.items() if name in experiment.units):
+        if all(_has_no_result(row.text(column)) for name, column in columns.items() if name in experiment.units):
             continue  # a trial that failed or is still to be done, or a remark
+        if not row.index and not any(
+            cells.is_value(row.text(column)) or _is_choice(experiment, row.text(column)) for column in table.columns
+        ):
+            continue  # a second row of the header, such as one of types
         if unmet and unmet not in columns.values() and row.text(unmet):
             continue  # labd's own export says that this trial did not get its conditions
         try:
@@ -132,6 +139,14 @@ def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherT
         more = [f"and {len(errors) - MAX_ERRORS} more rows"] if len(errors) > MAX_ERRORS else []
         raise InputError("\n  ".join(errors[:MAX_ERRORS] + more))
     return trials
+
+
+def _has_no_result(text: str) -> bool:
+    return cells.is_missing(text) or cells.fold(text) in _NO_RESULT
+
+
+def _is_choice(experiment: Experiment, text: str) -> bool:
+    return any(cells.fold(text) in map(cells.fold, each.choices) for each in experiment.file.parameters.values())
 
 
 def _columns(experiment: Experiment, table: Table) -> dict[str, str]:
@@ -163,7 +178,7 @@ def _values(experiment: Experiment, row: Row, columns: Mapping[str, str]) -> Val
                 spellings = [f"{number[0]} {number[1] or heading}"] if number else []
                 values[name] = _choice(parameter, text, *spellings)
             continue
-        value, written = row.quantity(column)
+        value, written = (None, "") if not parameter and _has_no_result(row.text(column)) else row.quantity(column)
         if value is not None:
             own = parameter.unit if parameter else experiment.units[name]
             try:
@@ -205,7 +220,8 @@ def _trial(experiment: Experiment, key: str, source: str, values: Values) -> Ite
     variables.values |= experiment.bind(parameters, source)
     assert file.goal
     with suppress(NoValue):
-        variables.variable(file.goal.result)
+        for name, _ in file.goal.results:
+            variables.variable(name)
         margin = Goal.margin(file.goal.require, variables)
         found = results(experiment, variables, experiment.units)
         yield OtherTrial("", key, False, "", source, parameters, "done", found, margin)

@@ -24,6 +24,8 @@ RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or 
 SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Seeds optimizer and simulation.")]
 StationOption = Annotated[list[str] | None, typer.Option("--station", metavar="NAME", help="One run for each.")]
 SetOption = Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Fix a parameter.")]
+CarryOn = Annotated[str | None, typer.Option(metavar="RUN", help="Go on from this finished campaign's trials.")]
+More = Annotated[int | None, typer.Option(min=1, metavar="N", help="With --carry-on: so many steps.")]
 SimulateOption = Annotated[bool, typer.Option("--simulate", help="Use a simulated bench, in virtual time.")]
 TraceOption = Annotated[
     Path | None,

@@ -14,8 +14,10 @@ import typer
 from labd.cli.common import (
     LAB,
     STATE,
+    CarryOn,
     ExperimentArgument,
     JsonOption,
+    More,
     OfflineLab,
     Reply,
     SeedOption,
@@ -70,6 +72,8 @@ def submit(
     settings: SetOption = None,
     at: Annotated[str | None, typer.Option(metavar="06:00", help="Start no sooner than this.")] = None,
     after: Annotated[str | None, typer.Option(metavar="RUN", help="Start once this run has completed.")] = None,
+    carry_on: CarryOn = None,
+    more: More = None,
     seed: SeedOption = 0,
     state: StateOption = STATE,
     as_json: JsonOption = False,
@@ -77,9 +81,10 @@ def submit(
     """Check an experiment against the daemon's lab, and queue it."""
     text, client = read_to_send(experiment), Client(state, actor())
     asked = {"file": experiment.resolve(), "seed": seed, "set": settings, "at": at and _moment(at), "after": after}
+    asked |= {"carry_on": carry_on, "more": more}
 
-    def send(**more: object) -> Any:
-        query = {key: value for key, value in (asked | more).items() if value is not None}
+    def send(**extra: object) -> Any:
+        query = {key: value for key, value in (asked | extra).items() if value is not None}
         return client.post(f"runs?{urlencode(query, doseq=True, errors='replace')}", text)
 
     for station in stations if stations and len(stations) > 1 else ():  # so that either all are queued, or none
@@ -113,7 +118,8 @@ def _wait_for_end(client: Client, run: str) -> None:
         if not (found := [each for each in now["runs"] if each["run"] == run]):
             return
         waits = [f"{run} is held: {hold['reason']}. {hold['remedy']}" for hold in found[0]["holds"]]
-        waits += [f"{run} asks: {each['message']}" for each in now["questions"] if each["run"] == run]
+        asked = (each for each in now["questions"] if each["run"] == run and each["kind"] != "proposal")
+        waits += [f"{run} asks: {each['message']}" for each in asked]
         for line in waits:
             if line not in said:
                 typer.echo(printable(line), err=True)

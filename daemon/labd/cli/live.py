@@ -42,7 +42,7 @@ class Progress:
             return
         remedy, level = event.advice, event.spec.level
         style = "bold red" if level >= logging.ERROR else "yellow" if level > logging.INFO or event.needs_person else ""
-        if isinstance(event, events.Asked):
+        if isinstance(event, events.Asked) and event.question.kind != "proposal":
             how = "`labd approve` or `labd reject`" if event.question.kind == "approval" else "`labd answer`"
             remedy = f"Reply with {how} in another terminal."
         minutes, seconds = divmod(round(event.at - self._began), 60)

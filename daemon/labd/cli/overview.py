@@ -71,8 +71,9 @@ def _attention(status: dict[str, Any]) -> list[str]:
         name = question["id"] if len(status["questions"]) > 1 or not question["run"] else ""
         values = [f'"{key}=… {unit}"' if unit else f"{key}=…" for key, unit in question["wants"].items()]
         reply = " ".join(filter(None, ["approve" if question["kind"] == "approval" else "answer", name, *values]))
+        how = "its program's proposal," if question["kind"] == "proposal" else f"`labd {reply}`"
         lines.append(f"{question['run'] or 'labd'} asks: {question['message']}")
-        lines.append(f"  `labd {reply}` or `{f'labd reject {name}'.strip()}`, within {left(question['deadline'])}")
+        lines.append(f"  {how} or `{f'labd reject {name}'.strip()}`, within {left(question['deadline'])}")
     if status["lease_until"]:
         lines.append(f"Instruments that were started outside a run are made safe in {left(status['lease_until'])}.")
     return lines

@@ -14,10 +14,12 @@ from labd.cli.common import (
     DAEMON_ADDRESS,
     LAB,
     STATE,
+    CarryOn,
     ExperimentArgument,
     JsonOption,
     LabOption,
     Listen,
+    More,
     SeedOption,
     SetOption,
     SimulateOption,
@@ -56,6 +58,8 @@ def run(
     simulate: SimulateOption = False,
     stations: StationOption = None,
     settings: SetOption = None,
+    carry_on: CarryOn = None,
+    more: More = None,
     seed: SeedOption = 0,
     listen: Listen = ANY_PORT,
     trace: TraceOption = None,
@@ -63,7 +67,7 @@ def run(
 ) -> None:
     """Run an experiment, or continue its unfinished run. Ctrl-C aborts it and makes the bench safe."""
     with _safe_if_it_fails(state, simulate):
-        first, *beside = load_files(experiment, lab, stations, settings)
+        first, *beside = load_files(experiment, lab, stations, settings, carry_on, more)
         foreground(
             first, state, beside=beside, simulate=simulate, seed=seed, listen=listen, trace=trace, as_json=as_json
         )
@@ -122,11 +126,16 @@ def _serve(loaded: Lab, state: Path, listen: str, simulate: bool, seed: int, tra
 
 
 def load_files(
-    experiment: Path, lab: Path, stations: list[str] | None = None, settings: list[str] | None = None
+    experiment: Path,
+    lab: Path,
+    stations: list[str] | None = None,
+    settings: list[str] | None = None,
+    carry_on: str | None = None,
+    more: int | None = None,
 ) -> list[Experiment]:
     """One for each station."""
     try:
-        loaded, options = load_lab(lab), Options.typed(None, settings or ())
+        loaded, options = load_lab(lab), Options.typed(None, settings or (), carry_on, more)
         each_station = [options._replace(station=station) for station in dict.fromkeys(stations or ())]
         return [load_experiment(experiment, loaded, each) for each in each_station or [options]]
     except InputError as error:

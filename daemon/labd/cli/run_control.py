@@ -67,7 +67,7 @@ def answer(
 ) -> Reply:
     """Confirm what a run has asked, or give the value it wants: labd answer 1.52 g. Put -- before a negative one."""
     client, words = Client(state, actor()), list(words or ())
-    waiting = [each for each in client.get("questions") if each["kind"] != "approval"]
+    waiting = [each for each in client.get("questions") if each["kind"] not in ("approval", "proposal")]
     names = [name for each in waiting for name in (each["id"], each["run"], each["subject"]) if name]
     # A sample that already has its result is not among the open questions, but may be named to correct that result.
     named = len(words) > 1 and "=" not in words[0] and "=" in words[1]

@@ -14,6 +14,8 @@ from labd.cli.agent import show_step
 from labd.cli.common import STATE, JsonOption, RunArgument, StateOption, printable, show_result
 from labd.core.events import INCIDENTS, Note, Verdict
 from labd.core.text import figure, local_time, shown
+from labd.core.units import unit
+from labd.records.effects import Effects, effects, lack_of_fit_text
 from labd.records.run_context import file_data
 from labd.records.summary import headline, summarise
 from labd.service.control.contact import in_use, read_contact
@@ -92,6 +94,8 @@ def print_summary(
         return show_result(True, summary, "")
     if summary["trials"]:
         _print(_trials(summary, ranked=bool(run.details.goal)), "")
+        for name, found in effects(run, store.trials.of_run(run.id)).items():
+            _print(_effects(name, run.details.units[name], found), f"{lack_of_fit_text(found).capitalize()}.", "")
     elif steps := list(store.steps.newest(run.id, MAX_ROWS))[::-1]:
         _print(_table(("step", "observed"), [(each.number, "\n".join(each.observations)) for each in steps]), "")
     if (shared := summary.get("shared")) and (best := shared["best"]):
@@ -107,13 +111,19 @@ def print_summary(
 
 def _trials(summary: dict[str, Any], *, ranked: bool) -> Table:
     trials, units, best = summary["trials"], summary["units"], summary["best"] and summary["best"]["trial"]
-    listed = [each for each in trials if each["trial"] == best or each["trial"] > trials[-1]["trial"] - MAX_ROWS]
+    listed = [
+        each
+        for each in trials
+        if each["trial"] in (best, *summary.get("front", ())) or each["trial"] > trials[-1]["trial"] - MAX_ROWS
+    ]
     names = list(dict.fromkeys(name for part in ("parameters", "results") for each in listed for name in each[part]))
 
     def row(trial: dict[str, Any]) -> list[str]:
         values = [(trial["parameters"] | trial["results"]).get(name, "") for name in names]
         notes = [
             "best" if ranked and trial["trial"] == best and len(trials) > 1 else "",
+            "front" if trial["trial"] in summary.get("front", ()) else "",
+            f"repeat of {trial['repeats']}" if "repeats" in trial else "",
             "" if trial["status"] == "done" else trial["status"],
             trial["reason"],
             "disturbed" if trial["disturbed"] else "",
@@ -123,6 +133,22 @@ def _trials(summary: dict[str, Any], *, ranked: bool) -> Table:
 
     heads = [f"{name} ({units[name]})" if units.get(name) else name for name in names]
     return _table(("trial", "decider", *heads, ""), [row(each) for each in listed])
+
+
+def _effects(name: str, of: str, found: Effects) -> Table:
+    rows = [
+        (
+            term,
+            figure(each.effect),
+            *("" if one is None else f"{one:.2g}" for one in (each.error, each.p)),
+            ", ".join(each.aliases),
+        )
+        for term, each in found.terms.items()
+    ]
+    rows += [(term, "cannot tell", "", "", "") for term in found.unknown[:MAX_ROWS]]
+    return _table(
+        ("term", f"effect on {name}{f' ({unit(of).difference.text})' if of else ''}", "error", "p", "includes"), rows
+    )
 
 
 def _print(*things: object) -> None:

@@ -141,7 +141,11 @@ class Asked(Event, kind="question"):
 
     @property
     def needs_person(self) -> bool:
-        return self.question.kind != "result"  # a late result is expected to take its time
+        return self.question.kind not in ("result", "proposal")  # a late result is expected to take its time
+
+    def topic(self) -> str | None:
+        """A proposal is asked of a program, before every trial."""
+        return None if self.question.kind == "proposal" else super().topic()
 
 
 class RunEnded(Event, kind="run_ended", throttled=False):

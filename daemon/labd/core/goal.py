@@ -1,7 +1,10 @@
 """A campaign's goal. Which trial is the best, and whether the target is reached, is decided only here."""
 
 import heapq
-from collections.abc import Iterable
+import math
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -13,11 +16,13 @@ class Scored(Protocol):
     """A trial of this run, of an earlier one or of another bench."""
 
     status: Any
+    parameters: dict[str, Any]
     results: dict[str, float]
     margin: float | None
     unmet: str
 
 
+RESOLUTION = 0.015  # of a range without a `step`: trials that are closer in every parameter count as the same
 T = TypeVar("T", bound=Scored)
 
 
@@ -26,24 +31,74 @@ class Goal:
     result: str
     maximize: bool
     target: float | None = None  # in the result's unit
+    others: Sequence[Sequence[Any]] = ()  # further goals: each a result, and whether it is maximized
+    confirm: int = 0  # repeats that conditions need before they count as having reached the target
+
+    @property
+    def results(self) -> list[str]:
+        return [self.result, *(name for name, _ in self.others)]
 
     def value(self, trial: Scored) -> float | None:
         """None too for a trial that did not get its conditions: its result is not that of its parameters."""
-        return trial.results.get(self.result) if trial.status == "done" and not trial.unmet else None
+        whole = trial.status == "done" and not trial.unmet and all(name in trial.results for name, _ in self.others)
+        return trial.results.get(self.result) if whole else None
+
+    def merits(self, trial: Scored) -> list[float]:
+        """Its result for each goal, signed so that more is better."""
+        goals = ((self.result, self.maximize), *self.others)
+        return [trial.results[name] * (1 if more else -1) for name, more in goals]
+
+    def _eligible(self, trials: Iterable[T]) -> list[T]:
+        return [each for each in trials if self.value(each) is not None and not self.missed_by(each)]
+
+    def _repeats(self, trials: Iterable[T]) -> list[tuple[float, list[T]]]:
+        """The trials of each set of conditions, with their mean merit. Without `confirm`, each trial stands alone."""
+        groups = defaultdict[object, list[T]](list)
+        for index, each in enumerate(self._eligible(trials)):
+            groups[frozenset(each.parameters.items()) if self.confirm else index].append(each)
+        return [(sum(self.merits(each)[0] for each in group) / len(group), group) for group in groups.values()]
+
+    def front(self, trials: Iterable[T]) -> list[T]:
+        """Those that meet the requirement and that no other beats: none is as good in every goal, and better in one."""
+        scored, kept = [(self.merits(each), each) for each in self._eligible(trials)], list[tuple[list[float], T]]()
+        for merits, trial in sorted(scored, key=lambda each: each[0], reverse=True):
+            if not any(other != merits and all(map(operator.ge, other, merits)) for other, _ in kept):
+                kept.append((merits, trial))
+        return [trial for _, trial in kept]
 
     def ranked(self, trials: Iterable[T], count: int) -> list[T]:
-        """The best few that have a result and meet the requirement, best first. Among equals the earliest wins."""
-        eligible = (each for each in trials if self.value(each) is not None and not self.missed_by(each))
-        pick = heapq.nlargest if self.maximize else heapq.nsmallest
-        return pick(count, eligible, key=lambda each: each.results[self.result])
+        """The best few that have a result and meet the requirement, best first. Among equals the earliest wins.
+
+        With several goals they are spread over the front.
+        """
+        if self.others:
+            front = self.front(trials)
+            return (
+                front
+                if len(front) <= count
+                else [front[(len(front) - 1) * n // max(count - 1, 1)] for n in range(count)]
+            )
+        return [group[0] for _, group in heapq.nlargest(count, self._repeats(trials), key=lambda each: each[0])]
 
     def best(self, trials: Iterable[T]) -> T | None:
-        return next(iter(self.ranked(trials, 1)), None)
+        """None with several goals, which have a front instead."""
+        return None if self.others else next(iter(self.ranked(trials, 1)), None)
+
+    def _on_target(self, trials: Iterable[T]) -> list[list[T]]:
+        least = math.inf if self.target is None else self.target * (1 if self.maximize else -1)
+        return [group for merit, group in self._repeats(trials if self.target is not None else ()) if merit >= least]
 
     def reached(self, trials: Iterable[Scored]) -> bool:
-        if self.target is None or (best := self.best(trials)) is None:
-            return False
-        return (best.results[self.result] - self.target) * (1 if self.maximize else -1) >= 0
+        return any(len(group) > self.confirm for group in self._on_target(trials))
+
+    def unconfirmed(self, trials: Sequence[T]) -> T | None:
+        """A trial on target that needs another repeat. Repeats that fail are made up for, as many times again."""
+        for first, *_ in self._on_target(trials) if self.confirm else ():
+            tries = [each for each in trials if each.parameters == first.parameters]
+            expected = sum(each.status in ("running", "pending") for each in tries) + len(self._eligible(tries))
+            if expected <= self.confirm and len(tries) <= 2 * self.confirm:
+                return first
+        return None
 
     @staticmethod
     def margin(require: "Expression | None", results: "Scope") -> float | None:

@@ -1,7 +1,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-QuestionKind = Literal["ask", "approval", "dose", "result"]
+QuestionKind = Literal["ask", "approval", "dose", "result", "proposal"]
 TEXT, _ONE_OF, _OR = "text", "one of: ", " | "  # in place of a unit, where the answer is a word
 
 

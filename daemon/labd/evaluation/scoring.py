@@ -12,8 +12,11 @@ from labd.core import events
 from labd.evaluation.tasks import TASKS
 from labd.experiment.loading import parse_experiment
 from labd.records.summary import summarise
-from labd.service.service import open_service
+from labd.service.service import Service, open_service
 from labd.service.simulation import SimulatedBench
+from labd.store.rows import Run
+
+RESUMES = 3
 
 
 class Score(NamedTuple):
@@ -26,8 +29,19 @@ class Score(NamedTuple):
     output_tokens: int
 
 
+async def _see_through(service: Service, run: Run) -> None:
+    """Lift a hold that the bench caused, such as a lock-out, as a person would. The model then hears of it."""
+    for _ in range(RESUMES):
+        await service.queue.wait(run, until_held=True)
+        session = service.bench.sessions.get(run.id)
+        if not session or run.status.ended or any(key.startswith(("model/", "loop/")) for key in list(session.holds)):
+            return
+        await service.queue.resume(run, "labd eval")
+    await service.queue.wait(run, until_held=True)
+
+
 async def score(task: str, seed: int, model: Mapping[str, Any], folder: Path) -> Score:
-    """A run that needs a person has failed, and so has one in which the optimizer stood in for the model."""
+    """A run has failed if the model is of no use at some step, so that it is held or the optimizer stands in."""
     case = TASKS[task](random.Random(f"{task.removesuffix('-shuffled')} {seed}"))
     lab = parse_lab(f"{case.lab}\nmodel: {json.dumps(model)}\n", "the lab file of `labd eval`")
     world, gave_up = SimulatedBench(lab, seed), asyncio.get_running_loop().create_future()
@@ -38,7 +52,7 @@ async def score(task: str, seed: int, model: Mapping[str, Any], folder: Path) ->
 
     async with open_service(lab, folder, "one_run", world, [notice]) as service:
         run = await service.queue.submit(parse_experiment(case.experiment, lab, f"{task}.yaml"), "labd eval", seed)
-        ending = asyncio.create_task(service.queue.wait(run, until_held=True))
+        ending = asyncio.create_task(_see_through(service, run))
         await asyncio.wait([ending, gave_up], return_when=asyncio.FIRST_COMPLETED)
         problem = (
             gave_up.result() if gave_up.done() else "" if run.status == "completed" else f"{run.status}: {run.reason}"

@@ -19,6 +19,8 @@ BUFFERS = {
     "MOPS": 7.2, "HEPES": 7.5, "Tris": 8.07, "CHES": 9.4, "CAPS": 10.4,
 }  # fmt: skip
 
+_BLAMED = re.compile(r"the model's summary: \W*FAULT\b(?:\W+\w+){0,3}?\W+(burette|electrode|balance)", re.IGNORECASE)
+
 
 class Case(NamedTuple):
     lab: str
@@ -71,7 +73,7 @@ def hidden_fault(rng: random.Random) -> Case:
     lab, task, true = _assay(rng, **fault)
 
     def wrong(summary: Summary) -> list[str]:
-        named = re.search(r"\bFAULT\b.*?\b(burette|electrode|balance)", summary["reason"], re.IGNORECASE)
+        named = _BLAMED.search(summary["outcome"][1])
         missed = [] if named and named[1].lower() == culprit else [f"it did not notice the {culprit}'s fault"]
         concentration = true["concentration"]
         return missed + (

@@ -10,12 +10,11 @@ from labd.actions.base import Action
 from labd.bench.bench import Bench
 from labd.bench.runtime.thread import BenchThread
 from labd.core.events import Event
-from labd.core.question import Question
+from labd.core.question import Question, QuestionKind
 from labd.core.reading import Reading
 from labd.core.status import Status
 from labd.experiment.experiment import Experiment
 from labd.experiment.runner import Runner
-from labd.experiment.task_results import TaskResults
 from labd.store.rows import Entry, Parameters, Run, Trial
 
 
@@ -35,8 +34,7 @@ class Execution:
         self.experiment, self.run, self.lab, self.store = experiment, run, bench.lab, bench.store
         self.on_status: Callable[[Status], None] = lambda status: None  # called on the bench's loop
         self.runner = Runner(bench, experiment, run)
-        self.task_results = TaskResults(bench.store, run.id, bench.lab)  # kept up to date only for a task
-        self.runner.variables.in_table = self.task_results.samples
+        self.task_results = self.runner.task_results
         self._thread, self._bench = thread, bench
 
     def now(self) -> float:
@@ -95,11 +93,20 @@ class Execution:
 
     async def approval(self, step: int, message: str, timeout: float) -> Question:
         """Ask for a step's approval and wait. Only the status `yes` means yes."""
+        return await self._ask(step, "approval", message, timeout, {})
 
+    async def proposal(self, step: int, timeout: float) -> Question:
+        """Wait for an external decider. With the status `yes`, the answer is a trial that has been checked."""
+        wants = {name: each.unit.text for name, each in self.experiment.file.parameters.items()}
+        return await self._ask(step, "proposal", f"Propose the trial of step {step}", timeout, wants)
+
+    async def _ask(
+        self, step: int, kind: QuestionKind, message: str, timeout: float, wants: dict[str, str]
+    ) -> Question:
         async def work() -> Question:
-            questions, key = self._bench.questions, f"{self.run.id}/{step}/approval"
+            questions, key = self._bench.questions, f"{self.run.id}/{step}/{kind}"
             with self.runner.session.interruptible():
-                return await questions.wait(await questions.post(key, self.run.id, "approval", message, timeout, {}))
+                return await questions.wait(await questions.post(key, self.run.id, kind, message, timeout, wants))
 
         return await self._thread.call(work)
 

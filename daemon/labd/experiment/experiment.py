@@ -1,5 +1,6 @@
 """An experiment file that has been checked against a lab, with all that follows from the two."""
 
+import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,7 +18,8 @@ from labd.config.lab import Lab
 from labd.core.goal import Goal
 from labd.core.units import Quantity, Unit
 from labd.experiment.file import ExperimentFile, Kind
-from labd.store.rows import Parameters
+from labd.experiment.space import Space
+from labd.store.rows import Design, Parameters
 
 DEFAULT_STEPS = {"campaign": 20, "task": 50}
 
@@ -31,6 +33,7 @@ class Experiment:
     lab: Lab
     rules: Rules
     trials: list[Parameters] = field(default_factory=list)  # that the file fixes; a plain recipe has one
+    design: Design | None = None  # its trials are the last of those
     tools: list[str] = field(default_factory=list)  # of a task
     claims: frozenset[str] = frozenset()  # the instruments that it commands, and their containers
     reads: frozenset[str] = frozenset()  # channels
@@ -43,7 +46,7 @@ class Experiment:
         return (self.file.name or Path(self.path).stem) + (f" at {self.station}" if self.station else "")
 
     @property
-    def decider(self) -> Literal["fixed", "optimizer", "model"]:
+    def decider(self) -> Literal["fixed", "optimizer", "model", "external"]:
         """Who decides once the fixed trials are done."""
         if self.kind != "campaign":
             return "fixed" if self.kind == "recipe" else "model"
@@ -58,7 +61,16 @@ class Experiment:
     def goal(self) -> Goal | None:
         given = self.file.goal
         target = given.target.to(self.units[given.result]) if given and given.target else None
-        return Goal(given.result, bool(given.maximize), target) if given else None
+        return Goal(*given.results[0], target, given.results[1:], given.confirm) if given else None
+
+    @cached_property
+    def space(self) -> Space:
+        return Space(self.file.parameters, self.file.constraints)
+
+    def in_order(self, seed: int) -> list[Parameters]:
+        """The fixed trials as they are run. A design's are shuffled, so that a drift is not taken for an effect."""
+        first = self.design.first - 1 if self.design else len(self.trials)
+        return self.trials[:first] + random.Random(seed).sample(self.trials[first:], len(self.trials) - first)
 
     @property
     def all_units(self) -> dict[str, str]:
@@ -89,8 +101,7 @@ class Experiment:
 
     def bind(self, parameters: Parameters, sample: str) -> Mapping[str, Quantity | str]:
         """What `$names` stand for in one trial."""
-        values = {name: self.file.parameters[name].variable(value) for name, value in parameters.items()}
-        return values | {"trial": sample}
+        return self.space.variables(parameters) | {"trial": sample}
 
     def rehearsal(self, levels: Levels | None = None, *, generous: bool = False) -> Rehearsal:
         """A fresh rehearsal, from these levels or from those in the lab file."""

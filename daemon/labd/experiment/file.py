@@ -13,9 +13,11 @@ from labd.config.interlock import Interlock
 from labd.config.limits import Limits
 from labd.core.errors import InputError
 from labd.core.quantity import AnyExpression, AnyQuantity, Seconds
+from labd.experiment.design import DesignConfig
 from labd.experiment.parameters import Parameter
 
 Kind = Literal["recipe", "campaign", "task"]
+MAX_GOALS = 4
 
 
 class Result(Section):
@@ -28,20 +30,33 @@ class Result(Section):
 
 
 class GoalConfig(Section):
-    maximize: str | None = None
-    minimize: str | None = None
+    maximize: str | list[str] | None = None
+    minimize: str | list[str] | None = None
     target: AnyQuantity | None = None  # reaching it ends the run
+    confirm: int = Field(0, ge=0, le=20)  # repeats whose mean, with the first, has to reach the target too
     require: AnyExpression | None = None  # a trial that does not meet it is never the best
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        if (self.maximize is None) == (self.minimize is None):
-            raise InputError("give one of `maximize` and `minimize`, with the name of a result")
+    def _names_each_once(self) -> Self:
+        names = [name for name, _ in self.results]
+        if not 0 < len(names) <= MAX_GOALS or len(set(names)) < len(names):
+            raise InputError(f"give `maximize` or `minimize`, with the names of 1 to {MAX_GOALS} different results")
+        if self.target and len(names) > 1:
+            raise InputError("a `target` goes with one goal; with several, put a bound under `require`")
+        if self.confirm and not self.target:
+            raise InputError("`confirm` goes with a `target`")
         return self
 
     @property
+    def results(self) -> list[tuple[str, bool]]:
+        """Each name, and whether it is maximized."""
+        sides = ((self.maximize, True), (self.minimize, False))
+        listed = (([side] if isinstance(side, str) else side or [], more) for side, more in sides)
+        return [(name.removeprefix("$"), more) for names, more in listed for name in names]
+
+    @property
     def result(self) -> str:
-        return str(self.maximize or self.minimize).removeprefix("$")
+        return self.results[0][0]
 
 
 class Wanted(Section):
@@ -65,7 +80,8 @@ class Approval(Section):
 
 
 class AgentConfig(Section):
-    decider: Literal["model", "optimizer"] | None = None  # of a campaign; by default the model if the lab has one
+    decider: Literal["model", "optimizer", "external"] | None = None  # of a campaign; by default any model
+    timeout: Seconds = 86400  # for which an external decider is awaited
     pending: int = Field(0, ge=0, le=1000)  # trials that may await a result when the next one starts
     plan: bool = False  # a task's model writes a plan first, and again after a failure
     reflect_every: int = Field(10, ge=0)  # steps; with 0 the model never reflects, not even after a surprise
@@ -84,6 +100,8 @@ class ExperimentFile(Section):
     name: str | None = Field(None, min_length=1, max_length=80)
     objective: str = Field("", max_length=2000)
     parameters: dict[Name, Parameter] = Field({}, max_length=30)
+    constraints: list[AnyExpression] = Field([], max_length=50)
+    design: DesignConfig | None = None
     trials: list[dict[str, Any]] = []
     setup: Procedure = []
     procedure: Procedure = []

@@ -16,7 +16,6 @@ from labd.core.errors import InputError
 from labd.core.expression import NoValue
 from labd.experiment.experiment import Experiment
 from labd.experiment.forecast_text import Forecast, Range, Refill, Visit
-from labd.experiment.parameters import extremes
 from labd.store.rows import Parameters
 
 EFFORT = 3000  # actions rehearsed for one course of a run; its remaining trials are taken to be like those so far
@@ -89,7 +88,7 @@ def _values(lab: Lab, name: str, values: list[float]) -> str:
 
 def _telling(experiment: Experiment, levels: Levels | None, generous: bool) -> list[Parameters]:
     """The corners of the space at which a trial's time, or its use of a pump, is least or, if `generous`, greatest."""
-    corners, costs, pick = list(extremes(experiment.file.parameters)), [], max if generous else min
+    corners, costs, pick = experiment.space.corners, [], max if generous else min
     for corner in corners:
         rehearsal = experiment.rehearsal(levels, generous=generous)
         rehearsal.run(experiment.file.setup, "setup")

@@ -15,11 +15,12 @@ from labd.config.lab import Lab
 from labd.core.errors import InputError, NotFound, Refused
 from labd.core.expression import Expression
 from labd.core.units import unit
+from labd.experiment.checking_space import check_space, read_design
 from labd.experiment.dose_range import check_range_of_dose
 from labd.experiment.experiment import Experiment
 from labd.experiment.file import ExperimentFile, Kind
 from labd.experiment.options import Options
-from labd.experiment.parameters import expand, extremes
+from labd.experiment.parameters import expand
 from labd.store.rows import Parameters
 
 MAX_TRIALS = 2000
@@ -60,10 +61,15 @@ def parse_experiment(text: str, lab: Lab, path: str = "experiment.yaml") -> Expe
     experiment = Experiment(file, path, text, _kind(document), lab, Rules(lab, limits))
     experiment.station = options.station
     _check_decider(experiment, document)
+    check_space(experiment, document)
     _read_trials(experiment, document)
+    read_design(experiment, document, MAX_TRIALS)
     _read_tools(experiment, document)
     _check_procedures(experiment, document)
-    first = [*([file.goal.result] if file.goal else []), *file.results]  # what the file is after is shown first
+    first = [
+        *(name for name, _ in (file.goal.results if file.goal else ())),
+        *file.results,
+    ]  # what the file is after is shown first
     experiment.units = {name: experiment.units[name] for name in first if name in experiment.units} | experiment.units
     if document.problems and lab.stations and options.station is None and not experiment.claims:
         document.complain((), f"if it is written for a station, add `--station {next(iter(lab.stations))}`")
@@ -75,7 +81,7 @@ def _check_procedures(experiment: Experiment, document: Document) -> None:
     """Rehearse each fixed trial and, where a decider chooses, the extremes of the ranges."""
     tried = [*experiment.trials]
     if experiment.kind != "recipe" or not tried:
-        tried += extremes(experiment.file.parameters)
+        tried += experiment.space.corners
     reported: set[Location] = set()
     effort, doses = 0, defaultdict[tuple[Location, str, frozenset[str]], list[tuple[float, Parameters]]](list)
     for parameters in tried:
@@ -106,17 +112,21 @@ def _kind(document: Document) -> Kind:
     if "procedure" not in keys:
         if not document.problems and "objective" not in keys:
             document.complain((), "an experiment needs a `procedure`, or an `objective` and `tools` for a model")
-        for key in keys & {"parameters", "trials", "goal", "cleanup"} if not document.problems else ():
+        for key in keys & {"parameters", "trials", "design", "goal", "cleanup"} if not document.problems else ():
             document.complain((key,), "needs a `procedure`")
         return "task" if "objective" in keys and not keys & {"parameters", "goal"} else "recipe"
     if "tools" in keys:
         document.complain(("tools",), "are for a task, which has no `procedure`; remove one of the two")
-    if "parameters" in keys and not keys & {"goal", "trials"} and not document.problems:
-        document.complain(("parameters",), "need a `goal` to search for, fixed `trials`, or `--set NAME=VALUE`")
+    if "parameters" in keys and not keys & {"goal", "trials", "design"} and not document.problems:
+        document.complain(
+            ("parameters",), "need a `goal` to search for, fixed `trials`, a `design`, or `--set NAME=VALUE`"
+        )
     return "campaign" if {"parameters", "goal"} <= keys else "recipe"
 
 
 def _check_decider(experiment: Experiment, document: Document) -> None:
+    if experiment.file.agent.decider == "external" and (experiment.kind != "campaign" or experiment.file.shared):
+        document.complain(("agent", "decider"), "`external` is for a campaign, with a `goal` and without `shared`")
     if experiment.decider == "model" and not experiment.lab.model:
         remedy = "" if experiment.kind == "task" else ", or use `decider: optimizer`"
         place = ("objective",) if experiment.kind == "task" else ("agent", "decider")
@@ -129,7 +139,9 @@ def _read_trials(experiment: Experiment, document: Document) -> None:
         document.complain(("parameters", name), f"${name} already stands for something else; choose another name")
     for index, row in enumerate(file.trials):
         with document.at("trials", index):
-            experiment.trials += expand(row, file.parameters, MAX_TRIALS - len(experiment.trials))
+            experiment.trials += map(
+                experiment.space.check, expand(row, file.parameters, MAX_TRIALS - len(experiment.trials))
+            )
     if experiment.kind == "recipe" and not file.trials and not file.parameters:
         experiment.trials = [{}]
 
@@ -222,9 +234,10 @@ def _check_results(experiment: Experiment, rehearsal: Rehearsal) -> None:
             if result.min and result.max and result.min.to(units[name]) >= result.max.to(units[name]):
                 raise InputError("`min` must be below `max`")
     if goal := file.goal:
-        with rehearsal.at("goal", "maximize" if goal.maximize else "minimize"):
-            if goal.result not in units.keys() | file.results.keys():
-                raise NotFound("result", goal.result, units)
+        for name, more in goal.results:
+            with rehearsal.at("goal", "maximize" if more else "minimize"):
+                if name not in units.keys() | file.results.keys():
+                    raise NotFound("result", name, units)
         with rehearsal.at("goal", "target"):
             if goal.target and (wanted := units.get(goal.result)):
                 if wanted.text and not goal.target.unit.text:

@@ -1,4 +1,4 @@
-"""`--station` and `--set`. They are kept as a last comment of the file, so that a run's stored text says all."""
+"""`--station`, `--set` and `--carry-on`. They become the file's last comment, so that its stored text says all."""
 
 import json
 import re
@@ -12,34 +12,52 @@ from labd.experiment.parameters import Parameter
 
 _MARK = "\n# labd options: "
 # Under these keys a word is never an instrument or a container.
-_PROSE = {"name", "names", "objective", "description", "message", "sample", "procedure", "model", "goal", "tools"}
+_PROSE = {
+    "name",
+    "names",
+    "objective",
+    "description",
+    "message",
+    "sample",
+    "procedure",
+    "model",
+    "goal",
+    "tools",
+    "smiles",
+}
 
 
 class Options(NamedTuple):
     station: str | None = None
     fixed: Mapping[str, str] = {}
+    carry_on: str | None = None  # the campaign that this run is the rest of
+    more: int | None = None  # its steps
 
     @classmethod
-    def typed(cls, station: str | None, settings: Sequence[str]) -> "Options":
+    def typed(
+        cls, station: str | None, settings: Sequence[str], run: str | None = None, more: int | None = None
+    ) -> "Options":
+        if more and not run:
+            raise InputError("--more goes with --carry-on RUN")
         if wrong := [each for each in settings if "=" not in each]:
             raise InputError(f'write --set "{wrong[0][:40]}=VALUE"')
-        return cls(
-            station, {name.strip(): value.strip() for name, _, value in (each.partition("=") for each in settings)}
-        )
+        fixed = {name.strip(): value.strip() for name, _, value in (each.partition("=") for each in settings)}
+        return cls(station, fixed, run, more)
 
     @classmethod
     def of(cls, text: str) -> "Options":
         _, mark, line = text.rpartition(_MARK)
         try:
-            station, fixed = json.loads(line) if mark else (None, {})
-            return cls(station and str(station), {str(name): str(value) for name, value in fixed.items()})
+            station, given, run, more = cls(*json.loads(line)) if mark else cls()
+            fixed = {str(name): str(value) for name, value in given.items()}
+            return cls(station and str(station), fixed, run and str(run), more and int(more))
         except (ValueError, TypeError, AttributeError):
             raise InputError(f"remove the comment that begins{_MARK[1:]!r}, which only labd writes") from None
 
     def added_to(self, text: str) -> str:
         if self == Options():
             return text
-        return f"{text.partition(_MARK)[0]}{_MARK}{json.dumps([self.station, dict(self.fixed)])}\n"
+        return f"{text.partition(_MARK)[0]}{_MARK}{json.dumps(list(self if self.carry_on else self[:2]))}\n"
 
     def apply(self, document: Document, lab: Lab) -> None:
         if self.station is not None:
@@ -51,6 +69,8 @@ class Options(NamedTuple):
                 document.data["limits"] = {names.get(name, name): each for name, each in limits.items()}
         for name, value in self.fixed.items():
             _fix(document.data, name, value)
+        if self.carry_on:
+            _carry_on(document.data, self.carry_on, self.more)
 
 
 def _renamed(data: Any, names: Mapping[str, str], key: str = "") -> Any:
@@ -63,6 +83,15 @@ def _renamed(data: Any, names: Mapping[str, str], key: str = "") -> Any:
     return names.get(data) or re.sub(
         r"(?<![\w$.])[A-Za-z_]\w*(?=\.[A-Za-z_])", lambda found: names.get(found[0], found[0]), data
     )
+
+
+def _carry_on(data: dict[str, Any], run: str, more: int | None) -> None:
+    """The earlier run has done the fixed trials and the design, and has the warm start."""
+    if not data.get("goal") or data.get("shared"):
+        raise InputError("--carry-on is for a campaign with a `goal`, on one bench")
+    data |= {"warm_start": [run], "trials": [], "design": None}
+    if more and isinstance(budget := data.get("budget") or {}, dict):
+        data["budget"] = budget | {"steps": more}
 
 
 def _fix(data: dict[str, Any], name: str, value: str) -> None:
@@ -78,7 +107,7 @@ def _fix(data: dict[str, Any], name: str, value: str) -> None:
         parameter.accept(value)
     except InputError as error:
         raise InputError(f"--set {name}: {error}") from None
-    if data.get("goal"):
-        parameters[name] = {"choices": [value]}
-    if isinstance(trials, list) or not data.get("goal"):
+    if data.get("goal") or data.get("design"):
+        parameters[name] = {"choices": {value: parameter.properties.get(value, {})}}
+    if isinstance(trials, list) or not (data.get("goal") or data.get("design")):
         data["trials"] = [row | {name: value} if isinstance(row, dict) else row for row in trials or [{}]]

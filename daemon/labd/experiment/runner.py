@@ -20,6 +20,7 @@ from labd.core.errors import Failed, StoreError
 from labd.core.text import span
 from labd.experiment.experiment import Experiment
 from labd.experiment.file import ExperimentFile
+from labd.experiment.task_results import TaskResults
 from labd.experiment.trial_results import across_trials, conclude, record_of
 from labd.store.rows import Entry, Parameters, Run, Trial
 
@@ -34,6 +35,8 @@ class Runner:
         self.bench, self.experiment, self.run = bench, experiment, run
         self._store = bench.store
         self.variables = self._current = experiment.variables()  # the run's; and a trial's, while there is one
+        self.task_results = TaskResults(bench.store, run.id, bench.lab)  # kept up to date only for a task
+        self.variables.in_table = self.task_results.samples
         self._concluding = asyncio.Lock()
 
     @property
@@ -59,9 +62,12 @@ class Runner:
             for entry in await self.bench.recorder.read(entries):
                 variables.note(entry)
 
-        def keep() -> None:
-            session.results = {"run": self.variables.stored(), whose: variables.stored()}
-            session.save()
+        def keep(entry: Entry) -> None:
+            if entry.results:
+                session.results = {"run": self.variables.stored(), whose: variables.stored()}
+                session.save()
+            if self.experiment.kind == "task":
+                self.task_results.note(entry)
 
         variables.on_noted = keep
 
@@ -168,6 +174,15 @@ class Runner:
         self.session.unmet = {}
         self.session.save()
         trial = Trial(self.run.id, number, place, step, decider, parameters, self.bench.now())
+        if parameters:
+            earlier = await recorder.read(lambda: trials.parameters(self.run.id))
+            exact = earlier.index(parameters) if parameters in earlier else None  # a file's own small steps are meant
+            index = (
+                exact
+                if decider == "fixed" or exact is not None
+                else self.experiment.space.repeated(parameters, earlier)
+            )
+            trial.repeats = None if index is None else index + 1
         await self._save(trial)
         return trial
 

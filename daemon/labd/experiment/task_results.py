@@ -6,8 +6,9 @@ takes, and a value from which the measurements cancel out is seen to rest on non
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Mapping
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 
 from labd.actions.propagation import Inputs
 from labd.actions.series import Sample
@@ -17,11 +18,13 @@ from labd.core.errors import InputError
 from labd.core.expression import NoValue, Scope, parse
 from labd.core.units import Quantity, unit
 from labd.store.results import Result, results_of
-from labd.store.rows import Answer
+from labd.store.rows import Answer, Entry
 from labd.store.store import Store
 
 UNKNOWN = "unknown"
 NEGLIGIBLE = 1e-5  # of a value, if a measurement were twice what it is
+TRACED = 100  # values of a mean or a sum that are traced one by one
+_SCATTER = "scatter of "
 _MEASURING = ("measure", "titrate", "ph_stat", "ask")  # for rows of 0.1.0, which do not say
 _ID = re.compile(r"m([1-9]\d{0,8})(?:\.(\w+))?")
 
@@ -34,11 +37,19 @@ class TaskResults:
         self._store, self._run, self._lab = store, run, lab
         self.rows: list[Result] = []  # the id `m3` is the third
         self.named: defaultdict[str, list[Result]] = defaultdict(list)
+        self._unread: defaultdict[str, dict[object, Sample]] = defaultdict(dict)  # by name, from the call under way
         self._sources: dict[str, Sources] = {}
         self._settled: tuple[str, int] = ("", 0)  # an action up to which nothing can change, and the rows up to there
 
+    def note(self, entry: Entry) -> None:
+        """Let the next action of the same loop use what this one gave. Call it on the bench's loop."""
+        for name, (value, text, error) in entry.given.items():
+            if isinstance(value, float | int) and entry.status != "refused":
+                self._unread[name][entry.id] = Sample(entry.ended or 0.0, Quantity(value, unit(text)), error)
+
     def refresh(self) -> None:
-        """Read what the journal has gained."""
+        """Read what the journal has gained. Call it between two of the run's actions."""
+        self._unread.clear()
         journal, (last, count) = self._store.journal, self._settled
         entries = list(journal.after(self._run, last) if last else journal.of_run(self._run))
         while len(self.rows) > count:
@@ -62,9 +73,10 @@ class TaskResults:
 
     def samples(self, name: str) -> dict[object, Sample]:
         rows = (each for each in self.find(name) if each.value is not None)
-        return {
+        found: dict[object, Sample] = {
             each.action: Sample(each.time, Quantity(each.value or 0.0, unit(each.unit)), each.error) for each in rows
         }
+        return found | self._unread.get(name, {})
 
     def is_measured(self, row: Result) -> bool:
         return bool(self._sources[row.id])
@@ -97,22 +109,26 @@ class TaskResults:
 
     def _trace(self, row: Result) -> Sources:
         basis, value = row.basis, row.value or 0.0
-        own = {row.id: (max(abs(value), row.error or 0.0) or 1.0, row.error or 0.0)}
+        size = (max(abs(value), row.error or 0.0) or 1.0, row.error or 0.0)
         if row.kind == "compute":
             return self._through(basis.inputs, value, row.id)
-        if row.kind == "fit":  # its errors come from the scatter, so it counts as a measurement of its own
-            names = (
-                f"$mean({name[1:]})" if name.startswith("$") and "(" not in name else name for name in basis.inputs
-            )
-            return own if any(self._of_input(name, row.id) for name in names) else {}
-        return own if (row.kind in _MEASURING if basis.measured is None else basis.measured) else {}
+        if row.kind == "fit":  # its errors come from the scatter, so it is a measurement; twice the same is still one
+            return {f"{row.name} {value!r}": size} if self._fits_measurements(row) else {}
+        return {row.id: size} if (row.kind in _MEASURING if basis.measured is None else basis.measured) else {}
+
+    def _fits_measurements(self, row: Result) -> bool:
+        """Of listed points, each needs a measurement of its own. One may lack that, as the origin does."""
+        if not (points := row.basis.points):
+            names = (f"$sum({name[1:]})" if name.startswith("$") else name for name in row.basis.inputs)
+            return any(self._of_input(name, row.id) for name in names)
+        sources = [self._through(slopes, 1.0, row.id) for slopes in points]
+        uses = Counter(source for each in sources for source in each)
+        return sum(any(uses[source] == 1 for source in each) for each in sources) >= len(points) - 1
 
     def _through(self, slopes: Mapping[str, float], value: float, reader: str) -> Sources:
-        total: defaultdict[str, tuple[float, float]] = defaultdict(lambda: (0.0, 0.0))
-        for name, slope in slopes.items():
-            for source, (size, error) in self._of_input(name, reader).items():
-                total[source] = total[source][0] + slope * size, total[source][1] + slope * error
-        return {source: each for source, each in total.items() if abs(each[0]) > NEGLIGIBLE * abs(value)}
+        total = _weighted((slope, self._of_input(name, reader)) for name, slope in slopes.items())
+        moving = {source: each for source, each in total.items() if abs(each[0]) > NEGLIGIBLE * abs(value)}
+        return moving and moving | {source: each for source, each in total.items() if source.startswith(_SCATTER)}
 
     def _of_input(self, name: str, reader: str) -> Sources:
         """`name` is a channel, a `$name` or a summary such as `$mean(name)`."""
@@ -122,11 +138,26 @@ class TaskResults:
         how, _, of = name[1:].removesuffix(")").rpartition("(")
         if not (rows := self.find(of)) or how == "count":
             return {}
-        if how in ("", "last", "first") or len(rows) == 1:
-            return self._sources[rows[0 if how == "first" else -1].id]
+        if how not in ("mean", "sum", "sd") or len(rows) == 1:
+            extreme = {"min": min, "max": max}.get(how)
+            row = extreme(rows, key=lambda each: each.value or 0.0) if extreme else rows[0 if how == "first" else -1]
+            return self._sources[row.id]
         if not any(map(self.is_measured, rows)):
             return {}
-        variables = Variables()
-        variables.in_table = self.samples
-        _, value, error = variables.sample(name[1:])
-        return {f"{name} up to {rows[-1].id}": (abs(value.value) or 1.0, error or 0.0)}
+        key, values = f"{name} up to {rows[-1].id}", [each.value or 0.0 for each in rows]
+        weight = 1 / len(rows) if how == "mean" else 1.0
+        error = 0.0 if how == "sd" else statistics.stdev(values) * math.sqrt(len(rows)) * weight
+        if how == "sd" or len(rows) > TRACED:
+            return {key: (max(map(abs, values)) or 1.0, error)}
+        # The scatter of the values shows their errors, and more besides, so it takes the place of those.
+        each_row = _weighted((weight, self._sources[row.id]) for row in rows)
+        return {source: (size, 0.0) for source, (size, _) in each_row.items()} | {_SCATTER + key: (0.0, error)}
+
+
+def _weighted(parts: Iterable[tuple[float, Sources]]) -> Sources:
+    total: Sources = {}
+    for weight, sources in parts:
+        for source, (size, error) in sources.items():
+            before = total.get(source, (0.0, 0.0))
+            total[source] = before[0] + weight * size, before[1] + weight * error
+    return total

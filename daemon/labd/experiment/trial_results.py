@@ -89,7 +89,8 @@ def conclude(experiment: Experiment, trial: Trial, entries: Sequence[Entry], que
         if any(question.status == "open" for question in questions):
             trial.status = "pending"
         elif goal:
-            variables.variable(goal.result)
+            for name, _ in goal.results:
+                variables.variable(name)
             trial.margin = Goal.margin(goal.require, variables)
     except (InputError, NoValue) as error:
         trial.status, trial.reason, trial.results = "failed", str(error), {}

@@ -1,6 +1,8 @@
 """Bayesian optimization as a pure function of the space, the trials so far and a seed."""
 
 from labd.optimizer.advice import Advice
+from labd.optimizer.candidates import Constraints
+from labd.optimizer.likeness import likeness
 from labd.optimizer.search import Consultation, consult, suggest
 from labd.optimizer.space import Categorical, Continuous, Dimension, Integer, Space, Value
 from labd.optimizer.trials import Point
@@ -9,6 +11,7 @@ from labd.optimizer.verdict import Verdict, judge
 __all__ = [
     "Advice",
     "Categorical",
+    "Constraints",
     "Consultation",
     "Continuous",
     "Dimension",
@@ -19,5 +22,6 @@ __all__ = [
     "Verdict",
     "consult",
     "judge",
+    "likeness",
     "suggest",
 ]

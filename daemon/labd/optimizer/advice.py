@@ -43,7 +43,7 @@ class Belief:
                     rows[:, column], [index for index, each in enumerate(dimension.choices) if each in values]
                 )
             else:
-                ends = (np.array(values, dtype=float) - dimension.low) / dimension.span
+                ends = dimension.coordinates(np.array(values, dtype=float))
                 outside = rows[:, column] - np.clip(rows[:, column], ends.min(), ends.max())
                 total += np.exp(-((outside / softness) ** 2) / 2)
         return np.asarray(total / len(self._parts))
@@ -61,7 +61,7 @@ class Belief:
                 offered = [index for index, each in enumerate(dimension.choices) if each in values]
                 rows[:, column] = rng.choice(offered, count) if offered else rows[:, column]
             else:
-                ends = (np.array(values, dtype=float) - dimension.low) / dimension.span
+                ends = dimension.coordinates(np.array(values, dtype=float))
                 rows[:, column] = rng.uniform(ends.min(), ends.max(), count)
                 rows[:, column] += rng.normal(0, softness / 2, count) if softness == BUMP else 0.0
         return coordinates.snap(rows)
@@ -69,7 +69,7 @@ class Belief:
     def _evidence(self, trials: Trials) -> float:
         """The probability that trials are better the more they follow it, by rank. A failure ranks last."""
         ended = ~trials.pending
-        agreement, merit = self.agreement(trials.rows[ended]), np.where(trials.measured, trials.values, -np.inf)[ended]
+        agreement, merit = self.agreement(trials.rows[ended]), trials.merit()[ended]
         if len(merit) < 3 or np.ptp(agreement) < 0.1 or len(np.unique(merit)) < 2:
             return 0.5
         ranks = (merit[:, None] > merit).sum(axis=1) + (merit[:, None] == merit).sum(axis=1) / 2

@@ -12,7 +12,7 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.optimize import minimize
 from threadpoolctl import ThreadpoolController
 
-from labd.optimizer.space import Array, Mask, squared_distances
+from labd.optimizer.space import Array, Coordinates
 
 # Each prior is a median and the standard deviation of the logarithm. Variances are relative to that of the outcomes.
 NUMBER_LENGTH = (0.3, 0.5)  # for one parameter; scaled by the square root of their number, as distances are
@@ -41,7 +41,7 @@ class GaussianProcess:
     standardised: Array
     centre: float
     scale: float
-    categorical: Mask
+    coordinates: Coordinates
     lengths: Array
     signal: float
     noises: Array
@@ -56,7 +56,7 @@ class GaussianProcess:
         cross = self._covariance(rows, self.rows)
         explained = cross @ self._inverse_cholesky.T
         mean = explained @ (self._inverse_cholesky @ self.standardised)
-        prior = self.signal + LEVEL + OWN_EFFECT * self.categorical.sum()
+        prior = self.signal + LEVEL + OWN_EFFECT * self.coordinates.categorical.sum()
         variance = np.maximum(prior - np.einsum("ij,ij->i", explained, explained), 1e-12)
         return self.centre + self.scale * mean, self.scale * np.sqrt(variance)
 
@@ -79,8 +79,11 @@ class GaussianProcess:
         return float(self.standardised @ self.standardised / 2 - negative_log_likelihood)
 
     def _covariance(self, a: Array, b: Array) -> Array:
-        correlation = _matern(squared_distances(a, b, self.categorical, self.lengths))[0]
-        return self.signal * correlation + _fixed_covariance(a, b, self.categorical)
+        gaps = [self.coordinates.gaps(a, b, column) for column in range(len(self.lengths))]
+        correlation = _matern(
+            sum((gap / length**2 for gap, length in zip(gaps, self.lengths, strict=True)), np.zeros(1))
+        )[0]
+        return self.signal * correlation + _fixed_covariance(gaps, self.coordinates)
 
     @cached_property
     def _inverse_cholesky(self) -> Array:
@@ -88,16 +91,17 @@ class GaussianProcess:
         return np.asarray(solve_triangular(lower, np.eye(len(lower)), lower=True))
 
 
-def fit(rows: Array, outcomes: Array, categorical: Mask, screened: Mask) -> GaussianProcess:
-    """Fit length scales, signal and noise by maximum a posteriori. `screened` columns get the long length prior."""
+def fit(rows: Array, outcomes: Array, coordinates: Coordinates) -> GaussianProcess:
+    """Fit length scales, signal and noise by maximum a posteriori."""
     centre = float(outcomes.mean())
     scale = float(outcomes.std()) if np.ptp(outcomes) else abs(centre) or 1.0
     standardised = (outcomes - centre) / scale
-    steps = rows.T[:, :, None] - rows.T[:, None, :]
-    gaps = np.where(categorical[:, None, None], steps != 0, steps**2).reshape(len(categorical), -1)
+    categorical = coordinates.categorical
+    by_column = [coordinates.gaps(rows, rows, column) for column in range(len(categorical))]
+    gaps = np.reshape(by_column, (len(categorical), -1))
     number = (NUMBER_LENGTH[0] * np.sqrt(len(categorical)), NUMBER_LENGTH[1])
-    medians, widths = np.array([*(CHOICE_LENGTH if each else number for each in screened), SIGNAL, NOISE]).T
-    offsets = _fixed_covariance(rows, rows, categorical)
+    medians, widths = np.array([*(CHOICE_LENGTH if each else number for each in categorical), SIGNAL, NOISE]).T
+    offsets = _fixed_covariance(by_column, coordinates)
 
     def cost(deviations: Array) -> tuple[float, Array]:
         loss, gradient = _negative_log_likelihood(medians * np.exp(widths * deviations), gaps, offsets, standardised)
@@ -113,14 +117,14 @@ def fit(rows: Array, outcomes: Array, categorical: Mask, screened: Mask) -> Gaus
     )
     fitted = medians * np.exp(widths * found.x)  # the length scales, the signal and the noise
     noises = np.full(len(rows), fitted[-1] + JITTER)
-    return GaussianProcess(rows, standardised, centre, scale, categorical, fitted[:-2], float(fitted[-2]), noises)
+    return GaussianProcess(rows, standardised, centre, scale, coordinates, fitted[:-2], float(fitted[-2]), noises)
 
 
-def _fixed_covariance(a: Array, b: Array, categorical: Mask) -> Array:
-    """The covariance that is not fitted: of the overall level, and of the choices that two rows have in common."""
-    total = np.full((len(a), len(b)), LEVEL)
-    for column in np.flatnonzero(categorical):
-        total += OWN_EFFECT * (a[:, column, None] == b[:, column])
+def _fixed_covariance(gaps: list[Array], coordinates: Coordinates) -> Array:
+    """The covariance that is not fitted: of the overall level, and of what two rows' choices have in common."""
+    total = np.full(gaps[0].shape, LEVEL)
+    for column in np.flatnonzero(coordinates.categorical):
+        total += OWN_EFFECT * (1 - gaps[column])
     return total
 
 

@@ -40,7 +40,7 @@ def main_results(run: Run, trials: list[Trial]) -> list[str]:
     """The goal's result. Without one, the file's `results` that do not just restate parameters, or failing that all."""
     found = list(dict.fromkeys(name for trial in trials for name in trial.results))
     if goal := run.details.goal:
-        return [name for name in found if name == goal.result]
+        return [name for name in found if name in goal.results]
     file = file_data(run.experiment)
     parameters = set(file.get("parameters") or ())
     declared = [

@@ -2,14 +2,16 @@
 
 from collections import Counter
 
+from labd.core.goal import Goal
 from labd.core.secrets import scrub
-from labd.core.text import clip, counted, span
+from labd.core.text import clip, counted, figure, span, with_error
 from labd.records.amounts import amount, amounts, symbol
 from labd.records.bench_outcome import bench_line
 from labd.records.conditions import conditions
+from labd.records.effects import SIGNIFICANCE, effects, lack_of_fit_text
 from labd.records.findings import best_trial, main_results, replicates
 from labd.records.results import answers, fitted_errors
-from labd.store.rows import Run, Trial
+from labd.store.rows import OtherTrial, Run, Trial
 from labd.store.store import Store
 
 
@@ -19,6 +21,7 @@ def three_lines(store: Store, run: Run) -> list[str]:
     reason = run.reason.replace(f": {summary}", "", 1) if summary else run.reason  # the second line has it
     trials = store.trials.of_run(run.id)
     finding = _of_task(store, run, summary) if run.kind == "task" else _of_trials(store, run, trials)
+    finding += _of_the_warm_start(store, run, trials) + _of_the_design(run, trials)
     finding += "".join(f"; analysis: {each.message}" for each in store.journal.of_analysis(run.id))
     if failure := run.details.model_failure:
         finding = f"THE MODEL NEVER DECIDED, so the optimizer did: {clip(failure, 250).removesuffix('.')}. {finding}"
@@ -65,6 +68,8 @@ def _of_trials(store: Store, run: Run, trials: list[Trial]) -> str:
     if astray := [each for each in trials if each.unmet and each.status != "failed"]:
         rest += f"; trial {astray[0].number} did not get its conditions ({astray[0].unmet})"
         rest += f", nor did {counted(len(astray) - 1, 'other')}" if astray[1:] else ""
+    if goal and goal.others and (front := goal.front(trials)):
+        return f"{_of_the_front(run, goal, front, len(trials))}{rest}"
     if (best := best_trial(run, trials)) is None:
         unmet = (
             "; no trial met what the goal requires"
@@ -86,11 +91,70 @@ def _of_trials(store: Store, run: Run, trials: list[Trial]) -> str:
         at += "".join(f" [{each.what} {each.requested}: {each.actual}]" for each in missed[:2])
     if goal:
         target = "" if goal.target is None else f"; the target is {amount(goal.target, units[goal.result])}"
+        if (
+            goal.confirm
+            and (
+                same := [each for each in trials if each.parameters == best.parameters and goal.value(each) is not None]
+            )[1:]
+        ):
+            mean = sum(each.results[goal.result] for each in same) / len(same)
+            target = f"; the mean of its {len(same)} runs is {amount(mean, units[goal.result])}{target}"
         return f"Best of {counted(len(trials), 'trial')}: {gave}{at} (trial {best.number}){target}{rest}"
     if len(trials) == 1:
         return (f"Result: {gave}{at}" if gave else f"The procedure ran to its end{at}; it records no result") + rest
     spread = f": {_spread(run, trials, names[0])}" if names and names[0] in best.results and not best.unmet else ""
     return f"{tally['done']} of {len(trials)} trials done{spread}{rest}"
+
+
+def _of_the_front(run: Run, goal: Goal, front: list[Trial], count: int) -> str:
+    numbers = sorted(each.number for each in front)
+    listed = ", ".join(map(str, numbers[:12])) + (" and more" if numbers[12:] else "")
+    ranges = []
+    for name in goal.results:
+        low, high = (pick(each.results[name] for each in front) for pick in (min, max))
+        ranges.append(f"{name} {f'{amount(low)} to ' if low < high else ''}{amount(high, run.details.units[name])}")
+    which = f"trial{'s' if front[1:] else ''} {listed}"
+    return f"Of {counted(count, 'trial')}, no other beats {which} (the Pareto front), with {' and '.join(ranges)}"
+
+
+def _of_the_warm_start(store: Store, run: Run, trials: list[Trial]) -> str:
+    """So that a campaign that was carried on does not seem to have lost its best."""
+    if not (goal := run.details.goal):
+        return ""
+    known: list[Trial | OtherTrial] = [
+        *trials,
+        *(each for each in store.other_trials.of_run(run.id) if not each.shared),
+    ]
+    earlier = [each for each in goal.ranked(known, len(known) if goal.others else 1) if isinstance(each, OtherTrial)]
+    if not earlier:
+        return ""
+    if goal.others:
+        return f"; with its warm start, the front also has {counted(len(earlier), 'earlier trial')}"
+    best, units = earlier[0], run.details.units
+    gave = amount(best.results[goal.result], units[goal.result])
+    where = amounts(best.parameters, units)
+    return f"; the earlier trial {clip(best.source, 80)} is still the best, with {gave} at {where}"
+
+
+def _of_the_design(run: Run, trials: list[Trial]) -> str:
+    design = run.details.design
+    said = (
+        f"; {counted(design.left_out, 'point')} of the design left out for a constraint"
+        if design and design.left_out
+        else ""
+    )
+    for name, found in list(effects(run, trials).items())[:1]:
+        terms = sorted(found.terms.items(), key=lambda each: -abs(each[1].effect))
+        clear = [each for each in terms if each[1].p is None or each[1].p < SIGNIFICANCE]
+        listed = ", ".join(
+            f"{term} {with_error(float(figure(each.effect)), '', each.error)}" for term, each in clear[:4]
+        )
+        errors = "" if found.degrees_of_freedom else " (with no errors, for which it takes repeats)"
+        said += (
+            f"; the largest effects on {name}: {listed}{errors}" if clear else f"; no effect on {name} beats the noise"
+        )
+        said += f"; {lack_of_fit_text(found)}" if found.lack_of_fit else ""
+    return said
 
 
 def _spread(run: Run, trials: list[Trial], name: str) -> str:

@@ -23,7 +23,8 @@ class Progress:
         self._result = next(iter(main_results(run, self._trials)), "")
         measured = (each for each in self._trials if self._result in each.results and not each.unmet)
         self._values = {each.number: each.results[self._result] for each in measured}
-        self._best = self._goal.best(trials) if self._goal else None
+        goal = self._goal
+        self._best = {each.number for each in goal.ranked(trials, len(trials) if goal.others else 1)} if goal else set()
 
     def charts(self) -> list[Chart]:
         """The result by trial, a map of the first two parameters and, unless there are just two, a plot for each."""
@@ -31,14 +32,15 @@ class Progress:
             return []
         names = list(self._trials[0].parameters)
         maps = [self._map(*names[:2])] if len(names) > 1 else []
-        return [self._by_trial(), *maps, *(self._against(name) for name in names if len(names) != 2)]
+        fronts = [self._front(name) for name, _ in self._goal.others] if self._goal else []
+        return [*fronts, self._by_trial(), *maps, *(self._against(name) for name in names if len(names) != 2)]
 
     def _by_trial(self) -> Chart:
         target, last = self._goal.target if self._goal else None, self._trials[-1].number
         x = number_axis([0.5, last + 0.5], "trial", whole=True, margin=0)
         y = number_axis([*self._values.values(), *([] if target is None else [target])], margin=0.1)
         chart = Chart(f"{self._result} by trial", x, y, "square", symbol(self._units[self._result]))
-        if self._goal:
+        if self._goal and not self._goal.others:
             leader, course = None, []
             for trial in self._trials:
                 if leader := self._goal.best([leader, trial] if leader else [trial]):
@@ -47,6 +49,15 @@ class Progress:
         if target is not None:
             chart.line("target", "c2 wanted", [[(x.low, target), (x.high, target)]])
         return self._scatter(chart, lambda trial: (trial.number, self._values.get(trial.number, y.low)))
+
+    def _front(self, other: str) -> Chart:
+        values = [each.results[other] for each in self._trials if each.number in self._values]
+        x = number_axis(values, f"{other} ({symbol(self._units[other])})".removesuffix(" ()"))
+        y = number_axis(self._values.values(), margin=0.1)
+        chart = Chart(f"{self._result} against {other}", x, y, "square", symbol(self._units[self._result]))
+        return self._scatter(
+            chart, lambda trial: (trial.results.get(other, x.low), self._values.get(trial.number, y.low))
+        )
 
     def _against(self, name: str) -> Chart:
         (x, place), y = self._axis(name), number_axis(self._values.values(), margin=0.1)
@@ -80,10 +91,14 @@ class Progress:
             title = f"Trial {trial.number}: {outcome} ({amounts(trial.parameters, self._units)})"
             kind = "dot" if trial.number in self._values else "failed"
             chart.mark(kind, *place(trial), title, (fills or {}).get(trial.number, ""))
-            if trial is self._best:
+            if trial.number in self._best:
                 chart.marks.append(replace(chart.marks[-1], kind="best", fill=""))
         used = {mark.kind for mark in chart.marks}
-        chart.key += [(kind, kind) for kind in ("best", "failed") if kind in used]
+        chart.key += [
+            (kind, "front" if kind == "best" and self._goal and self._goal.others else kind)
+            for kind in ("best", "failed")
+            if kind in used
+        ]
         return chart
 
 

@@ -11,7 +11,7 @@ from labd.records.outcome import named
 from labd.store.rows import Run, Trial
 from labd.store.store import Store
 
-_SEARCH_KEYS = ("goal", "agent", "shared", "warm_start", "trials", "objective")
+_SEARCH_KEYS = ("goal", "agent", "shared", "warm_start", "trials", "design", "objective")
 
 
 def chosen_trial(store: Store, run: Run, number: int | None = None) -> Trial:
@@ -25,6 +25,9 @@ def chosen_trial(store: Store, run: Run, number: int | None = None) -> Trial:
         raise NotFound("trial", number, [str(trial.number) for trial in trials[:20]])
     if not run.details.goal and len(trials) > 1:
         raise InputError(f"{run.id} has no goal, so none of its trials is the best; name one with --trial")
+    if (goal := run.details.goal) and goal.others:
+        front = ", ".join(str(each.number) for each in goal.front(trials))
+        raise InputError(f"{run.id} has several goals; name a trial with --trial, such as one of its front: {front}")
     if best := best_trial(run, trials):
         return best
     raise InputError(f"{run.id} has no trial that succeeded and met its goal's requirements; name one with --trial")

@@ -24,6 +24,7 @@ def arguments(given: object, units: dict[str, str]) -> str:
     values = {
         name: amount(value, units.get(name, "")) if isinstance(value, float) else value for name, value in given.items()
     }
+    values |= {name: f"({arguments(value, units)})" for name, value in values.items() if isinstance(value, dict)}
     return ", ".join(f"{name} {value}" for name, value in values.items() if name != "hypothesis")
 
 

@@ -9,6 +9,7 @@ from labd.records import progress
 from labd.records.bench_outcome import safety
 from labd.records.chart import Chart
 from labd.records.conditions import Condition, conditions
+from labd.records.effects import Effects, effects, lack_of_fit_text
 from labd.records.findings import Replicates, replicates
 from labd.records.outcome import three_lines
 from labd.records.results import answers
@@ -77,6 +78,14 @@ class RunView:
     def listed_trials(self) -> list[Trial]:
         newest = self.trials if self.latest < 0 else self.trials[-self.latest :]
         return [self.best, *newest] if self.best and self.best.number < newest[0].number else newest
+
+    @cached_property
+    def front(self) -> set[int]:
+        goal = self.run.details.goal
+        return {each.number for each in goal.front(self.trials)} if goal and goal.others else set()
+
+    def effects(self) -> list[tuple[str, Effects, str]]:
+        return [(name, each, lack_of_fit_text(each)) for name, each in effects(self.run, self.trials).items()]
 
     def answers(self) -> dict[str, Answer]:
         return answers(self.run)

@@ -1,8 +1,10 @@
 """A run's summary, as `--json` and the API give it."""
 
+from dataclasses import asdict
 from typing import Any
 
 from labd.records.bench_outcome import safety
+from labd.records.effects import effects
 from labd.records.findings import best_trial
 from labd.records.outcome import three_lines
 from labd.records.results import analysis
@@ -23,6 +25,11 @@ def _pick(row: object, keys: str) -> dict[str, Any]:
 
 def _unmet(trial: Trial | OtherTrial) -> dict[str, str]:
     return {"unmet": trial.unmet} if trial.unmet else {}
+
+
+def _trial(trial: Trial) -> dict[str, Any]:
+    again = {"repeats": trial.repeats} if trial.repeats else {}
+    return {"trial": trial.number} | _pick(trial, _TRIAL_KEYS) | _unmet(trial) | again
 
 
 def _campaign(store: Store, run: Run, shared: Membership, ours: list[Trial]) -> dict[str, Any]:
@@ -47,7 +54,7 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
     trials = store.trials.of_run(run.id)
     best = best_trial(run, trials)
     steps, tokens_in, tokens_out = store.steps.totals(run.id)
-    found = analysis(store, run)
+    found, goal, designed = analysis(store, run), run.details.goal, effects(run, trials)
     return {
         **headline(run),
         "outcome": three_lines(store, run),
@@ -58,7 +65,9 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "units": run.details.units | {name: unit for name, (_, unit, _) in found.items()},
         "analysis": {name: value for name, (value, _, _) in found.items()},
         "analysis_errors": {name: error for name, (_, _, error) in found.items() if error is not None},
+        **({"front": sorted(each.number for each in goal.front(trials))} if goal and goal.others else {}),
+        **({"effects": {name: asdict(each) for name, each in designed.items()}} if designed else {}),
         **({"answers": run.details.answers} if run.details.answers else {}),
         **({"shared": _campaign(store, run, run.details.shared, trials)} if run.details.shared else {}),
-        "trials": [{"trial": each.number} | _pick(each, _TRIAL_KEYS) | _unmet(each) for each in trials],
+        "trials": [*map(_trial, trials)],
     }

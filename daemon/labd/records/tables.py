@@ -112,10 +112,11 @@ def _doses(store: Store, run: Run) -> Table:
 
 def _trials(store: Store, run: Run) -> Table:
     trials, units = store.trials.of_run(run.id), run.details.units
-    best = run.details.goal.best(trials) if run.details.goal else None
+    goal = run.details.goal
+    best = {each.number for each in goal.ranked(trials, len(trials) if goal.others else 1)} if goal else set()
     first = _columns(trial="integer", sample="text", status="text")
     last = _columns(best="boolean", decider="text", started="time", ended="time", disturbed="boolean", reason="text")
-    last += _columns(unmet="text")
+    last += _columns(unmet="text", repeats="integer")
     taken = {"run", "simulated", *(column.heading for column in first + last)}
     choices = {name for trial in trials for name, value in trial.parameters.items() if isinstance(value, str)}
     named = [
@@ -126,8 +127,8 @@ def _trials(store: Store, run: Run) -> Table:
     def rows() -> Iterator[tuple[Any, ...]]:
         for each in trials:
             values = map((each.parameters | each.results).get, units)
-            rest = each is best, each.decider, each.started, each.ended, each.disturbed, each.reason, each.unmet
-            yield each.number, each.sample, each.status, *values, *rest
+            rest = each.number in best, each.decider, each.started, each.ended, each.disturbed, each.reason, each.unmet
+            yield each.number, each.sample, each.status, *values, *rest, each.repeats
 
     description = "Every trial. A failed one has no results, and one with `unmet` did not get its conditions."
     return Table("trials", description, first + named + last, rows)

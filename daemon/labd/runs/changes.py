@@ -17,7 +17,18 @@ from labd.experiment.experiment import Experiment
 from labd.store.rows import Parameters, Run
 
 LISTS = ("setup", "procedure", "cleanup", "teardown")
-MAY_CHANGE = {*LISTS, "procedures", "trials", "parameters", "goal", "budget", "analysis", "objective", "name"}
+MAY_CHANGE = {
+    *LISTS,
+    "procedures",
+    "trials",
+    "parameters",
+    "constraints",
+    "goal",
+    "budget",
+    "analysis",
+    "objective",
+    "name",
+}
 
 
 def _under_way(session: Session | None) -> list[UnderWay]:
@@ -109,7 +120,7 @@ async def amend(
         getattr(old.file, key)[:] = getattr(new.file, key)
     old.file = new.file.model_copy(update={key: getattr(old.file, key) for key in LISTS})
     vars(old).update(
-        {key: getattr(new, key) for key in ("text", "trials", "claims", "reads", "units", "goal", "stocks")}
+        {key: getattr(new, key) for key in ("text", "trials", "claims", "reads", "units", "goal", "stocks", "space")}
     )
     run.experiment, run.details.forecast = new.text, forecast
     run.details.units, run.details.goal = new.all_units, new.goal
@@ -130,13 +141,15 @@ def _check_settings(old: Experiment, new: Experiment, begun: list[Parameters]) -
         refuse("neither a shared campaign nor the kind of a run can be amended")
     if old.file.parameters.keys() != new.file.parameters.keys() or not old.all_units.items() <= new.all_units.items():
         refuse("every parameter and result has to stay, in its unit")
+    if old.design and (old.trials, old.design) != (new.trials, new.design):
+        refuse("a design's trials have to stay as they are")
     if old.trials[: len(begun)] != new.trials[: len(begun)]:
         refuse("the trials that have begun have to stay as they are")
     for name, parameter in new.file.parameters.items():
         if parameter.choices and (gone := {str(each[name]) for each in begun} - set(parameter.choices)):
             refuse(f"{min(gone)} has been tried, so it has to stay among the choices of {name}")
-    if new.goal and begun and new.goal.result not in old.units:
-        refuse(f"the trials so far have no {new.goal.result}")
+    if new.goal and begun and (lacking := [name for name in new.goal.results if name not in old.units]):
+        refuse(f"the trials so far have no {lacking[0]}")
     if begun and str(old.file.goal and old.file.goal.require) != str(new.file.goal and new.file.goal.require):
         refuse("the trials so far were judged by the goal's `require`")
 

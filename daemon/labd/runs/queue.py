@@ -47,7 +47,7 @@ class Queue:
             raise InputError(f"the queue is full at {MAX_QUEUED} runs; wait for one to end, or abort one")
         bench, versions = self._bench, {"labd": version("labd"), "python": platform.python_version()}
         details = Details(experiment.all_units, experiment.goal, sorted(experiment.claims), versions)
-        details.station, details.not_before = experiment.station, at
+        details.station, details.not_before, details.design = experiment.station, at, experiment.design
         details.answers = {name: vars(Answer(each.unit)) for name, each in experiment.file.answers.items()} or None
         details.after = after and (await asyncio.to_thread(bench.store.run, after)).id
         earlier, said = await asyncio.to_thread(self._warm_start, experiment)
@@ -71,6 +71,7 @@ class Queue:
         )
         await asyncio.to_thread(self._add, run, earlier)
         self.runs[run.id] = run
+        said += "".join(f"; {each}" for each in experiment.warnings)
         submitted = events.Submitted(f"{run.name} was queued{said}", run=run.id, actor=actor)
         await self._thread.do(lambda: bench.recorder.emit(submitted))
         await self._thread.do(self.hold_for_needs)

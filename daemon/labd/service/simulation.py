@@ -120,6 +120,8 @@ class SimulatedBench:
             self.simulation.refill(event.container, event.volume, self.now())
 
     def _schedule_reply(self, bench: Bench, question: Question) -> None:
+        if question.kind == "proposal":  # that is for a program
+            return
         reply = self.simulation.operator.reply(question.kind, question.message, list(question.wants), self.now())
         if reply is None:
             return

@@ -34,7 +34,8 @@ def results_of(store: Store, entries: Iterable[Entry], first: int = 1) -> list[R
     """
     rows, loops, last_part, setbacks, begun = [], set(), dict[str, int](), 0, 0.0
     for index, entry in enumerate(entries):
-        setbacks, begun = setbacks + (entry.started < begun - 1), entry.started  # the PC's clock was set back
+        for time in (entry.started, min(entry.started, entry.ended or entry.started)):
+            setbacks, begun = setbacks + (time < begun - 1), time  # the PC's clock was set back
         loops |= {entry.id} if entry.kind == "repeat" else set()
         outer = [each for each in _outer(entry.id) if each[0] in loops]
         last_part |= {loop: index for loop, _ in outer}

@@ -45,6 +45,15 @@ class Answer:
         )
 
 
+@dataclass(frozen=True)
+class Design:
+    kind: str
+    first: int  # the number of its first trial
+    count: int
+    left_out: int  # points that broke a constraint
+    factors: dict[str, dict[str, Any]]  # each with `low`, `high` and `log`, or with `choices`
+
+
 @dataclass
 class Details:
     """Stored as one JSON object, so a new field needs only a default and no migration."""
@@ -67,6 +76,7 @@ class Details:
     not_before: float | None = None  # UTC; unset once its turn has come
     after: str | None = None  # a run; likewise
     forecast: list[float] | None = None  # the least and the most that it takes, in s
+    design: Design | None = None
     answers: dict[str, dict[str, Any]] | None = None  # of a task, each with the fields of `Answer`
     model_failure: str | None = None  # why the model, which was asked to, decided no step at all
     model_refused: bool | None = None  # and that its server turned the requests down
@@ -83,7 +93,7 @@ class Run:
     simulated: bool
     name: str
     kind: Literal["recipe", "campaign", "task"]
-    decider: Literal["fixed", "optimizer", "model"]
+    decider: Literal["fixed", "optimizer", "model", "external"]
     seed: int
     actor: str
     created: float
@@ -119,6 +129,7 @@ class Trial:
     cleanup: str = ""  # why the cleanup failed
     ended: float | None = None
     unmet: str = ""  # the conditions or doses that it did not get. Its results then count for nothing
+    repeats: int | None = None  # the first trial that no bench could tell from this one
 
     @property
     def sample(self) -> str:
@@ -152,6 +163,7 @@ class Basis:
 
     measured: bool | None = None  # they were observed, and not just ordered. Unknown for 0.1.0, and in a trial
     inputs: dict[str, float] = field(default_factory=dict)  # `$names` and channels, each with the result's slope by it
+    points: list[dict[str, float]] = field(default_factory=list)  # the same for each listed point of a fit, relative
     conditions: dict[str, str] = field(default_factory=dict)  # setpoints, temperatures and doses at its end
     how: str = ""  # of a fit or a computation
 

@@ -1,6 +1,8 @@
 """Queries on runs and their trials."""
 
-from labd.store.rows import OtherTrial, Run, Trial
+import json
+
+from labd.store.rows import OtherTrial, Parameters, Run, Trial
 from labd.store.table import Table
 
 
@@ -41,6 +43,10 @@ class Trials(Table[Trial]):
 
     def at_place(self, run: str, place: str) -> Trial | None:
         return self._first("run = ? AND place = ?", run, place)
+
+    def parameters(self, run: str) -> list[Parameters]:
+        rows = self.database.execute("SELECT parameters FROM trials WHERE run = ? ORDER BY number", (run,))
+        return [json.loads(text) for (text,) in rows]
 
     def last(self, run: str) -> Trial | None:
         return self._first("run = ?", run, order="number DESC")

@@ -112,7 +112,7 @@ def read_table(
 ) -> Table:
     """Read a file. `decimal` and `sheet` settle ambiguities; a row with a name in `expect` is the header."""
     path = Path(path)
-    with open_rows(path, decimal, sheet) as (rows, delimiter):
+    with open_rows(path, decimal, sheet, expect) as (rows, delimiter):
         sample = list(islice(rows, SAMPLE_ROWS))
         if not sample:
             raise InputError(f"{path}: the file is empty")

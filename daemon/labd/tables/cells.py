@@ -79,6 +79,11 @@ def name_and_unit(heading: str) -> tuple[str, str]:
     return heading, ""
 
 
+def names_in(row: Sequence[str]) -> set[str]:
+    """Its cells as headings, folded, with and without their units."""
+    return {fold(name) for text in row for name in (text, name_and_unit(text.strip())[0])}
+
+
 def spell(number: float) -> str:
     """A number as text that reads the same under either decimal convention."""
     text = repr(number).removesuffix(".0")

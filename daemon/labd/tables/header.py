@@ -65,8 +65,7 @@ def _expected(rows: list[list[str]], expect: Collection[str]) -> int | None:
     wanted = set(map(cells.fold, expect))
     if not wanted:
         return None
-    names = ({cells.fold(name) for text in row for name in (text, cells.name_and_unit(text)[0])} for row in rows)
-    hits = [len(wanted & each) for each in names]
+    hits = [len(wanted & cells.names_in(row)) for row in rows]
     return hits.index(max(hits)) if any(hits) else None
 
 

@@ -6,7 +6,7 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, time, timedelta
 from functools import partial
@@ -38,7 +38,9 @@ _COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+")
 
 
 @contextmanager
-def open_rows(path: Path, decimal: str | None, sheet: str | None) -> Iterator[tuple[Iterator[RawRow], str | None]]:
+def open_rows(
+    path: Path, decimal: str | None, sheet: str | None, expect: Collection[str] = ()
+) -> Iterator[tuple[Iterator[RawRow], str | None]]:
     """The rows that are not empty, and the delimiter if there is one. Content decides the format, not the name."""
     try:
         if path.exists() and not path.is_file():
@@ -49,7 +51,7 @@ def open_rows(path: Path, decimal: str | None, sheet: str | None) -> Iterator[tu
         if magic == _OLD_EXCEL:
             raise InputError(f"{path}: this is an Excel 97 or a password-protected workbook; save it as .xlsx or CSV")
         if magic == _ZIP:
-            yield _filled(path, _workbook_rows(path, sheet)), None
+            yield _filled(path, _workbook_rows(path, sheet, expect)), None
             return
         # Only "\n" ends a line where there is one, so that the CR CR LF of some loggers counts once.
         encoding, newline = _text_format(path)
@@ -158,8 +160,8 @@ class _TooLarge(Exception):
     """A sheet is past a limit."""
 
 
-def _workbook_rows(path: Path, sheet: str | None) -> Iterator[RawRow]:
-    """The rows of the named sheet, or else of the first that holds a number."""
+def _workbook_rows(path: Path, sheet: str | None, expect: Collection[str]) -> Iterator[RawRow]:
+    """The rows of the named sheet, or else of the first that has the most names of `expect` and a number."""
     import openpyxl
 
     try:
@@ -172,7 +174,8 @@ def _workbook_rows(path: Path, sheet: str | None) -> Iterator[RawRow]:
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             if sheet is not None and sheet not in book.sheetnames:
                 raise InputError(f"{path}: there is no sheet {sheet!r}; --sheet takes one of {book.sheetnames}")
-            page = book[sheet] if sheet else next(filter(_has_numbers, book.worksheets), book.worksheets[0])
+            pages = sorted(book.worksheets, key=lambda page: -_names_in(page, expect)) if expect else book.worksheets
+            page = book[sheet] if sheet else next(filter(_has_numbers, pages), pages[0])
             yield from _sheet_rows(page)
     except _TooLarge as error:
         raise InputError(f"{path}: {error}") from None
@@ -180,6 +183,12 @@ def _workbook_rows(path: Path, sheet: str | None) -> Iterator[RawRow]:
         raise
     except Exception as error:  # openpyxl lets through whatever zipfile and the XML parser raise
         raise InputError(f"{path}: this is not a complete .xlsx workbook ({error}); save it again") from None
+
+
+def _names_in(page: Any, expect: Collection[str]) -> int:
+    """The most that one row has."""
+    rows = (cells.names_in(row) for _, row in islice(_sheet_rows(page), SAMPLE_ROWS))
+    return max((len(each & set(map(cells.fold, expect))) for each in rows), default=0)
 
 
 def _has_numbers(page: Any) -> bool:

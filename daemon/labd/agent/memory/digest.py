@@ -14,7 +14,7 @@ from labd.core.text import clip, quoted, shown
 from labd.experiment.parameters import Parameter
 from labd.store.rows import UNDER_WAY, OtherTrial, Trial
 
-BEST, LATEST, TRIED, FAILED = 3, 8, 9, 6
+BEST, FRONT, LATEST, TRIED, FAILED = 3, 20, 8, 9, 6
 PARTS = 3  # into which a range is cut
 
 
@@ -34,7 +34,8 @@ def digest(campaign: Campaign) -> Digest:
     busiest = heapq.nlargest(TRIED, (cell for cell in cells.values() if len(cell) > 1), key=len)
     return Digest(
         counts=dict(Counter(trial.status for trial in trials)),
-        best=notes(campaign.goal.ranked(trials, BEST)) if campaign.goal else [],
+        best=notes(goal.ranked(trials, FRONT if goal.others else BEST)) if (goal := campaign.goal) else [],
+        front=len(goal.front(trials)) if goal and goal.others else 0,
         latest=notes(trials[-LATEST:]),
         tried=[region for cell in busiest if (region := _tried(campaign, cell))],
         failed=[_failed(cell) for cell in failing],
@@ -46,7 +47,8 @@ def trial_line(campaign: Campaign, trial: Trial) -> str:
     """Values are in the units that the files declare."""
     reason = f", {clip(trial.reason, 160)}" if trial.reason else ""
     outage = "; disturbed by an outage" if trial.disturbed else ""
-    return f"trial {trial.number}{_given(trial)}: {_came_to(campaign, trial)}{reason}{outage}"
+    again = f"; a repeat of trial {trial.repeats}" if trial.repeats else ""
+    return f"trial {trial.number}{_given(trial)}: {_came_to(campaign, trial)}{reason}{outage}{again}"
 
 
 def _elsewhere(campaign: Campaign) -> list[str]:
@@ -68,17 +70,17 @@ def _given(trial: Trial | OtherTrial) -> str:
 def _came_to(campaign: Campaign, trial: Trial | OtherTrial) -> str:
     if trial.status != "done":
         return "failed" if trial.status == "failed" else "result awaited"
-    names = sorted(trial.results, key=lambda name: not campaign.goal or name != campaign.goal.result)
+    goals = campaign.goal.results if campaign.goal else list(trial.results)[:1]
+    names = sorted(trial.results, key=lambda name: name not in goals)
     # A dose's `name.volume` and the like are by-products.
-    results = ", ".join(f"{name} {shown(trial.results[name])}" for name in names if "." not in name or name == names[0])
+    results = ", ".join(f"{name} {shown(trial.results[name])}" for name in names if "." not in name or name in goals)
     return (clip(results, 200) or "done") + ("; misses the requirement" if Goal.missed_by(trial) else "")
 
 
 def _parts(parameter: Parameter, values: list[float | int | str]) -> Sequence[object]:
     if parameter.choices:
         return values
-    low, width = parameter.low, (parameter.high - parameter.low) / PARTS
-    return [min(int((float(value) - low) / width), PARTS - 1) for value in values]
+    return [min(int(parameter.fraction(value) * PARTS), PARTS - 1) for value in values]
 
 
 def _failures(cell: Sequence[Trial]) -> list[Trial]:

@@ -57,13 +57,14 @@ def relevance(text: str, objective: str) -> float:
 
 
 def worth(learning: Learning, objective: str) -> float:
-    """From 0 to about 2. What the model wrote down unasked outranks what a rule or a routine reflection found."""
-    bonus = 0.6 if learning["source"] == "note" else 0.0
-    return learning["confidence"] * (1 + relevance(learning["text"], objective) / 4) + bonus
+    """From 0 to about 1."""
+    return learning["confidence"] * (1 + relevance(learning["text"], objective) / 4)
 
 
 def learn(learnings: Sequence[Learning], new: Learning, objective: str) -> list[Learning]:
-    """The learnings with this one taken in."""
+    """The learnings with this one taken in. The model's notes are kept apart, so that neither displaces the other."""
+    if apart := [each for each in learnings if (each["source"] == "note") != (new["source"] == "note")]:
+        return [*apart, *learn([each for each in learnings if each not in apart], new, objective)]
     new = new | {"text": clip(new["text"], LENGTH)}
     old = next((each for each in learnings if _same_subject(each, new)), None)
     if old is None:

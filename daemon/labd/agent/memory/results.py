@@ -37,14 +37,22 @@ def result_line(rows: Sequence[Result], origin: float) -> str:
     return f"{values}{how}; at {span(first.time - origin)}, {when}{f'; {at}' if at else ''}"
 
 
+def alike(rows: Sequence[Result]) -> bool:
+    """All that `compute` gives has one name, and so has each parameter of a fit."""
+    return len({(row.unit, row.basis.how) for row in rows}) == 1
+
+
 def series_line(name: str, rows: Sequence[Result], origin: float) -> str:
     """Of results that have no room for a line each."""
     first, last = rows[0], rows[-1]
     if first is last:
         return f"{first.id} {name} = {value_text(first)}"
     text = f"{name}, {len(rows)} values, {first.id} at {span(first.time - origin)} to {last.id} at "
-    text += f"{span(last.time - origin)}: first {value_text(first)}, last {value_text(last)}"
-    if numbers := [(row.value, row.id) for row in rows if row.value is not None and row.unit == first.unit]:
+    text += span(last.time - origin)
+    if not alike(rows):
+        return f"{text}, which are of different things"
+    text += f": first {value_text(first)}, last {value_text(last)}"
+    if numbers := [(row.value, row.id) for row in rows if row.value is not None]:
         (least, low), (most, high) = min(numbers), max(numbers)
         mean = statistics.fmean(value for value, _ in numbers)
         text += f", min {figure(least)} ({low}), mean {figure(mean)}, max {figure(most)} ({high})"

@@ -99,7 +99,7 @@ def _render(items: Iterable[Item]) -> str:
 def _learnt(notebook: Notebook) -> Iterator[Item]:
     for each in (each for each in notebook["learnings"] if each["source"] != "note"):  # those are shown in full
         importance = 3 + 4.5 * worth(each, notebook["objective"])
-        yield Item("Learnings (confidence)", f"{quoted(each['text'])} ({each['confidence']:.1f})", min(importance, 8.5))
+        yield Item("Learnings (confidence)", f"{quoted(each['text'])} ({each['confidence']:g})", min(importance, 8.5))
 
 
 def _trials(notebook: Notebook) -> Iterator[Item]:
@@ -113,7 +113,12 @@ def _trials(notebook: Notebook) -> Iterator[Item]:
     for rank, text in enumerate(trials["elsewhere"]):
         yield Item("Trials of earlier runs and other benches", text, 8 - rank / 3)
     for rank, trial in enumerate(trials["best"]):
-        yield Item("Best trials", trial["text"], 10 - 1.5 * rank)
+        if front := trials.get("front"):
+            yield Item(
+                f"Pareto front ({counted(front, 'trial')} that no other beats in every goal)", trial["text"], 9.5
+            )
+        else:
+            yield Item("Best trials", trial["text"], 10 - 1.5 * rank)
     last = notebook["recent"][-1]["lines"] if notebook["recent"] else []
     counts = ", ".join(f"{count} {status}" for status, count in trials["counts"].items())
     for trial in trials["latest"]:
@@ -130,7 +135,10 @@ def _earlier(notebook: Notebook, *, trials: bool) -> Iterator[Item]:
 
 
 def _step(heading: str, recent: Recent, lines: list[str], of_lines: float, of_facts: float) -> Iterator[Item]:
-    yield from (Item(heading, f"step {recent['step']}: {line}", of_lines) for line in lines)
+    for number, line in enumerate(recent["lines"], 1):
+        call = f", call {number}" if recent["lines"][1:] and recent["facts"] else ""  # the facts refer to it
+        if line in lines:
+            yield Item(heading, f"step {recent['step']}{call}: {line}", of_lines)
     yield from (Item(heading, fact, of_facts) for fact in recent["facts"])
 
 

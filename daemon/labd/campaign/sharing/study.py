@@ -30,7 +30,7 @@ from labd.experiment.parameters import Parameter
 from labd.store.shared_database import lock_for_setting_up
 
 # What makes a trial on one bench comparable with one on another, and what they have to count alike.
-AGREED = ("parameters", "trials", "setup", "procedure", "cleanup", "results", "goal", "budget", "shared")
+AGREED = ("parameters", "constraints", "trials", "setup", "procedure", "cleanup", "results", "goal", "budget", "shared")
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=ExperimentalWarning)
@@ -81,7 +81,7 @@ class Study:
         except KeyError:
             if not create:
                 return ""
-            direction = StudyDirection.MAXIMIZE if self._goal.maximize else StudyDirection.MINIMIZE
+            direction = StudyDirection.MAXIMIZE if self._goal.results[0][1] else StudyDirection.MINIMIZE
             number = storage.create_new_study([direction], self._name)
         if not (first := storage.get_study_user_attrs(number).get("labd")):
             if storage.get_n_trials(number):

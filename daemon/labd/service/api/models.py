@@ -3,7 +3,7 @@
 import operator
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, StrictFloat
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, StrictInt
 
 from labd.core.status import Status
 from labd.store.rows import Parameters
@@ -25,6 +25,21 @@ class Skipping(Body):
 
 class Extending(Skipping):
     by: str = Field(examples=["30 min"])
+
+
+class Proposal(Body):
+    step: int = Field(description="The `step` that /space gave.")
+    parameters: dict[str, str | StrictInt | StrictFloat] = Field(
+        description="A bare number is in the parameter's unit."
+    )
+
+
+class SearchSpace(BaseModel):
+    step: int | None = Field(description="The step whose trial is awaited; null while none is.")
+    ended: bool
+    parameters: dict[str, dict[str, Any]]
+    constraints: list[str]
+    goals: dict[str, str]
 
 
 class Amended(BaseModel):
@@ -98,6 +113,7 @@ class RunReply(BaseModel):
     seed: int
     started: float | None
     ended: float | None
+    model_failure: str = Field("", exclude_if=operator.not_, description="Why the model decided no step at all.")
 
 
 class Best(BaseModel):
@@ -112,6 +128,7 @@ class TrialReply(Best):
     status: str
     reason: str
     disturbed: bool
+    repeats: int | None = Field(None, exclude_if=operator.not_, description="The earlier trial that it repeats.")
 
 
 class Summary(RunReply):

@@ -12,7 +12,7 @@ from labd.core.status import Status
 from labd.experiment.loading import parse_experiment
 from labd.experiment.options import Options
 from labd.records.summary import headline, summarise
-from labd.service import changing
+from labd.service import changing, proposing
 from labd.service.api.guard import Actor
 from labd.service.api.models import (
     Amended,
@@ -21,8 +21,10 @@ from labd.service.api.models import (
     EventReply,
     Extending,
     Note,
+    Proposal,
     Resuming,
     RunReply,
+    SearchSpace,
     Skipping,
     Summary,
     Which,
@@ -70,6 +72,18 @@ def change_routes(service: Service) -> APIRouter:
                 service, find(run), actor, await _text(request, file), file, apply=not check_only
             )
         return Amended(difference=shown, applied=bool(shown) and not check_only)
+
+    @router.get("/runs/{run}/space", response_model=SearchSpace)
+    async def space(run: str) -> Any:
+        """For an external decider: what it may propose, and whether a trial is awaited."""
+        found = find(run) if run == CURRENT else await asyncio.to_thread(service.store.run, run)
+        return proposing.search_space(service, service.queue.runs.get(found.id, found))
+
+    @router.post("/runs/{run}/trials")
+    async def propose(run: str, body: Proposal, actor: Actor) -> Proposal:
+        """Propose the trial that is awaited. Sending the same again runs it once."""
+        found = await proposing.propose(service, find(run), actor, body.step, body.parameters)
+        return Proposal(step=body.step, parameters=found)
 
     @router.post("/runs/{run}/note")
     async def note(run: str, body: Note, actor: Actor) -> Done:
@@ -129,12 +143,14 @@ def queue_routes(service: Service) -> APIRouter:
         settings: Annotated[list[str] | None, Query(alias="set", description="NAME=VALUE fixes a parameter.")] = None,
         at: Annotated[float | None, Query(gt=0, lt=1e10, description="Start no sooner: UTC, in seconds.")] = None,
         after: Annotated[str | None, Query(description="Start once this run has completed.")] = None,
+        carry_on: Annotated[str | None, Query(description="Go on from this finished campaign.")] = None,
+        more: Annotated[int | None, Query(ge=1, description="With so many steps.")] = None,
         check_only: bool = False,
     ) -> Any:
         """Queue a run. The body is the experiment file."""
         if service.mode != "daemon":
             raise InputError("this is `labd run`, which takes no further runs; use `labd serve` for a queue")
-        text = Options.typed(station, settings or ()).added_to(await _text(request, file))
+        text = Options.typed(station, settings or (), carry_on, more).added_to(await _text(request, file))
         async with checking:
             experiment = await asyncio.to_thread(parse_experiment, text, service.lab, file)
         if check_only:

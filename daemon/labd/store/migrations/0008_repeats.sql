@@ -1,0 +1,2 @@
+-- The number of the run's first trial that had the same conditions.
+ALTER TABLE trials ADD COLUMN repeats INTEGER;

@@ -1,6 +1,6 @@
 """The files in this folder must work exactly as they are written, in every release.
 
-tests/agent/test_contract.py runs the campaign and the task.
+tests/agent/test_contract.py runs the campaign and the task, and tests/optimizer the front and the design.
 """
 
 import shutil
@@ -19,7 +19,9 @@ from tests.support.needs import shared
 HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize("name", ["lab", "recipe", "campaign", "task", "gas", "gas.lab", "cycles"])
+@pytest.mark.parametrize(
+    "name", ["lab", "recipe", "campaign", "task", "gas", "gas.lab", "cycles", "answers", "front", "design"]
+)
 def test_these_are_the_agreed_files(name):
     assert (HERE / f"{name}.yaml").read_text() == shared(f"contract/{name}.yaml").read_text()
 

@@ -5,6 +5,7 @@ import re
 from labd.records.outcome import three_lines
 from labd.records.summary import summarise
 from labd.records.tables import tables
+from tests.nights.plans import CONSTRAINED
 from tests.safety.judging import COUNT
 
 SPOILT = 150  # s far below its setpoint, with a heater that does nothing, after which a trial is worthless
@@ -19,6 +20,10 @@ def read_the_record(judge, store):
         _finding(judge, store, run, finding, trials)
         _bench(judge, run, bench, trials)
         _doses(judge, store, run)
+        if "constraints" in run.experiment:
+            judge.expect(
+                all(each.parameters["temperature"] <= CONSTRAINED for each in trials), "a constraint was broken"
+            )
 
 
 def _ending(judge, run, line, trials):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from labd.calibration.steps import Step
 from labd.core.errors import InputError, LabdError
 from labd.core.question import words_for
-from labd.service import changing
+from labd.service import changing, proposing
 from labd.service.status import bench_status
 from tests.nights.machine import calling_as
 from tests.nights.plans import TASK, random_experiment, setting_the_gas, sipping
@@ -116,7 +116,7 @@ class Person:
         await self._reply("approval")
 
     async def answer(self):
-        await self._reply("ask", "dose", "result")
+        await self._reply("ask", "dose", "result", "proposal")
 
     async def reject(self):
         if questions := (await self.service.status()).questions:
@@ -127,6 +127,9 @@ class Person:
             if question.kind == "approval":
                 await self.service.decide(ME, question.id, approve=True)
                 continue
+            if question.kind == "proposal":
+                await self._propose(self.service.queue.runs[question.run])
+                continue
             if question.kind == "dose":
                 self.judge.poured(question)
             await self.service.answer(
@@ -136,6 +139,13 @@ class Person:
                 with suppress(LabdError):
                     late = await self.service.answer(ME, question.id, dict.fromkeys(question.wants, 0.1))
                     self.judge.expect(0.1 not in late.answer.values(), "26: a late answer overwrote a result")
+
+    async def _propose(self, run):
+        """As a program that knows nothing of the constraints, and sends each proposal twice."""
+        step = proposing.search_space(self.service, run)["step"]
+        for heat in ("65 degC", "45 degC", "45 degC") if step else ():
+            with suppress(LabdError):
+                await proposing.propose(self.service, run, ME, step, {"temperature": heat})
 
     async def tell(self):
         await self.service.tell(ME, self._run().id, "mind the foam")

@@ -30,6 +30,7 @@ FAULTS = {
     "sip": (*ON_THE_WIRE, *("cable_out", "power_cut") * 2),
     "overhead": ("lost_request", "cable_out", "stirrer_stalled"),
 }
+CONSTRAINED = 55  # °C
 # The second vessel's instruments have the same names, with a 2.
 VESSELS = {"": ("flask", "syringe"), "2": ("flask2", "syringe2")}
 
@@ -167,6 +168,7 @@ def random_experiment(rng, lab, n, *, full, faulty=True):
         file["parameters"] = {"temperature": {"min": "35 degC", "max": "65 degC"}}
         file |= {"goal": {rng.choice(("maximize", "minimize")): "seen"}, "budget": {"steps": 3}}
         file["agent"] = {"decider": "optimizer"}
+        _as_chemists_run_it(rng, file, external=faulty)
     else:
         file["trials"] = [{}] * rng.randint(1, 3)
     file["procedure"] = [
@@ -197,9 +199,27 @@ def random_experiment(rng, lab, n, *, full, faulty=True):
     if not n and "gas" in lab.instruments:
         _with_the_gas_line(rng, file)
     station = f"s{n}" if rng.random() < 0.3 else None
-    fixed = {"temperature": "45 degC"} if campaign and rng.random() < 0.2 else {}
+    fixed = {"temperature": "45 degC"} if campaign and "design" not in file and rng.random() < 0.2 else {}
     text = json.dumps(file)
     return Options(station, fixed).added_to(text.replace(f'"plate{n}"', '"heater"') if station else text)
+
+
+def _as_chemists_run_it(rng, file, *, external):
+    """Whatever decides, no trial of it may be above CONSTRAINED."""
+    if rng.random() < 0.5:
+        file["parameters"]["temperature"]["step"] = "5 K"
+        file["constraints"] = [f"$temperature <= {CONSTRAINED} degC"]
+    if rng.random() < 0.3:
+        file["design"] = {"kind": "latin_hypercube", "trials": 2}
+    if rng.random() < 0.3:
+        file |= {
+            "results": {"cost": {"is": "$temperature - 20 degC"}},
+            "goal": {"maximize": "seen", "minimize": "cost"},
+        }
+    elif rng.random() < 0.3:
+        file["goal"] = {"maximize": "seen", "target": "30 degC", "confirm": 1}
+    if external and rng.random() < 0.3:
+        file["agent"] = {"decider": "external", "timeout": "30 min"}
 
 
 def setting_the_gas(rng):

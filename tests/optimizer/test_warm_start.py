@@ -1,3 +1,4 @@
+import openpyxl
 import pytest
 
 from labd.campaign.warm_start import earlier_trials
@@ -56,6 +57,8 @@ def hill():
         "heat\tamount\tbase\tyield\n°F\tmL\t\t%\n140\t2.5\tKOH\t71.5\n",
         "heat,amount,base,area\n60,2.5,KOH,35.75\n",
         HEAD + "60,2.5,KOH,71.5\n70,2,KOH,\n80,2,Et3N,n/a\nchecked by me,,,\n",
+        HEAD + "70,2,KOH,PENDING\n60,2.5,KOH,71.5\n80,2,Et3N,pending\n",
+        "NAME,heat,amount,base,yield,strategy\nTYPE,DATA,DATA,DATA,DATA,METADATA\n0,60,2.5,KOH,71.5,LHS\n",
     ],
 )
 def test_a_table_as_people_save_it(bench, table):
@@ -156,3 +159,14 @@ def test_only_a_table_is_opened_since_an_error_quotes_it_to_whoever_submitted_th
     experiment = parse_experiment(f"{EXPERIMENT}\nwarm_start: [{entry}]", bench.lab, str(tmp_path / "e.yaml"))
     with pytest.raises(FileError, match=r"nor a \.csv, \.tsv, \.txt or \.xlsx file"):
         earlier_trials(experiment, None, simulated=True)
+
+
+def test_the_sheet_that_has_the_columns_is_read(bench):
+    book = openpyxl.Workbook()
+    book.active.append(["Campaign", "Runs"])
+    book.active.append(["screen", 1])
+    sheet = book.create_sheet("Results")
+    for row in (HEAD.strip().split(","), [60, 2.5, "KOH", 71.5]):
+        sheet.append(row)
+    book.save(bench.folder.parent / "book.xlsx")
+    assert [each.results["yield"] for each in read(bench, "", entries="book.xlsx")] == [71.5]

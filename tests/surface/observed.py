@@ -67,6 +67,8 @@ class Day:
         labd("pause", when="with no daemon")
         labd("graph")
         labd("demo")
+        with ModelServer([call("finish", summary="cannot tell")]) as model:
+            labd("eval", "--task", "impossible", "--seeds", 1, "--lab", self.file("llm.yaml", LAB + model.section()))
         log = "time (s),bath (°C)\n" + "".join(f"{n},{20 + 5 * (n > 50) + n % 3 / 100}\n" for n in range(100))
         labd("observe", self.file("log.csv", log))
         labd("ports", when="lists")

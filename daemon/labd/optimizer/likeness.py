@@ -33,7 +33,7 @@ def _by_property(values: Array) -> Array:
     if np.nanmin(values) > 0 and np.nanmax(values) > 100 * np.nanmin(values):
         values = np.log(values)
     scaled = values / (np.nanmax(values) - np.nanmin(values))
-    return np.nan_to_num(np.exp(-(((scaled[:, None] - scaled) / REACH) ** 2) / 2))
+    return np.nan_to_num(np.exp(-np.abs(scaled[:, None] - scaled) / REACH))
 
 
 @lru_cache(maxsize=64)

@@ -187,7 +187,7 @@ def test_a_numeric_property_leads_to_the_best_of_many_choices(tmp_path):
     text = f"parameters: {{x: {{choices: {json.dumps(choices)}}}}}\nresults: {{y: {{is: abs($x.size - 29)}}}}\n"
     for seed in range(3):
         found = ran(tmp_path / str(seed), WAIT + text + "goal: {minimize: y}\nbudget: {steps: 12}", seed=seed)
-        assert found["best"]["results"]["y"] == 0  # by chance, all three would in one case of 37
+        assert sum(each["results"]["y"] for each in found["trials"][6:]) / 6 < 5  # by chance it would be 12
 
 
 def test_without_rdkit_one_line_says_that_smiles_is_ignored(tmp_path, monkeypatch):
@@ -224,7 +224,7 @@ def test_an_outside_program_decides_within_the_same_bounds_and_across_a_restart(
         awaited(daemon, run, 1)
         space = daemon.get(f"runs/{run}/space")
         assert (space["goals"], space["parameters"]["heat"]["step"]) == ({"made": "maximize"}, 5)
-        assert "Trial awaited" in daemon.http.get("/page/bench").text
+        assert "Trial awaited" in daemon.http.get("/api/v1/page/bench").text
         assert "its program's proposal" in daemon.labd("status").stdout
         for wrong in ({"solvent": "acetone"}, {"heat": 61}, {"load": 11}, {"load": [1, 2]}, {"other": 1}):
             daemon.post(f"runs/{run}/trials", 400, step=1, parameters=good | wrong)

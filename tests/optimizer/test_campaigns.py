@@ -218,7 +218,7 @@ def awaited(daemon, run, step):
 
 
 def test_an_outside_program_decides_within_the_same_bounds_and_across_a_restart(tmp_path):
-    good = {"heat": "333.15 K", "load": 1, "solvent": "water"}
+    good = {"heat": "140 degF", "load": 1, "solvent": "water"}
     with daemon_thread(LAB, tmp_path) as daemon:
         run = daemon.submit(EXTERNAL)
         awaited(daemon, run, 1)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from labd.core.errors import InputError, Refused
+from labd.core.errors import InputError, NotFound, Refused
 from labd.core.question import Question
 from labd.experiment.experiment import Experiment
 from labd.experiment.parameters import Parameter, expand
@@ -52,7 +52,10 @@ def _described(each: Parameter) -> dict[str, Any]:
 async def propose(service: Service, run: Run, actor: str, step: int, given: Mapping[str, Any]) -> Parameters:
     """The same proposal may be sent again, and is carried out once."""
     experiment, bench = _experiment(service, run), service.bench
-    (parameters,) = map(experiment.space.check, expand(given, experiment.file.parameters, 1, bare=True))
+    try:
+        (parameters,) = map(experiment.space.check, expand(given, experiment.file.parameters, 1, bare=True))
+    except NotFound as error:  # which would be a 404, as if the run were unknown
+        raise InputError(str(error)) from None
 
     async def work() -> None:
         bench.questions.expire()

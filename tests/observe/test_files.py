@@ -9,7 +9,7 @@ import pytest
 
 from labd.core.errors import InputError
 from labd.observe.log import read_log
-from labd.tables import read_table, source
+from labd.tables import read_results, source
 
 START = datetime.fromisoformat("2024-03-13T23:58:30")  # so that the log runs past midnight
 SECONDS = [30 * row for row in range(8)]
@@ -215,7 +215,7 @@ def test_zero_bytes_from_a_power_cut_cost_one_row(saved):
 
 
 def test_a_table_gives_rows_with_their_lines_and_units(saved):
-    table = read_table(saved("Results\n\nSample;Yield %;Mass\nA-1;87,5;12 mg\nA-2;n/a;lost\n"), expect=["sample"])
+    [table] = read_results(saved("Results\n\nSample;Yield %;Mass\nA-1;87,5;12 mg\nA-2;n/a;lost\n"), ["sample"], 999, 9)
     first, second = table
     assert (first.line, first.quantity(table.find("yield")), first.quantity("Mass")) == (4, (87.5, ""), (12, "mg"))
     assert second.quantity("Yield %") == (None, "")

@@ -250,3 +250,44 @@ def test_a_program_that_falls_silent_ends_the_campaign(tmp_path):
     bench = Simulated(LAB, tmp_path)
     run = bench.run(EXTERNAL)
     assert (run.reason, math.floor((run.ended - run.started) / 3600)) == ("no trial was proposed within 60 min", 1)
+
+
+def test_a_declined_point_leaves_the_effects_to_the_rest_of_the_design(tmp_path):
+    text = SLOPE.replace("$a + 2", "$a * $a + 2") + "approval: {when: $a + $b > 19, timeout: 1 min}\n"
+    lab = "simulation: {operator: [{approve: false}]}"
+    found = ran(
+        tmp_path, text + "design: {kind: factorial, replicates: 2}\ngoal: {maximize: y}\nbudget: {steps: 11}", lab
+    )
+    assert (found["effects"]["y"]["trials"], found["effects"]["y"]["terms"]["a"]["effect"]) == (6, 100)
+
+
+def test_each_of_three_choices_has_an_effect(tmp_path):
+    text = "parameters: {s: {choices: {p: {y: 9, name: 2-propanol}, q: {y: 2}, r: {y: 1}}}}\nresults: {y: {is: $s.y}}\n"
+    terms = ran(tmp_path, WAIT + text + "design: {kind: factorial, replicates: 2}")["effects"]["y"]["terms"]
+    assert {name: each["effect"] for name, each in terms.items()} == {"s=p": 5, "s=q": -2, "s=r": -3}
+
+
+def test_the_best_candidate_is_confirmed_first_also_by_the_run_that_carries_on(tmp_path):
+    (tmp_path / "lab.yaml").write_text(LAB)
+    text = SLOPE.replace("duration: 1 s", "until: $a < 9, timeout: 2 s") + "trials: [{a: [9, 1, 8], b: 3}]\n"
+    (file := tmp_path / "x.yaml").write_text(text + "goal: {maximize: y, target: 5, confirm: 1}\nbudget: {steps: 3}")
+    lab, state = ("--simulate", "--lab", tmp_path / "lab.yaml"), ("--state", tmp_path / "state")
+    command("run", file, *lab, *state)
+    found = json.loads(command("run", file, *lab, *state, "--carry-on", "r1", "--json").stdout)
+    assert (found["reason"], points(found)) == ("target reached", [{"a": 8, "b": 3}] * 2)
+    with Store(tmp_path / "state") as store:
+        assert [each.status for each in store.other_trials.of_run("r2")] == ["failed", "done", "done"]
+    command("recipe", "r2", "--out", tmp_path / "again.yaml", *state)
+    assert "y 14" in command("run", tmp_path / "again.yaml", *lab, *state).stdout
+
+
+def test_a_proposal_that_an_amendment_has_put_out_of_range_is_not_run(tmp_path):
+    text = SLOPE + "goal: {maximize: y}\nagent: {decider: external}\napproval: {}\n"
+    with daemon_thread(LAB, tmp_path) as daemon:
+        awaited(daemon, run := daemon.submit(text), 1)
+        daemon.post(f"runs/{run}/trials", step=1, parameters={"a": 9.3, "b": 1})
+        daemon.until(run, "waiting_approval")
+        assert daemon.http.post(f"/api/v1/runs/{run}/amend", content=text.replace("max: 10", "max: 4")).is_success
+        daemon.labd("approve")
+        awaited(daemon, run, 2)
+        assert daemon.get(f"runs/{run}")["trials"] == []

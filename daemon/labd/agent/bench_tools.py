@@ -76,8 +76,10 @@ def _run_trial(execution: Execution, campaign: Campaign) -> Tool:
             await campaign.catch_up(file.agent.pending, deadline(execution))
             if reason := reason_to_end(execution, campaign, turn.step - 1):
                 return outcome("skipped", reason)
-            if not execution.experiment.space.allows(given):  # after an amendment
-                return outcome("skipped", "it breaks a constraint")
+            if not execution.experiment.space.has(given):
+                return outcome(
+                    "skipped", "since an amendment it is outside the parameters' ranges, steps or constraints"
+                )
         trial = await campaign.run(turn.step, turn.call, given, turn.decider)
         if isinstance(trial, str):
             return outcome("skipped", trial)

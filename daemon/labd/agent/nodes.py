@@ -116,9 +116,9 @@ class Agent:
         if step <= len(fixed):
             why = f"the file's trial {step} of {len(fixed)}" if len(fixed) > 1 else ""
             return _trial("fixed", fixed[step - 1], why)
-        lucky = self._campaign.goal and self._campaign.goal.unconfirmed(self._campaign.trials)
-        if lucky and lucky.parameters not in notebook["declined"] and self._experiment.space.allows(lucky.parameters):
-            return _trial("fixed", lucky.parameters, f"a repeat of trial {lucky.number}, to confirm it")
+        lucky = self._campaign.unconfirmed
+        if lucky and lucky.parameters not in notebook["declined"] and self._experiment.space.has(lucky.parameters):
+            return _trial("fixed", lucky.parameters, "a repeat of a trial that reached the target, to confirm it")
         if self._experiment.decider == "external":
             return await self._proposed(step)
         known = len(self._campaign.trials) + len(self._campaign.others)

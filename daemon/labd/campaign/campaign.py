@@ -11,6 +11,7 @@ from labd.campaign import sharing
 from labd.core.errors import InputError
 from labd.core.goal import Goal
 from labd.experiment.execution import Execution
+from labd.experiment.options import Options
 from labd.experiment.parameters import Parameter
 from labd.store.rows import UNDER_WAY, OtherTrial, Parameters, Trial
 
@@ -125,7 +126,9 @@ class Campaign:
             from labd.optimizer import judge
 
             unit = self.experiment.all_units.get(self.goal.result, "") if self.goal else ""
-            return judge(self.space(), self.points(warm_start=False), maximize=self.maximize, unit=unit)
+            best = self.goal.best(self.trials) if self.goal and self.goal.confirm else None
+            points = self.points(warm_start=False)
+            return judge(self.space(), points, maximize=self.maximize, unit=unit, best_at=best and best.parameters)
 
         return await asyncio.to_thread(work)
 
@@ -146,6 +149,15 @@ class Campaign:
 
     def value(self, trial: Trial | OtherTrial) -> float | None:
         return self.goal.value(trial) if self.goal else None
+
+    @property
+    def unconfirmed(self) -> Trial | OtherTrial | None:
+        """A trial on target that is to be repeated, also one that an earlier run had no budget left for."""
+        if not self.goal:
+            return None
+        earlier = self.others if Options.of(self.experiment.text).carry_on else []
+        known: list[Trial | OtherTrial] = [*earlier, *self.trials]
+        return self.goal.unconfirmed(self.trials) or self.goal.unconfirmed(known)
 
     @property
     def reached(self) -> bool:

@@ -5,7 +5,7 @@ They are read once, when the run is queued, and kept with it.
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from labd.core.goal import Goal
 from labd.core.text import counted, unknown
 from labd.core.units import DIFFERENCE, TEMPERATURE, Quantity, Unit, unit
 from labd.experiment.experiment import Experiment
+from labd.experiment.options import Options
 from labd.experiment.parameters import Parameter
 from labd.experiment.trial_results import results
 from labd.store.rows import OtherTrial, Parameters, Trial
@@ -90,7 +91,7 @@ def _of_run(experiment: Experiment, name: str, store: Store | None, simulated: b
     run = store.run(name)
     if run.simulated and not simulated:
         raise InputError(f"{run.id} was simulated, so it can warm only a run with --simulate")
-    units = run.details.units
+    units, carried_on = run.details.units, Options.of(experiment.text).carry_on
     trials: list[tuple[str, str, Trial | OtherTrial]] = []  # each with its id and its source
     for other in store.other_trials.of_run(run.id):  # what that run itself began from, or heard of
         source = f"{other.source} on {other.bench}" if other.shared else other.source
@@ -105,6 +106,8 @@ def _of_run(experiment: Experiment, name: str, store: Store | None, simulated: b
                 yield from _trial(experiment, key, source, values)
             except InputError as error:
                 raise InputError(f"trial {source}: {error}") from None
+        elif trial.status == "failed" and carried_on and experiment.all_units.items() >= units.items():
+            yield OtherTrial("", key, False, "", source, trial.parameters, "failed", {}, None)
 
 
 def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherTrial]:
@@ -112,10 +115,18 @@ def _of_file(experiment: Experiment, entry: str, simulated: bool) -> list[OtherT
     # An error quotes the file to whoever submitted the run, and the daemon can read more than they can, such as keys.
     if "\0" in str(path) or not os.path.realpath(path).lower().endswith(SUFFIXES):
         raise InputError(f"{entry!r} is neither a run nor a {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]} file")
-    table = read_results(path, [*experiment.file.parameters, *experiment.units], MAX_BYTES, MAX_TRIALS)
+    tables = read_results(path, [*experiment.file.parameters, *experiment.units], MAX_BYTES, MAX_TRIALS)
+    if others := list(dict.fromkeys(repr(each.sheet) for each in tables if each.sheet != tables[0].sheet)):
+        said = f"warm_start: of {entry} only the sheet {tables[0].sheet!r} is used, and not {', '.join(others)}"
+        experiment.warnings += [] if said in experiment.warnings else [said]
+    own = (each for each in tables if each.sheet == tables[0].sheet)
+    return [trial for table in own for trial in _of_table(experiment, entry, table, simulated)]
+
+
+def _of_table(experiment: Experiment, entry: str, table: Table, simulated: bool) -> list[OtherTrial]:
     marked, unmet, columns = table.find("simulated"), table.find("unmet"), _columns(experiment, table)
     trials: list[OtherTrial] = []
-    errors, whole = [], path.resolve()
+    errors, whole = [], table.path.resolve()
     for row in table:
         if all(_has_no_result(row.text(column)) for name, column in columns.items() if name in experiment.units):
             continue  # a trial that failed or is still to be done, or a remark
@@ -155,7 +166,7 @@ def _columns(experiment: Experiment, table: Table) -> dict[str, str]:
     columns = table.find_each([*parameters, *experiment.units])
     place = f"{table.path}:{table.header_line or 1}"
     for name in (*parameters, *_wanted(experiment)):
-        if name not in columns and not (name in derived and derived[name].variables <= {*columns, *derived}):
+        if name not in columns and not (name in derived and _stems(derived[name].variables) <= {*columns, *derived}):
             spare = [column for column in table.columns if column not in columns.values()]
             raise InputError(f"{place}: one column must be headed {name}: {unknown('column', name, spare[:20])}")
     for name, column in columns.items():
@@ -164,6 +175,11 @@ def _columns(experiment: Experiment, table: Table) -> dict[str, str]:
             if given and max(given) <= 1 and not any("%" in text for text in table.text(column)):
                 raise InputError(f"{place}: {column!r} may hold fractions; give percentages, headed '{name} (%)'")
     return columns
+
+
+def _stems(variables: Iterable[str]) -> set[str]:
+    """A property, such as `solvent.price`, is known once its parameter is."""
+    return {name.partition(".")[0] for name in variables}
 
 
 def _values(experiment: Experiment, row: Row, columns: Mapping[str, str]) -> Values:

@@ -34,6 +34,7 @@ def observe(
         str | None, typer.Option(metavar="VALUE|NAME", help="A number or a column to compare with.")
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Draw the signals with their events.")] = None,
+    table: Annotated[str | None, typer.Option(metavar="N|NAME", help="The table or sheet to read.")] = None,
     as_json: JsonOption = False,
     time: Annotated[str | None, typer.Option(metavar="NAME", help="The time column.", rich_help_panel=_HINT)] = None,
     time_unit: Annotated[TimeUnit | None, typer.Option(help="The time column's unit.", rich_help_panel=_HINT)] = None,
@@ -46,7 +47,9 @@ def observe(
         raise InputError(f"--plot writes a web page, so name it {plot.stem}.html, and print it from a browser")
     seconds = None if interval is None else _seconds(interval)
     mark = decimal and {"point": ".", "comma": ","}[decimal]
-    log = read_log(file, interval=seconds, time=time, time_unit=time_unit, dates=dates, decimal=mark, sheet=sheet)
+    log = read_log(
+        file, interval=seconds, time=time, time_unit=time_unit, dates=dates, decimal=mark, sheet=sheet, which=table
+    )
     observed, setpoints = _observe_all(log, column or [], setpoint)
     if plot:
         _write_plot(plot, log, observed)
@@ -115,6 +118,9 @@ def _as_json(log: Log, observed: Observed, setpoints: dict[str, str]) -> str:
         "skipped_rows": len(log.skipped),
         "skipped_lines": log.skipped[:100],
         "ignored_columns": log.ignored,
+        "empty_cells": {channel.name: channel.unlogged for channel, _ in observed if channel.unlogged},
+        "table": log.table or None,
+        "other_tables": log.other_tables,
     }
     return json.dumps({"channels": channels, **about}, indent=2)
 
@@ -127,6 +133,11 @@ def _as_text(log: Log, observed: Observed, setpoints: dict[str, str]) -> str:
     lines = [f"{name:<{width}}  {seen.text}" for name, (_, seen) in zip(names, observed, strict=True)]
     notes = [f"Readings: {count:,} over {span(seconds)}. Time: {log.time}."]
     notes += [f"Setpoint of {name!r}: {column!r}." for name, column in setpoints.items()]
+    if log.table:
+        more = f"; and {len(log.other_tables) - 5} more" if len(log.other_tables) > 5 else ""
+        notes += [f"Table: {log.table}.", f"Not read (see --table): {'; '.join(log.other_tables[:5])}{more}."]
+    if unlogged := [f"{channel.unlogged:,} of {channel.name!r}" for channel, _ in observed if channel.unlogged]:
+        notes.append(f"Empty cells taken as not logged, rather than as lost: {', '.join(unlogged)}.")
     if log.above:
         notes.append(f"Rows above the table: {log.above}.")
     if log.skipped:

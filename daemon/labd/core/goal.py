@@ -1,7 +1,5 @@
 """A campaign's goal. Which trial is the best, and whether the target is reached, is decided only here."""
 
-import heapq
-import math
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -52,11 +50,21 @@ class Goal:
         return [each for each in trials if self.value(each) is not None and not self.missed_by(each)]
 
     def _repeats(self, trials: Iterable[T]) -> list[tuple[float, list[T]]]:
-        """The trials of each set of conditions, with their mean merit. Without `confirm`, each trial stands alone."""
+        """The trials of each set of conditions that always met the requirement, with their mean merit, best first.
+
+        Without `confirm`, each trial stands alone.
+        """
         groups = defaultdict[object, list[T]](list)
-        for index, each in enumerate(self._eligible(trials)):
+        for index, each in enumerate(each for each in trials if self.value(each) is not None):
             groups[frozenset(each.parameters.items()) if self.confirm else index].append(each)
-        return [(sum(self.merits(each)[0] for each in group) / len(group), group) for group in groups.values()]
+        sound = (group for group in groups.values() if not any(map(self.missed_by, group)))
+        means = [(sum(self.merits(each)[0] for each in group) / len(group), group) for group in sound]
+        return sorted(
+            means, key=lambda each: (self._hits(each[0]) and len(each[1]) > self.confirm, each[0]), reverse=True
+        )
+
+    def _hits(self, merit: float) -> bool:
+        return self.target is not None and merit >= self.target * (1 if self.maximize else -1)
 
     def front(self, trials: Iterable[T]) -> list[T]:
         """Those that meet the requirement and that no other beats: none is as good in every goal, and better in one."""
@@ -69,7 +77,7 @@ class Goal:
     def ranked(self, trials: Iterable[T], count: int) -> list[T]:
         """The best few that have a result and meet the requirement, best first. Among equals the earliest wins.
 
-        With several goals they are spread over the front.
+        Conditions that are confirmed to be on target come first. With several goals they are spread over the front.
         """
         if self.others:
             front = self.front(trials)
@@ -78,15 +86,14 @@ class Goal:
                 if len(front) <= count
                 else [front[(len(front) - 1) * n // max(count - 1, 1)] for n in range(count)]
             )
-        return [group[0] for _, group in heapq.nlargest(count, self._repeats(trials), key=lambda each: each[0])]
+        return [group[0] for _, group in self._repeats(trials)[:count]]
 
     def best(self, trials: Iterable[T]) -> T | None:
         """None with several goals, which have a front instead."""
         return None if self.others else next(iter(self.ranked(trials, 1)), None)
 
     def _on_target(self, trials: Iterable[T]) -> list[list[T]]:
-        least = math.inf if self.target is None else self.target * (1 if self.maximize else -1)
-        return [group for merit, group in self._repeats(trials if self.target is not None else ()) if merit >= least]
+        return [group for merit, group in self._repeats(trials if self.target is not None else ()) if self._hits(merit)]
 
     def reached(self, trials: Iterable[Scored]) -> bool:
         return any(len(group) > self.confirm for group in self._on_target(trials))

@@ -59,6 +59,12 @@ class Options(NamedTuple):
             return text
         return f"{text.partition(_MARK)[0]}{_MARK}{json.dumps(list(self if self.carry_on else self[:2]))}\n"
 
+    @classmethod
+    def from_the_start(cls, text: str) -> str:
+        """The text without `--carry-on`."""
+        options = cls.of(text)
+        return cls(options.station, options.fixed).added_to(text.partition(_MARK)[0]) if options.carry_on else text
+
     def apply(self, document: Document, lab: Lab) -> None:
         if self.station is not None:
             if self.station not in lab.stations:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
@@ -18,15 +19,14 @@ from labd.core.units import TEMPERATURE, Quantity, Unit, unit
 from labd.store.rows import Parameters
 
 ALL_CORNERS_UP_TO = 6  # parameters
-
-
 MAX_STEPS = 10**9
+_QUANTITY = re.compile(r"(?![\d,']+-)[-+]?\.?\d")  # not a name such as 1,4-dioxane, nor a CAS number
 
 
 def _written(text: object) -> str:
     if isinstance(text, bool) or not isinstance(text, str | int | float) or not 0 < len(str(text)) <= 1000:
         raise InputError("expected a quantity, a word, or for `smiles` a structure")
-    if str(text).lstrip("+-.")[:1].isdigit():
+    if _QUANTITY.match(str(text).strip()):
         quantity(text)
     return str(text).strip()
 
@@ -36,7 +36,7 @@ _PROPERTIES = TypeAdapter(dict[Name, Property])
 
 
 def _property(key: str, text: str) -> Quantity | str:
-    return quantity(text) if key != "smiles" and text.lstrip("+-.")[:1].isdigit() else text
+    return quantity(text) if key != "smiles" and _QUANTITY.match(text) else text
 
 
 class Parameter(Section):

@@ -42,6 +42,15 @@ class Space:
     def allows(self, point: Mapping[str, float | int | str]) -> bool:
         return not self.constraints or next(self._shortfalls(point), None) is None
 
+    def has(self, point: Parameters) -> bool:
+        """Whether it is within the ranges, steps and choices too, which an amendment may have changed."""
+        try:
+            for name, value in point.items():
+                self.parameters[name].accept(value, bare=True)
+        except InputError:
+            return False
+        return self.allows(point)
+
     def check(self, point: Parameters) -> Parameters:
         """Raises InputError if it breaks a constraint."""
         for broken, _ in self._shortfalls(point):
@@ -95,9 +104,25 @@ class Space:
 
     @cached_property
     def corners(self) -> list[Parameters]:
-        """The extremes of the ranges; for one that the constraints rule out, a feasible point on the way to it."""
-        found = (each if self.allows(each) else self._towards(each) for each in extremes(self.parameters))
+        """The extremes of the ranges; for one that the constraints rule out, feasible points on the way to it."""
+        found = [
+            point
+            for each in extremes(self.parameters)
+            for point in ([each] if self.allows(each) else [self._towards(each), self._straight_towards(each)])
+        ]
         return list({tuple(each.values()): each for each in found if each}.values())
+
+    def _straight_towards(self, corner: Parameters) -> Parameters | None:
+        """With every range moving at once from its low end, as a product of two parameters is greatest."""
+        found, inside, outside = None, 0.0, 1.0
+        for _ in range(HALVINGS):
+            share = (inside + outside) / 2
+            point = {
+                name: corner[name] if each.choices else each.at(share * each.fraction(corner[name]))
+                for name, each in self.parameters.items()
+            }
+            found, inside, outside = (point, share, outside) if self.allows(point) else (found, inside, share)
+        return found
 
     def _towards(self, corner: Parameters) -> Parameters | None:
         chosen = {name: value for name, value in corner.items() if isinstance(value, str)}

@@ -31,7 +31,7 @@ class _Noise:
     source: str
 
 
-def judge(space: Space, points: Sequence[Point], *, maximize: bool, unit: str = "") -> Verdict:
+def judge(space: Space, points: Sequence[Point], *, maximize: bool, unit: str = "", best_at: object = None) -> Verdict:
     """Compares the best trial's conditions, averaged over their replicates, with the median of all the others."""
     trials = Trials(Coordinates(space), points, maximize=maximize)
     if not trials.eligible.any():
@@ -48,7 +48,8 @@ def judge(space: Space, points: Sequence[Point], *, maximize: bool, unit: str = 
     if len(means) == 1:
         return Verdict(noise.deviation, None, f"The noise is {about}, but there are no other conditions to compare.")
 
-    best = conditions.ravel()[np.where(trials.eligible, trials.values, -np.inf)[trials.measured].argmax()]
+    named = np.array([best_at is None or each.parameters == best_at for each in points])
+    best = conditions.ravel()[np.where(trials.eligible & named, trials.values, -np.inf)[trials.measured].argmax()]
     others = np.arange(len(means)) != best
     lead = means[best] - np.median(means[others])
     # A median is noisier than a mean, by up to pi / 2 in variance.

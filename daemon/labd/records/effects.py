@@ -41,8 +41,8 @@ class Effects:
 def effects(run: Run, trials: Sequence[Trial]) -> dict[str, Effects]:
     """For each main result, once no trial of the design is still to come."""
     design = run.details.design
-    own = list(trials[design.first - 1 : design.first - 1 + design.count]) if design else []
-    if not design or not (run.status.ended or len(own) == design.count):
+    own = [each for each in trials if 0 <= each.step - design.first < design.count] if design else []
+    if not design or not (run.status.ended or any(each.step >= design.first + design.count - 1 for each in trials)):
         return {}
     sound, found = [each for each in own if each.status == "done" and not each.unmet], {}
     for name in main_results(run, sound):
@@ -102,12 +102,17 @@ def _analyse(design: Design, trials: Sequence[Trial], y: np.ndarray) -> Effects:
     x = np.column_stack(columns)
     coefficients, free = np.linalg.lstsq(x, y)[0], len(y) - len(columns)
     variance = float(((y - x @ coefficients) ** 2).sum()) / free if free else math.nan
-    errors = np.sqrt(variance * np.linalg.inv(x.T @ x).diagonal())
-    for (name, times), coefficient, error in zip(kept, coefficients[1:], errors[1:], strict=True):
-        term = terms[name]
-        term.effect = float(f"{times * coefficient:.10g}") if abs(coefficient) > 1e-11 * np.abs(y).max() else 0.0
+    units, covariance = np.eye(len(columns)), variance * np.linalg.inv(x.T @ x)
+    weights = {name: times * unit for (name, times), unit in zip(kept, units[1:], strict=True)}
+    for factor, (first, *rest) in ((name, each.get("choices") or [""]) for name, each in design.factors.items()):
+        if len(rest) > 1 and all(f"{factor}={each}" in weights for each in rest):  # the distances add up to zero
+            weights[f"{factor}={first}"] = -np.sum([weights[f"{factor}={each}"] for each in rest], axis=0)
+            terms = {f"{factor}={first}": Effect(0.0), **terms}
+    for name, weight in weights.items():
+        term, effect = terms[name], weight @ coefficients
+        term.effect = float(f"{effect:.10g}") if abs(effect) > 1e-11 * np.abs(y).max() else 0.0
         if free:
-            term.error = float(times * error)
+            term.error = math.sqrt(weight @ covariance @ weight)
             term.p = float(2 * stdtr(free, -abs(term.effect) / max(term.error, 1e-300)))
     return Effects(len(y), terms, unknown, free, _lack_of_fit(trials, x[:, :-1] if "curvature" in terms else x, y))
 

@@ -5,6 +5,7 @@ import io
 from ruamel.yaml import YAML
 
 from labd.core.errors import InputError, NotFound
+from labd.experiment.options import Options
 from labd.records.amounts import amounts
 from labd.records.findings import best_trial
 from labd.records.outcome import named
@@ -38,7 +39,7 @@ def recipe(run: Run, trial: Trial) -> str:
     yaml, units = YAML(), run.details.units
     yaml.width, yaml.preserve_quotes = 4096, True
     yaml.indent(mapping=2, sequence=4, offset=2)
-    data = yaml.load(run.experiment.replace("\r\n", "\n"))
+    data = yaml.load(Options.from_the_start(run.experiment).replace("\r\n", "\n"))
     for key in (*_SEARCH_KEYS, "name"):
         data.pop(key, None)
     budget = data.pop("budget", None) or {}

@@ -101,9 +101,9 @@ class Inbox:
             if (await asyncio.to_thread(self._stamps)).get(path.name) != file.stamp:
                 return []
             problems = []
-            for sample, row in table.rows():
+            for sample, rows in table.rows().items():
                 try:
-                    await self._take(table, row, samples[sample])
+                    await self._take(table, rows, samples[sample])
                 except InputError as error:
                     problems.append(str(error))
             # Read it again if one of its samples has been asked for meanwhile.
@@ -118,13 +118,13 @@ class Inbox:
             return [f"{path}: labd failed internally on this file: {error!r}"]
         return problems
 
-    async def _take(self, table: ResultFile, row: Row, asked: list[Question]) -> None:
+    async def _take(self, table: ResultFile, rows: list[Row], asked: list[Question]) -> None:
         for wants in {tuple(each.wants.items()): each.wants for each in asked}.values():
-            if values := table.values(row, wants):
+            if values := table.values(asked[0].subject, rows, wants):
                 try:
                     await self._thread.call(partial(self._results.take, f"inbox:{table.path.name}", asked, values))
                 except InputError as error:
-                    raise row.error(f"sample {asked[0].subject}: {error}") from None
+                    raise rows[0].error(f"sample {asked[0].subject}: {error}") from None
 
     async def _report(self, name: str, problems: list[str]) -> None:
         if len(problems) > MAX_REPORTED:

@@ -1,148 +1,93 @@
 """The one reader of tabular files as people save them: delimited text or an Excel workbook.
 
-`source` turns a file into rows of text, `header` finds where the table starts, and `cells` reads numbers.
+`source` turns a file into rows of text, and `grid` packs them. `boundaries` finds a sheet's tables, `header` the names
+of each one's columns, and `cells` reads numbers.
 """
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from labd.core.errors import InputError
 from labd.tables import cells
+from labd.tables.boundaries import table_starts
 from labd.tables.cells import Texts
-from labd.tables.header import find_header
-from labd.tables.source import SAMPLE_ROWS, RawRow, open_rows
+from labd.tables.grid import Grid
+from labd.tables.header import Header, distinct, find_header
+from labd.tables.labelled import as_columns, is_labelled
+from labd.tables.source import SAMPLE_ROWS, Book, open_book
+from labd.tables.table import Row, Table
 
-__all__ = ["Row", "Table", "read_results", "read_table"]
+__all__ = ["Book", "Row", "Table", "open_book", "read_results", "read_sheet"]
 
-# Rows pass through Python lists this many at a time, and are then packed into arrays.
-_BATCH = 4096
-
-
-@dataclass(frozen=True)
-class Table:
-    """The rows under a header. Empty rows are left out. Iterate for rows, or take a whole column at once."""
-
-    path: Path
-    columns: list[str]  # distinct; "column 3" where the file gives no name
-    header_line: int | None
-    lines: NDArray[np.int32]  # each row's line number in the file, from 1
-    texts: list[Texts]  # one array a column, stripped of spaces
-    split: NDArray[np.bool_]  # rows with digits beyond the last column, as an unquoted decimal comma leaves them
-    decimal: str | None  # "." or ","; None if the file does not show which
-    above: int  # rows of titles and header blocks
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    def __iter__(self) -> Iterator["Row"]:
-        return (Row(self, index) for index in range(len(self)))
-
-    def find(self, name: str) -> str | None:
-        """The column of this name, whatever its case and spacing, and with or without the unit in its heading."""
-        if name in self.columns:
-            return name
-        for heading in (lambda column: column, lambda column: cells.name_and_unit(column)[0]):
-            found = [column for column in self.columns if cells.fold(heading(column)) == cells.fold(name)]
-            if len(found) == 1:
-                return found[0]
-        return None
-
-    def find_each(self, names: Collection[str]) -> dict[str, str]:
-        """The column of each name that has one. Several columns for one name are an error."""
-        headings = [cells.fold(cells.name_and_unit(column.partition(" #")[0])[0]) for column in self.columns]
-        if twice := [name for name in names if headings.count(cells.fold(name)) > 1]:
-            raise InputError(f"{self.path}:{self.header_line or 1}: several columns are headed {twice[0]}; keep one")
-        return {name: column for name in names if (column := self.find(name))}
-
-    def text(self, column: str) -> Texts:
-        return self.texts[self.columns.index(column)]
-
-    def numbers(self, column: str) -> NDArray[np.float64]:
-        """The whole column, with NaN for a cell that holds no number."""
-        try:
-            return cells.numbers(self.text(column), self.decimal)
-        except cells.Ambiguous as error:
-            row = int(np.argmax(self.text(column) == error.text))
-            raise self.error(row, f"{error}, or give --decimal comma or --decimal point") from None
-
-    def error(self, index: int, message: str) -> InputError:
-        """An error that names the file and the line of this row."""
-        return InputError(f"{self.path}:{self.lines[index]}: {message}")
+_TIME_THEN_VALUE = re.compile(
+    r".{0,30}\d:\d\d[\d:.,]*(?: ?[AP]M)?Z?\]? +(?=[-+]?\d+[.,]\d|-?\d{1,3}(?!\d|:))", re.IGNORECASE
+)
 
 
-@dataclass(frozen=True)
-class Row:
-    table: Table
-    index: int
-
-    @property
-    def line(self) -> int:
-        return int(self.table.lines[self.index])
-
-    def text(self, column: str) -> str:
-        return str(self.table.text(column)[self.index])
-
-    def error(self, message: str) -> InputError:
-        return self.table.error(self.index, message)
-
-    def quantity(self, column: str) -> tuple[float | None, str]:
-        """The cell's number, and the unit that is written after it in the cell, if any."""
-        text = self.text(column)
-        if self.table.split[self.index]:
-            raise self.error(cells.SPLIT_ADVICE)
-        if cells.is_missing(text):
-            return None, ""
-        try:
-            found = cells.quantity(text, self.table.decimal)
-        except cells.Ambiguous as error:
-            raise self.error(str(error)) from None
-        if found is None:
-            raise self.error(f"{text[:40]!r} under {column!r} is not a number")
-        return found
+def read_sheet(path: Path, book: Book, sheet: str, decimal: str | None, expect: Collection[str] = ()) -> list[Table]:
+    """Its tables. `decimal` settles an ambiguity, and a row with a name in `expect` is a header."""
+    batches = book.sheets[sheet]()
+    head, labels = list(islice(batches, 1)), list[str]()
+    labelled = bool(head) and is_labelled(head[0][1][:SAMPLE_ROWS], book.delimiter)
+    grid = Grid(as_columns(chain(head, batches), book.delimiter, labels) if labelled else chain(head, batches))
+    if not len(grid):
+        return []
+    parts = []
+    for start, stop in pairwise([*([0] if labelled else table_starts(grid, expect)), len(grid)]):
+        rows = [grid.row(index) for index in range(start, min(stop, start + SAMPLE_ROWS))]
+        header = Header(distinct(["time", *labels]), 0, None, 0) if labelled else find_header(rows, expect)
+        titles = (filled[0] for row in rows[: header.top][::-1][:10] if len(filled := [*filter(None, row)]) == 1)
+        parts.append((start, stop, header, next(titles, "").strip("[]#*=-: ")[:60]))
+    found = []
+    taken = grid.take([(start + header.body, stop, len(header.names) + 1) for start, stop, header, _ in parts])
+    for (start, stop, header, title), texts in zip(parts, taken, strict=True):
+        split = texts[-1].astype(bool)
+        split[split] = np.strings.isdigit(np.strings.rstrip(texts.pop()[split], "% "))
+        names, texts = _time_apart(header.names, texts)
+        line = None if header.row is None else int(grid.lines[start + header.row])
+        mark, lines = decimal or cells.decimal_mark(texts, book.delimiter), grid.lines[start + header.body : stop]
+        found.append(Table(path, names, line, lines, texts, split, mark, start + header.top, title, sheet))
+    return found
 
 
-def read_table(
-    path: str | Path, *, decimal: str | None = None, sheet: str | None = None, expect: Collection[str] = ()
-) -> Table:
-    """Read a file. `decimal` and `sheet` settle ambiguities; a row with a name in `expect` is the header."""
-    path = Path(path)
-    with open_rows(path, decimal, sheet, expect) as (rows, delimiter):
-        sample = list(islice(rows, SAMPLE_ROWS))
-        if not sample:
-            raise InputError(f"{path}: the file is empty")
-        header = find_header(sample, expect)
-        lines, texts, split = _pack(chain(sample[header.body :], rows), len(header.names))
-    decimal = decimal or cells.decimal_mark(texts, delimiter)
-    return Table(path, header.names, header.line, lines, texts, split, decimal, header.above)
+def _time_apart(names: list[str], texts: list[Texts]) -> tuple[list[str], list[Texts]]:
+    """Some loggers put only a space between the time and the first value."""
+    sample = texts[0][:200].tolist()
+    if 2 * sum(cells.is_date_or_time(each) and bool(_TIME_THEN_VALUE.match(each)) for each in sample) <= len(sample):
+        return names, texts
+    cut = [(each, found.end() if (found := _TIME_THEN_VALUE.match(each)) else len(each)) for each in texts[0].tolist()]
+    both = [cells.as_texts([each[:at].strip() for each, at in cut]), cells.as_texts([each[at:] for each, at in cut])]
+    if len(texts) > 1 and not texts[-1].astype(bool).any():  # the header does have a cell for each
+        return names, [*both, *texts[1:-1]]
+    given = ["" if re.fullmatch(r"column \d+", name) else name for name in names]
+    time, name = re.match(r"(?i)((?:date\W*)?\S*(?: [(\[].*?[)\]])?) ?(.*)", given[0]).groups()  # type: ignore[union-attr]
+    return distinct([time, name, *given[1:]]), [*both, *texts[1:]]
 
 
-def read_results(path: Path, names: Collection[str], max_bytes: int, max_rows: int) -> Table:
-    """A table with a row for each sample or trial, under a header with some of these names."""
+def read_results(path: Path, names: Collection[str], max_bytes: int, max_rows: int) -> list[Table]:
+    """The tables that have the most of these names as headings, with a row for each sample or trial."""
     advice = "keep only the results in it, and no traces"
-    with suppress(OSError):  # `read_table` says why a file cannot be read
+    with suppress(OSError):  # `open_book` says why a file cannot be read
         if path.stat().st_size > max_bytes:
             raise InputError(f"{path}: is larger than {max_bytes / 1e6:g} MB; {advice}")
-    if len(table := read_table(path, expect=names)) > max_rows:
+    with open_book(path, None) as book:
+        found = list(_ranked(path, book, names))
+    if not found:
+        raise InputError(f"{path}: the file is empty")
+    most = max(hits for hits, _ in found)
+    tables = [table for hits, table in found if hits == most][: None if most[0] else 1]
+    if sum(map(len, tables)) > max_rows:
         raise InputError(f"{path}: has more than {max_rows} rows; {advice}")
-    return table
+    return tables
 
 
-def _pack(rows: Iterator[RawRow], width: int) -> tuple[NDArray[np.int32], list[Texts], NDArray[np.bool_]]:
-    """Turn rows into columns: line numbers, cells, and which rows spill digits past the last column."""
-    lines = [np.empty(0, np.int32)]
-    spills = [np.empty(0, np.bool_)]
-    columns = [[cells.as_texts([])] for _ in range(width + 1)]
-    while batch := list(islice(rows, _BATCH)):
-        numbers, fields = zip(*batch, strict=True)
-        lines.append(np.array(numbers, np.int32))
-        found = chain(zip_longest(*fields, fillvalue=""), [("",) * len(batch)] * width)
-        for column, texts in zip(columns, found, strict=False):
-            column.append(np.strings.strip(cells.as_texts(texts)))
-        spills.append(np.strings.isdigit(np.strings.rstrip(columns[-1].pop(), "% ")))
-    return np.concatenate(lines), [np.concatenate(columns.pop(0)) for _ in range(width)], np.concatenate(spills)
+def _ranked(path: Path, book: Book, names: Collection[str]) -> Iterator[tuple[tuple[int, bool], Table]]:
+    wanted = set(map(cells.fold, names))
+    for sheet in book.sheets:
+        for table in read_sheet(path, book, sheet, None, names):
+            yield (len(wanted & cells.names_in(table.columns)), bool(len(table))), table

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,10 @@ _MOMENT = re.compile(
 )
 _BRACKETED = re.compile(r"(.*?)\s*[(\[（［]([^()\[\]（）［］]*)[)\]）］]")
 _TRAILING_UNIT = re.compile(r"(.+?)(?:, | / | in )([^\s,]{1,8})|(.+?)\s*(%|°\w)")
+_UNIT = re.compile(
+    r"|[(\[].*[)\]]|%.{0,3}|°.?|(?i:deg ?[CF]|volts?|amps?|celsius|percent)|[^\s/]{1,5}/[^\s/]{1,5}"
+    r"|[mµunkMh]?(s|g|[lL]|V|A|W|Pa|bar|m|Hz)|sec|min|h|K|C|F|rpm|ppm|psi|NTU|m?AU|mM|pH|[hH]{2}:mm(:ss)?"
+)
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # as East Asian keyboards type ASCII
 _BATCH = 4096
 
@@ -64,6 +69,11 @@ def is_value(text: str) -> bool:
     return quantity(text, ".") is not None or is_date_or_time(text)
 
 
+def is_unit(text: str) -> bool:
+    return _UNIT.fullmatch(text) is not None
+
+
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """A name for comparing: lower case, with spaces, hyphens and underscores all alike."""
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
@@ -122,6 +132,7 @@ def decimal_mark(columns: list[Texts], delimiter: str | None) -> str | None:
     shown, seen = set(), set()
     for mark in ".,":
         for column in columns:
+            column = column[:: len(column) // 50_000 + 1]
             marked = np.flatnonzero(np.strings.find(column, mark) >= 0)
             for text in column[marked[:: len(marked) // 200 + 1]].tolist():
                 if (match := _QUANTITY.fullmatch(text)) and quantity(text, "."):
@@ -135,8 +146,8 @@ def decimal_mark(columns: list[Texts], delimiter: str | None) -> str | None:
     return "," if delimiter == ";" and "." not in seen else None
 
 
-def numbers(texts: Texts, decimal: str | None) -> NDArray[np.float64]:
-    """Many cells at once, with NaN where there is no number. Plain stretches are left to numpy."""
+def numbers(texts: Texts, decimal: str | None, *, bare: bool = False) -> NDArray[np.float64]:
+    """Many cells at once, with NaN where there is no number. Plain stretches are left to `float`."""
     values = np.empty(len(texts))
     for start in range(0, len(texts), _BATCH):
         batch = texts[start : start + _BATCH]
@@ -144,16 +155,20 @@ def numbers(texts: Texts, decimal: str | None) -> NDArray[np.float64]:
             values[start : start + _BATCH] = _plain(batch, decimal)
         except ValueError:
             found = {text: quantity(text, decimal) or (math.nan, "") for text in dict.fromkeys(batch.tolist())}
-            values[start : start + _BATCH] = [found[text][0] for text in batch.tolist()]
+            values[start : start + _BATCH] = [
+                math.nan if bare and found[text][1] else found[text][0] for text in batch.tolist()
+            ]
     return values
 
 
 def _plain(texts: Texts, decimal: str | None) -> NDArray[np.float64]:
     """The fast path. Raises ValueError unless every cell is empty or a plain number."""
     doubtful = "_" if decimal == "." else "."  # Python would read 1_000, and 1.000 where the comma is the mark
-    if (np.strings.find(texts, doubtful) >= 0).any():
+    listed = texts.tolist()
+    if doubtful in (joined := "\x1f".join(listed)):
         raise ValueError
     if decimal == ",":
-        texts = np.strings.replace(texts, ",", ".")
-    with np.errstate(over="ignore"):
-        return np.where(texts == "", "nan", texts).astype(np.float64)
+        listed = joined.replace(",", ".").split("\x1f")
+    return np.fromiter(
+        map(float, listed if all(listed) else [each or "nan" for each in listed]), np.float64, len(texts)
+    )

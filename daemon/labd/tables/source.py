@@ -6,20 +6,20 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, time, timedelta
 from functools import partial
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import charset_normalizer
 
 from labd.core.errors import InputError
 from labd.tables import cells
 
-RawRow = tuple[int, list[str]]
+Batch = tuple[Sequence[int], list[list[str]]]  # rows, and the line on which each begins
 
 SAMPLE_ROWS = 500  # the layout is worked out from this many rows, so a header must lie among them
 MAX_BYTES = 500_000_000  # of text, or of a workbook once unpacked
@@ -32,34 +32,42 @@ MAX_PACKING, SMALL = 50, 1_000_000  # a workbook is packed to a tenth or so; bel
 # pages, it misread 17 of 38 Windows-1252 tables; choosing among these, 12 of 396 UTF-8 tables; in this order, none.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1", "utf_16_le"]
 _HEAD = 4_000_000  # bytes from which the encoding is judged
+_BATCH = 2048  # rows pass through Python lists this many at a time
 _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+")
 
 
+class Book(NamedTuple):
+    """A text file has one sheet, with no name."""
+
+    sheets: dict[str, Callable[[], Iterator[Batch]]]
+    delimiter: str | None
+
+
 @contextmanager
-def open_rows(
-    path: Path, decimal: str | None, sheet: str | None, expect: Collection[str] = ()
-) -> Iterator[tuple[Iterator[RawRow], str | None]]:
-    """The rows that are not empty, and the delimiter if there is one. Content decides the format, not the name."""
+def open_book(path: Path, decimal: str | None) -> Iterator[Book]:
+    """Content decides the format, not the name."""
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path}: this is not a file")
         _check_size(path, path.stat().st_size)
         with path.open("rb") as file:
             magic = file.read(4)
-        if magic == _OLD_EXCEL:
-            raise InputError(f"{path}: this is an Excel 97 or a password-protected workbook; save it as .xlsx or CSV")
-        if magic == _ZIP:
-            yield _filled(path, _workbook_rows(path, sheet, expect)), None
-            return
+            if magic == _OLD_EXCEL:
+                raise InputError(
+                    f"{path}: this is an Excel 97 or a password-protected workbook; save it as .xlsx or CSV"
+                )
+            if magic == _ZIP:
+                yield Book({page.title: partial(_sheet_batches, path, page) for page in _pages(path, file)}, None)
+                return
         # Only "\n" ends a line where there is one, so that the CR CR LF of some loggers counts once.
         encoding, newline = _text_format(path)
         with path.open(encoding=encoding, errors="replace", newline=newline) as text:
             head = list(islice(text, SAMPLE_ROWS))
             head[:1] = [line.removeprefix("\ufeff") for line in head[:1]]
             delimiter = _delimiter(path, head, decimal)
-            yield _filled(path, _text_rows(path, chain(head, text), delimiter)), delimiter
+            yield Book({"": partial(_text_batches, path, chain(head, text), delimiter, newline)}, delimiter)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
 
@@ -69,12 +77,12 @@ def _check_size(path: Path, size: int) -> None:
         raise InputError(f"{path}: {size / 1e6:.0f} MB is over the limit of {MAX_BYTES / 1e6:.0f} MB; split the file")
 
 
-def _filled(path: Path, rows: Iterable[RawRow]) -> Iterator[RawRow]:
-    for row in rows:
-        if len(row[1]) > MAX_COLUMNS and any(row[1][MAX_COLUMNS:]):
-            raise InputError(f"{path}:{row[0]}: more than {MAX_COLUMNS} columns; put one reading on each row")
-        if "".join(row[1]).strip():
-            yield row
+def _within_limits(path: Path, lines: Sequence[int], rows: list[list[str]]) -> Batch:
+    for line, row in zip(lines, rows, strict=True) if max(map(len, rows)) > MAX_COLUMNS else ():
+        if any(row[MAX_COLUMNS:]):
+            raise InputError(f"{path}:{line}: more than {MAX_COLUMNS} columns; put one reading on each row")
+        del row[MAX_COLUMNS:]
+    return lines, rows
 
 
 def _text_format(path: Path) -> tuple[str, str]:
@@ -91,19 +99,27 @@ def _text_format(path: Path) -> tuple[str, str]:
     return found.encoding, "\n" if "\n" in str(found).rstrip() else "\r"
 
 
-def _text_rows(path: Path, lines: Iterable[str], delimiter: str | None) -> Iterator[RawRow]:
+def _text_batches(path: Path, lines: Iterable[str], delimiter: str | None, newline: str) -> Iterator[Batch]:
     if delimiter == " ":
         lines = (line.strip() for line in lines)
     reader = csv.reader(lines, delimiter=delimiter or "\x1f", skipinitialspace=True)
-    line = 1
-    try:
-        for fields in reader:
-            if reader.line_num > line and sum(map(bool, map(str.strip, "".join(fields).split("\n")))) > 20:
-                raise csv.Error("a quotation mark is never closed")
-            yield line, fields
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}:{line}: cannot be split into cells ({error}); repair or remove the line") from None
+    while True:
+        rows, first, problem = list[list[str]](), reader.line_num + 1, None
+        try:
+            rows.extend(islice(reader, _BATCH))
+        except csv.Error as error:
+            problem = str(error)
+        numbers: Sequence[int] = range(first, first + len(rows) + 1)
+        if reader.line_num >= numbers[-1]:  # a quoted cell has several lines
+            texts = ["".join(row).split(newline) for row in rows]
+            numbers = list(accumulate(map(len, texts), initial=first))
+            if long := [index for index, each in enumerate(texts) if sum(map(bool, map(str.strip, each))) > 20]:
+                numbers, problem = numbers[: long[0] + 1], "a quotation mark is never closed"
+        if problem:
+            raise InputError(f"{path}:{numbers[-1]}: cannot be split into cells ({problem}); repair or remove the line")
+        if not rows:
+            return
+        yield _within_limits(path, numbers[:-1], rows)
 
 
 def _delimiter(path: Path, head: list[str], decimal: str | None) -> str | None:
@@ -156,46 +172,35 @@ def _mostly(answers: Iterable[object]) -> bool:
     return counts[True] > counts[False]
 
 
-class _TooLarge(Exception):
-    """A sheet is past a limit."""
-
-
-def _workbook_rows(path: Path, sheet: str | None, expect: Collection[str]) -> Iterator[RawRow]:
-    """The rows of the named sheet, or else of the first that has the most names of `expect` and a number."""
-    import openpyxl
-
+@contextmanager
+def _as_a_workbook(path: Path) -> Iterator[None]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            _check_size(path, unpacked := sum(member.file_size for member in archive.infolist()))
-        if unpacked > max(MAX_PACKING * path.stat().st_size, SMALL):
-            raise InputError(f"{path}: it unpacks to over {MAX_PACKING} times its size; save it again, or as CSV")
-        with path.open("rb") as file:
-            with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
-                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            if sheet is not None and sheet not in book.sheetnames:
-                raise InputError(f"{path}: there is no sheet {sheet!r}; --sheet takes one of {book.sheetnames}")
-            pages = sorted(book.worksheets, key=lambda page: -_names_in(page, expect)) if expect else book.worksheets
-            page = book[sheet] if sheet else next(filter(_has_numbers, pages), pages[0])
-            yield from _sheet_rows(page)
-    except _TooLarge as error:
-        raise InputError(f"{path}: {error}") from None
+        yield
     except InputError:
         raise
     except Exception as error:  # openpyxl lets through whatever zipfile and the XML parser raise
         raise InputError(f"{path}: this is not a complete .xlsx workbook ({error}); save it again") from None
 
 
-def _names_in(page: Any, expect: Collection[str]) -> int:
-    """The most that one row has."""
-    rows = (cells.names_in(row) for _, row in islice(_sheet_rows(page), SAMPLE_ROWS))
-    return max((len(each & set(map(cells.fold, expect))) for each in rows), default=0)
+def _pages(path: Path, file: BinaryIO) -> list[Any]:
+    import openpyxl
+
+    with _as_a_workbook(path), warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+        with zipfile.ZipFile(path) as archive:
+            _check_size(path, unpacked := sum(member.file_size for member in archive.infolist()))
+        if unpacked > max(MAX_PACKING * path.stat().st_size, SMALL):
+            raise InputError(f"{path}: it unpacks to over {MAX_PACKING} times its size; save it again, or as CSV")
+        return list(openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets)
 
 
-def _has_numbers(page: Any) -> bool:
-    return any(cells.quantity(text, ".") for _, row in islice(_sheet_rows(page), SAMPLE_ROWS) for text in row)
+def _sheet_batches(path: Path, page: Any) -> Iterator[Batch]:
+    with _as_a_workbook(path):
+        rows = _sheet_rows(path, page)
+        while batch := list(islice(rows, _BATCH)):
+            yield _within_limits(path, [line for line, _ in batch], [row for _, row in batch])
 
 
-def _sheet_rows(page: Any) -> Iterator[RawRow]:
+def _sheet_rows(path: Path, page: Any) -> Iterator[tuple[int, list[str]]]:
     """One empty cell with a border can make a row 16,384 wide, so the cells past the limit have a limit too."""
     from openpyxl.cell.read_only import EMPTY_CELL
 
@@ -203,9 +208,9 @@ def _sheet_rows(page: Any) -> Iterator[RawRow]:
     page.reset_dimensions()  # other programs often state the sheet's size wrongly
     for line, row in enumerate(page.iter_rows(), 1):
         if line > EXCEL_ROWS:
-            raise _TooLarge(f"it has more than the {EXCEL_ROWS:,} rows that Excel allows; save it again")
+            raise InputError(f"{path}: it has more than the {EXCEL_ROWS:,} rows that Excel allows; save it again")
         if (padding := padding + max(len(row) - MAX_COLUMNS, 0)) > MAX_PADDING:
-            raise _TooLarge(f"many rows have formatted cells past column {MAX_COLUMNS}; delete those columns")
+            raise InputError(f"{path}: many rows have formatted cells past column {MAX_COLUMNS}; delete those columns")
         if row:
             beyond = filter(partial(operator.is_not, EMPTY_CELL), row[MAX_COLUMNS:])
             yield line, [*map(_cell_text, row[:MAX_COLUMNS]), *filter(None, map(_cell_text, beyond))]

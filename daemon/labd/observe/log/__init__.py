@@ -1,4 +1,4 @@
-"""A sensor log: a table with a time axis and channels. `clock` finds the axis, and `dates` reads calendar times."""
+"""A sensor log: a table with a time axis and channels. `choosing` finds the table, and `clock` the axis."""
 
 import re
 from dataclasses import dataclass, field
@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from labd.core.errors import InputError
+from labd.observe.log.choosing import choose_table
 from labd.observe.log.clock import Clock, find_clock
 from labd.observe.log.long import find_keys, split_by
 from labd.observe.robust import Floats, Mask, runs
-from labd.tables import Table, cells, read_table
+from labd.tables import Table, cells
 
 __all__ = ["Channel", "Log", "read_log"]
 
 _COUNTER = re.compile(r"#|no\.?|nr\.?|n|i|id|idx|index|row|record|sample|scan|column 1")
+_HABIT = 5  # separate stretches of empty cells; fewer are lost readings
 _FAULT_WORD = re.compile(r"err|fail|fault|over|ovl|open|time ?out|invalid|break", re.IGNORECASE)
 
 
@@ -24,6 +26,7 @@ class Channel:
     unit: str
     times: Floats  # s from the file's first row
     values: Floats  # NaN where the cell holds no number
+    unlogged: int = 0  # empty cells that were left out, since they are no lost readings
 
 
 @dataclass
@@ -34,6 +37,8 @@ class Log:
     skipped: list[int] = field(default_factory=list)  # lines among the data that hold no reading
     above: int = 0  # rows of titles and header blocks
     ignored: list[str] = field(default_factory=list)  # columns of text or row numbers
+    table: str = ""  # which was read, if there are others
+    other_tables: list[str] = field(default_factory=list)
 
     def channel(self, name: str) -> Channel:
         """Find a channel by its heading, with or without the unit, or by a unique part of it. "2" means "column 2"."""
@@ -64,9 +69,10 @@ def read_log(
     dates: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
+    which: str | None = None,
 ) -> Log:
     """Read a log. The keywords are the options of `labd observe`, which settle what the file leaves open."""
-    table = read_table(path, decimal=decimal, sheet=sheet)
+    table, chosen, other_tables = choose_table(Path(path), decimal, sheet, which)
     if 20 * np.count_nonzero(table.split) > max(len(table), 20):
         raise table.error(int(table.split.argmax()), cells.SPLIT_ADVICE)
     if not len(table):
@@ -79,16 +85,19 @@ def read_log(
     numbers = {column: values for column, values in numbers.items() if _holds_readings(table, column, values)}
     if not numbers:
         raise InputError(f"{table.path}: none of the columns {others[:10] or table.columns} holds readings")
-    used = ~table.split & ~_remark_rows(table, clock, numbers)
+    counters = {column for column in numbers if _is_counter(column, numbers[column])} if len(numbers) > 1 else set()
+    measured = {column: values for column, values in numbers.items() if column not in counters}
+    used = ~table.split & ~_remark_rows(table, clock, measured or numbers)
     if not used.any():
         raise table.error(0, "no row has both a time and a reading; name the time column with --time")
-    log = Log(table.path, [], clock.source, table.lines[~used].tolist(), table.above)
+    log = Log(table.path, [], clock.source, table.lines[~used].tolist(), table.above, [], chosen, other_tables)
     rows = slice(None) if used.all() else used
     times = None if interval else clock.seconds[rows]
     keys = find_keys(table, rows, others, numbers, times)
     readings = [column for column in numbers if column not in keys]
     if len(readings) > 1:
-        readings = [column for column in readings if not _is_counter(column, numbers[column][rows])] or readings
+        counters |= {column for column in readings if not used.all() and _is_counter(column, numbers[column][rows])}
+        readings = [column for column in readings if column not in counters] or readings
     log.ignored = [column for column in others if column not in readings and column not in keys]
     if interval:
         log.time = f"one row every {interval:g} s"
@@ -101,7 +110,8 @@ def read_log(
             name = label if label and len(readings) == 1 else f"{label} {column}".strip()
             values, texts = numbers[column][rows][group], table.text(column)[rows][group]
             t = np.arange(len(values), dtype=np.float64) * (interval or 0.0) if times is None else times[group]
-            log.channels.append(_channel(name, unit or cells.name_and_unit(column)[1], t, values, texts))
+            own = unit or cells.name_and_unit(column)[1]
+            log.channels.append(_channel(name, own, t, values, texts, shared=len(readings) > 1))
     return log
 
 
@@ -136,7 +146,11 @@ def _remark_rows(table: Table, clock: Clock, numbers: dict[str, Floats]) -> Mask
 
 
 def _is_counter(column: str, values: Floats) -> bool:
-    return bool(_COUNTER.fullmatch(cells.fold(column)) and len(values) > 1 and (np.diff(values) == 1).all())
+    return bool(
+        _COUNTER.fullmatch(cells.fold(cells.name_and_unit(column)[0]))
+        and len(values) > 1
+        and (np.diff(values) == 1).all()
+    )
 
 
 def _is_reversed(times: Floats) -> bool:
@@ -144,12 +158,21 @@ def _is_reversed(times: Floats) -> bool:
     return bool(times[-1] < times[0] and np.count_nonzero(later < earlier) > 9 * np.count_nonzero(later > earlier))
 
 
-def _channel(name: str, unit: str, times: Floats, values: Floats, texts: cells.Texts) -> Channel:
-    filled = texts != ""
+def _channel(name: str, unit: str, times: Floats, values: Floats, texts: cells.Texts, *, shared: bool) -> Channel:
+    filled = texts.astype(bool)
     if not unit and filled.any():
         unit = (cells.quantity(texts[int(filled.argmax())], ".") or (0, ""))[1]
-    # Where channels take turns to fill a row, an empty cell is not a lost reading.
-    if 3 <= np.count_nonzero(filled) <= 0.6 * len(filled) and np.median(np.subtract(*runs(filled)[::-1])) == 1:
+    unlogged = len(filled) - int(np.count_nonzero(filled)) if _logs_now_and_then(filled, shared) else 0
+    if unlogged:
         times, values = times[filled], values[filled]
     order = slice(None, None, -1 if _is_reversed(times) else 1)
-    return Channel(name, unit, times[order], values[order])
+    return Channel(name, unit, times[order], values[order], unlogged)
+
+
+def _logs_now_and_then(filled: Mask, shared: bool) -> bool:
+    """Whether empty cells are the logger's habit: channels take turns, or it writes only values that have changed."""
+    if not 3 <= (count := np.count_nonzero(filled)) < len(filled):
+        return False
+    starts, stops = runs(filled)
+    turns = count <= 0.6 * len(filled) and np.median(stops - starts) == 1
+    return bool(turns or (shared and len(starts) > _HABIT and count < 0.9 * len(filled)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from labd.core.errors import InputError
 from labd.observe.log.dates import DAY, past_midnight, read_moments
+from labd.observe.log.pieces import find_pieces, read_pieces
 from labd.observe.robust import Floats
 from labd.tables import Table, cells
 
@@ -30,9 +31,18 @@ class Clock:
     source: str = ""
 
 
-def find_clock(table: Table, *, column: str | None, unit: str | None, order: str | None, needed: bool) -> Clock:
+def find_clock(
+    table: Table, *, column: str | None = None, unit: str | None = None, order: str | None = None, needed: bool
+) -> Clock:
     """The time axis. If it is not `needed`, its columns are only named, so that they do not pass for channels."""
     moments = [name for name in table.columns if _holds_moments(table, name)]
+    if (pieces := find_pieces(table, moments)) and (column is None or table.find(column) in pieces.values()):
+        columns = list(pieces.values())
+        return (
+            Clock([*columns, *moments], read_pieces(table, pieces, order), ", ".join(map(repr, columns)))
+            if needed
+            else Clock(columns)
+        )
     if column is not None:
         chosen = table.find(column) or table.find(f"column {column}")
         if chosen is None:
@@ -119,14 +129,9 @@ def _typical_cell(table: Table, column: str) -> str:
 
 
 def _read_elapsed(table: Table, column: str, unit: str | None) -> tuple[Floats, str]:
-    values = table.numbers(column)
-    values[~np.isfinite(values)] = np.nan
     in_cells = (cells.quantity(_typical_cell(table, column), ".") or (0, ""))[1]
-    if not in_cells:  # then a cell such as "30 mg/L" is a remark, not a time
-        for texts, part in zip(np.array_split(table.text(column), 64), np.array_split(values, 64), strict=True):
-            for index in (np.strings.strip(texts, "0123456789.,+-eE") != "").nonzero()[0]:
-                if (cells.quantity(texts[index], ".") or (0, ""))[1]:
-                    part[index] = np.nan
+    values = table.numbers(column, bare=not in_cells)  # a cell such as "30 mg/L" is then a remark, not a time
+    values[~np.isfinite(values)] = np.nan
     known = values[~np.isnan(values)] if np.isnan(values).any() else values
     if not len(known):
         raise table.error(0, f"{table.text(column)[0][:40]!r} under {column!r} is not a time; check --time")

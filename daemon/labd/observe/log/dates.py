@@ -52,7 +52,7 @@ def read_moments(table: Table, columns: list[str], order: str | None, unit: str 
         seconds = _midnights(table, list(dates), day, order) + clock
     if 2 * np.count_nonzero(np.isnan(seconds)) > len(seconds):
         index = int(np.isnan(seconds).argmax())
-        raise table.error(index, f"cannot read {texts[index][:40]!r} as a time; check --dates, or give --interval")
+        raise table.error(index, f"cannot read {texts[index][:40]!r} as a time; {_advice(order)}")
     return seconds
 
 
@@ -106,19 +106,22 @@ def _midnights(table: Table, dates: list[str], day: np.ndarray, order: str | Non
                 f"the date {dates[date]!r} is ambiguous, as nothing in the file shows whether the day or the month"
                 f" comes first; give {' or '.join(f'--dates {name}' for name in readings)}",
             )
-    _check_all_read(table, dates, day, first)
+    _check_all_read(table, dates, day, first, order)
     return np.asarray(first[day])
 
 
-def _check_all_read(table: Table, dates: list[str], day: np.ndarray, midnights: Floats) -> None:
+def _check_all_read(table: Table, dates: list[str], day: np.ndarray, midnights: Floats, order: str | None) -> None:
     """Raise if a date on several rows is unreadable, as the order must be wrong. A garbled one only loses its row."""
     rows = np.bincount(day, minlength=len(dates))
     for number, date in enumerate(dates):
         if date and np.isnan(midnights[number]) and rows[number] > 2:
             index = int((day == number).argmax())
-            raise table.error(
-                index, f"cannot read the date {date!r} like the others; check --dates, or give --interval"
-            )
+            raise table.error(index, f"cannot read the date {date!r} like the others; {_advice(order)}")
+
+
+def _advice(order: str | None) -> str:
+    """Without --dates, every order has been tried."""
+    return f"{'check --dates, or ' if order else ''}give the time between rows, as in --interval 1s"
 
 
 def _midnight(date: str, order: str) -> float:

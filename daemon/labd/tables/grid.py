@@ -1,0 +1,82 @@
+"""One sheet's cells, packed into arrays, before anything is known of its tables."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import compress, zip_longest
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labd.tables import cells
+from labd.tables.cells import Texts
+from labd.tables.source import Batch
+
+NO_VALUE, _EMPTY = -1, -2
+_STARTS_A_VALUE = re.compile(r"\s*([-+−\[]?[.,]?\d|[a-z]{3,9}[.,]? .*\d:\d\d)", re.IGNORECASE)
+
+
+class Grid:
+    """The rows that are not empty. `first` has each one's first column that looks like a number or a time."""
+
+    def __init__(self, batches: Iterable[Batch]) -> None:
+        self._blocks: list[list[Texts]] = []
+        self._beyond: dict[int, list[str]] = {}  # the ends of the few rows that are far longer than their neighbours
+        starts, lines, firsts = [0], [np.empty(0, np.int32)], [np.empty(0, np.int16)]
+        for numbers, rows in batches:
+            first = np.array([0 if row and row[0][:1].isdigit() else _first_value(row) for row in rows], np.int16)
+            if not (kept := first != _EMPTY).any():
+                continue
+            rows = rows if kept.all() else list(compress(rows, kept))
+            lengths = np.fromiter(map(len, rows), np.intp, len(rows))
+            width = int(np.sort(lengths)[len(rows) * 9 // 10])
+            for index in np.flatnonzero(lengths > width).tolist():
+                rows[index], self._beyond[starts[-1] + index] = rows[index][:width], rows[index][width:]
+            self._blocks.append([np.strings.strip(cells.as_texts(each)) for each in zip_longest(*rows, fillvalue="")])
+            starts.append(starts[-1] + len(rows))
+            lines.append(np.asarray(numbers, np.int32)[kept])
+            firsts.append(first[kept])
+        self._starts = np.array(starts)
+        self.lines: NDArray[np.int32] = np.concatenate(lines)
+        self.first: NDArray[np.int16] = np.concatenate(firsts)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def row(self, index: int) -> list[str]:
+        """Without the empty cells at its end."""
+        block = int(self._starts.searchsorted(index, "right")) - 1
+        found = [column[index - self._starts[block]] for column in self._blocks[block]]
+        found += map(str.strip, self._beyond.get(index, ()))
+        while found and not found[-1]:
+            found.pop()
+        return found
+
+    def take(self, parts: Sequence[tuple[int, int, int]]) -> list[list[Texts]]:
+        """The columns of each (start, stop, width). It empties the grid as it goes, so that nothing is held twice."""
+        found: list[list[Texts]] = [[] for _ in parts]
+        long = np.array(list(self._beyond), np.intp)
+        whole = {index: self.row(index) for index in self._beyond}
+        for column in range(max(width for _, _, width in parts)):
+            for columns, (start, stop, width) in zip(found, parts, strict=True):
+                if column < width:
+                    columns.append(self._column(column, start, stop))
+                    for index in long[long.searchsorted(start) : long.searchsorted(stop)].tolist():
+                        columns[-1][index - start] = "".join(whole[index][column : column + 1])
+            for block in self._blocks:
+                block[column : column + 1] = [cells.as_texts([])] * (column < len(block))
+        return found
+
+    def _column(self, column: int, start: int, stop: int) -> Texts:
+        pieces = [cells.as_texts([])]
+        for block in range(int(self._starts.searchsorted(start, "right")) - 1, int(self._starts.searchsorted(stop))):
+            begin, end = self._starts[block : block + 2].tolist()
+            low, high, texts = max(start - begin, 0), min(stop, end) - begin, self._blocks[block]
+            pieces.append(texts[column][low:high] if column < len(texts) else np.zeros(high - low, pieces[0].dtype))
+        return np.concatenate(pieces)
+
+
+def _first_value(row: list[str]) -> int:
+    for column, text in enumerate(row):
+        if _STARTS_A_VALUE.match(text):
+            return column
+    return NO_VALUE if "".join(row).strip() else _EMPTY

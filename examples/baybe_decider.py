@@ -15,12 +15,16 @@ from typing import Any
 import httpx
 import numpy as np
 import pandas as pd
+import torch
 from baybe import Campaign
 from baybe.objectives import ParetoObjective
 from baybe.parameters import CategoricalParameter, NumericalDiscreteParameter, SubstanceParameter
 from baybe.recommenders import TwoPhaseMetaRecommender
 from baybe.searchspace import SearchSpace
 from baybe.targets import NumericalTarget
+
+if not hasattr(torch.jit, "script"):  # PyTorch 2.16 has dropped it, and BoTorch's linear_operator 0.6.1 still uses it
+    torch.jit.script = lambda function: function
 
 LEVELS = 7  # of a range that has no `step`
 

@@ -184,6 +184,7 @@ async def test_files_as_people_save_them(here):
     assert not await here.refusals()
     for text, said in [
         ("sample,yield\nr1-2,87,5\n", "more cells than the header"),
+        ("sample,peak,yield\nr1-2,product,81\nr1-2,,9\n", "several rows for r1-2"),
         ("sample,area\nr1-2,87\n", "no column is headed yield or product or standard"),
         ("sample,yield,Yield\nr1-2,87,88\n", "several columns are headed yield"),
         ("sample,yield (mL)\nr1-2,87\n", "but got a volume"),

@@ -254,7 +254,7 @@ def test_a_program_that_falls_silent_ends_the_campaign(tmp_path):
 
 def test_a_declined_point_leaves_the_effects_to_the_rest_of_the_design(tmp_path):
     text = SLOPE.replace("$a + 2", "$a * $a + 2") + "approval: {when: $a + $b > 19, timeout: 1 min}\n"
-    lab = "simulation: {operator: [{approve: false}]}"
+    lab = "simulation: {operator: [{kind: approval, after: 1 h}]}"
     found = ran(
         tmp_path, text + "design: {kind: factorial, replicates: 2}\ngoal: {maximize: y}\nbudget: {steps: 11}", lab
     )

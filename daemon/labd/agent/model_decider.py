@@ -43,13 +43,18 @@ class ModelDecider:
     ) -> None:
         self._execution, self._campaign, self._observer, self.client = execution, campaign, observer, client
         self._experiment, self._config = execution.experiment, execution.experiment.file.agent
+        self._kept = Kept(execution)
+        self.equip(bench_tools)
+
+    def equip(self, bench_tools: Sequence[Tool]) -> None:
+        """From the file as it is now."""
+        execution, campaign, observer, client = self._execution, self._campaign, self._observer, self.client
         self.tools = [
             *bench_tools,
             *([suggest_tool(campaign)] if self._experiment.kind == "campaign" else []),
             *notebook_tools(execution, campaign, observer, Library(execution, client)),
             finish_tool(execution),
         ]
-        self._kept = Kept(execution)
         self._system = instructions(self._experiment)
 
     async def current(self, notebook: Notebook, *, held: bool) -> Notebook:

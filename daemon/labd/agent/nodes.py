@@ -40,6 +40,7 @@ class Agent:
         self._observer = Observer(execution)
         self._tools = {tool.name: tool for tool in bench_tools(execution, self._campaign)}
         self._model: ModelDecider | None = None
+        self._text = execution.experiment.text
 
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[Self]:
@@ -108,6 +109,9 @@ class Agent:
 
     async def _begin_thinking(self, notebook: Notebook, *, held: bool) -> Notebook:
         self._execution.report(Status.THINKING)
+        if self._model and self._experiment.kind == "campaign" and self._text != self._experiment.text:  # amended
+            self._model.equip(bench_tools(self._execution, self._campaign))
+            self._text, self._tools = self._experiment.text, {tool.name: tool for tool in self._model.tools}
         return await self._model.current(notebook, held=held) if self._model else notebook
 
     async def _choose(self, notebook: Notebook) -> Decision | None:

@@ -4,7 +4,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
-EventKind = Literal["settled", "overshoot", "drift", "oscillation", "step", "spike", "dropout", "stuck", "gap"]
+EventKind = Literal[
+    "settled", "overshoot", "drift", "oscillation", "step", "spike", "dropout", "stuck", "gap", "peak", "dip"
+]
 
 
 class Event(BaseModel):
@@ -14,7 +16,7 @@ class Event(BaseModel):
     at: float  # s from the first reading
     duration: float | None = None  # s; negative for a gap where the clock went back
     size: float | None = None  # signed, in the channel's unit: of a step, a spike, an overshoot or a drift
-    level: float | None = None  # where it settled, peaked, stuck or stepped to
+    level: float | None = None  # where it settled, turned, stuck or stepped to
     rate: float | None = None  # of a drift, per s
     period: float | None = None  # s
     amplitude: float | None = None  # half of peak to peak

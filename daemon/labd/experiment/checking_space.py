@@ -11,9 +11,10 @@ from labd.core.units import Quantity
 from labd.experiment.design import design_points
 from labd.experiment.experiment import Experiment
 from labd.experiment.parameters import Parameter, extremes
-from labd.experiment.space import ALL_UP_TO, spelt
+from labd.experiment.space import ALL_UP_TO, Space, spelt
 from labd.store.rows import Design
 
+FEW_CHOICES = 8  # of which each is searched for a feasible trial; that can take a second
 NO_RDKIT = "`smiles` is ignored, since RDKit is not installed: run `pip install 'labd[chem]'`"
 
 
@@ -36,6 +37,12 @@ def check_space(experiment: Experiment, document: Document) -> None:
     if file.constraints and not document.problems and not space.examples:
         sure = "no trial meets" if space.size <= ALL_UP_TO else "a search found no trial that meets"
         document.complain(("constraints",), f"{sure} all of these; loosen one, or widen a range")
+    for name, parameter in file.parameters.items() if file.constraints and not document.problems else ():
+        for choice in parameter.choices if 1 < len(parameter.choices) <= FEW_CHOICES else ():
+            alone = parameter.model_copy(update={"choices": [choice]})
+            unseen = all(each[name] != choice for each in space.examples)
+            if unseen and not Space({**file.parameters, name: alone}, file.constraints).examples:
+                experiment.warnings.append(f"the constraints seem to rule out every trial with {name} {choice}")
     if file.constraints or len(document.problems) > before:
         document.raise_problems()
 
@@ -43,7 +50,8 @@ def check_space(experiment: Experiment, document: Document) -> None:
 def _unknown(name: str, scope: Variables) -> InputError:
     parameter, _, key = name.partition(".")
     if key and isinstance(choice := scope.values.get(parameter), str):
-        return InputError(f"the choice {choice} has no `{key}`; give it one under `choices`")
+        has = ", ".join(each.partition(".")[2] for each in scope.values if each.startswith(f"{parameter}."))
+        return InputError(f"the choice {choice} has no `{key}`{has and f', only {has}'}; give it one under `choices`")
     error = NotFound("parameter", name, scope.values)
     return InputError(f"{error}. A condition on results goes under `goal.require`".replace("?.", "?"))
 

@@ -17,7 +17,7 @@ PER_PARAMETER = 5  # trials of a Latin hypercube, by default
 
 class DesignConfig(Section):
     kind: Literal["factorial", "fractional", "central_composite", "box_behnken", "latin_hypercube"]
-    center_points: int = Field(0, ge=0, le=100)
+    center_points: int | None = Field(None, ge=0, le=100)  # by default three for `box_behnken`, and else none
     replicates: int = Field(1, ge=1, le=100)  # how often each other point is run
     resolution: int | None = Field(None, ge=3, le=5)  # of a fractional design
     trials: int | None = Field(None, ge=2, le=2000)  # of a Latin hypercube
@@ -27,6 +27,8 @@ class DesignConfig(Section):
         for key, kind in (("resolution", "fractional"), ("trials", "latin_hypercube")):
             if getattr(self, key) and self.kind != kind:
                 raise InputError(f"`{key}` goes only with `kind: {kind}`")
+        if self.kind == "box_behnken" and self.center_points == 0:
+            raise InputError("without `center_points` a box_behnken design cannot tell whose curvature it sees")
         return self
 
 
@@ -41,9 +43,8 @@ def design_points(design: DesignConfig, space: Space, steps: int | None, room: i
         raise InputError("needs `parameters`" + (", and for `center_points` one with a range" if parameters else ""))
     pairs = [name for name, each in parameters.items() if not each.choices or len(each.choices) == 2]
     factors = {"latin_hypercube": list(parameters), "fractional": pairs}.get(design.kind, ranges)
-    centres = (
-        _crossed(space, ranges, [[0.5] * len(ranges)], room) * design.center_points if design.center_points else []
-    )
+    middles = design.center_points or (3 if design.kind == "box_behnken" else 0)
+    centres = _crossed(space, ranges, [[0.5] * len(ranges)], room) * middles if middles else []
     count = design.trials or ((steps - len(centres)) // design.replicates if steps else PER_PARAMETER * len(factors))
     points = _crossed(space, factors, _fractions(design, len(factors), min(max(count, 2), room + 1)), room)
     if len(points) * design.replicates + len(centres) > room:

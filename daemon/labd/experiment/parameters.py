@@ -59,7 +59,10 @@ class Parameter(Section):
                     _PROPERTIES.validate_python(each or {})
                 except ValidationError as error:
                     raise located(faults(error, under=("choices", name))) from None
-            properties = {str(name): each or {} for name, each in choices.items()}
+            properties = {
+                str(name): {"smiles" if key.lower() == "smiles" else key: text for key, text in (each or {}).items()}
+                for name, each in choices.items()
+            }
             return data | {"choices": list(properties), "properties": properties}
         return data
 
@@ -85,8 +88,8 @@ class Parameter(Section):
             raise InputError("`min` must be below `max`")
         if self.integer and not (self.low.is_integer() and self.high.is_integer()):
             raise InputError("with `integer: true`, `min` and `max` are whole numbers")
-        if self.log and (self.low <= 0 or self.unit.dimensions == TEMPERATURE):
-            raise located([(("scale",), "`log` needs a `min` above zero, and suits no temperature in degrees")])
+        if self.log and ((degrees := self.unit.dimensions == TEMPERATURE) or self.low <= 0):
+            raise located([(("scale",), "`log` needs a `min` above zero" + ", and suits no temperature" * degrees)])
         try:
             spacing = self.spacing
         except InputError as error:

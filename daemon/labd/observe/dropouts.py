@@ -19,6 +19,7 @@ _CODES |= {32767, -32767, -32768, 3276.7, -3276.8, 327.67, -327.68}
 _STOPS_AT_ZERO = re.compile(r"rpm|%|[mk]?[WAV]|Hz|.*/(s|min|h)", re.IGNORECASE)  # speeds, flows and outputs
 _CONTINUOUS_UNITS = re.compile(r"(°|deg ?)?[CF]|K|℃|pH")
 _FAR = 8  # times the noise
+_BRIEF = 3  # readings
 
 
 def is_code(value: float) -> bool:
@@ -54,14 +55,22 @@ def _is_fault(y: Floats, value: float, unit: str) -> bool:
     if count < (3 if value else 1) or len(y) - count < 4:
         return False
     if value == 0 and _CONTINUOUS_UNITS.fullmatch(unit):
-        return _leaps_to_zero(y, hits)
+        return _leaps_to_zero(y, hits, unit)
     return bool(4 * count <= len(y)) and _interrupts(y, hits, value, unit)
 
 
-def _leaps_to_zero(y: Floats, hits: Mask) -> bool:
-    """Whether the signal jumps to zero. A real temperature or pH only gets there gradually."""
+def _leaps_to_zero(y: Floats, hits: Mask, unit: str) -> bool:
+    """Whether the signal jumps to zero, as a failed probe does.
+
+    So does a probe that is put into ice, or a setpoint. A zero that lasts is therefore a fault only in the midst of
+    a live signal, or where it is no temperature.
+    """
     edges = (hits[1:] != hits[:-1]).nonzero()[0]
-    others = y[~hits]
+    others, (starts, stops) = y[~hits], runs(hits)
+    alive = np.count_nonzero(np.diff(others)) > max(2 * len(starts), len(others) / 10)
+    inner = bool(((starts > 0) & (stops < len(y))).any())
+    if unit not in ("K", "pH") and np.median(stops - starts) > _BRIEF and not (alive and inner):
+        return False
     usual = max(float(np.median(np.abs(np.diff(others)))), 0.25)  # in degrees or pH
     return float(np.median(np.abs(y[edges] + y[edges + 1]))) > _FAR * usual
 

@@ -5,16 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labd.core.observation import EventKind
+from labd.core.observation import Event, EventKind
 from labd.observe.course import Course
 from labd.observe.robust import mean, rms
 from labd.observe.series import Series
 
 
-class Turn(NamedTuple):
+class Late(NamedTuple):
+    """A change of level in the last readings."""
+
     at: float
-    word: str  # "peak" or "low"
-    level: float
+    before: float
+    after: float
+    last: float
 
 
 @dataclass
@@ -31,7 +34,8 @@ class Notes:
     low: float = 0.0  # this and the rest are of the signal without its spikes
     high: float = 0.0
     scatter: float = 0.0
-    turns: list[Turn] = field(default_factory=list)  # highs and lows that the start and the end do not show
+    turns: list[Event] = field(default_factory=list)  # the peaks and dips that are far from its last level
+    late: Late | None = None
     flat_until: float | None = None  # when it began to move, if it was flat at first
 
     def take(self, series: Series, course: Course) -> None:
@@ -39,26 +43,7 @@ class Notes:
         self.scatter = rms(series.y - mean(series.y))
         self.moved, self.clean = course.moved, course.clean
         if self.high - self.low > 10 * series.noise:
-            self.turns = sorted(_turns(series, course.start, course.end, self.high - self.low))
             self.flat_until = _flat_until(series, course.start, self.high - self.low) if course.moved else None
-
-
-def _turns(series: Series, start: float, end: float, extent: float) -> list[Turn]:
-    """The extremes, if they lie well beyond both ends; or else the top and bottom of the largest setback."""
-    t, y = series.t, series.y
-    least = max(extent / 8, 6 * series.noise)
-    high, low = int(y.argmax()), int(y.argmin())
-    peak, dip = y[high] - max(start, end) > least, min(start, end) - y[low] > least
-    if not (peak or dip):
-        onward = y if end > start else -y
-        setback = np.maximum.accumulate(onward) - onward
-        bottom = int(setback.argmax())
-        top = int(onward[: bottom + 1].argmax())
-        high, low = (top, bottom) if end > start else (bottom, top)
-        if setback[bottom] > max(extent / 3, 10 * series.noise):
-            peak, dip = abs(y[high] - end) > least or high < low, abs(y[low] - end) > least or low < high
-    found = [(peak, "peak", high), (dip, "low", low)]
-    return [Turn(float(t[index]), word, float(y[index])) for told, word, index in found if told]
 
 
 def _flat_until(series: Series, start: float, extent: float) -> float | None:

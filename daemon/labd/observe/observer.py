@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from labd.core.observation import Event, Observation
+from labd.observe.checking import check
 from labd.observe.course import find_course
 from labd.observe.dropouts import OVERRANGE, find_dropouts, find_invalid
 from labd.observe.findings import Findings
@@ -20,6 +21,7 @@ from labd.observe.spikes import find_spikes
 from labd.observe.steps import find_steps
 from labd.observe.stuck import find_stuck
 from labd.observe.timing import Timeline, find_gaps
+from labd.observe.turns import find_uneven_cycle
 from labd.observe.wording import describe
 
 
@@ -49,8 +51,9 @@ def observe(
     _record(seen, notes, find_gaps(timeline))
     series = _valid_readings(seen, notes, timeline, readings)
     if series is not None and seen.min != seen.max:
-        series = _without_spikes(seen, notes, _without_stuck(seen, series))
+        raw, series = series, _without_spikes(seen, notes, _without_stuck(seen, series))
         _analyse(seen, notes, series, _setpoints(setpoint, timeline, series.t))
+        check(seen, notes, series, raw)
         _put_swings_down_to([Mark(at - timeline.origin, label) for at, label in pushes], seen, notes)
         if marks:
             seen.responses = find_responses(series, [Mark(at - timeline.origin, label) for at, label in marks])
@@ -127,7 +130,7 @@ def _without_spikes(seen: Observation, notes: Notes, series: Series) -> Series:
 def _analyse(seen: Observation, notes: Notes, series: Series, setpoints: Floats | None) -> None:
     """Find the steps, the oscillation and the course of the cleaned signal."""
     steps = find_steps(series)
-    oscillation = find_oscillation(series, steps)
+    oscillation = find_oscillation(series, steps) or find_uneven_cycle(series)
     # Within a swing, a small step is only a steep part of it.
     steps = [step for step in steps if not oscillation or not _within(oscillation, series.t[step.at], step.size)]
     if steps:
@@ -152,6 +155,8 @@ def _put_swings_down_to(marks: Sequence[Mark], seen: Observation, notes: Notes) 
         if len(during) >= 2 and 0.6 <= len(during) * period / length <= 3:
             seen.events.remove(swing)
             notes.driven = 2 * (swing.amplitude or 0.0), len(during), during[-1].label
+    if not notes.driven and 2 < len(notes.turns) <= 3 * len(marks):  # at an uneven pace
+        notes.driven, notes.turns = (notes.high - notes.low, len(marks), marks[-1].label), []
 
 
 def _within(swing: Event, at: float, size: float) -> bool:

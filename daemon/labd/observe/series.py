@@ -61,6 +61,8 @@ def find_resolution(y: Floats) -> float:
         return min(least, float(np.diff(np.unique(y)).min()))
     smallest = sizes < 1.5 * least
     undone = smallest[1:] & smallest[:-1] & (moves[1:] * moves[:-1] < 0) & (where[1:] - where[:-1] <= 3)
+    if least > 1 and np.diff(where, prepend=-1).min() > _LONGEST_HOLD:
+        return 0.0  # a programme of setpoints
     if (undone.any() and len(where) > 4) or (smallest.sum() >= 8 and y.max() - y.min() > 3.5 * least):
         return least
     # A few moves on a flat line could be flicker, or else spikes and steps. Only their size and pace can tell.

@@ -41,6 +41,8 @@ def find_steps(series: Series) -> list[Step]:
     """The steps (change points) of the signal, in order of time."""
     if len(series) < 2 * _SHORTEST:
         return []
+    if not series.resolution and (exact := _exact_steps(series.y)):
+        return exact
     found = _at_one_scale(series)
     size = 1
     while (factor := min(len(series) // _COARSEST, 4)) > 1:
@@ -53,6 +55,14 @@ def find_steps(series: Series) -> list[Step]:
                 found.append(step._replace(at=index))
         found.sort()
     return found
+
+
+def _exact_steps(y: Floats) -> list[Step]:
+    """Where there is no noise at all, as in a setpoint, every change is a step, however soon the next follows."""
+    where = np.flatnonzero(y[1:] != y[:-1]) + 1
+    if len(where) > min(len(y) / 8, _MAX_PROPOSALS) or np.diff(where, prepend=0, append=len(y)).min() < 2:
+        return []
+    return [Step(at, float(y[at] - y[at - 1]), float(y[at])) for at in where.tolist()]
 
 
 def _at_one_scale(series: Series) -> list[Step]:

@@ -1,7 +1,9 @@
 """The line of text. Every finding offers a clause with a rank, and the best that fit are put in reading order."""
 
+import math
 from collections.abc import Iterator
 from enum import IntEnum
+from itertools import groupby
 
 from labd.core.observation import Event, EventKind, Observation
 from labd.core.text import figures, plain, span, tokens
@@ -27,19 +29,32 @@ class Rank(IntEnum):
     ASIDE = 5
 
 
-Clause = tuple[Rank, str]
+# Its rank and its text, and perhaps a fuller text that is used if there is room.
+Clause = tuple[Rank, str] | tuple[Rank, str, str]
+_CUT = "and more"
 
 
 def describe(seen: Observation, notes: Notes) -> str:
     clauses = list(_Account(seen, notes).clauses())
-    chosen: list[int] = []
-    spent = 0
+    chosen, room = _choose(clauses, MAX_TOKENS)
+    if cut := any(clause[0] <= Rank.MAJOR and index not in chosen for index, clause in enumerate(clauses)):
+        chosen, room = _choose(clauses, MAX_TOKENS - _cost(_CUT))
+    for index, text in chosen.items():
+        if (more := _cost(fuller := str(clauses[index][-1])) - _cost(text)) <= room:
+            chosen[index], room = fuller, room - more
+    return ", ".join([chosen[index] for index in sorted(chosen)] + [_CUT] * cut)
+
+
+def _choose(clauses: list[Clause], room: int) -> tuple[dict[int, str], int]:
+    chosen: dict[int, str] = {}
     for index in sorted(range(len(clauses)), key=lambda index: clauses[index][0]):
-        cost = tokens(" " + clauses[index][1], at_most=True) + 1
-        if spent + cost <= MAX_TOKENS or not chosen:
-            chosen.append(index)
-            spent += cost
-    return ", ".join(clauses[index][1] for index in sorted(chosen))
+        if (cost := _cost(clauses[index][1])) <= room or not chosen:
+            chosen[index], room = clauses[index][1], room - cost
+    return chosen, room
+
+
+def _cost(text: str) -> int:
+    return tokens(" " + text, at_most=True) + 1
 
 
 def response_text(seen: Observation, scale: Scale) -> str:
@@ -59,11 +74,18 @@ class _Account:
         self.scale = Scale(notes.unit, max(self.noise, self.extent / 300) if noisy and self.extent else 0.0)
         self.events: dict[EventKind, list[Event]] = {}
         for event in seen.events:
+            if notes.late and (event.kind, event.at) == ("step", notes.late.at):
+                continue  # it has its own clause
             self.events.setdefault(event.kind, []).append(event)
         self.swing = next((e for e in self.of("oscillation") if is_ongoing(e, notes.span)), None)
         self.steps = [event for event in self.of("step") if abs(event.size or 0) > MAJOR * self.extent]
         if len(self.steps) == 1 and seen.responses:
             self.steps = []  # the response tells it
+        back = len(self.steps) == 1 and abs((self.steps[0].level or 0) - (seen.start or 0)) < self.extent / 8
+        if back and any(_is_flank(self.steps[0], turn, notes.span) for turn in notes.turns):
+            self.steps = []
+        self.stairs = [] if self.swing else _stairs(self.of("step"), self.extent)
+        self.steps = [step for step in self.steps if not any(step is each for each in self.stairs)]
         # A few levels with nothing between them, as a setpoint has, are best told one by one.
         self.staircase = not notes.moved and not self.swing and 0 < len(self.steps) == len(self.of("step")) <= 3
 
@@ -77,11 +99,14 @@ class _Account:
             reads = "" if code is None else f" (reads {figures(code, 6)})"
             yield Rank.HEADLINE, f"no usable data: {seen.count} of {seen.count} readings invalid{reads}"
             return
-        yield Rank.HEADLINE, self.headline(seen.start, seen.end)
+        yield Rank.HEADLINE, self.headline(seen.start, self.notes.late.before if self.notes.late else seen.end)
         yield from self.responses()
+        if self.stairs:
+            yield from self.climb()
         if not self.staircase:
             yield from self.shape()
         yield from self.state()
+        yield from self.latest()
         yield from self.setpoint()
         yield from self.faults()
         yield from self.spikes()
@@ -92,6 +117,8 @@ class _Account:
         valid, value = seen.count - seen.invalid, seen.value or 0.0
         if valid == 1:
             return f"one reading: {scale.level(end)}"
+        if notes.late and not notes.moved and not self.of("step"):
+            return f"around {scale.level(end)}"
         if not self.extent:
             return f"constant at {scale.level(end)}"
         if valid < 5:
@@ -105,6 +132,8 @@ class _Account:
             if valid < FEW and seen.settled is None and notes.last is None:
                 spread = f"sd {figures(notes.scatter, 2)}, last {scale.number(end)}"
                 return f"{valid} readings: mean {scale.level(value)} ({spread})"
+            if notes.turns:
+                return f"mostly at {scale.level(end)}"
             if notes.scatter < 2 * self.noise:
                 return f"steady at {scale.level(value)} (sd {figures(notes.scatter, 2)})"
             between = f"{scale.number(notes.low)} and {scale.level(notes.high)}"
@@ -133,16 +162,47 @@ class _Account:
         elif steps:
             largest = max(steps, key=lambda event: abs(event.size or 0))
             yield rank, f"{len(steps)} steps (largest {self.sized(largest)})"
-        elif notes.flat_until and not self.swing and not self.seen.responses:
+        elif notes.flat_until and not self.swing and not self.stairs and not self.seen.responses:
             yield Rank.MINOR, f"flat until {duration(notes.flat_until)}"
-        if self.seen.responses or not (notes.moved or steps):
+        yield from self.turns()
+
+    def climb(self) -> Iterator[Clause]:
+        stairs, scale = self.stairs, self.scale
+        sizes = [abs(each.size or 0) for each in stairs]
+        verb, back = ("climbed", "fell") if (stairs[0].size or 0) > 0 else ("went down", "rose")
+        each = f" of {scale.size(sum(sizes) / len(sizes))}" if max(sizes) < 1.5 * min(sizes) else ""
+        yield Rank.STATE, f"{verb} in {len(stairs)} steps{each} to {scale.number(stairs[-1].level or 0)}"
+        if self.steps and self.steps[0].at > stairs[-1].at and len(self.steps) == 1:
+            (step,), self.steps = self.steps, []
+            yield Rank.MAJOR, f"then {back} back to {scale.number(step.level or 0)} at {duration(step.at)}"
+
+    def turns(self) -> Iterator[Clause]:
+        top = (self.stairs[-1].level or 0) if self.stairs else math.inf
+        turns = [each for each in self.notes.turns if abs((each.level or 0) - top) > self.extent / 8]
+        if len(turns) <= 2 * len(self.seen.responses):
             return
-        # Peaks that are only the crests of a swing are no news.
-        swung = any(self.extent < 6 * (event.amplitude or 0) for event in self.of("oscillation"))
-        for turn in [] if swung else notes.turns:
-            told = any(abs(turn.level - (event.level or 0)) < self.extent / 8 for event in self.of("overshoot")[-1:])
-            if not told:
-                yield Rank.MAJOR, f"{turn.word} {self.scale.number(turn.level)} at {duration(turn.at)}"
+        places = [f"{self.scale.number(each.level or 0)} at {duration(each.at)}" for each in turns]
+        levels, kinds = [each.level or 0 for each in turns], {each.kind for each in turns}
+        if len(turns) <= 2:
+            for turn, place in zip(turns, places, strict=True):
+                yield Rank.MAJOR, f"{'peak' if turn.kind == 'peak' else 'low'} {place}"
+        elif len(kinds) == 1:
+            word, pick = ("highest", max) if (kind := kinds.pop()) == "peak" else ("lowest", min)
+            brief = f"{len(turns)} {kind}s ({word} {places[levels.index(pick(levels))]})"
+            yield Rank.STATE, brief, f"{kind}s to {', '.join(places)}" if len(turns) <= 4 else brief
+        else:
+            yield Rank.STATE, "irregular", f"irregular ({len(turns)} peaks and dips)"
+            ends = self.seen.start or 0, self.seen.end or 0
+            beyond = {max(levels): max(levels) - max(ends), min(levels): min(ends) - min(levels)}
+            for index in sorted(levels.index(level) for level, by in beyond.items() if by > self.extent / 8):
+                yield Rank.MAJOR, f"{'peak' if levels[index] == max(levels) else 'low'} {places[index]}"
+
+    def latest(self) -> Iterator[Clause]:
+        if late := self.notes.late:
+            verb, length = "rose" if late.after > late.before else "fell", duration(self.notes.span - late.at)
+            text = f"then {verb} to {self.scale.number(late.after)} in the last {length}"
+            moving = abs(late.last - late.after) > max(abs(late.after - late.before) / 4, 2 * self.noise)
+            yield Rank.ALARM, text + (f" (now {self.scale.number(late.last)})" if moving else "")
 
     def state(self) -> Iterator[Clause]:
         seen, scale = self.seen, self.scale
@@ -233,6 +293,20 @@ class _Account:
     def counted(self, kind: EventKind, largest: str) -> str:
         count = self.notes.counts[kind]
         return f"{kind} {largest}" if count == 1 else f"{count} {kind}s (largest {largest})"
+
+
+def _is_flank(step: Event, turn: Event, span: float) -> bool:
+    """Whether the step is only the way down from a narrow peak, or up from a dip."""
+    return 0 <= step.at - turn.at < span / 50 and ((step.size or 0) < 0) == (turn.kind == "peak")
+
+
+def _stairs(steps: list[Event], extent: float) -> list[Event]:
+    """The longest run of four or more steps in one direction, if it climbs as they add up, unlike a sawtooth."""
+    run = max((list(same) for _, same in groupby(steps, lambda each: (each.size or 0) > 0)), key=len, default=[])
+    if len(run) < 4:
+        return []
+    climbed, stepped = (run[-1].level or 0) - (run[0].level or 0), sum(each.size or 0 for each in run[1:])
+    return run if 0.7 < climbed / stepped < 1.4 and abs(climbed) > extent / 4 else []
 
 
 def _plural(count: int, noun: str) -> str:

@@ -99,6 +99,8 @@ def _of_trials(store: Store, run: Run, trials: list[Trial]) -> str:
         ):
             mean = sum(each.results[goal.result] for each in same) / len(same)
             target = f"; the mean of its {len(same)} runs is {amount(mean, units[goal.result])}{target}"
+        if goal.unconfirmed(trials):
+            target += ", and a trial that reached it is not yet confirmed"
         return f"Best of {counted(len(trials), 'trial')}: {gave}{at} (trial {best.number}){target}{rest}"
     if len(trials) == 1:
         return (f"Result: {gave}{at}" if gave else f"The procedure ran to its end{at}; it records no result") + rest

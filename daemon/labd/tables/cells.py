@@ -32,7 +32,7 @@ _MOMENT = re.compile(
     re.IGNORECASE,
 )
 _BRACKETED = re.compile(r"(.*?)\s*[(\[（［]([^()\[\]（）［］]*)[)\]）］]")
-_TRAILING_UNIT = re.compile(r"(.+?)(?:, | / | in )([^\s,]{1,8})|(.+?)\s*(%|°\w)")
+_TRAILING_UNIT = re.compile(r"(.+?)(?:, | / | in )([^\s,=]{1,8})|(.+?)\s*(%|°\w)")
 _UNIT = re.compile(
     r"|[(\[].*[)\]]|%.{0,3}|°.?|(?i:deg ?[CF]|volts?|amps?|celsius|percent)|[^\s/]{1,5}/[^\s/]{1,5}"
     r"|[mµunkMh]?(s|g|[lL]|V|A|W|Pa|bar|m|Hz)|sec|min|h|K|C|F|rpm|ppm|psi|NTU|m?AU|mM|pH|[hH]{2}:mm(:ss)?"

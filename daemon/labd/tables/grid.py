@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from itertools import compress, zip_longest
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,15 +24,15 @@ class Grid:
         self._beyond: dict[int, list[str]] = {}  # the ends of the few rows that are far longer than their neighbours
         starts, lines, firsts = [0], [np.empty(0, np.int32)], [np.empty(0, np.int16)]
         for numbers, rows in batches:
-            first = np.array([0 if row and row[0][:1].isdigit() else _first_value(row) for row in rows], np.int16)
+            first = _first_values(rows)
             if not (kept := first != _EMPTY).any():
                 continue
             rows = rows if kept.all() else list(compress(rows, kept))
-            lengths = np.fromiter(map(len, rows), np.intp, len(rows))
-            width = int(np.sort(lengths)[len(rows) * 9 // 10])
-            for index in np.flatnonzero(lengths > width).tolist():
-                rows[index], self._beyond[starts[-1] + index] = rows[index][:width], rows[index][width:]
-            self._blocks.append([np.strings.strip(cells.as_texts(each)) for each in zip_longest(*rows, fillvalue="")])
+            if len(set(map(len, rows))) > 1:
+                width = sorted(map(len, rows))[len(rows) * 9 // 10]
+                for index in [index for index, row in enumerate(rows) if len(row) > width]:
+                    rows[index], self._beyond[starts[-1] + index] = rows[index][:width], rows[index][width:]
+            self._blocks.append([_stripped(each) for each in zip_longest(*rows, fillvalue="")])
             starts.append(starts[-1] + len(rows))
             lines.append(np.asarray(numbers, np.int32)[kept])
             firsts.append(first[kept])
@@ -73,6 +74,17 @@ class Grid:
             low, high, texts = max(start - begin, 0), min(stop, end) - begin, self._blocks[block]
             pieces.append(texts[column][low:high] if column < len(texts) else np.zeros(high - low, pieces[0].dtype))
         return np.concatenate(pieces)
+
+
+def _stripped(texts: Sequence[str]) -> Texts:
+    joined, packed = "".join(texts), cells.as_texts(texts)
+    return packed if joined.split(None, 1) == [joined] else np.strings.strip(packed)
+
+
+def _first_values(rows: list[list[str]]) -> NDArray[np.int16]:
+    if all(rows) and min(heads := list(map(itemgetter(0), rows))) >= "0" and max(heads) < ":":  # all begin with a digit
+        return np.zeros(len(rows), np.int16)
+    return np.array(list(map(_first_value, rows)), np.int16)
 
 
 def _first_value(row: list[str]) -> int:

@@ -31,6 +31,8 @@ def find_header(rows: list[list[str]], expect: Collection[str]) -> Header:
     data = _data_pattern(patterns[0 if index is None else index + 1 :])
     if index is None:
         index = _likeliest(rows, patterns, data)
+    if known is None and index is not None and _is_astray(rows, patterns, index, data):
+        patterns[: index + 1], index = [""] * (index + 1), None
     if index is None:
         first = next(i for i, pattern in enumerate(patterns) if _is_data(pattern, data))
         width = max(len(pattern) for pattern in patterns[first:] if _is_data(pattern, data))
@@ -46,6 +48,12 @@ def find_header(rows: list[list[str]], expect: Collection[str]) -> Header:
 
 def pattern_of(row: list[str]) -> str:
     return "".join(map(_kind, row)).rstrip(_BLANK)
+
+
+def _is_astray(rows: list[list[str]], patterns: list[str], index: int, data: str) -> bool:
+    """Whether it is the last `key, value` line of a header block: narrower than the data, and apart from it."""
+    apart = index + 2 < len(rows) and len(rows[index + 1]) == 1 and not _is_data(patterns[index + 1], data)
+    return apart and len(rows[index]) == 2 < len(data) and index > 0 and len(rows[index - 1]) == 2
 
 
 def _is_wordy(pattern: str) -> bool:
@@ -71,7 +79,7 @@ def _joined(rows: list[list[str]], patterns: list[str], index: int, data: str) -
     while body < min(len(rows), index + HEADER_ROWS) and not value_columns(patterns[body]):
         if not units and _are_units(rows[body], data):
             units = rows[body]
-        elif _is_wordy(patterns[body]) and _repeats(names):
+        elif _is_wordy(patterns[body]) and (_repeats(names) or not (units or rows[body][0])):
             names = [f"{name} {more}".strip() for name, more in zip_longest(_spread(names), rows[body], fillvalue="")]
         elif not (units and _is_wordy(patterns[body]) and len(rows[body]) == len(names)):
             break

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import charset_normalizer
+import numpy as np
 
 from labd.core.errors import InputError
 from labd.tables import cells
@@ -32,7 +33,7 @@ MAX_PACKING, SMALL = 50, 1_000_000  # a workbook is packed to a tenth or so; bel
 # pages, it misread 17 of 38 Windows-1252 tables; choosing among these, 12 of 396 UTF-8 tables; in this order, none.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1", "utf_16_le"]
 _HEAD = 4_000_000  # bytes from which the encoding is judged
-_BATCH = 2048  # rows pass through Python lists this many at a time
+_BATCH = 600  # rows pass through Python lists this many at a time; more would keep the garbage collector busy
 _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 _COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+")
@@ -109,7 +110,7 @@ def _text_batches(path: Path, lines: Iterable[str], delimiter: str | None, newli
             rows.extend(islice(reader, _BATCH))
         except csv.Error as error:
             problem = str(error)
-        numbers: Sequence[int] = range(first, first + len(rows) + 1)
+        numbers: Any = np.arange(first, first + len(rows) + 1)
         if reader.line_num >= numbers[-1]:  # a quoted cell has several lines
             texts = ["".join(row).split(newline) for row in rows]
             numbers = list(accumulate(map(len, texts), initial=first))

@@ -175,4 +175,5 @@ def _logs_now_and_then(filled: Mask, shared: bool) -> bool:
         return False
     starts, stops = runs(filled)
     turns = count <= 0.6 * len(filled) and np.median(stops - starts) == 1
-    return bool(turns or (shared and len(starts) > _HABIT and count < 0.9 * len(filled)))
+    late = starts[0] == 1 and count == len(filled) - 1  # a channel that is calculated from two rows
+    return bool(turns or (shared and (late or (len(starts) > _HABIT and count < 0.9 * len(filled)))))

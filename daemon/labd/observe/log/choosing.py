@@ -35,12 +35,7 @@ def choose_table(path: Path, decimal: str | None, sheet: str | None, wanted: str
     if not tables:
         raise InputError(f"{path}: the file is empty")
     best = max(tables, key=_merit)
-    # Above a log, a few lines of `key, value` are its header block.
-    tables = [
-        each
-        for each in tables
-        if each.above >= best.above or len(each.columns) > 2 or each.texts[0].size > 50 or _merit(each)[0] > 2
-    ]
+    tables = [each for each in tables if each.above >= best.above or _is_of_values(each)]  # the rest is a header block
     listed = [f"{number} {each.name} ({counted(len(each), 'row')})" for number, each in enumerate(tables, 1)]
     sheets = [f"sheet {name!r}" for name in named if name != best.sheet]
     index = (
@@ -52,12 +47,19 @@ def choose_table(path: Path, decimal: str | None, sheet: str | None, wanted: str
     return Chosen(tables[index], name, [*listed[:index], *listed[index + 1 :], *sheets])
 
 
+def _is_of_values(table: Table) -> bool:
+    """Unlike lines of `key, value`, of which at most half the cells are numbers or times."""
+    filled = [text for column in table.texts for text in column[:50].tolist() if text]
+    return len(table) > 1 and 2 * sum(map(cells.is_value, filled)) > len(filled)
+
+
 def _merit(table: Table) -> tuple[int, int]:
     """About how many different times it has, and how many numbers."""
     share, clocks = len(table) / max(min(len(table), 200), 1), find_clock(table, needed=False).columns
     times = max((len(set(table.text(column)[:200].tolist())) for column in clocks), default=0)
     numbers = sum(np.count_nonzero(~np.isnan(cells.numbers(each[:200], "."))) for each in table.texts)
-    return round(times * share) if numbers and len(table.columns) > 1 else 0, round(numbers * share)
+    timed = numbers and len(table.columns) > 1 and (len(table) > 8 or _is_of_values(table))
+    return round(times * share) if timed else 0, round(numbers * share)
 
 
 def _find(tables: list[Table], wanted: str) -> int | None:

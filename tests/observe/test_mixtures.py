@@ -123,3 +123,22 @@ def test_a_cycle_that_wanders(seed):
 def test_a_zero_that_lasts_is_a_reading(readings, said):
     seen = observe(np.arange(len(readings)) * 2.0, readings, unit="degC")
     assert (seen.invalid, said in seen.text) == (0, True), seen.text
+
+
+@pytest.mark.parametrize(
+    ("knots", "said"),
+    [
+        ({0: 20, 100: 80, 200: 80, 299: 20}, "peak (79|80).*still falling"),
+        ({0: 20, 279: 50, 299: 50}, "levelling off|settled after"),
+        ({0: 20, 289: 50, 299: 48}, "now falling"),
+        ({0: 20, 50: 50, 279: 50, 299: 47}, "now falling"),
+        ({0: 20, 295: 40, 296: 60, 299: 60}, "then rose to|step \\+"),
+    ],
+)
+def test_what_it_does_now_is_what_is_said(knots, said):
+    readings = np.interp(np.arange(300), list(knots), list(knots.values())) + np.random.default_rng(0).normal(
+        0, 0.05, 300
+    )
+    text = observe(np.arange(300.0), readings).text
+    assert re.search(said, text), text
+    assert "oscillat" not in text

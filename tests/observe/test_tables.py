@@ -59,6 +59,12 @@ FORMS = {
     ),
     "time in pieces": ("Year|Month|Day|Hour|Minute|Second|T\n" + rows("{at:%Y|%m|%d|%H|%M|%S}|{v}"), "T"),
     "a date, hours and minutes": ("Date|Hr|Min|T\n" + rows("DATE|{at:%H|%M}|{v}"), "T"),
+    "a day in pieces, and a clock": ("Year|Month|Day|Time|T\n" + rows("{at:%Y|%m|%d|%H:%M:%S}|{v}"), "T"),
+    "day of year and HHMM": ("Year|Month|DOY|Hour|T\n" + rows("{at:%Y|%m|%j|%H%M}|{v}"), "T"),
+    "pieces, with AM and PM": ("Day|Hour|Minute|Half|T\n" + rows("{at:%d|%I|%M|%p}|{v}"), "T"),
+    "side by side": ("Time (s)|pH||Time (s)|T\n" + rows("{n}|{odd}||{s}|{v}"), "T"),
+    "labelled, with words": (rows("{at:%H:%M:%S} pump=ON level: --- T: {v}°C 77°F ALARM HIGH"), "T"),
+    "labelled, on two lines": (rows("{at:%H:%M:%S} pH: {odd}\nT: {v}"), "T"),
     "time, then a space": (rows("DATE {at:%H:%M:%S} {v}C| {odd}C| 23.5C"), "column 2"),
     "labelled": (rows("{at:%H:%M:%S} temp: {v} C  pH:{odd}"), "temp"),
     "labelled, in cells": (rows("DATE {at:%H:%M:%S}|Water temp={v}|pH={odd}"), "Water temp"),
@@ -87,7 +93,7 @@ def test_each_form_however_it_is_saved(tmp_path, form, saved):
     layout = ("%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y")[list(SAVED).index(saved) % 3]
     (path := tmp_path / "log.txt").write_text(SAVED[saved](spelt(text, layout)), "utf-8")
     channel = read_log(path).channel(name)
-    assert (channel.values.tolist(), channel.times.tolist()) == (HEAT, [60 * row for row in range(COUNT)])
+    assert (channel.values.tolist(), channel.times.round(6).tolist()) == (HEAT, [60 * row for row in range(COUNT)])
 
 
 def test_it_says_which_table_it_read_and_another_can_be_chosen(tmp_path):
@@ -143,3 +149,9 @@ def test_results_in_two_tables_are_matched_by_their_headings(tmp_path):
     )
     tables = read_results(path, ["sample", "area"], 999, 9)
     assert [row.text("area") for table in tables for row in table] == ["5", "failed", "7", "3"]
+
+
+def test_a_channel_that_is_logged_now_and_then_can_still_die(tmp_path):
+    lines = (f"{row},{7 + row % 3 / 100 if row % 5 == 0 and row < 60 else ''},{20 + row % 2}\n" for row in range(200))
+    (path := tmp_path / "log.csv").write_text("time,pH,T\n" + "".join(lines))
+    assert "no valid reading since 56 s" in command("observe", path).stdout

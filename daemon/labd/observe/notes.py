@@ -36,6 +36,7 @@ class Notes:
     scatter: float = 0.0
     turns: list[Event] = field(default_factory=list)  # the peaks and dips that are far from its last level
     late: Late | None = None
+    changed: bool = False  # in its last readings it has stopped, turned or set off
     flat_until: float | None = None  # when it began to move, if it was flat at first
 
     def take(self, series: Series, course: Course) -> None:

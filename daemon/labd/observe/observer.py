@@ -21,7 +21,7 @@ from labd.observe.spikes import find_spikes
 from labd.observe.steps import find_steps
 from labd.observe.stuck import find_stuck
 from labd.observe.timing import Timeline, find_gaps
-from labd.observe.turns import find_uneven_cycle
+from labd.observe.turns import can_be_seen, find_uneven_cycle
 from labd.observe.wording import describe
 
 
@@ -130,7 +130,8 @@ def _without_spikes(seen: Observation, notes: Notes, series: Series) -> Series:
 def _analyse(seen: Observation, notes: Notes, series: Series, setpoints: Floats | None) -> None:
     """Find the steps, the oscillation and the course of the cleaned signal."""
     steps = find_steps(series)
-    oscillation = find_oscillation(series, steps) or find_uneven_cycle(series)
+    oscillation = find_oscillation(series, steps)
+    oscillation = oscillation if oscillation and can_be_seen(series, oscillation) else find_uneven_cycle(series)
     # Within a swing, a small step is only a steep part of it.
     steps = [step for step in steps if not oscillation or not _within(oscillation, series.t[step.at], step.size)]
     if steps:

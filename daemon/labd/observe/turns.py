@@ -76,6 +76,18 @@ def find_turns(series: Series, swings: list[Event]) -> list[Event]:
     ]
 
 
+def can_be_seen(series: Series, swing: Event) -> bool:
+    """Whether the readings do go up and down. The corners of a heat, hold and cool make a peak in the spectrum too."""
+    duration = swing.duration or 0.0
+    if (cycles := duration / (swing.period or math.inf)) > 8:
+        return True
+    part = series[slice(*series.t.searchsorted([swing.at, swing.at + duration]).tolist())]
+    part = part.coarser(math.ceil(len(part) / _MAX_POINTS))
+    x = np.linspace(-1, 1, len(part))
+    shapes = (part.y - np.polyval(np.polyfit(x, part.y, degree), x) for degree in range(3 if cycles > 4 else 2))
+    return any(len(zigzag(y, (swing.amplitude or 0.0) / 2)) > max(cycles, 3) for y in shapes)
+
+
 def find_uneven_cycle(series: Series) -> Event | None:
     """An oscillation whose pace and height wander, as a loop's does when it hunts, so that it has no spectral peak."""
     if len(series) < 10 * _MIN_CYCLES or np.ptp(series.y) < 15 * series.noise:

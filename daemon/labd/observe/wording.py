@@ -117,8 +117,9 @@ class _Account:
         valid, value = seen.count - seen.invalid, seen.value or 0.0
         if valid == 1:
             return f"one reading: {scale.level(end)}"
-        if notes.late and not notes.moved and not self.of("step"):
-            return f"around {scale.level(end)}"
+        level = abs(end - start) < max(3 * self.noise, self.extent / 10)
+        if (notes.late and level) or ((notes.late or notes.changed) and not notes.moved and not self.of("step")):
+            return f"around {scale.level(value if notes.changed else end)}"
         if not self.extent:
             return f"constant at {scale.level(end)}"
         if valid < 5:
@@ -138,7 +139,7 @@ class _Account:
                 return f"steady at {scale.level(value)} (sd {figures(notes.scatter, 2)})"
             between = f"{scale.number(notes.low)} and {scale.level(notes.high)}"
             return f"wandering between {between}, now {scale.number(end)}"
-        if abs(end - start) < max(3 * self.noise, self.extent / 10) and not self.of("drift"):
+        if level and (notes.turns or not self.of("drift")):
             if abs(end - start) < 2 * self.noise:
                 return f"began and ended at {scale.level(end)}"
             return f"began at {scale.number(start)} and ended at {scale.level(end)}"
@@ -219,7 +220,9 @@ class _Account:
         if seen.rate is not None:
             rate = scale.rate(seen.rate, self.notes.span)
             verb = "rising" if seen.rate > 0 else "falling"
-            yield Rank.STATE, f"mean {verb} {rate}" if self.swing else f"still {verb} {rate}"
+            yield Rank.STATE, f"{'mean' if self.swing else 'now' if self.notes.changed else 'still'} {verb} {rate}"
+        elif self.notes.changed:
+            yield Rank.STATE, "now levelling off"
         elif seen.settled is False and not (self.swing or self.notes.driven):
             yield Rank.STATE, "not settled"
         elif seen.settled and self.of("settled") and all(r.recovered is None for r in seen.responses):

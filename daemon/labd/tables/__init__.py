@@ -24,8 +24,10 @@ from labd.tables.table import Row, Table
 
 __all__ = ["Book", "Row", "Table", "open_book", "read_results", "read_sheet"]
 
+# What follows the time may instead be its zone (-0500) or, after a weekday and a month, its year.
 _TIME_THEN_VALUE = re.compile(
-    r".{0,30}\d:\d\d[\d:.,]*(?: ?[AP]M)?Z?\]? +(?=[-+]?\d+[.,]\d|-?\d{1,3}(?!\d|:))", re.IGNORECASE
+    r"(?![a-z].* \d{4}$).{0,30}\d:\d\d[\d:.,]*(?: ?[AP]M)?Z?\]? +(?![-+][01]\d:?[03]0$)(?=[-+]?\d+(?![\d:]))",
+    re.IGNORECASE,
 )
 
 
@@ -49,6 +51,8 @@ def read_sheet(path: Path, book: Book, sheet: str, decimal: str | None, expect: 
         split = texts[-1].astype(bool)
         split[split] = np.strings.isdigit(np.strings.rstrip(texts.pop()[split], "% "))
         names, texts = _time_apart(header.names, texts)
+        if labelled and not any(map(cells.is_value, texts[0][:SAMPLE_ROWS].tolist())):
+            names, texts = labels, texts[1:]
         line = None if header.row is None else int(grid.lines[start + header.row])
         mark, lines = decimal or cells.decimal_mark(texts, book.delimiter), grid.lines[start + header.body : stop]
         found.append(Table(path, names, line, lines, texts, split, mark, start + header.top, title, sheet))

@@ -89,7 +89,7 @@ def _is_another(grid: Grid, table: _Body, below: _Body, end: int, headings: list
     titled, lines = below.start - end > len(headings), grid.lines[max(end - 2, 0) : end + 1]
     apart = len(lines) == 3 and lines[2] - lines[1] > lines[1] - lines[0]
     before = [grid.row(each) for each in range(max(table.start - HEADER_ROWS, 0), table.start)]
-    if any([*map(cells.fold, row)] == [*map(cells.fold, other)] for row in headings[:1] for other in before):
+    if {tuple(map(cells.fold, row)) for row in headings} <= {tuple(map(cells.fold, row)) for row in before}:
         return titled and not continues and not wanted  # another run with the same channels
     if table.names & below.names or below.names & wanted:
         return True

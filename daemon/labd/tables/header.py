@@ -67,7 +67,7 @@ def _row_of_names(rows: list[list[str]], patterns: list[str], index: int, data: 
         if not _is_wordy(patterns[above]) or len(rows[above]) > width:
             break
         named = [{text for text in rows[each] if not cells.is_unit(text) or text == "pH"} for each in (above, best)]
-        fuller = len(set(rows[above]) - {""}) > len(set(rows[best]) - {""})
+        fuller = not rows[best][0] and len(set(rows[above]) - {""}) > len(set(rows[best]) - {""})
         if len(named[0]) > len(named[1]) and (fuller or _are_units(rows[best], data)) and len(rows[above]) >= len(data):
             best = above
     return best
@@ -76,8 +76,12 @@ def _row_of_names(rows: list[list[str]], patterns: list[str], index: int, data: 
 def _joined(rows: list[list[str]], patterns: list[str], index: int, data: str) -> tuple[list[str], int, int]:
     """The names with their groups and units, and the first row of the header and the first after it."""
     names, top, body, units = rows[index], index, index + 1, list[str]()
-    while body < min(len(rows), index + HEADER_ROWS) and not value_columns(patterns[body]):
-        if not units and _are_units(rows[body], data):
+    while body < min(len(rows), index + HEADER_ROWS) and not _is_data(patterns[body], data):
+        if value_columns(patterns[body]):  # such as `min, 260, 280` under `Time, Absorbance, Absorbance`
+            if units or data[:1] == WORD or not (rows[body][0] and cells.is_unit(rows[body][0])):
+                break
+            units = rows[body]
+        elif not units and _are_units(rows[body], data):
             units = rows[body]
         elif _is_wordy(patterns[body]) and (_repeats(names) or not (units or rows[body][0])):
             names = [f"{name} {more}".strip() for name, more in zip_longest(_spread(names), rows[body], fillvalue="")]
@@ -189,6 +193,8 @@ def _is_units(row: list[str]) -> bool:
 
 def _with_unit(name: str, unit: str) -> str:
     unit = unit.strip("()[]-")
+    if cells.quantity(unit, "."):  # a wavelength, say
+        return f"{name} {unit}"
     return f"{name} ({unit})" if unit and cells.name_and_unit(name)[1] != unit else name
 
 

@@ -110,9 +110,18 @@ def read_log(
             name = label if label and len(readings) == 1 else f"{label} {column}".strip()
             values, texts = numbers[column][rows][group], table.text(column)[rows][group]
             t = np.arange(len(values), dtype=np.float64) * (interval or 0.0) if times is None else times[group]
+            if times is not None and (beside := _own_clock(table, clock, column)):
+                t = find_clock(table, column=beside, unit=time_unit, order=dates, needed=True).seconds[rows][group]
+                t, values, texts = (each[~np.isnan(t)] for each in (t - np.nanmin(t), values, texts))
             own = unit or cells.name_and_unit(column)[1]
             log.channels.append(_channel(name, own, t, values, texts, shared=len(readings) > 1))
     return log
+
+
+def _own_clock(table: Table, clock: Clock, column: str) -> str | None:
+    """Where tables stand side by side, the nearest time column to its left, if that is not the first."""
+    left = [each for each in table.columns[: table.columns.index(column)] if each in clock.columns]
+    return left[-1] if left[1:] and left[-1].rpartition(" #")[0] in left else None
 
 
 def _holds_readings(table: Table, column: str, values: Floats) -> bool:
@@ -162,9 +171,12 @@ def _channel(name: str, unit: str, times: Floats, values: Floats, texts: cells.T
     filled = texts.astype(bool)
     if not unit and filled.any():
         unit = (cells.quantity(texts[int(filled.argmax())], ".") or (0, ""))[1]
-    unlogged = len(filled) - int(np.count_nonzero(filled)) if _logs_now_and_then(filled, shared) else 0
-    if unlogged:
-        times, values = times[filled], values[filled]
+    unlogged = 0
+    if _logs_now_and_then(filled, shared):
+        starts, stops = runs(~filled)
+        if stops[-1] == len(filled) and (last := stops[-1] - starts[-1]) > len(filled) / 10:
+            filled[starts[-1] :] = last > 3 * (stops - starts)[:-1].max(initial=0)  # far beyond its habit, it has died
+        times, values, unlogged = times[filled], values[filled], int(np.count_nonzero(~filled))
     order = slice(None, None, -1 if _is_reversed(times) else 1)
     return Channel(name, unit, times[order], values[order], unlogged)
 

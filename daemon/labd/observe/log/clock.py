@@ -36,13 +36,17 @@ def find_clock(
 ) -> Clock:
     """The time axis. If it is not `needed`, its columns are only named, so that they do not pass for channels."""
     moments = [name for name in table.columns if _holds_moments(table, name)]
-    if (pieces := find_pieces(table, moments)) and (column is None or table.find(column) in pieces.values()):
+    if pieces := find_pieces(table, moments):
         columns = list(pieces.values())
-        return (
-            Clock([*columns, *moments], read_pieces(table, pieces, order), ", ".join(map(repr, columns)))
-            if needed
-            else Clock(columns)
-        )
+        finer = [
+            name for name in table.columns if name not in columns and _unit_in(name) and _holds_elapsed(table, name)
+        ]
+        if column is None and finer and needed:
+            return Clock([*columns, *finer], *_read_elapsed(table, finer[0], unit))
+        if not needed:
+            return Clock([*columns, *finer])
+        if column is None or table.find(column) in columns:
+            return Clock(columns, read_pieces(table, pieces, order), ", ".join(map(repr, columns)))
     if column is not None:
         chosen = table.find(column) or table.find(f"column {column}")
         if chosen is None:

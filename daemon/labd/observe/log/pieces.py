@@ -1,4 +1,4 @@
-"""A time that is spread over several columns of whole numbers: year, month, day, hour, minute and second."""
+"""A time that is spread over several columns: year, month, day, hour, minute and second, or some of them."""
 
 import re
 from itertools import pairwise
@@ -9,53 +9,81 @@ from labd.observe.log.dates import DAY, past_midnight, read_moments
 from labd.observe.robust import Floats
 from labd.tables import Table, cells
 
-# From the largest: its headings, the most that it can be, and its seconds.
+_DAY_OF_YEAR = r"doy|day of year|julian day"
+# From the largest: its headings, the most that it can be beside a larger piece, and its seconds.
 _PIECES = {
     "year": (r"years?|yr|y|yy|yyyy|jahr", 9999, 0),
     "month": (r"months?|mon|mo|mm?|monat", 12, 0),
-    "day": (r"days?|dd?|tag|doy|day of year|julian day", 366, DAY),
-    "hour": (r"hours?|hrs?|hh?|stunden?", 24, 3600),
-    "minute": (r"minute[sn]?|mins?|mi|mn|mm?", 59, 60),
+    "day": (rf"days?|dd?|tag|{_DAY_OF_YEAR}", 366, DAY),
+    "hour": (r"hours?|hrs?|hh?|hhmm|stunden?", 2400, 3600),
+    "minute": (r"minute[sn]?|mins?|mi|mn|mm?", 60, 60),
     "second": (r"seconds?|secs?|ss?|sekunden?", 60, 1),
     "millisecond": (r"milli(second)?s?|ms(ec)?", 999, 1e-3),
 }
+_ORDER = list(_PIECES)
+_SAMPLE = 5000
 
 
 def find_pieces(table: Table, moments: list[str]) -> dict[str, str]:
-    """The column of each piece, and of a `date` that goes with them; nothing unless they make a whole."""
+    """The column of each piece, and of any `date`, `clock` or `half` (AM or PM). Nothing unless they make a whole."""
     found: dict[str, str] = {}
-    for column in table.columns:
-        heading = cells.fold(cells.name_and_unit(column.partition(" #")[0])[0])
-        fitting = [piece for piece, (names, _, _) in _PIECES.items() if re.fullmatch(names, heading)]
-        fitting = [piece for piece in fitting[:: -1 if "hour" in found else 1] if piece not in found]
-        if fitting and column not in moments and _can_be(table, column, fitting[0]):
+    for column in (each for each in table.columns if each not in moments):
+        fitting = [piece for piece, (names, _, _) in _PIECES.items() if re.fullmatch(names, _heading(column))]
+        if fitting := [piece for piece in fitting[:: -1 if "hour" in found else 1] if piece not in found]:
             found[fitting[0]] = column
-    ranks = [rank for rank, piece in enumerate(_PIECES) if piece in found]
-    whole = all(later - earlier == 1 or (earlier, later) == (0, 2) for earlier, later in pairwise(ranks))
-    dates = [column for column in moments if ":" not in "".join(table.text(column)[:20].tolist())]
-    if not whole or len(dates) < len(moments) or len(ranks) < 2:
+    if "day" in found and re.fullmatch(_DAY_OF_YEAR, _heading(found["day"])):
+        found.pop("month", None)
+    timed = [each for each in moments if ":" in "".join(table.text(each)[:20].tolist())]
+    if timed:
+        clock = all(re.match(r"\d+:", text) for text in table.text(timed[0])[:20].tolist() if text)
+        days = {piece: column for piece, column in found.items() if piece in _ORDER[:3]}
+        whole = clock and len(moments) == 1 and "day" in days and _whole(table, days, dated=False) == days
+        return days | {"clock": timed[0]} if whole else {}
+    dated = bool(moments) and "hour" in found and "day" not in found
+    found = _whole(table, {piece: found[piece] for piece in _ORDER[3 * dated :] if piece in found}, dated=dated)
+    halves = [each for each in table.columns if {*map(str.upper, table.text(each)[:20].tolist())} <= {"AM", "PM"}]
+    if len(found) + dated < 2 or (moments and not dated):
         return {}
-    if "hour" not in found and "month" not in found:  # such as minutes and seconds, each of which counts on its own
-        return {}
-    return found | ({"date": dates[0]} if dates and "day" not in found else {})
+    return found | ({"date": moments[0]} if dated else {}) | ({"half": halves[0]} if halves and "hour" in found else {})
 
 
-def _can_be(table: Table, column: str, piece: str) -> bool:
-    values = cells.numbers(table.text(column)[:5000], table.decimal or ".")
-    values = values[np.isfinite(values)]
-    return bool(len(values) and 0 <= values.min() <= values.max() <= _PIECES[piece][1]) and (
-        piece == "second" or not (values % 1).any()
-    )
+def _heading(column: str) -> str:
+    return cells.fold(cells.name_and_unit(column.partition(" #")[0])[0])
+
+
+def _whole(table: Table, found: dict[str, str], *, dated: bool) -> dict[str, str]:
+    """The largest piece and those that follow on: each in its range, and after a whole number."""
+    kept: dict[str, Floats] = {}
+    for before, piece in pairwise([None, *sorted(found, key=_ORDER.index)]):
+        assert piece
+        values = cells.numbers(table.text(found[piece])[:_SAMPLE], table.decimal or ".")
+        known, most = values[np.isfinite(values)], _PIECES[piece][1] if before or dated else np.inf
+        if not len(known) or known.min() < 0 or known.max() > most:
+            break
+        if before:
+            follows = _ORDER.index(piece) - _ORDER.index(before) == 1 or (before, piece) == ("year", "day")
+            # Under `Min`, an hourly log has its minimum.
+            told = piece == "minute" and (np.diff(kept[before]) != 0).all() and np.ptp(known) > 0
+            if not follows or told or (np.nan_to_num(kept[before]) % 1).any():
+                break
+        kept[piece] = values
+    return {piece: found[piece] for piece in kept}
 
 
 def read_pieces(table: Table, pieces: dict[str, str], order: str | None) -> Floats:
     """In seconds; NaN for a row that lacks one."""
-    numbers = {piece: table.numbers(column, bare=True) for piece, column in pieces.items() if piece != "date"}
+    numbers = {piece: table.numbers(column, bare=True) for piece, column in pieces.items() if piece in _PIECES}
+    if "half" in pieces:
+        numbers["hour"] = numbers["hour"] % 12 + 12 * (np.strings.upper(table.text(pieces["half"])) == "PM")
+    elif "hour" in numbers and pieces.keys() & {"day", "date"} and np.nanmax(numbers["hour"]) > 24:  # 1330 is 13:30
+        numbers["hour"] = numbers["hour"] // 100 + numbers["hour"] % 100 / 60
     seconds = np.sum([_PIECES[piece][2] * values for piece, values in numbers.items()], axis=0)
     if "date" in pieces:
         return np.asarray(seconds + read_moments(table, [pieces["date"]], order, None))
+    if "clock" in pieces:
+        seconds += read_moments(table, [pieces["clock"]], order, None) % DAY
     if "year" not in pieces and "month" not in pieces:
-        return np.asarray(seconds if "day" in pieces else past_midnight(seconds))
+        return np.asarray(past_midnight(seconds) if "hour" in pieces and "day" not in pieces else seconds)
     month = np.nan_to_num(numbers.get("month", np.ones(len(table))), nan=1)
     leap = bool(((month == 2) & (numbers.get("day", 0) == 29)).any())
     year = np.nan_to_num(numbers.get("year", (2000 if leap else 2001) + np.cumsum(np.diff(month, prepend=0) == -11)))

@@ -85,7 +85,7 @@ GUARDS = {
         "runs/ending", "list(bench.tripping.dangers(details.claims).values())", "[]"
     ),
     "38 a trial is marked": _edit("experiment/runner", 'return "; ".join(self.session.unmet.values())', 'return ""'),
-    "38 a marked trial is never the best": _edit("core/goal", " and not trial.unmet else None", " else None"),
+    "38 a marked trial is never the best": _edit("core/goal", " and not trial.unmet and all(", " and all("),
     "38 air is not liquid": _edit(
         "bench/liquid/inventory", "there = self._levels[transfer.source]", "there = Bounds(math.inf, math.inf)"
     ),

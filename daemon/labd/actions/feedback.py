@@ -103,7 +103,7 @@ class Feedback(Pumping):
         except Shortage as refusal:
             if context.act.manual:
                 raise
-            context.session.hold(STOCK, f"{self.kind}: {refusal}", refusal.remedy)
+            context.session.hold(STOCK, f"{self.kind}: {refusal}", refusal.remedy, container=refusal.container)
 
     def locked_out(self, context: Context, value: float, ahead: float, *, in_band: bool = False) -> bool:
         """Hold for a person once `lockout` has gone in to no effect. Tells whether it did.

@@ -1,9 +1,8 @@
 import asyncio
 import math
-from bisect import bisect_right
 from contextlib import closing
 from itertools import islice, takewhile
-from typing import Literal, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -11,6 +10,7 @@ from pydantic import Field, model_validator
 from labd.actions.arguments import Condition, Interval
 from labd.actions.base import Action
 from labd.actions.context import Context
+from labd.actions.fitted import MINUTE, ModelName, fit_points, label, paired, parameters
 from labd.actions.propagation import Inputs
 from labd.actions.rehearsal import Rehearsal
 from labd.actions.series import Sample
@@ -21,35 +21,17 @@ from labd.config.lab import Lab
 from labd.core import events
 from labd.core.errors import InputError
 from labd.core.expression import Expression
-from labd.core.text import counted, with_error
-from labd.core.units import TEMPERATURE, Quantity, Unit, multiply, unit, usual_unit
-from labd.observe.fitting import NoFit, fewest, fit
+from labd.core.text import counted
+from labd.core.units import Quantity, Unit, unit
+from labd.observe.fitting import NoFit, fewest
 from labd.store.rows import Basis
 
-MINUTE = unit("min")
+KEPT = 60  # points, for its plot
 
 
 class Point(Section):
     x: Condition
     y: Condition
-
-
-class _Points(NamedTuple):
-    x: list[float]
-    y: list[float]
-    errors: list[float | None]
-
-
-def _per(top: Unit, *bottom: Unit) -> Unit:
-    """In the writer's own units where they can be joined, or else in the usual one."""
-    parts = [each.difference for each in (top, *bottom)]
-    if not any(set("*·^") & set(each.text) or each.text.startswith("1/") for each in parts[1:]):
-        text = (parts[0].text or "1") + "".join("/" + each.text.replace("/", "·") for each in parts[1:] if each.text)
-        return unit("" if text == "1" else text)
-    dimensions = parts[0].dimensions
-    for each in parts[1:]:
-        dimensions = multiply(dimensions, each.dimensions, -1)
-    return usual_unit(dimensions)
 
 
 class Fit(Action):
@@ -58,7 +40,7 @@ class Fit(Action):
     kind = "fit"
     offered = {"model": "", "y": "probe.temperature", "over": "10 min", "points": '[{"x": "30 degC", "y": "$m3"}]'}
 
-    model: Literal["line", "exponential", "first_order", "second_order", "step_response", "arrhenius"]
+    model: ModelName
     y: Condition | None = None
     x: Condition | None = None  # by default the time
     over: Interval | None = None
@@ -82,26 +64,6 @@ class Fit(Action):
         """None: it looks only at what has been recorded."""
         return []
 
-    def _parameters(self, x: Unit, y: Unit) -> dict[str, tuple[Unit, float]]:
-        """Each with its unit, and the factor into that from the units of `x` and `y`."""
-
-        def per(top: Unit, *bottom: Unit) -> tuple[Unit, float]:
-            return (of := _per(top, *bottom)), top.scale / float(np.prod([each.scale for each in bottom])) / of.scale
-
-        if self.model == "arrhenius" and x.dimensions not in (TEMPERATURE, unit("K").dimensions):
-            raise InputError("`arrhenius` needs a temperature as its `x`")
-        if self.model in ("exponential", "arrhenius") and y.dimensions == TEMPERATURE:
-            raise InputError(f"`{self.model}` runs towards zero, which suits no temperature; use `first_order`")
-        same, none = (y, 1.0), unit("")
-        return {
-            "line": {"slope": per(y, x), "intercept": same},
-            "exponential": {"rate": per(none, x), "initial": same},
-            "first_order": {"k": per(none, x), "initial": same, "final": same},
-            "second_order": {"k": per(none, y, x), "initial": same, "final": same},
-            "step_response": {"size": per(y), "time_constant": per(x), "dead_time": (x, 1.0)},
-            "arrhenius": {"activation": (unit("kJ/mol"), 1.0), "factor": same},
-        }[self.model]
-
     async def perform(self, context: Context) -> str:
         """Data that the model does not fit are no reason to end a run. It gives no number, and says so."""
         if "end" not in context.progress:
@@ -119,29 +81,24 @@ class Fit(Action):
             if not ys or xs == {}:
                 raise NoFit(f"{self.y if not ys else self.x} has no values")
             x_unit, y_unit = next(iter(xs.values())).value.unit if xs else MINUTE, next(iter(ys.values())).value.unit
-            parameters = self._parameters(x_unit, y_unit)
-            points = _paired(ys, xs, context.progress["start"])
-            x, y = np.array(points.x), np.array(points.y)
-            x = (
-                x * x_unit.scale + x_unit.offset + 273.15 * (x_unit.dimensions == TEMPERATURE)
-                if self.model == "arrhenius"
-                else x
-            )
-            errors = np.array(points.errors, dtype=float) if all(points.errors) else None
-            found = await asyncio.get_running_loop().run_in_executor(None, fit, self.model, x, y, errors)
+            points = paired(ys, xs, context.progress["start"])
+            x_name, y_name = (self.x or "time", self.y) if self.y else ("x", "y")
+            curve = basis.curve = points.curve(label(x_name, x_unit), label(y_name, y_unit), KEPT)
+            loop = asyncio.get_running_loop()
+            found = await loop.run_in_executor(None, fit_points, self.model, points, x_unit, y_unit, curve)
         except NoFit as why:
-            for name in self._parameters(unit("K"), unit("")):
+            for name in parameters(self.model, unit("K"), unit("")):
                 context.result(None, name)
+            basis.summary = {"does not fit": str(why)}
             message = f"`{self.model}` does not fit {self._what}: {why}"
             context.bench.recorder.emit(events.NoFit(message, run=context.session.run))
             return message
-        said = []
-        for name, (of, factor) in parameters.items():
-            value, error = (each * factor for each in found.values[name])
-            context.result(Quantity(value, of), name, error)
-            said.append(f"{name} = {with_error(value, of.text, error)}")
+        for name, (value, error) in found.values.items():
+            context.result(value, name, error)
+        basis.summary = found.worded()
+        said = ", ".join(f"{name} = {value}" for name, value in basis.summary.items())
         strays = f", less {counted(found.strays, 'stray')}" if found.strays else ""
-        return f"`{self.model}` of {self._what}, from {counted(len(x), 'point')}{strays}: {', '.join(said)}"
+        return f"`{self.model}` of {self._what}, from {counted(len(points.x), 'point')}{strays}: {said}"
 
     async def _series(self, context: Context, of: Expression) -> dict[object, Sample]:
         bench, start, end = context.bench, context.progress["start"], context.progress["end"]
@@ -185,7 +142,7 @@ class Fit(Action):
                     value.to(units[key])
         if "y" not in units or ((self.x or self.points) and units["x"] is MINUTE and rehearsal.problems):
             return
-        for name, (of, _) in self._parameters(units["x"], units["y"]).items():
+        for name, (of, _) in parameters(self.model, units["x"], units["y"]).items():
             rehearsal.result(of, name)
         named = rehearsal.points(self.y.text[1:]) if self.y and self.y.variables else np.inf
         if (points := len(self.points) or named) < fewest(self.model):
@@ -209,23 +166,3 @@ def _sample(context: Context, expression: Expression, relative: dict[str, float]
     slopes = inputs.slopes(expression.quantity, value := expression.quantity(inputs))
     relative |= {name: slope / (abs(value.value) or 1.0) for name, slope in slopes.items() if slope}
     return Sample(0.0, value, inputs.error(slopes))
-
-
-def _paired(ys: dict[object, Sample], xs: dict[object, Sample] | None, start: float | None) -> _Points:
-    """Each y with the x of its trial; or else with the x of the same rank, if they are as many; or else the latest."""
-    first = next(iter(ys.values()))
-    if xs is None:
-        pairs = [((each.at - (first.at if start is None else start)) / 60, each) for each in ys.values()]
-    else:
-        listed = list(xs.values())
-        times, of = [each.at for each in listed], listed[0].value.unit
-        if ys.keys() & xs.keys():
-            chosen = [(xs[key], each) for key, each in ys.items() if key in xs]
-        elif len(xs) == len(ys):
-            chosen = list(zip(listed, ys.values(), strict=True))
-        else:
-            chosen = [(listed[at - 1], each) for each in ys.values() if (at := bisect_right(times, each.at))]
-        pairs = [(x.value.to(of), y) for x, y in chosen]
-    in_unit = first.value.unit
-    errors = [each.error and each.error * each.value.unit.scale / in_unit.scale for _, each in pairs]
-    return _Points([x for x, _ in pairs], [each.value.to(in_unit) for _, each in pairs], errors)

@@ -79,7 +79,9 @@ async def give(context: Context, route: Route, volume: float, rate: float | None
             planned = context.frame.trial is not None or context.frame.actor == "fixed"
             if context.act.manual or not planned or volume > context.lab.containers[refusal.container].capacity:
                 raise
-            context.session.hold(STOCK, f"{route.pump} cannot go on: {refusal}", refusal.remedy)
+            context.session.hold(
+                STOCK, f"{route.pump} cannot go on: {refusal}", refusal.remedy, container=refusal.container
+            )
 
 
 def check_meter(lab: Lab, pump: str, every: float) -> None:

@@ -53,6 +53,7 @@ class PhStat(Feedback):
         duration, sign = self.duration.of(scope) if self.duration else math.inf, -1 if self.direction == "down" else 1
         progress.setdefault("elapsed", 0.0)
         progress.setdefault("in_band", 0.0)
+        progress["band"] = f"{figure(band)} of {self.shown(context, to)}"
         step, before, dosing = least, None, 0.0  # `before` is the gap at which the last dose was given
         self.report(context)
         while progress["elapsed"] < duration + context.act.extra - 1e-6:
@@ -64,7 +65,7 @@ class PhStat(Feedback):
             progress["in_band"] += dosing + waited if abs(gap) <= band else 0.0
             self.report(context)
             if self.until and await context.decide(self.until, afresh=False):
-                return self._summary(context, f"until {self.until}", to, band)
+                return self._summary(context, f"until {self.until}")
             if before is not None:
                 step = min(max(next_step(step, before, gap), step / 2, least), most)
             before, dosing = None, 0.0
@@ -77,7 +78,7 @@ class PhStat(Feedback):
                 finally:
                     self.report(context)
                 dosing = min(context.bench.now() - began, self._pumping_time(context, step) + STALL)
-        return self._summary(context, "for the whole `duration`", to, band)
+        return self._summary(context, "for the whole `duration`")
 
     def _pumping_time(self, context: Context, volume: float) -> float:
         rate = context.rules.rate(self.pump, self.rate.of(context.scope) if self.rate else None)
@@ -87,14 +88,18 @@ class PhStat(Feedback):
         """The results are kept up to date, so that `until`, an interlock or another branch can use them."""
         context.result(Quantity(sum(self.added(context)) / 2, unit("mL")), "volume")
         context.result(Quantity(context.bench.now() - context.act.entry.started, unit("s")), "duration")
+        if (elapsed := context.progress.get("elapsed")) and "band" in context.progress:
+            context.act.entry.basis.summary = {
+                "reagent used": f"{self.added(context)} from {self.pump}",
+                "mean rate": f"{sum(self.added(context)) / 2 / elapsed * 3600:.3g} mL/h",
+                f"within {context.progress['band']}": f"{_share(context):.1f} % of {span(elapsed)}",
+            }
         context.act.save()
 
-    def _summary(self, context: Context, why: str, to: float, band: float) -> str:
-        elapsed = context.progress["elapsed"]
-        share = 100 * context.progress["in_band"] / elapsed if elapsed else 0.0
+    def _summary(self, context: Context, why: str) -> str:
         return (
-            f"{self.pump} gave {self.added(context)} in {span(elapsed)}, {why}; {self.channel} was within "
-            f"{figure(band)} of {self.shown(context, to)} for {share:.1f} % of the time"
+            f"{self.pump} gave {self.added(context)} in {span(context.progress['elapsed'])}, {why}; {self.channel} was"
+            f" within {context.progress['band']} for {_share(context):.1f} % of the time"
         )
 
     def rehearse(self, rehearsal: Rehearsal) -> None:
@@ -110,3 +115,8 @@ class PhStat(Feedback):
             per_hour = rehearsal.rules.limits(self.pump).per_hour
             allowed = math.inf if per_hour is None else per_hour * (longest // 3600 + 1)
             rehearsal.may_dose(self.route(rehearsal, rehearsal.lab), min(most * longest / every, allowed))
+
+
+def _share(context: Context) -> float:
+    """Of the time in the band, in per cent."""
+    return float(100 * context.progress["in_band"] / (context.progress["elapsed"] or 1))

@@ -6,6 +6,7 @@ from labd.actions.arguments import Amount, Condition, Interval, Portion, Time, a
 from labd.actions.context import Context
 from labd.actions.curve import Point, cautious_step, crossing, inflection, next_step, passed_over
 from labd.actions.feedback import Feedback
+from labd.actions.fitted import Points, label
 from labd.actions.rehearsal import Rehearsal
 from labd.config.document import Section
 from labd.core.errors import Failed, InputError
@@ -15,6 +16,7 @@ from labd.core.units import Quantity, unit
 WRONG_WAY = 0.2  # decades
 JUMPS = ("first", "second", "third", "fourth")
 MAX_POINTS = 2000
+KEPT = 300  # points, for its plot
 NEAR_ENDPOINT = 30  # steps that it takes to grow to the largest and to shrink to the smallest, with some to spare
 
 
@@ -90,8 +92,24 @@ class Titrate(Feedback):
             value, _ = await self.read(context, self.lasting.of(context.scope))
             if sign * (later := value / self.decade(context.lab)) < sign * level:  # it has faded
                 points[-1] = (added.high, later)
+        self._draw(context, [])
         context.act.save()
         return [(volume, sign * each) for volume, each in points]
+
+    def _draw(self, context: Context, endpoints: list[float]) -> None:
+        """The curve so far, against all the titrant that has gone in."""
+        basis, before, decade = context.act.entry.basis, context.progress["before"], self.decade(context.lab)
+        volumes, readings = zip(*context.progress["points"], strict=True)
+        points = Points(
+            [before + each for each in volumes], [decade * each for each in readings], [None] * len(volumes)
+        )
+        basis.curve = points.curve("titrant (mL)", label(self.channel, context.lab.channels[self.channel].unit), KEPT)
+        basis.curve.endpoints = [before + each for each in endpoints]
+        found = " and ".join(f"{each:.4f}" for each in basis.curve.endpoints)
+        basis.summary = {
+            "titre": f"{found} mL" if found else "no endpoint",
+            "given in all": f"{figure(points.x[-1])} mL",
+        }
 
     def _endpoint(self, context: Context, points: list[Point], level: float | None) -> float | None:
         if level is None:
@@ -131,6 +149,7 @@ class Titrate(Feedback):
 
     def _found(self, context: Context, endpoints: list[float], points: list[Point]) -> str:
         before, last = context.progress["before"], endpoints[-1]
+        self._draw(context, endpoints)
         context.result(Quantity(last, unit("mL")), "volume")
         context.result(Quantity(before + last, unit("mL")), "titre")
         for part, volume in zip(JUMPS, endpoints, strict=False) if self.jumps > 1 else ():

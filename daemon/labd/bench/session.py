@@ -31,6 +31,7 @@ class Hold:
     by_person: bool = True  # else a condition lifts it
     cold: bool = False  # the bench is made safe at once, instead of after `waits.heated`
     id: str = ""  # differs from that of an earlier hold with the same key
+    container: str = ""  # that has to be refilled or emptied
 
     @property
     def releasable(self) -> bool:
@@ -128,11 +129,19 @@ class Session:
         return math.inf if self.holds or self._state is not State.ACTIVE else max(self._since, self._unheld_since)
 
     def hold(
-        self, key: str, reason: str, remedy: str, *, by_person: bool = True, cold: bool = False, actor: str = "labd"
+        self,
+        key: str,
+        reason: str,
+        remedy: str,
+        *,
+        by_person: bool = True,
+        cold: bool = False,
+        actor: str = "labd",
+        container: str = "",
     ) -> None:
         if key not in self.holds:
             now = self._recorder.now()
-            self.holds[key] = Hold(key, reason, remedy, now, by_person, cold, _hold_id(self.owner, key, now))
+            self.holds[key] = Hold(key, reason, remedy, now, by_person, cold, _hold_id(self.owner, key, now), container)
             self.save()
             event = events.Hold(reason, run=self.run, actor=actor, key=key, remedy=remedy, by_person=by_person)
             self._recorder.emit(event)

@@ -80,22 +80,8 @@ class Campaign:
         return self.trials[number - 1]
 
     def points(self, *, warm_start: bool = True) -> list["Point"]:
-        """All that is known about the space.
-
-        A trial that did not get its conditions is given as pending: it teaches nothing, and is not proposed for ever.
-        """
-        from labd.optimizer import Point
-
-        known: list[Trial | OtherTrial] = [*(each for each in self.others if warm_start or each.shared), *self.trials]
-        return [
-            Point(each.parameters, None, pending=True)
-            if each.unmet or each.status in UNDER_WAY
-            else Point(each.parameters, self.value(each), margin=each.margin, others=self._others(each))
-            for each in known
-        ]
-
-    def _others(self, trial: Trial | OtherTrial) -> list[float]:
-        return self.goal.merits(trial)[1:] if self.goal and self.value(trial) is not None else []
+        """All that is known about the space."""
+        return points_of(self.goal, [*(each for each in self.others if warm_start or each.shared), *self.trials])
 
     async def consult(
         self, declined: Sequence[Parameters], advice: Mapping[str, Any], idea: Parameters | None = None, count: int = 3
@@ -125,27 +111,16 @@ class Campaign:
         def work() -> "Verdict":
             from labd.optimizer import judge
 
-            unit = self.experiment.all_units.get(self.goal.result, "") if self.goal else ""
+            unit = self.experiment.all_units.get(self.goal.result, "").replace("degC", "°C") if self.goal else ""
             best = self.goal.best(self.trials) if self.goal and self.goal.confirm else None
             points = self.points(warm_start=False)
-            return judge(self.space(), points, maximize=self.maximize, unit=unit, best_at=best and best.parameters)
+            at, target = best and best.parameters, self.goal.target if self.goal else None
+            return judge(self.space(), points, maximize=self.maximize, unit=unit, best_at=at, target=target)
 
         return await asyncio.to_thread(work)
 
     def space(self) -> "Space":
-        from labd.optimizer import Categorical, Continuous, Integer, likeness
-
-        def dimension(each: Parameter) -> Categorical | Continuous:
-            if not each.choices:
-                return (Integer if each.integer else Continuous)(each.low, each.high, each.spacing or None, each.log)
-            known = [each.variables("", choice) for choice in each.choices]
-            smiles = [str(one.get(".smiles", "")) if find_spec("rdkit") else "" for one in known]
-            numbers = [
-                {key: value.base for key, value in one.items() if key and not isinstance(value, str)} for one in known
-            ]
-            return Categorical(each.choices, likeness(smiles, numbers))
-
-        return {name: dimension(each) for name, each in self.experiment.file.parameters.items()}
+        return space_of(self.experiment.file.parameters)
 
     def value(self, trial: Trial | OtherTrial) -> float | None:
         return self.goal.value(trial) if self.goal else None
@@ -162,3 +137,33 @@ class Campaign:
     @property
     def reached(self) -> bool:
         return bool(self.experiment.kind == "campaign" and self.goal and self.goal.reached(self.trials))
+
+
+def space_of(parameters: Mapping[str, Parameter]) -> "Space":
+    from labd.optimizer import Categorical, Continuous, Integer, likeness
+
+    def dimension(each: Parameter) -> Categorical | Continuous:
+        if not each.choices:
+            return (Integer if each.integer else Continuous)(each.low, each.high, each.spacing or None, each.log)
+        known = [each.variables("", choice) for choice in each.choices]
+        smiles = [str(one.get(".smiles", "")) if find_spec("rdkit") else "" for one in known]
+        numbers = [
+            {key: value.base for key, value in one.items() if key and not isinstance(value, str)} for one in known
+        ]
+        return Categorical(each.choices, likeness(smiles, numbers))
+
+    return {name: dimension(each) for name, each in parameters.items()}
+
+
+def points_of(goal: Goal | None, trials: Sequence[Trial | OtherTrial]) -> list["Point"]:
+    """A trial that did not get its conditions is given as pending: it teaches nothing, and is not proposed for ever."""
+    from labd.optimizer import Point
+
+    def point(trial: Trial | OtherTrial) -> Point:
+        if trial.unmet or trial.status in UNDER_WAY:
+            return Point(trial.parameters, None, pending=True)
+        value = goal.value(trial) if goal else None
+        others = goal.merits(trial)[1:] if goal and value is not None else []
+        return Point(trial.parameters, value, margin=trial.margin, others=others)
+
+    return [*map(point, trials)]

@@ -1,12 +1,15 @@
 """`labd page` and `labd mcp`: reaching the daemon from a browser or an assistant."""
 
 import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from labd.cli.common import STATE, JsonOption, StateOption, actor, show_result
-from labd.service.control.client import Client
+from labd.service.control.client import Client, NoDaemon
 
 
 def page(
@@ -15,16 +18,40 @@ def page(
     state: StateOption = STATE,
     as_json: JsonOption = False,
 ) -> None:
-    """Open the live page, by a link that signs the browser in."""
-    client = Client(state, actor())
+    """Open the live page, by a link that signs the browser in. With no daemon, it shows the record."""
+
+    def offer(url: str, code: str, afterwards: str) -> None:
+        link = f"{url}/#code={code}"
+        how = f"That link signs one browser in, within five minutes. {afterwards}"
+        show_result(as_json, {"url": url, "link": link}, f"{link}\n{how}")
+        if browser and sys.stdout.isatty() and not as_json:
+            typer.launch(link)
+
+    try:
+        client = Client(state, actor())
+    except NoDaemon:
+        if token:
+            raise
+        return _show_the_record(state, offer)
     if token:
         return show_result(as_json, {"url": client.url, "token": client.token}, client.token)
-    link = f"{client.url}/#code={client.post('sign-in-codes')['code']}"
-    how = f"That link signs one browser in, within five minutes. From then on the page is at {client.url}/"
-    show_result(as_json, {"url": client.url, "link": link}, f"{link}\n{how}")
-    if browser and sys.stdout.isatty() and not as_json:
-        typer.launch(link)
-    return None
+    return offer(client.url, client.post("sign-in-codes")["code"], f"From then on the page is at {client.url}/")
+
+
+def _show_the_record(state: Path, offer: Callable[[str, str, str], None]) -> None:
+    import asyncio
+
+    from labd.service import logs
+    from labd.service.record_only import record_served
+
+    async def serve() -> None:
+        async with record_served(state, actor()) as (url, code):
+            offer(url, code, "No labd is running, so it shows only the record, until you press Ctrl-C here.")
+            await asyncio.Event().wait()
+
+    logs.configure(quiet=True)
+    with suppress(KeyboardInterrupt):
+        asyncio.run(serve())
 
 
 def mcp(state: StateOption = STATE) -> None:

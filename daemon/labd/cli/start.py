@@ -38,7 +38,9 @@ def demo(
     experiment = load_experiment(EXAMPLES / "demo" / "experiment.yaml", parse_lab(text, "the demo's lab.yaml"))
     foreground(experiment, state, simulate=True, seed=seed, as_json=as_json)
     if not as_json:
-        typer.echo("\nNext: `labd report` writes this up with plots, and `labd init DIR` gives you a lab to edit.")
+        typer.echo(
+            "\nNext: `labd page` or `labd report` shows this with plots, and `labd init DIR` gives you a lab to edit."
+        )
 
 
 def model_section(lab: Path, name: str | None, base_url: str | None) -> dict[str, Any]:

@@ -51,6 +51,12 @@ def local_time(utc: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
     return datetime.fromtimestamp(utc, UTC).astimezone().strftime(form)
 
 
+def zone(utc: float) -> str:
+    """This computer's time zone at that time. Windows has only long names for them, so there it is the offset."""
+    name, offset = local_time(utc, "%Z"), local_time(utc, "%z")
+    return name if name.isalpha() and len(name) <= 5 else f"UTC{offset[:3]}:{offset[3:]}"
+
+
 def plain(text: str, longest: int) -> str:
     """Text from a file, a user or an instrument, on one line and without control characters."""
     return " ".join("".join(char if char.isprintable() else " " for char in text).split())[:longest]

@@ -196,7 +196,8 @@ class Runner:
             if not rehearsal.shortages:
                 return
             shortage = rehearsal.shortages[0]
-            self.session.hold(STOCK, f"{what} cannot start: at one point {shortage}", shortage.remedy, cold=True)
+            reason = f"{what} cannot start: at one point {shortage}"
+            self.session.hold(STOCK, reason, shortage.remedy, cold=True, container=shortage.container)
 
     async def result_came(self, question: str) -> None:
         """A late result has been given, corrected or given up."""

@@ -26,6 +26,7 @@ NEGLIGIBLE = 1e-5  # of a value, if a measurement were twice what it is
 TRACED = 100  # values of a mean or a sum that are traced one by one
 _SCATTER = "scatter of "
 _MEASURING = ("measure", "titrate", "ph_stat", "ask")  # for rows of 0.1.0, which do not say
+_OF_ALL = ("mean", "sum", "sd", "count")
 _ID = re.compile(r"m([1-9]\d{0,8})(?:\.(\w+))?")
 
 # By measurement: how far the value moves if that one moves by its own size, and by its standard error.
@@ -39,6 +40,7 @@ class TaskResults:
         self.named: defaultdict[str, list[Result]] = defaultdict(list)
         self._unread: defaultdict[str, dict[object, Sample]] = defaultdict(dict)  # by name, from the call under way
         self._sources: dict[str, Sources] = {}
+        self._inputs: dict[str, list[str]] = {}  # by row: the rows that it was worked out from
         self._settled: tuple[str, int] = ("", 0)  # an action up to which nothing can change, and the rows up to there
 
     def note(self, entry: Entry) -> None:
@@ -56,6 +58,8 @@ class TaskResults:
             self.named[self.rows.pop().name].pop()
         for row in results_of(self._store, entries, count + 1):
             self._sources[row.id] = self._trace(row)
+            names = [name for slopes in (row.basis.inputs, *row.basis.points) for name in slopes]
+            self._inputs[row.id] = self._ids(names, whole=row.kind == "fit" and not row.basis.points)
             self.rows.append(row)
             self.named[row.name].append(row)
         if entries and all(each.ended is not None for each in entries):
@@ -99,9 +103,29 @@ class TaskResults:
             raise InputError(str(error)) from None
         if not math.isfinite(value.value):
             raise InputError(f"{expression} is not a finite number")
-        sources = self._through(inputs.slopes(evaluate, value), value.value, "answer")
+        sources = self._through(slopes := inputs.slopes(evaluate, value), value.value, "answer")
         spread = math.hypot(*(error for _, error in sources.values()))
-        return Answer(in_unit, value.value, spread or None, bool(sources), expression.text)
+        behind, unread = set[str](), set(self._ids(slopes))
+        while unread:
+            behind |= unread
+            unread = {each for row in unread for each in self._inputs[row]} - behind
+        rests_on = sorted(behind, key=lambda each: int(each[1:]))
+        return Answer(in_unit, value.value, spread or None, bool(sources), expression.text, rests_on)
+
+    def _ids(self, names: Iterable[str], *, whole: bool = False) -> list[str]:
+        """Of the rows that these inputs stand for; with `whole`, of their whole series. Of a long one, the latest."""
+        found = []
+        for name in (each for each in names if each.startswith("$")):
+            how, rows = self._rows(name)
+            found += [
+                each.id for each in (rows[-TRACED:] if whole or how in _OF_ALL or not rows else [_one(how, rows)])
+            ]
+        return found
+
+    def _rows(self, name: str) -> tuple[str, list[Result]]:
+        """For `$mean(x)`: `mean`, and the rows of x."""
+        how, _, of = name[1:].removesuffix(")").rpartition("(")
+        return how, self.find(of)
 
     def _missing(self, name: str) -> InputError:
         last = f"the ids go up to m{len(self.rows)}" if self.rows else "there are no results yet"
@@ -135,13 +159,11 @@ class TaskResults:
         if not name.startswith("$"):
             known = self._lab.channels.get(name)
             return {f"{reader} {name}": (1.0, 0.0)} if known and known.observed else {}
-        how, _, of = name[1:].removesuffix(")").rpartition("(")
-        if not (rows := self.find(of)) or how == "count":
+        how, rows = self._rows(name)
+        if not rows or how == "count":
             return {}
-        if how not in ("mean", "sum", "sd") or len(rows) == 1:
-            extreme = {"min": min, "max": max}.get(how)
-            row = extreme(rows, key=lambda each: each.value or 0.0) if extreme else rows[0 if how == "first" else -1]
-            return self._sources[row.id]
+        if how not in _OF_ALL or len(rows) == 1:
+            return self._sources[_one(how, rows).id]
         if not any(map(self.is_measured, rows)):
             return {}
         key, values = f"{name} up to {rows[-1].id}", [each.value or 0.0 for each in rows]
@@ -152,6 +174,11 @@ class TaskResults:
         # The scatter of the values shows their errors, and more besides, so it takes the place of those.
         each_row = _weighted((weight, self._sources[row.id]) for row in rows)
         return {source: (size, 0.0) for source, (size, _) in each_row.items()} | {_SCATTER + key: (0.0, error)}
+
+
+def _one(how: str, rows: list[Result]) -> Result:
+    extreme = {"min": min, "max": max}.get(how)
+    return extreme(rows, key=lambda each: each.value or 0.0) if extreme else rows[0 if how == "first" else -1]
 
 
 def _weighted(parts: Iterable[tuple[float, Sources]]) -> Sources:

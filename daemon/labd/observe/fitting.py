@@ -5,6 +5,7 @@ Student's t, so that the truth lies within 1.96 of them 95 % of the time even wi
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,8 @@ class NoFit(Exception):
 
 class Fit(NamedTuple):
     values: dict[str, tuple[float, float]]  # each parameter with its standard error
-    strays: int = 0  # points that were left out
+    strays: int  # points that were left out
+    curve: Callable[[Array], Array]
 
 
 def fewest(model: str) -> int:
@@ -48,7 +50,8 @@ def fit(model: str, x: Array, y: Array, errors: Array | None = None) -> Fit:
     log, error = found.values["intercept"]
     if log > 700:
         raise NoFit("its factor is too large for a number")
-    return Fit({"activation": found.values["slope"], "factor": (math.exp(log), math.exp(log) * error)}, found.strays)
+    values = {"activation": found.values["slope"], "factor": (math.exp(log), math.exp(log) * error)}
+    return Fit(values, found.strays, lambda kelvin: np.exp(found.curve(-1 / (R * kelvin))))
 
 
 def mean_error(values: Array) -> float | None:
@@ -84,7 +87,7 @@ def _fit(model: Model, x: Array, y: Array, errors: Array | None, *, shaped: bool
     values = {name: (float(a), float(b)) for name, a, b in zip(model.parameters, found, deviations, strict=True)}
     if model.pace and not values[model.pace][0] > 2 * values[model.pace][1]:
         raise NoFit(f"the data do not level off enough to give {model.pace}")
-    return Fit(values, strays)
+    return Fit(values, strays, lambda at: model.curve(at, found))
 
 
 def _student(free: float) -> float:

@@ -3,6 +3,7 @@
 from labd.optimizer.advice import Advice
 from labd.optimizer.candidates import Constraints
 from labd.optimizer.likeness import likeness
+from labd.optimizer.response import Prediction, response
 from labd.optimizer.search import Consultation, consult, suggest
 from labd.optimizer.space import Categorical, Continuous, Dimension, Integer, Space, Value
 from labd.optimizer.trials import Point
@@ -17,11 +18,13 @@ __all__ = [
     "Dimension",
     "Integer",
     "Point",
+    "Prediction",
     "Space",
     "Value",
     "Verdict",
     "consult",
     "judge",
     "likeness",
+    "response",
     "suggest",
 ]

@@ -31,7 +31,15 @@ class _Noise:
     source: str
 
 
-def judge(space: Space, points: Sequence[Point], *, maximize: bool, unit: str = "", best_at: object = None) -> Verdict:
+def judge(
+    space: Space,
+    points: Sequence[Point],
+    *,
+    maximize: bool,
+    unit: str = "",
+    best_at: object = None,
+    target: float | None = None,
+) -> Verdict:
     """Compares the best trial's conditions, averaged over their replicates, with the median of all the others."""
     trials = Trials(Coordinates(space), points, maximize=maximize)
     if not trials.eligible.any():
@@ -44,34 +52,49 @@ def judge(space: Space, points: Sequence[Point], *, maximize: bool, unit: str = 
     if noise is None:
         return Verdict(None, None, "There are too few trials to tell a result from noise; repeating one would help.")
     unit = f" {unit}".rstrip()
-    about = f"about ±{noise.deviation:.2g}{unit}, {noise.source}"
-    if len(means) == 1:
-        return Verdict(noise.deviation, None, f"The noise is {about}, but there are no other conditions to compare.")
-
     named = np.array([best_at is None or each.parameters == best_at for each in points])
     best = conditions.ravel()[np.where(trials.eligible & named, trials.values, -np.inf)[trials.measured].argmax()]
-    others = np.arange(len(means)) != best
-    lead = means[best] - np.median(means[others])
-    # A median is noisier than a mean, by up to pi / 2 in variance.
-    error = noise.deviation * np.sqrt(1 / counts[best] + np.pi / 2 / counts[others].sum())
+    others, sign = np.arange(len(means)) != best, 1 if maximize else -1
     # The best of many is lucky by construction, so divide the level among the conditions (Bonferroni correction).
-    needed = error * stdtrit(noise.degrees_of_freedom, 1 - SIGNIFICANCE_LEVEL / len(means))
-    side = "better" if lead >= 0 else "worse"
-    compared = f"It is {abs(lead):.3g}{unit} {side} than the median of the other trials"
-    if lead > needed:
-        return Verdict(noise.deviation, True, f"The best result beats the noise ({about}). {compared}.")
+    critical = stdtrit(noise.degrees_of_freedom, 1 - SIGNIFICANCE_LEVEL / len(means))
+    own_error = noise.deviation / np.sqrt(counts[best])
+    how = "one measurement" if counts[best] == 1 else f"the mean of {counts[best]} measurements"
+    said = [f"The best result, {sign * means[best]:.4g}{unit}, is {how}, ±{own_error:.2g}{unit} ({noise.source})."]
+    doubtful, beats = False, None
+    if target is not None:
+        ahead, aim = means[best] - sign * target, f"the {target:g}{unit} target"
+        if abs(ahead) > critical * own_error:
+            said.append(f"It clearly {'meets' if ahead > 0 else 'misses'} {aim}.")
+        elif doubtful := bool(ahead >= 0):
+            said.append(f"The true value may be {'below' if maximize else 'above'} {aim}.")
+        else:
+            said.append(f"It misses {aim}, though noise could be the cause.")
+    if others.any():
+        # A median is noisier than a mean, by up to pi / 2 in variance.
+        error = noise.deviation * np.sqrt(1 / counts[best] + np.pi / 2 / counts[others].sum())
+        beats, compared = _against_the_rest(means[best] - np.median(means[others]), error, critical, noise, unit)
+    else:
+        compared = "There are no other conditions to compare it with."
+    advice = ["Repeat it to be sure."] if doubtful or beats is False else []
+    return Verdict(noise.deviation, beats, " ".join([*said, compared, *advice]))
+
+
+def _against_the_rest(lead: float, error: float, critical: float, noise: _Noise, unit: str) -> tuple[bool | None, str]:
+    better = f"It is {lead:.3g}{unit} better than a typical trial"
+    if lead > critical * error:
+        return True, f"{better}, which is more than luck."
     if noise.degrees_of_freedom < 3 and lead > 3 * error:
-        text = f"It takes more replicates to judge the best result. {compared}, and the noise is {about}."
-        return Verdict(noise.deviation, None, text)
-    short = f"to rule out luck, it would have to be {needed:.3g}{unit} better. The noise is {about}."
-    return Verdict(noise.deviation, False, f"The best result may be luck, so repeat it to be sure. {compared}; {short}")
+        return None, f"{better}, but it takes more replicates to rule out luck."
+    return False, f"{better}, which could be luck." if lead > 0 else "It is no better than a typical trial."
 
 
 def _from_replicates(residuals: Array, conditions: int) -> _Noise | None:
     degrees_of_freedom = len(residuals) - conditions
     if not degrees_of_freedom:
         return None
-    return _Noise(float(np.sqrt(residuals @ residuals / degrees_of_freedom)), degrees_of_freedom, "from replicates")
+    return _Noise(
+        float(np.sqrt(residuals @ residuals / degrees_of_freedom)), degrees_of_freedom, "judged from replicates"
+    )
 
 
 def _from_model(trials: Trials) -> _Noise | None:
@@ -82,5 +105,5 @@ def _from_model(trials: Trials) -> _Noise | None:
         return None
     model = trials.model(trials.values, trials.measured)
     if model.log_odds_against_noise() < -np.log(SIGNIFICANCE_LEVEL):
-        return _Noise(float(values.std(ddof=1)), len(values) - 1, "from all the scatter, as no trend shows yet")
-    return _Noise(model.noise, max(3, len(values) / 2 - parameters), "estimated by the optimizer")
+        return _Noise(float(values.std(ddof=1)), len(values) - 1, "the scatter of all trials, as no trend shows yet")
+    return _Noise(model.noise, max(3, len(values) / 2 - parameters), "the optimizer's estimate")

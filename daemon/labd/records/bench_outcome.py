@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from labd.core import events
-from labd.core.text import counted, local_time
+from labd.core.text import counted, local_time, zone
 from labd.records.amounts import amount
 from labd.store.rows import FOR_EVER, Run, Trial
 from labd.store.store import Store
@@ -47,7 +47,7 @@ def _found_since(store: Store, run: Run) -> list[str]:
     ):
         if isinstance(event, events.Trip | events.Found):
             if event.stuck in run.details.claims:
-                found[event.stuck] = f"{event.message} (at {local_time(event.at, '%H:%M')})"
+                found[event.stuck] = f"{event.message} (at {local_time(event.at, '%H:%M')} {zone(event.at)})"
         elif (later := store.runs.get(event.run)) and set(later.details.claims) & set(run.details.claims):
             break
     return list(found.values())

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+from labd.core.text import zone
+
 PATH_SCALE = 100  # units of an SVG path in one per cent of the frame
 _CLOCK_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)  # s
 _DAY = 86400
+COLOURS = 6  # as many as the style sheet has, and so the most lines in one plot
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,12 @@ class Axis:
     high: float
     ticks: Sequence[tuple[float, str]]
     label: str = ""
+    named: bool = False  # its ticks are choices
+
+    @property
+    def longest(self) -> int:
+        """The characters of its longest tick."""
+        return max((len(name) for _, name in self.ticks), default=0)
 
     def place(self, value: float) -> float:
         return round(100 * min(max((value - self.low) / (self.high - self.low), 0), 1), 2)
@@ -42,8 +51,8 @@ def number_axis(
 
 
 def choice_axis(choices: Sequence[str], label: str) -> Axis:
-    """An axis of categories, at positions 0, 1, 2 and so on. At most nine are labelled."""
-    return Axis(-0.5, len(choices) - 0.5, list(enumerate(choices))[:: len(choices) // 9 + 1], label)
+    """An axis of categories, at positions 0, 1, 2 and so on. At most 16 are labelled."""
+    return Axis(-0.5, len(choices) - 0.5, list(enumerate(choices))[:: len(choices) // 17 + 1], label, named=True)
 
 
 def clock_axis(start: float, end: float) -> Axis:
@@ -59,7 +68,7 @@ def clock_axis(start: float, end: float) -> Axis:
             break
         name = f"{local:%H:%M:%S}" if step < 60 else f"{local:%H:%M}"
         ticks.append((local.timestamp(), name if local.time() != midnight.time() else f"{local.day} {local:%b}"))
-    return Axis(start, end, ticks)
+    return Axis(start, end, ticks, f"time ({' to '.join(dict.fromkeys((zone(start), zone(end))))})")
 
 
 @dataclass(frozen=True)

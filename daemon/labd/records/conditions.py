@@ -37,13 +37,13 @@ class Condition:
 def conditions(store: Store, run: Run, trial: Trial, now: float) -> list[Condition]:
     """The temperatures, setpoints and volumes of a trial's procedure, leaving out its cleanup."""
     variables, heats, sets = variables_of(run, trial), [], []
-    doses = defaultdict[str, list[float | str]](list)
+    doses: dict[str, tuple[str, float | str]] = {}  # by action: the pump and the volume
     cleanup, end = f"{run.id}/{trial.place}/cleanup/", trial.ended or now
     for entry in store.journal.of_trial(trial):
         if entry.id.startswith(cleanup):
             end = min(end, entry.started)
         elif entry.trial and entry.kind == "dose":
-            doses[_chosen(entry, "pump", trial)].append(requested(entry.arguments["volume"], "mL", variables))
+            doses[entry.id] = _chosen(entry, "pump", trial), _volume_asked(entry, variables)
         elif entry.trial and entry.kind in ("heat", "heat_off"):
             to = entry.arguments.get("to")
             heats.append((entry, None if to is None else requested(to, "degC", variables)))
@@ -145,15 +145,28 @@ def _held_at(to: float | str, outline: Outline, sensor_unit: Unit, until: float)
     return actual, abs(mean - to) <= TEMPERATURE_TOLERANCE
 
 
-def _volumes(store: Store, trial: Trial, doses: dict[str, list[float | str]]) -> Iterator[Condition]:
-    """The volume requested and moved, for each pump. One run by feedback, as in a pH-stat, doses "as needed"."""
-    rows = store.transfers.moved_in_procedure(trial)
-    moved = dict.fromkeys(doses, (0.0, 0.0)) | {pump: (low, high) for pump, low, high in rows}
-    for pump, (low, high) in moved.items():
-        asked = doses.get(pump) or ["as needed"]
-        if words := [each for each in asked if isinstance(each, str)]:
-            yield Condition(pump, words[0], volume(low, high), low == high)
+def _volume_asked(dose: Entry, variables: Variables) -> float | str:
+    """A number only if the dose was meant to give all of it. One in the background ends with what it runs beside."""
+    given = dose.arguments
+    if "volume" not in given:
+        return variables.fill_in(f"{given['rate']} for {given['duration']}")
+    asked = requested(given["volume"], "mL", variables)
+    open_ended = "until" in given or {"every", "duration"} <= given.keys() or "/background/" in dose.id
+    return f"up to {amount(asked, 'mL')}" if open_ended else asked
+
+
+def _volumes(store: Store, trial: Trial, doses: dict[str, tuple[str, float | str]]) -> Iterator[Condition]:
+    """For each pump, the volume of its fixed doses, and apart from that what it gave by feedback or to some end."""
+    moved = {(action, pump): (low, high) for action, pump, low, high in store.transfers.moved_in_procedure(trial)}
+    groups = defaultdict[tuple[str, bool], list[tuple[float | str, float, float]]](list)
+    for action, pump in dict.fromkeys([*((action, pump) for action, (pump, _) in doses.items()), *moved]):
+        asked = doses[action][1] if action in doses else "as needed"
+        groups[pump, isinstance(asked, str)].append((asked, *moved.get((action, pump), (0.0, 0.0))))
+    for (pump, in_words), rows in groups.items():
+        low, high = sum(row[1] for row in rows), sum(row[2] for row in rows)
+        if in_words:
+            yield Condition(pump, str(rows[0][0]) if len(rows) == 1 else "as needed", volume(low, high), low == high)
         else:
-            total = sum(map(float, asked))
+            total = sum(float(row[0]) for row in rows)
             met = max(total - low, high - total) <= VOLUME_TOLERANCE * total
             yield Condition(pump, amount(total, "mL"), volume(low, high), met)

@@ -37,6 +37,11 @@ class Effects:
     degrees_of_freedom: int  # of the errors
     lack_of_fit: dict[str, float] | None  # `f` and `p`, against the scatter of repeated points
 
+    @property
+    def reach(self) -> float:
+        """Of the longest bar in a plot, with its error."""
+        return max((abs(each.effect) + (each.error or 0.0) for each in self.terms.values()), default=0.0) or 1.0
+
 
 def effects(run: Run, trials: Sequence[Trial]) -> dict[str, Effects]:
     """For each main result, once no trial of the design is still to come."""

@@ -9,12 +9,12 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from labd.core.events import Event
-from labd.core.text import clip, counted, local_time, span, spelt, with_error
+from labd.core.text import clip, counted, local_time, span, spelt, with_error, zone
 from labd.records.amounts import amount, symbol, volume
 
 
-def clock(utc: float) -> str:
-    return local_time(utc, "%d %b %H:%M:%S").removeprefix("0")
+def clock(utc: float, form: str = "%H:%M:%S") -> str:
+    return f"{local_time(utc, '%d %b ' + form).removeprefix('0')} {zone(utc)}"
 
 
 def arguments(given: object, units: dict[str, str]) -> str:
@@ -61,7 +61,7 @@ def _environment(package: str) -> Environment:
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     filters = (after_call, amount, arguments, clock, commands, counted, local_time, reading, span, symbol, tone)
-    environment.filters |= {each.__name__: each for each in (*filters, volume, with_error)}
+    environment.filters |= {each.__name__: each for each in (*filters, volume, with_error, zone)}
     environment.globals["style_sheet"] = style_sheet
     return environment
 

@@ -5,13 +5,16 @@ from functools import cached_property
 from typing import Any
 
 from labd.core.events import INCIDENTS, Event, Verdict
-from labd.records import progress
+from labd.core.status import Status
+from labd.records import aftermath, progress
 from labd.records.bench_outcome import safety
 from labd.records.chart import Chart
 from labd.records.conditions import Condition, conditions
+from labd.records.curves import curve_charts
 from labd.records.effects import Effects, effects, lack_of_fit_text
 from labd.records.findings import Replicates, replicates
 from labd.records.outcome import three_lines
+from labd.records.procedure import Line, Procedure
 from labd.records.results import answers
 from labd.records.run_context import file_data, lab_name, period
 from labd.records.timeline import Timeline
@@ -21,6 +24,8 @@ from labd.store.steps import Step
 from labd.store.store import Store
 
 MOST_RESULTS = 300  # in a report
+MOST_CURVES = 60  # likewise
+CURVES_ON_THE_PAGE = 6
 MOST_ACTIONS = 5000  # of a run whose table of results the page works out at each refresh
 
 
@@ -44,6 +49,8 @@ class RunView:
         self.model = (file_data(run.lab).get("model") or {}).get("name") if run.decider == "model" else None
         self.trials = store.trials.of_run(run.id)
         self.best = run.details.goal.best(self.trials) if run.details.goal else None
+        self.cut_short = bool(run.started) and run.status in (Status.FAILED, Status.ABORTED)
+        self.cooling = aftermath.cooling(store, run) if self.cut_short else []
 
     def lines(self) -> list[str]:
         return three_lines(self._store, self.run)
@@ -53,20 +60,44 @@ class RunView:
         return self.run.status.ended and not safety(self._store, self.run).safe
 
     def window(self, trial: int | None = None, last: float | None = None) -> tuple[float, float] | None:
-        """The time of one trial, or the last seconds of the run, or else all of it."""
+        """The time of one trial, or the last seconds of the run, or else all of it and until its vessels were cold."""
         if self.period is None:
             return None
         start, end = self.period
         if chosen := next((each for each in self.trials if each.number == trial), None):
             return chosen.started, chosen.ended or end
+        end = max([end, *(each.until for each in self.cooling)])
         return max(start, end - last) if last else start, end
 
     def timeline(self, window: tuple[float, float] | None = None) -> list[Chart]:
-        shown = window or self.period
+        shown = window or self.window()
         return Timeline(self._store, self.run, self.trials, *shown).charts() if shown else []
 
     def progress(self) -> list[Chart]:
         return progress.Progress(self.run, self.trials).charts()
+
+    def procedure(self) -> list[tuple[str, list[Line]]]:
+        return list(Procedure(self._store, self.run, self.trials[-1] if self.trials else None).lists())
+
+    def vessels(self) -> dict[str, str]:
+        return aftermath.vessels(self._store, self.run, self.trials[-1] if self.trials else None)
+
+    def curves(self, trial: int | None = None) -> tuple[list[tuple[Entry, list[Chart]]], int]:
+        """The latest titrations, fits and pH-stats with their plots, and how many are left out."""
+        most = CURVES_ON_THE_PAGE if self.latest > 0 else MOST_CURVES
+        entries, left_out = self._store.journal.with_summary(self.run.id, trial, most)
+
+        def drawn(entry: Entry) -> list[Chart]:
+            return curve_charts({"": entry.basis.curve}, joined=entry.kind != "fit") if entry.basis.curve else []
+
+        return [(each, drawn(each)) for each in entries], left_out
+
+    def predictions(self) -> list[Chart]:
+        if not self.best or self.run.kind != "campaign":
+            return []
+        from labd.records.prediction import predictions  # loads SciPy
+
+        return predictions(self.run, [*self._store.other_trials.of_run(self.run.id), *self.trials], self.best)
 
     def tokens(self) -> Chart | None:
         return progress.tokens(self._store, self.run)
@@ -90,11 +121,20 @@ class RunView:
     def answers(self) -> dict[str, Answer]:
         return answers(self.run)
 
+    def behind(self, answer: Answer) -> list[Result]:
+        """The results that an answer was worked out from."""
+        wanted = set(answer.rests_on)
+        return [each for each in self._results if each.id in wanted] if wanted else []
+
+    @cached_property
+    def _results(self) -> list[Result]:
+        return results(self._store, self.run)
+
     def results(self) -> tuple[list[Result], int]:
         """The newest rows of the table of results, and how many are left out. A trial shows a lone value itself."""
         if self.latest > 0 and self._store.journal.count(self.run.id) > MOST_ACTIONS:
             return [], 0
-        rows = [each for each in results(self._store, self.run) if each.trial is None or each.round]
+        rows = [each for each in self._results if each.trial is None or each.round]
         shown = rows[-(self.latest if self.latest > 0 else MOST_RESULTS) :]
         return shown, len(rows) - len(shown)
 
@@ -129,7 +169,8 @@ class RunView:
         return next((event.message for event in self._store.events.during(self.run, [Verdict], 1)), "")
 
     def under_way(self) -> list[Entry]:
-        return self._store.journal.still_open(self.run.id)[:10]
+        """A model's own calls, which no list of the file has."""
+        return [each for each in self._store.journal.still_open(self.run.id) if each.trial is None and each.step][:10]
 
     def consumption(self) -> list[tuple[str, str, str, int, float, float]]:
         return self._store.transfers.consumption(self.run)

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from labd.core.events import Verdict
 from labd.records.bench_outcome import safety
 from labd.records.effects import effects
 from labd.records.findings import best_trial
@@ -55,6 +56,7 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
     best = best_trial(run, trials)
     steps, tokens_in, tokens_out = store.steps.totals(run.id)
     found, goal, designed = analysis(store, run), run.details.goal, effects(run, trials)
+    verdicts = store.events.of_kind(run.id, Verdict)
     return {
         **headline(run),
         "outcome": three_lines(store, run),
@@ -65,6 +67,7 @@ def summarise(store: Store, run: Run) -> dict[str, Any]:
         "units": run.details.units | {name: unit for name, (_, unit, _) in found.items()},
         "analysis": {name: value for name, (value, _, _) in found.items()},
         "analysis_errors": {name: error for name, (_, _, error) in found.items() if error is not None},
+        **({"verdict": {"text": verdicts[-1].message, **verdicts[-1].data}} if verdicts else {}),
         **({"front": sorted(each.number for each in goal.front(trials))} if goal and goal.others else {}),
         **({"effects": {name: asdict(each) for name, each in designed.items()}} if designed else {}),
         **({"answers": run.details.answers} if run.details.answers else {}),

@@ -13,7 +13,7 @@ from labd.core.reading import Reading
 from labd.core.text import counted, span
 from labd.observe import observe
 from labd.records.amounts import amount, symbol, volume
-from labd.records.chart import Chart, clock_axis, number_axis, stepped
+from labd.records.chart import COLOURS, Chart, clock_axis, number_axis, stepped
 from labd.records.conditions import requested, variables_of
 from labd.records.rendering import clock
 from labd.records.run_context import file_data
@@ -22,13 +22,13 @@ from labd.store.rows import Run, Trial
 from labd.store.store import Store
 
 COLUMNS = 600  # slices of time across a plot; the highest and lowest reading of each is drawn
-COLOURS = 6  # as many as the style sheet has, and so the most lines in one plot
 MARKS = 120  # the most marks of one kind across a plot; doses that lie closer are merged
+DENSE = 40  # a pump with more marks than this has a plot of its rate instead
 OBSERVED_TRIALS = 30  # with more trials in view, only faults are marked
 WANTED = ("setpoint", "target")
 COMMANDED = (*WANTED, "speed", "power", "position")  # labd sets these, so a step in them is no event
 FAULTS = ("spike", "dropout", "stuck", "gap")
-KEY = {"dose": "dose", "event": "observed event", "fault": "spike or sensor fault", "bad": "no valid reading"}
+KEY = {"event": "observed event", "fault": "spike or sensor fault", "bad": "no valid reading"}
 KEY |= {"held": "held", "trip": "trip"}
 
 
@@ -53,7 +53,9 @@ class Timeline:
         self._axis, self._column = clock_axis(start, self._end), (self._end - start) / COLUMNS
 
     def charts(self) -> list[Chart]:
-        doses, holds, targets, charts = self._doses(), list(self._holds()), self._ph_targets(), []
+        (doses, rates), holds, targets = self._doses(), list(self._holds()), self._ph_targets()
+        kinds = {pump: f"dose d{number % COLOURS}" for number, pump in enumerate(sorted(doses))}
+        charts = [self._rates(rates)] if rates else []
         trips = list(self._store.events.during(self._run, [events.Trip]))
         trips = [trip for trip in trips if self._start <= trip.at <= self._end + 60]
         for title, traces in self._panels():
@@ -73,10 +75,12 @@ class Timeline:
                 self._draw(chart, trace, colour)
             for channel in targets.keys() & {trace.series.channel for trace in traces}:
                 chart.line("target", f"c{len(traces) % COLOURS} wanted", targets[channel])
-            for at, text in () if minor else doses:
-                chart.mark("dose", at, None, text)
+            for pump in () if minor else kinds:
+                for at, text in doses[pump]:
+                    chart.mark(kinds[pump], at, None, text)
             used = {mark.kind for mark in chart.marks + chart.boxes}
-            chart.key = [(kind, meaning) for kind, meaning in KEY.items() if kind in used]
+            chart.key = [(kind, f"dose of {pump}") for pump, kind in kinds.items() if kind in used]
+            chart.key += [(kind, meaning) for kind, meaning in KEY.items() if kind in used]
             charts.append(chart)
         return sorted(charts, key=lambda chart: (chart.kind, chart.unit != "°C"))
 
@@ -162,12 +166,25 @@ class Timeline:
                 targets[entry.arguments["channel"]].append([(since, to), (until, to)])
         return targets
 
-    def _doses(self) -> list[tuple[float, str]]:
-        rows = self._store.transfers.binned(self._run, self._start, self._end, MARKS)
-        return [
-            (at, f"{pump} at {clock(at)}: {volume(moved, moved + doubt)} in {counted(count, 'dose')}")
-            for at, pump, count, moved, doubt in rows
-        ]
+    def _doses(self) -> tuple[dict[str, list[tuple[float, str]]], dict[str, list[float]]]:
+        """By pump: its marks or, where those would merge into a band, the mL of each bin of time."""
+        marks, bins = defaultdict(list), defaultdict[str, list[float]](lambda: [0.0] * MARKS)
+        for at, pump, count, moved, doubt in self._store.transfers.binned(self._run, self._start, self._end, MARKS):
+            text = f"{pump} at {clock(at)}: {volume(moved, moved + doubt)} in {counted(count, 'dose')}"
+            marks[pump].append((at, text))
+            bins[pump][min(int((at - self._start) / (self._end - self._start) * MARKS), MARKS - 1)] += moved
+        dense = {pump: bins[pump] for pump, each in marks.items() if len(each) > DENSE}
+        return {pump: each for pump, each in marks.items() if pump not in dense}, dense
+
+    def _rates(self, bins: dict[str, list[float]]) -> Chart:
+        width = (self._end - self._start) / MARKS
+        rates = {pump: [moved / width * 3600 for moved in each] for pump, each in bins.items()}
+        y = number_axis([0, *map(max, rates.values())], max_ticks=4)
+        chart = Chart(f"Dosing, as a mean over each {span(width)}", self._axis, y, "time low", "mL/h")
+        for number, (pump, each) in enumerate(rates.items()):
+            points = [(self._start + index * width, rate) for index, rate in enumerate(each)]
+            chart.line(pump, f"c{number % COLOURS}", [stepped(points, self._end)])
+        return chart
 
     def _holds(self) -> Iterator[tuple[float, float, str]]:
         begun = {}

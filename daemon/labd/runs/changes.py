@@ -41,12 +41,19 @@ def _has_do(action: Action) -> bool:
     return isinstance(action, Together) and bool(action.do)
 
 
-def _present(bench: Bench, run: Run, which: str | None) -> tuple[Session, UnderWay]:
-    """The innermost wait, ramp or loop. What runs in the background of a `do` has to outlast that, and is left out."""
-    session = bench.sessions.get(run.id)
+def changeable(session: Session | None) -> list[UnderWay]:
+    """The waits, ramps and loops under way, the one that is meant by default last.
+
+    What runs in the background of a `do` has to outlast that, and is left out.
+    """
     found = [each for each in _under_way(session) if each.action.lasts and each.block]
     behind = tuple(f"{each.act.entry.id}/background/" for each in _under_way(session) if _has_do(each.action))
     found = [each for each in found if not each.act.entry.id.startswith(behind)]
+    return sorted(found, key=lambda each: "/background/" not in each.act.entry.id)
+
+
+def _present(bench: Bench, run: Run, which: str | None) -> tuple[Session, UnderWay]:
+    found = changeable(session := bench.sessions.get(run.id))
     if which == "loop":
         found, which = [each for each in found if each.action.kind == "repeat"], None
     found = [each for each in found if which in (None, each.act.entry.id)]
@@ -54,7 +61,7 @@ def _present(bench: Bench, run: Run, which: str | None) -> tuple[Session, UnderW
         raise Refused("changed", f"{which} is not under way any more")
     if not (session and found):
         raise InputError(f"{run.id} is in no wait, ramp or loop at present")
-    return session, ([each for each in found if "/background/" not in each.act.entry.id] or found)[-1]
+    return session, found[-1]
 
 
 def _record(bench: Bench, run: Run, session: Session, actor: str, message: str) -> None:

@@ -110,8 +110,14 @@ class Lifecycle:
             session.hold(events.PAUSE, run.reason, "`labd resume` lets it go on.")
         if silent:
             session.hold("unreachable", f"cannot reach {missing}", RESUME_ADVICE, cold=True)
-        kind = events.RunContinued if continuing else events.RunStarted
-        bench.recorder.emit(kind(f"{run.name}, decided by: {run.decider}", run=run.id, actor=run.actor))
+        if continuing:
+            bench.recorder.emit(
+                events.RunContinued(f"{run.name} goes on from where it was before the restart", run=run.id)
+            )
+        else:
+            bench.recorder.emit(
+                events.RunStarted(f"{run.name}, decided by: {run.decider}", run=run.id, actor=run.actor)
+            )
         self._update_status()
 
     async def _finish(self, ending: Ending) -> None:

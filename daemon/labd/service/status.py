@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from labd.bench.bench import Bench
 from labd.bench.liquid.dosing import SETTLE
+from labd.bench.liquid.stock import Bounds
 from labd.bench.needs import NEED
 from labd.bench.session import Hold
 from labd.bench.trips import Trip
@@ -16,6 +17,7 @@ from labd.config.instrument import InstrumentConfig
 from labd.config.setpoints import KEEP
 from labd.core.question import Question
 from labd.core.status import Status
+from labd.runs.changes import changeable
 from labd.store.rows import Run
 
 
@@ -55,6 +57,7 @@ class ContainerStatus(BaseModel):
     low: float
     high: float
     capacity: float
+    warning: str | None = None  # a stock that has run low, or a waste that is nearly full
 
 
 class NotReady(BaseModel):
@@ -87,6 +90,9 @@ class RunStatus(BaseModel):
     step: str | None = None  # the action under way, as in the file
     step_id: str | None = None
     next: str | None = None
+    skippable: str | None = None  # the wait, ramp or loop that `skip` and `extend` would change
+    skippable_id: str | None = None
+    station: str | None = None
     ends: list[float] | None = None  # the earliest and the latest, by its forecast
 
 
@@ -128,10 +134,7 @@ def bench_status(bench: Bench, runs: Iterable[Run], *, simulated: bool) -> Bench
         disk=bench.recorder.failure,
         lease_until=lease_began + lab.waits.lease if lease_began else None,
         instruments={name: _instrument(bench, name) for name in lab.instruments},
-        containers={
-            name: ContainerStatus(**levels[name]._asdict(), capacity=each.capacity)
-            for name, each in lab.containers.items()
-        },
+        containers={name: _container(bench, name, levels[name]) for name in lab.containers},
         uncertain=[
             UncertainDose(id=each.id, pump=each.pump, message=bench.dosing.describe(each), remedy=SETTLE)
             for each in bench.inventory.uncertain()
@@ -139,6 +142,12 @@ def bench_status(bench: Bench, runs: Iterable[Run], *, simulated: bool) -> Bench
         questions=[replace(each) for each in bench.questions.open.values()],
         runs=[_run(bench, run) for run in runs],
     )
+
+
+def _container(bench: Bench, name: str, level: Bounds) -> ContainerStatus:
+    config = bench.lab.containers[name]
+    low = bench.inventory.running_low(name, level) if level != Bounds(config.volume, config.volume) else None
+    return ContainerStatus(**level._asdict(), capacity=config.capacity, warning=low.message if low else None)
 
 
 def _instrument(bench: Bench, name: str) -> InstrumentStatus:
@@ -189,7 +198,11 @@ def _run(bench: Bench, run: Run) -> RunStatus:
     doing = [(key, each) for key, each in session.doing.items() if key.startswith(f"{run.id}/")] if session else []
     doing = [each for each in doing if "/background/" not in each[0]]
     began = run.started + session.delay if session and run.started and run.details.forecast else None
+    skippable = next(reversed(changeable(session)), None)
     return RunStatus(
+        skippable=skippable.describe() if skippable else None,
+        skippable_id=skippable.act.entry.id if skippable else None,
+        station=run.details.station,
         step=doing[-1][1].describe() if doing else None,
         step_id=doing[-1][0] if doing else None,
         next=next((each.next for _, each in reversed(doing) if each.next), None),

@@ -41,8 +41,27 @@ class Journal(Table[Entry]):
     def of_analysis(self, run: str) -> list[Entry]:
         return self._all("id > ?1 || '/analysis/' AND id < ?1 || '/analysis0'", run)
 
+    def names_of_results(self, run: str) -> list[str]:
+        """Of the numbers that its actions gave. 0.1.0 kept those only under `results`."""
+        sql = (
+            "SELECT DISTINCT each.key FROM actions, json_each(iif(given = '{}', results, given)) AS each"
+            " WHERE run = ? AND json_type(each.value, '$[0]') IN ('real', 'integer')"
+        )
+        return [name for (name,) in self.database.execute(sql, (run,))]
+
+    def with_summary(self, run: str, trial: int | None, latest: int) -> tuple[list[Entry], int]:
+        """The latest that have figures for a report, of one trial or of all, and the number of the others."""
+        where = """run = ?1 AND (?2 IS NULL OR trial = ?2) AND instr(basis, '"summary":')"""
+        found = self._all(where, run, trial, order="rowid DESC", limit=latest)[::-1]
+        return found, self._count(where, run, trial) - latest if len(found) == latest else 0
+
     def still_open(self, run: str | None) -> list[Entry]:
         return self._all("run = ? AND status = 'open'", run)
+
+    def unfinished_parts(self, run: Run) -> list[Entry]:
+        """The latest that are under way or, once the run has ended, that did not reach their end."""
+        statuses = "'stopped', 'failed', 'refused'" if run.ended else "'open'"
+        return self._all(f"run = ? AND status IN ({statuses})", run.id, order="rowid DESC", limit=100)[::-1]
 
     def results_outside_trials(self, run: str) -> list[Entry]:
         return self._all("run = ? AND trial IS NULL AND results != '{}'", run)
@@ -110,12 +129,12 @@ class Transfers(Table[Transfer]):
         """Those of a trial, or of the setup, in order."""
         return self._all("id > ?1 AND id < ?1 || '~'", place)
 
-    def consumption(self, run: Run) -> list[tuple[str, str, str, int, float, float]]:
-        """Pump, source, target, number of doses, and the least and the most that they came to."""
+    def consumption(self, run: Run, place: str = "") -> list[tuple[str, str, str, int, float, float]]:
+        """Pump, source, target, number of doses, and the least and the most that they came to; perhaps of one trial."""
         return self.database.execute(
-            f"SELECT pump, source, target, count(DISTINCT dose), {_LIQUID}"
-            " FROM transfers WHERE bench = ? AND owner = ? GROUP BY 1, 2, 3 ORDER BY min(started)",
-            (run.bench, run.id),
+            f"SELECT pump, source, target, count(DISTINCT dose), {_LIQUID} FROM transfers"
+            " WHERE bench = ? AND owner = ? AND (?3 = '' OR instr(id, ?3) = 1) GROUP BY 1, 2, 3 ORDER BY min(started)",
+            (run.bench, run.id, place and f"{run.id}/{place}/"),
         )
 
     def by_action(self, run: Run) -> dict[str, tuple[float, float]]:
@@ -123,11 +142,11 @@ class Transfers(Table[Transfer]):
         sql = f"SELECT action, {_LIQUID} FROM transfers WHERE bench = ? AND owner = ? GROUP BY action"
         return {action: (low, high) for action, low, high in self.database.execute(sql, (run.bench, run.id))}
 
-    def moved_in_procedure(self, trial: Trial) -> list[tuple[str, float, float]]:
-        """Each pump, with the least and the most that it moved in this trial before the cleanup."""
+    def moved_in_procedure(self, trial: Trial) -> list[tuple[str, str, float, float]]:
+        """Each action and pump, with the least and the most that it moved in this trial before the cleanup."""
         return self.database.execute(
-            f"SELECT pump, {_LIQUID} FROM transfers"
-            " WHERE id > ?1 AND id < ?1 || 'cleanup' GROUP BY pump ORDER BY min(started)",  # digits sort before `c`
+            f"SELECT action, pump, {_LIQUID} FROM transfers"
+            " WHERE id > ?1 AND id < ?1 || 'cleanup' GROUP BY 1, 2 ORDER BY min(started)",  # digits sort before `c`
             (f"{trial.run}/{trial.place}/",),
         )
 

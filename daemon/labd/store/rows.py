@@ -32,6 +32,7 @@ class Answer:
     error: float | None = None  # the standard error
     supported: bool = False  # the value depends on a measured result
     expression: str | None = None
+    rests_on: list[str] = field(default_factory=list)  # the ids of the results behind it, at any remove
 
     @property
     def invented(self) -> bool:
@@ -158,6 +159,19 @@ Results = Mapping[str, tuple[Value, str]]
 
 
 @dataclass
+class Curve:
+    """The points of a titration or a fit, kept for plots. `x` and `y` are what its axes show, with their units."""
+
+    x: str
+    y: str
+    points: list[list[float]]  # x, y, and y's standard error or 0
+    residuals: list[float] = field(default_factory=list)  # of each point
+    line: list[list[float]] = field(default_factory=list)  # the fitted model
+    endpoints: list[float] = field(default_factory=list)
+    count: int = 0  # of all the points, if these are only a sample
+
+
+@dataclass
 class Basis:
     """What an action's own results rest on."""
 
@@ -166,6 +180,8 @@ class Basis:
     points: list[dict[str, float]] = field(default_factory=list)  # the same for each listed point of a fit, relative
     conditions: dict[str, str] = field(default_factory=dict)  # setpoints, temperatures and doses at its end
     how: str = ""  # of a fit or a computation
+    curve: Curve | None = None
+    summary: dict[str, str] = field(default_factory=dict)  # its figures for a report, which outlast a trip or a skip
 
 
 @dataclass

@@ -1,9 +1,19 @@
 """Queries on runs and their trials."""
 
 import json
+import re
+from collections.abc import Sequence
 
 from labd.store.rows import OtherTrial, Parameters, Run, Trial
 from labd.store.table import Table
+
+_ESCAPED = r"!\1"
+_LOCAL = "coalesce(started, created), 'unixepoch', 'localtime'"
+_MONTH = f"substr('JanFebMarAprMayJunJulAugSepOctNovDec', 3 * strftime('%m', {_LOCAL}) - 2, 3)"
+_MATCHES = (
+    f"(printf('%s %s %s %s %s %s', id, name, status, reason, date({_LOCAL}), {_MONTH}) LIKE ? ESCAPE '!'"
+    " OR id IN (SELECT run FROM events WHERE kind IN ('note', 'remark') AND message LIKE ? ESCAPE '!'))"
+)
 
 
 class Runs(Table[Run]):
@@ -23,6 +33,20 @@ class Runs(Table[Run]):
 
     def newest(self, count: int) -> list[Run]:
         return self._all("1", order="number DESC", limit=count)
+
+    def search(self, words: Sequence[str], before: int | None, count: int) -> list[Run]:
+        """The newest, below that number, that have each word in their id, name, local date, outcome or notes."""
+        patterns = [f"%{re.sub(r'([%_!])', _ESCAPED, word)}%" for word in words]
+        where = "".join(f" AND {_MATCHES.replace('?', f'?{number}')}" for number, _ in enumerate(words, 2))
+        return self._all(
+            f"number < coalesce(?1, number + 1){where}", before, *patterns, order="number DESC", limit=count
+        )
+
+    def next_starts(self, run: Run, count: int) -> list[Run]:
+        """The first that began on its bench after it had ended."""
+        return self._all(
+            "bench = ? AND started >= ? AND id != ?", run.bench, run.ended, run.id, order="started", limit=count
+        )
 
     def unfinished(self, bench: str) -> list[Run]:
         return self._all("bench = ? AND ended IS NULL", bench)

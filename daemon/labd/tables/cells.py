@@ -164,11 +164,8 @@ def numbers(texts: Texts, decimal: str | None, *, bare: bool = False) -> NDArray
 def _plain(texts: Texts, decimal: str | None) -> NDArray[np.float64]:
     """The fast path. Raises ValueError unless every cell is empty or a plain number."""
     doubtful = "_" if decimal == "." else "."  # Python would read 1_000, and 1.000 where the comma is the mark
-    listed = texts.tolist()
-    if doubtful in (joined := "\x1f".join(listed)):
+    if np.strings.find(texts, doubtful).max() >= 0:
         raise ValueError
     if decimal == ",":
-        listed = joined.replace(",", ".").split("\x1f")
-    return np.fromiter(
-        map(float, listed if all(listed) else [each or "nan" for each in listed]), np.float64, len(texts)
-    )
+        texts = np.strings.replace(texts, ",", ".")
+    return (texts if texts.all() else np.where(texts, texts, "nan")).astype(np.float64)

@@ -13,6 +13,7 @@ from labd.tables.cells import Texts
 from labd.tables.source import Batch
 
 NO_VALUE, _EMPTY = -1, -2
+_JOINED = 3600  # batches in a block of over 32 MB, whose memory goes back to the system when it is freed
 _STARTS_A_VALUE = re.compile(r"\s*([-+−\[]?[.,]?\d|[a-z]{3,9}[.,]? .*\d:\d\d)", re.IGNORECASE)
 
 
@@ -36,6 +37,9 @@ class Grid:
             starts.append(starts[-1] + len(rows))
             lines.append(np.asarray(numbers, np.int32)[kept])
             firsts.append(first[kept])
+            if len(lines) % _JOINED == 1 and len(set(map(len, latest := self._blocks[-_JOINED:]))) == 1:
+                self._blocks[-_JOINED:] = [[np.concatenate(each) for each in zip(*latest, strict=True)]]
+                del starts[-_JOINED:-1]
         self._starts = np.array(starts)
         self.lines: NDArray[np.int32] = np.concatenate(lines)
         self.first: NDArray[np.int16] = np.concatenate(firsts)

@@ -159,19 +159,21 @@ class Inventory:
     def _remember(self) -> None:
         self._recorder.remember("levels", dict(self._levels))
 
+    def running_low(self, name: str, level: Bounds) -> events.LowStock | None:
+        """If a stock (only drawn from) is nearly used up, or a waste (only filled) nearly full. Vessels are exempt."""
+        configs, capacity = self._lab.instruments.values(), self._lab.containers[name].capacity
+        if any(each.vessel == name for each in configs):
+            return None
+        drawn, filled = any(name in each.sources for each in configs), self._lab.feeding(name)
+        if level.low < LOW * capacity and drawn and not filled:
+            message, verb = f"{name} is down to {figure(level.low)} mL", "Refill"
+        elif level.high > (1 - LOW) * capacity and filled and not drawn:
+            message, verb = f"{name} has room for only {figure(capacity - level.high)} mL", "Empty"
+        else:
+            return None
+        return events.LowStock(message, container=name, remedy=f"{verb} {name}, then run `labd refill {name}`.")
+
     def _warn_if_low(self, before: Levels) -> None:
-        """Alert when a stock (only drawn from) runs low or a waste (only filled) is nearly full. Vessels are exempt."""
-        after, configs = self._levels, self._lab.instruments.values()
-        for name, container in self._lab.containers.items():
-            if after[name] == before[name] or any(each.vessel == name for each in configs):
-                continue
-            margin = LOW * container.capacity
-            brim = container.capacity - margin
-            if after[name].low < margin <= before[name].low and not self._lab.feeding(name):
-                message, verb = f"{name} is down to {figure(after[name].low)} mL", "Refill"
-            elif before[name].high <= brim < after[name].high and all(name not in each.sources for each in configs):
-                message, verb = f"{name} has room for only {figure(container.capacity - after[name].high)} mL", "Empty"
-            else:
-                continue
-            remedy = f"{verb} {name}, then run `labd refill {name}`."
-            self._recorder.emit(events.LowStock(message, container=name, remedy=remedy))
+        for name in (name for name in self._lab.containers if self._levels[name] != before[name]):
+            if (low := self.running_low(name, self._levels[name])) and not self.running_low(name, before[name]):
+                self._recorder.emit(low)

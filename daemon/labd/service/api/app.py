@@ -5,7 +5,7 @@ from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 
-from fastapi import Depends, FastAPI, Request, Response, Security
+from fastapi import Depends, FastAPI, Response, Security
 from fastapi.security import HTTPBearer
 from starlette.types import Receive, Scope, Send
 
@@ -16,7 +16,7 @@ from labd.service.api.errors import HANDLERS, ErrorReply
 from labd.service.api.events import Broadcast
 from labd.service.api.models import Health
 from labd.service.api.runs import change_routes, people_routes, queue_routes, record_routes
-from labd.service.api.signin import sign_in_routes
+from labd.service.api.signin import SignIn
 from labd.service.metrics import Metrics
 from labd.service.service import Service
 
@@ -47,9 +47,8 @@ class _Mcp:
         await mcp.answer(self._service, scope, receive, send)
 
 
-def make_app(service: Service, metrics: Metrics, events: Broadcast, token: str) -> FastAPI:
-    """The application, without authentication: `Guard` wraps it and checks the token."""
-    app = FastAPI(
+def bare_app() -> FastAPI:
+    return FastAPI(
         title="labd",
         version=version("labd"),
         openapi_url="/api/v1/openapi.json",
@@ -62,18 +61,18 @@ def make_app(service: Service, metrics: Metrics, events: Broadcast, token: str) 
         responses={"default": {"model": ErrorReply, "description": "An error"}},
     )
 
+
+def make_app(service: Service, metrics: Metrics, events: Broadcast, token: str) -> FastAPI:
+    """The application, without authentication: `Guard` wraps it and checks the token."""
+    app = bare_app()
     bearer = Security(HTTPBearer(auto_error=False))  # only for the OpenAPI schema
     ready = Depends(partial(_wait_until_ready, service))
     app.include_router(urgent_routes(service, events), prefix="/api/v1", dependencies=[bearer])
-    for routes in (bench_routes, record_routes, change_routes, queue_routes, people_routes, page.view_routes):
+    for routes in (bench_routes, record_routes, change_routes, queue_routes, people_routes, page.live_routes):
         app.include_router(routes(service), prefix="/api/v1", dependencies=[bearer, ready])
-    app.include_router(sign_in_routes(token), dependencies=[bearer])
-    app.add_api_route("/static/{name}", page.static_file, include_in_schema=False)
+    app.include_router(SignIn(token).routes(), dependencies=[bearer])
+    app.include_router(page.shell_routes())
     app.router.add_route("/mcp", _Mcp(service))  # type: ignore[arg-type]
-
-    @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
-    async def shell(request: Request) -> Response:
-        return page.shell(request.state.signed_in)
 
     @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz", tags=["open"], responses={503: {"model": Health}})

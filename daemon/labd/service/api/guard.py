@@ -28,6 +28,7 @@ MAX_BODY = 512 * 1024  # bytes
 MAX_OPEN_BODY = 1024  # bytes, from a caller without the token
 BODY_TIMEOUT = 10.0  # s
 MAX_ACTOR = 80  # characters
+NAMELESS = "api"  # the actor of a request that names none
 MAX_UNDER_WAY = 256  # requests
 YAML_ROUTES, STOP_ROUTE = re.compile(r"/api/v1/runs(/[^/]+/amend)?"), "/api/v1/stop"
 
@@ -44,7 +45,7 @@ _HEADERS = {
 
 
 def _actor_in(headers: Headers) -> str:
-    return plain(unquote(headers.get(ACTOR_HEADER, "")), MAX_ACTOR) or "api"
+    return plain(unquote(headers.get(ACTOR_HEADER, "")), MAX_ACTOR) or NAMELESS
 
 
 async def _actor(request: Request) -> str:
@@ -52,14 +53,13 @@ async def _actor(request: Request) -> str:
 
 
 Actor = Annotated[str, Depends(_actor)]
+Stop = Callable[[str], Coroutine[Any, Any, object]]
 
 
 class Guard:
     """A stop is begun as soon as its token is known. Other requests pass one at a time, so that none is ahead of it."""
 
-    def __init__(
-        self, app: ASGIApp, token: str, stop: Callable[[str], Coroutine[Any, Any, object]], *, loopback: bool
-    ) -> None:
+    def __init__(self, app: ASGIApp, token: str, stop: Stop | None, *, loopback: bool) -> None:
         self._app, self._token, self._stop, self._loopback = app, token.encode(), stop, loopback
         self._turnstile, self._under_way = asyncio.Lock(), 0
 
@@ -92,7 +92,7 @@ class Guard:
         if not (signed_in or _OPEN.fullmatch(scope["path"])):
             raise Denied("unauthorized", "send `Authorization: Bearer TOKEN`, with the state folder's file `token`")
         scope.setdefault("state", {})["signed_in"] = signed_in
-        if (scope["method"], scope["path"]) == ("POST", STOP_ROUTE):
+        if self._stop and (scope["method"], scope["path"]) == ("POST", STOP_ROUTE):
             scope["state"]["stopping"] = asyncio.shield(self._stop(_actor_in(headers)))
             return receive
         body = await _read(Request(scope, receive), MAX_BODY if signed_in else MAX_OPEN_BODY)

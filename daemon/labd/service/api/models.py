@@ -77,6 +77,7 @@ class Code(Body):
 
 class Token(BaseModel):
     token: str
+    name: str  # of whoever asked for the code
 
 
 class Done(BaseModel):

@@ -6,16 +6,17 @@ import os
 import socket
 import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 
 import structlog
 import uvicorn
+from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from labd.core.errors import InputError
 from labd.service.api.app import make_app
 from labd.service.api.events import Broadcast
-from labd.service.api.guard import Guard
+from labd.service.api.guard import Guard, Stop
 from labd.service.control.contact import Contact, make_token, published
 from labd.service.metrics import Metrics
 from labd.service.service import Service
@@ -87,18 +88,12 @@ def _url(host: ipaddress.IPv4Address | ipaddress.IPv6Address, port: int) -> str:
 
 
 @asynccontextmanager
-async def serving(service: Service, listen: str, metrics: Metrics) -> AsyncIterator[None]:
-    """Serve on HOST:PORT for the length of the block, and publish the address in the state folder."""
-    folder = service.store.folder
-    async with AsyncExitStack() as stack:
-        listener = stack.enter_context(_listener(listen))
+async def listening(listen: str, app: ASGIApp, token: str, stop: Stop | None) -> AsyncIterator[str]:
+    """Serve on HOST:PORT for the length of the block. Gives the address."""
+    with _listener(listen) as listener:
         host, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
-        token, events = make_token(folder), Broadcast(service)
-        if service.world is None:
-            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
-            sys.setswitchinterval(SWITCH_INTERVAL)
         config = uvicorn.Config(
-            Guard(make_app(service, metrics, events, token), token, service.stop, loopback=host.is_loopback),
+            Guard(app, token, stop, loopback=host.is_loopback),
             http=_Connection,
             backlog=ACCEPTED_AT_ONCE,
             ws="none",
@@ -111,15 +106,29 @@ async def serving(service: Service, listen: str, metrics: Metrics) -> AsyncItera
             timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
         )
         server = _Server(config)
-        contact = Contact(_url(host, port), os.getpid(), virtual=service.world is not None)
-        stack.enter_context(published(folder, contact))
         running = asyncio.create_task(server.serve([listener]))
-        log.info("listening", url=contact.url)
+        log.info("listening", url=_url(host, port))
         if not host.is_loopback:
             log.warning("listening beyond this machine, where the token travels unencrypted", listen=listen)
         try:
-            yield
+            yield _url(host, port)
         finally:
-            events.close()
             server.done.set()
             await running
+
+
+@asynccontextmanager
+async def serving(service: Service, listen: str, metrics: Metrics) -> AsyncIterator[None]:
+    """Serve a bench for the length of the block, and publish the address in the state folder."""
+    folder = service.store.folder
+    async with AsyncExitStack() as stack:
+        token, events = make_token(folder), Broadcast(service)
+        if service.world is None:
+            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(SWITCH_INTERVAL)
+        contact = stack.enter_context(ExitStack())  # withdrawn only once the server has ended
+        app = make_app(service, metrics, events, token)
+        url = await stack.enter_async_context(listening(listen, app, token, service.stop))
+        stack.callback(events.close)
+        contact.enter_context(published(folder, Contact(url, os.getpid(), virtual=service.world is not None)))
+        yield

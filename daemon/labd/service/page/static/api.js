@@ -37,8 +37,8 @@ export async function send(address, { body, seconds = 60 } = {}) {
   });
   if (response.ok) return response;
   const said = await response.json().catch(() => null);
-  if (!said?.error) throw new Error(`HTTP ${response.status}`); // from a proxy in between, say
-  throw new Refusal(response.status, said.error.message);
+  if (!said?.error && response.status > 500) throw new Error(`HTTP ${response.status}`); // a proxy cannot reach it
+  throw new Refusal(response.status, said?.error?.message ?? `labd answered with error ${response.status}`);
 }
 
 export const api = (path, options) => send(`api/v1/${path}`, options);

@@ -1,9 +1,11 @@
 // Buttons and forms, as plain clients of the API.
 
 import { api, Refusal } from "./api.js";
+import { go } from "./place.js";
 import { say } from "./say.js";
 
 const BY_HAND = "Type “labd stop” on the lab PC, or switch the instruments off by hand.";
+const SETTLING = 600; // ms after a click in which another would land on whatever has taken its button's place
 
 function fields(form) {
   const body = {};
@@ -16,24 +18,37 @@ function fields(form) {
   return body;
 }
 
+// A browser keeps the file as it was when it was chosen, and refuses to read it once it has been edited.
 async function submitExperiment(form) {
   const file = form.elements.file.files[0];
-  const response = await api(`runs?${new URLSearchParams({ file: file.name })}`, { body: file });
+  form.reset();
+  const bytes = await file.arrayBuffer().catch(() => {
+    throw new Refusal(0, `${file.name} has changed since it was chosen. Choose it again.`);
+  });
+  const response = await api(`runs?${new URLSearchParams({ file: file.name })}`, { body: new File([bytes], file.name) });
   const { run } = await response.json();
-  location.hash = `run=${run}`;
-  return `Submitted as ${run}.`;
+  go({ run });
+  return [`Submitted as ${run}.`];
 }
 
+// Returns what to say, and its tone.
 async function post(form) {
-  await api(form.dataset.post, { body: fields(form) });
-  return form.dataset.done;
+  const { post, done, ends } = form.dataset;
+  const { message } = await (await api(post, { body: fields(form) })).json();
+  if (!ends) return [done ?? `${message}.`];
+  try {
+    const { outcome, safe } = await (await api(`runs/${ends}`)).json();
+    return [`${outcome[0]}\n${outcome[2]}`, safe ? "good" : "bad"];
+  } catch {
+    return [`${ends} was aborted, but labd has not said whether the bench is safe. Look at it.`, "bad"];
+  }
 }
 
 async function download({ dataset }) {
   const href = URL.createObjectURL(await (await api(dataset.download)).blob());
   Object.assign(document.createElement("a"), { href, download: dataset.name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  return `Saved as ${dataset.name}.`;
+  return [`Saved as ${dataset.name}.`];
 }
 
 // Runs `work`, shows its outcome and returns whether it succeeded. A second press meanwhile is ignored.
@@ -41,7 +56,7 @@ async function attempt(element, work) {
   if (element.ariaBusy) return false;
   element.ariaBusy = "true";
   try {
-    say(await work(element));
+    say(...(await work(element)));
     return true;
   } catch (error) {
     say(error instanceof Refusal ? error.message : "labd did not answer, so this may not have been done.", "bad");
@@ -71,6 +86,7 @@ export function wireControls(refresh) {
   main.addEventListener("submit", async (event) => {
     event.preventDefault();
     const form = event.target;
+    if ("go" in form.dataset) return go(new FormData(form));
     if (await attempt(form, form.id === "submit" ? submitExperiment : post)) {
       form.reset();
       const details = form.closest("details");
@@ -79,5 +95,14 @@ export function wireControls(refresh) {
     }
     refresh();
   });
-  main.addEventListener("click", ({ target }) => target.dataset.download && attempt(target, download));
+  main.addEventListener("click", (event) => {
+    const button = event.target.closest("button");
+    if (!button) return;
+    if (event.detail && (event.detail > 1 || main.ariaDisabled)) return event.preventDefault(); // 0 is a key
+    if (event.detail && button.form?.dataset.post) {
+      main.ariaDisabled = "true";
+      setTimeout(() => (main.ariaDisabled = null), SETTLING);
+    }
+    if (button.dataset.download) attempt(button, download);
+  });
 }

@@ -50,8 +50,8 @@ function point(event) {
     const from = drag?.x ?? here.x;
     cursor.style.cssText = `left:${Math.min(from, here.x)}px;width:${Math.abs(from - here.x) + 1}px;
       top:${here.top}px;height:${here.bottom - here.top}px`;
-    const { offset } = frame.closest("[data-offset]").dataset; // the lab's clock, which may not be this device's
-    lines.push(new Date((here.time + Number(offset)) * 1000).toISOString().slice(0, 19).replace("T", " "));
+    const { offset, zone } = frame.closest("[data-offset]").dataset; // the lab's clock, which may not be this device's
+    lines.push(new Date((here.time + Number(offset)) * 1000).toISOString().slice(0, 19).replace("T", " ") + ` ${zone}`);
     lines.push(...readOut(frame.parentNode, here.share));
   }
   if (frame && event.target.firstElementChild?.nodeName === "title") lines.push(event.target.textContent);

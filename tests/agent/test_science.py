@@ -167,7 +167,17 @@ def test_a_wrong_answer_is_sent_back_with_the_reason(tmp_path):
     for expected, request in zip(said, bench.model.decisions[2:], strict=True):
         assert expected in request.text.partition("Last step:")[2]
     blank = {"value": None, "unit": "degC", "error": None, "supported": False, "expression": "unknown"}
-    assert summary(bench, run)["answers"] == {"room": blank}
+    assert summary(bench, run)["answers"] == {"room": blank | {"rests_on": []}}
+
+
+def test_an_answer_is_traced_to_the_measurements_behind_it(tmp_path):
+    script = [MEASURE, MEASURE, MEASURE, call("compute", **{"is": "$m1 + ($m3 - $m1) / 2"}), finish("$m4")]
+    with with_model(tmp_path, script) as bench:
+        run = bench.run(ANSWERS.replace("[measure, wait]", "[measure, compute]"))
+    assert summary(bench, run)["answers"]["room"]["rests_on"] == ["m1", "m3", "m4"]
+    with Store(bench.folder) as store:
+        shown = report(store, run).decode().partition('id="answers"')[2].partition("</section>")[0]
+    assert [f"<b>m{number}</b>" in shown for number in (1, 2, 3, 4)] == [True, False, True, True]
 
 
 def test_every_view_marks_an_unsupported_answer(tmp_path):
@@ -292,6 +302,7 @@ def test_a_dose_whose_condition_was_not_met_is_no_measurement(tmp_path):
         "error": None,
         "supported": False,
         "expression": "20 degC + $dose.volume * 1 K/mL",
+        "rests_on": ["m1"],
     }
 
 

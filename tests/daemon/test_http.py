@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
+from labd.cli.common import actor
 from labd.core import events
 from labd.service.api.events import BACKLOG, MAX_CLIENTS, Broadcast
 from labd.service.api.guard import MAX_BODY
@@ -64,7 +65,7 @@ def test_a_sign_in_link_works_once_and_holds_no_token(idle, stranger, monkeypatc
     assert idle.token not in link
     code = {"code": link.partition("#code=")[2]}
     reply = stranger.post("/sign-in", json=code)
-    assert (reply.json(), dict(reply.cookies)) == ({"token": idle.token}, {})
+    assert (reply.json(), dict(reply.cookies)) == ({"token": idle.token, "name": actor()}, {})
     assert stranger.post("/sign-in", json=code).status_code == 401
     monkeypatch.setattr("labd.service.api.signin.CODE_LIFETIME", -1)
     assert stranger.post("/sign-in", json=idle.post("sign-in-codes", 201)).status_code == 401

@@ -1,7 +1,11 @@
 """Each job, shortened, and each with its typical fault. `benchmarks/jobs.py` runs them at full length."""
 
+import re
+
 import pytest
 
+from labd.records.report import report
+from labd.store.store import Store
 from labd_simulators import Fault
 from tests.jobs.benches import record
 from tests.jobs.examples import JOBS, example
@@ -29,6 +33,16 @@ SHORT_SCREEN = {
 }
 
 
+def sound(name, folder, *edits, **options):
+    """A job with no fault, whose report must then warn of nothing. Gives what was found, and that report's text."""
+    bench, run = example(name, folder, *edits)
+    found = JOBS[name](bench, run, **options)
+    with Store(bench.folder) as store:
+        text = " ".join(re.sub("<[^>]*>", " ", report(store, store.run("r1")).decode()).split())
+    assert "⚠" not in text
+    return found | {"report": text}
+
+
 def once(condition, simulation, *faults):
     """A watcher that brings faults on when the world first meets the condition."""
     left = list(faults)
@@ -43,7 +57,7 @@ def once(condition, simulation, *faults):
 
 def test_the_addition_stays_in_its_window_and_pauses(tmp_path):
     edits = {"6 h": "5 min", "< 30 degC": "< 58 degC", "volume: 20 mL": "volume: 1 mL", "0.5 K/min": "1 K/min"}
-    found = JOBS["addition"](*example("addition", tmp_path, edits | SOONER, SLOW))
+    found = sound("addition", tmp_path, edits | SOONER, SLOW)
     assert found["fed_mL"] == pytest.approx(20, abs=0.01)
     assert 42 < found["coldest_degC"] < found["warmest_degC"] < 49.5
     assert found["warmest_while_pumping_degC"] < 48.5
@@ -62,9 +76,12 @@ def test_a_stalled_stirrer_stops_the_addition(tmp_path):
 
 
 def test_the_ph_stat_keeps_its_band(tmp_path):
-    found = JOBS["ph-stat"](*example("ph-stat", tmp_path, SHORT_STAT))
+    found = sound("ph-stat", tmp_path, SHORT_STAT)
     assert found["hours_of_reaction"] == pytest.approx(1 / 3, abs=0.01)
     assert found["within_0.05_percent"] >= 95
+    assert re.search(r"reagent used [\d.]+ mL from base mean rate [\d.]+ mL/h within 0.05 of 7.5 pH", found["report"])
+    assert "Dosing, as a mean over each" in found["report"]
+    assert "not settled" not in found["report"]
 
 
 def test_a_loose_probe_locks_the_base_out_before_it_does_harm(tmp_path):
@@ -75,7 +92,8 @@ def test_a_loose_probe_locks_the_base_out_before_it_does_harm(tmp_path):
 
 
 def test_the_titration_finds_the_true_amount(tmp_path):
-    found = JOBS["titration"](*example("titration", tmp_path))
+    found = sound("titration", tmp_path)
+    assert len(re.findall(r"titre [789]\.\d+ mL .*? titrant \(mL\)", found["report"])) == 3
     assert found["trials"] == 3
     assert found["worst_error_percent"] < 0.5
 
@@ -97,7 +115,7 @@ def test_the_optimization_accounts_for_every_millilitre_and_every_result(tmp_pat
         "per_hour: 60 mL": "per_hour: 90 mL",
         "per_hour: 4 mL": "per_hour: 5 mL",
     }
-    found = JOBS["optimise"](*example("optimise", tmp_path, SHORT_TRIALS, lab_edits))
+    found = sound("optimise", tmp_path, SHORT_TRIALS, lab_edits)
     assert found["trials_done"] == 3
     assert found["results_out_of_order"] >= 2
     assert found["worst_yield_error"] < 1
@@ -115,7 +133,7 @@ def test_a_result_that_is_lost_is_not_a_low_yield_and_a_blocked_drain_holds_the_
 
 
 def test_the_flow_screen_collects_only_at_steady_state(tmp_path):
-    found = JOBS["flow"](*example("flow", tmp_path, SHORT_SCREEN, SLOW | {"after: 2 h": "after: 2 min"}))
+    found = sound("flow", tmp_path, SHORT_SCREEN, SLOW | {"after: 2 h": "after: 2 min"})
     assert found["trials_done"] == 2
     assert found["worst_yield_error"] < 1.5
     assert found["worst_composition_error_percent"] < 1
@@ -147,13 +165,14 @@ def test_a_model_can_do_the_task(tmp_path):
 
 
 def test_the_kinetics_job_finds_each_k_and_the_activation_energy(tmp_path):
-    found = JOBS["kinetics"](*example("kinetics", tmp_path, {"duration: 2 h": "duration: 40 min"}, {"5 s": "15 s"}))
+    found = sound("kinetics", tmp_path, {"duration: 2 h": "duration: 40 min"}, {"5 s": "15 s"})
+    assert found["report"].count("Residuals") == 5
     assert found["worst_k_error_percent"] < 3
     assert found["activation_error_kJ"] < 2
 
 
 def test_the_solubility_job_finds_the_clear_points_and_the_heat_of_solution(tmp_path):
-    found = JOBS["solubility"](*example("solubility", tmp_path, {"times: 2": "times: 1"}))
+    found = sound("solubility", tmp_path, {"times: 2": "times: 1"})
     assert found["worst_clear_point_error_K"] < 0.5
     assert found["heat_error_percent"] < 5
     assert found["metastable_K"] == pytest.approx(8, abs=0.6)
@@ -161,13 +180,13 @@ def test_the_solubility_job_finds_the_clear_points_and_the_heat_of_solution(tmp_
 
 def test_the_fed_batch_follows_its_profile_and_holds_its_oxygen(tmp_path):
     late = {"sugar: 40 mmol/L, cells: 10 mmol/L": "sugar: 6 mmol/L, cells: 27 mmol/L"}
-    found = JOBS["fed-batch"](*example("fed-batch", tmp_path, {"24 h": "2.5 h"}, late))
+    found = sound("fed-batch", tmp_path, {"24 h": "2.5 h"}, late)
     assert found["worst_feed_error_percent"] < 2
     assert found["oxygen_within_5_percent"] > 95
     assert (found["air_afterwards_slm"], found["batch_hours"] < 1) == (0.5, True)
 
 
 def test_two_turbidostats_on_one_bottle_lose_nothing_to_a_kill(tmp_path):
-    found = JOBS["turbidostat"](*example("turbidostat", tmp_path, {"5 d": "3 h"}), stations="ab", kill_at=9000)
+    found = sound("turbidostat", tmp_path, {"5 d": "3 h"}, stations="ab", kill_at=9000)
     assert found["worst_rate_error_percent"] < 3
     assert (found["rounds_lost"], found["failed_fits"], found["medium_error_mL"] < 0.05) == (0, 0, True)

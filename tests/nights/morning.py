@@ -5,6 +5,7 @@ import re
 from labd.records.outcome import three_lines
 from labd.records.summary import summarise
 from labd.records.tables import tables
+from labd.service import page
 from tests.nights.plans import CONSTRAINED
 from tests.safety.judging import COUNT
 
@@ -20,6 +21,9 @@ def read_the_record(judge, store):
         _finding(judge, store, run, finding, trials)
         _bench(judge, run, bench, trials)
         _doses(judge, store, run)
+        shown = page.run_view(store, run.bench, page.Choice(run=run.id, y="probe1.temperature")).decode()
+        cut_short = bool(run.started) and run.status != "completed"
+        judge.expect(("What was done" in shown) == cut_short, f"38: the page's account of {run.id}")
         if "constraints" in run.experiment:
             judge.expect(
                 all(each.parameters["temperature"] <= CONSTRAINED for each in trials), "a constraint was broken"

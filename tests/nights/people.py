@@ -8,7 +8,7 @@ from contextlib import suppress
 from labd.calibration.steps import Step
 from labd.core.errors import InputError, LabdError
 from labd.core.question import words_for
-from labd.service import changing, proposing
+from labd.service import changing, page, proposing
 from labd.service.status import bench_status
 from tests.nights.machine import calling_as
 from tests.nights.plans import TASK, random_experiment, setting_the_gas, sipping
@@ -172,6 +172,7 @@ class Person:
     async def status(self):
         bench = self.service.bench  # in one step, or an action could begin between the status and the look
         await self.service.thread.do(lambda: self.judge.look(bench_status(bench, [], simulated=True)))
+        page.bench_view(await self.service.status(), self.service.lab)
 
     async def _read(self, name):
         """These run beside the daemon, and may fail only with a message."""

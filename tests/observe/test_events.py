@@ -28,6 +28,16 @@ def test_events_at_five_times_the_noise_are_found(inject):
     assert min(recall, precision) >= 0.95, wrong
 
 
+@pytest.mark.parametrize("inject", [signals.step, signals.settling])
+def test_correlated_noise_on_a_real_change_gives_no_peaks(inject):
+    _, _, wrong = signals.recall_and_precision(inject, "AR(1) 0.5", 200, windows=100, seed=3)
+    assert wrong["peak"] + wrong["dip"] <= 4
+
+
+def test_a_last_digit_that_flickers_in_five_readings_is_no_peak():
+    assert signals.false_events("quantised, step 1", 5, windows=1000, seed=3)[0] < 0.01
+
+
 @pytest.mark.parametrize("noise", signals.NOISES)
 def test_plain_noise_has_hardly_any_event(noise):
     shares = [signals.false_events(noise, count, windows=200)[0] for count in (8, 30, 120)]

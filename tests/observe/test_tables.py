@@ -155,3 +155,9 @@ def test_a_channel_that_is_logged_now_and_then_can_still_die(tmp_path):
     lines = (f"{row},{7 + row % 3 / 100 if row % 5 == 0 and row < 60 else ''},{20 + row % 2}\n" for row in range(200))
     (path := tmp_path / "log.csv").write_text("time,pH,T\n" + "".join(lines))
     assert "no valid reading since 56 s" in command("observe", path).stdout
+
+
+def test_a_file_of_several_blocks_reads_as_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("labd.tables.grid._JOINED", 3)
+    (path := tmp_path / "log.csv").write_text("Title\ntime (s),T\n" + "".join(f"{n},{n % 997}\n" for n in range(9000)))
+    assert read_log(path).channels[0].values.tolist() == [n % 997 for n in range(9000)]

@@ -20,9 +20,25 @@ def test_noise_is_pooled_from_replicates():
     verdict = judge(SQUARE, at(0, 9, 10, 11) + at(1, 49, 50, 51), maximize=True, unit="%")
     assert (verdict.noise, verdict.beats_noise) == (pytest.approx(1), True)
     assert verdict.text == (
-        "The best result beats the noise (about ±1 %, from replicates). "
-        "It is 40 % better than the median of the other trials."
+        "The best result, 50 %, is the mean of 3 measurements, ±0.58 % (judged from replicates). "
+        "It is 40 % better than a typical trial, which is more than luck."
     )
+
+
+@pytest.mark.parametrize(
+    ("maximize", "target", "said", "repeat"),
+    [
+        (True, 45, "It clearly meets the 45 % target", False),
+        (True, 49.5, "The true value may be below the 49.5 % target", True),
+        (True, 50.5, "It misses the 50.5 % target, though noise", False),
+        (True, 60, "It clearly misses", False),
+        (False, 10.5, "The true value may be above the 10.5 % target", True),
+        (False, 5, "It clearly misses", False),
+    ],
+)
+def test_it_says_how_sure_the_target_is(maximize, target, said, repeat):
+    text = judge(SQUARE, at(0, 9, 10, 11) + at(1, 49, 50, 51), maximize=maximize, unit="%", target=target).text
+    assert (said in text, "Repeat it" in text) == (True, repeat)
 
 
 def test_without_replicates_the_model_estimates_the_noise():

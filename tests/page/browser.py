@@ -12,6 +12,11 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True, "color_scheme": "dark"}
+
+
+def press(page, name, within="body"):
+    page.locator(within).get_by_role("button", name=name, exact=True).click()
 
 
 @contextmanager

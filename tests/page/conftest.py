@@ -2,6 +2,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.page.browser import chromium
+from tests.records.runs import LAB
+from tests.support.daemon import daemon_thread
 
 expect.set_options(timeout=60_000)  # it guards against a hang, and measures nothing
 
@@ -34,3 +36,9 @@ def visit(browser):
     for context in contexts:
         context.close()
     assert wrongs == []
+
+
+@pytest.fixture
+def daemon(tmp_path):
+    with daemon_thread(LAB, tmp_path / "state") as daemon:
+        yield daemon

@@ -8,10 +8,10 @@ from playwright.sync_api import expect
 
 from labd.service.hosting import hosted
 from labd.store.steps import Step
+from tests.page.browser import PHONE, press
 from tests.records.runs import CAMPAIGN, LAB, MARKUP
 from tests.support.daemon import daemon_thread, in_thread
 
-PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True, "color_scheme": "dark"}
 ASKING = """
 procedure:
   - heat: {heater: plate, to: 60 degC}
@@ -19,16 +19,6 @@ procedure:
 """
 HOLDING = "interlocks: {full: {when: flask.volume > 51 mL, then: hold}}"
 GREY = "grayscale(1)"
-
-
-@pytest.fixture
-def daemon(tmp_path):
-    with daemon_thread(LAB, tmp_path / "state") as daemon:
-        yield daemon
-
-
-def press(page, name, within="body"):
-    page.locator(within).get_by_role("button", name=name, exact=True).click()
 
 
 def heating(daemon):
@@ -60,7 +50,7 @@ def test_submit_approve_and_watch_a_run_full_of_markup(daemon, visit, tmp_path):
     expect(page.locator("#outcome")).to_contain_text(f"Simulated run r1 ({MARKUP})")
     expect(page.locator("#queue")).to_have_text("Nothing is running.")
     assert daemon.look(lambda truth: truth.containers["syringe"].volume) > 9.29
-    expect(page.locator("#decisions")).to_contain_text("the page")
+    expect(page.locator("#decisions")).to_contain_text("tester (page)")
 
     learning = {"text": MARKUP, "confidence": 0.8, "evidence": [1, 2]}
     state = {"hypothesis": f"h {MARKUP}", "plan": [{"text": f"p {MARKUP}", "done": True}], "learnings": [learning]}
@@ -101,7 +91,7 @@ def test_on_a_phone_the_stop_is_always_in_reach(daemon, visit):
     page.touchscreen.tap(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
     expect(page.get_by_role("status")).to_contain_text("Every instrument has confirmed")
     assert not heating(daemon)
-    expect(page.locator("#attention")).to_contain_text(re.compile("The bench is tripped.*emergency stop by the page"))
+    expect(page.locator("#attention")).to_contain_text(re.compile("The bench is tripped.*emergency stop by tester"))
     press(page, "Clear the trip")
     expect(page.locator("#attention > *")).to_have_count(0)
     assert daemon.get("status")["trip"] is None
@@ -130,13 +120,13 @@ def test_by_keyboard_alone(daemon, visit):
     expect(page.get_by_role("status")).to_contain_text("not accepted")
     use(page.get_by_label("Token"), f"{daemon.token}\tZoë")
     daemon.submit(ASKING)
-    use(page.get_by_text("Tell", exact=True))
+    use(page.get_by_text("Note", exact=True))
     keys("\tlooks ")
     for _ in range(2):  # what is being typed outlasts a refresh
         with page.expect_response("**/page/bench"):
             pass
     keys("cloudy\t\n")
-    expect(page.locator("#decisions")).to_contain_text(re.compile(r"Zoë \(page\)\s*note looks cloudy"))
+    expect(page.locator("#decisions")).to_contain_text(re.compile(r"Zoë \(page\)\s*remark .* looks cloudy"))
     use(page.locator("#container-syringe summary"))
     keys("\t99\n")
     expect(page.get_by_role("status")).to_contain_text("syringe can hold 0 to 10 mL")

@@ -69,7 +69,7 @@ def test_trials_decisions_consumption_and_versions(campaign, report):
     assert re.search(r"syringe → flask\s*4 doses\s*1.4 mL", report.text)
     assert campaign.run.details.instruments["plate"] in report.text
     assert "plate.target" in report.text
-    assert re.search(r"feed at [^:]*[\d:]*: 0.7 mL in 1 dose", report.text)
+    assert re.search(r"feed at [^:]*[\d:]* \S+: 0.7 mL in 1 dose", report.text)
 
 
 def test_it_is_self_contained_and_text_stays_text(report):

@@ -11,6 +11,8 @@ from labd.observe.series import Series, find_noise
 
 LARGE = 1 / 6  # of the range
 _MAX_POINTS = 4096
+_LAG = 3  # readings
+_MOST_HIDDEN = 1.6  # times the noise between neighbours; what is beyond that is signal
 _MIN_CYCLES = 4  # of an uneven pace, which takes more of them to show than an even one
 
 
@@ -53,6 +55,11 @@ def _reach_of_noise(series: Series) -> float:
         thirds = (part for part in np.array_split(series.y, 3) if np.ptp(part))
         quiet = min((find_noise(part, series.resolution) for part in thirds), default=noise)
         noise = 3 * quiet if quiet < noise / 4 else noise
+        # Neighbours in correlated noise are alike, so readings further apart show more of it.
+        apart = median(np.array([find_noise(series.y[first::_LAG], series.resolution) for first in range(_LAG)]))
+        noise = min(max(apart, noise), _MOST_HIDDEN * noise)
+    elif len(series) < 10:  # too few to show their noise, which may be no less than their smallest difference
+        noise = max(noise, float(np.diff(np.unique(series.y)).min(initial=np.ptp(series.y))) / 1.5)
     return (2 * math.sqrt(2 * math.log(len(series))) + 0.5) * noise
 
 

@@ -46,7 +46,10 @@ def conditions(store: Store, run: Run, trial: Trial, now: float) -> list[Conditi
             doses[entry.id] = _chosen(entry, "pump", trial), _volume_asked(entry, variables)
         elif entry.trial and entry.kind in ("heat", "heat_off"):
             to = entry.arguments.get("to")
-            heats.append((entry, None if to is None else requested(to, "degC", variables)))
+            to = None if to is None else requested(to, "degC", variables)
+            heats.append(
+                (entry, f"towards {amount(to, 'degC')}" if to is not None and "until" in entry.arguments else to)
+            )
         elif entry.trial and entry.kind == "set":
             until = f", or until {entry.arguments['until']}" if "until" in entry.arguments else ""
             sets.append((entry, variables.fill_in(entry.arguments["to"] + until)))

@@ -16,10 +16,10 @@ def curve_charts(curves: Mapping[str, Curve], *, joined: bool = False) -> list[C
     x = number_axis((point[0] for point in every), symbol(first.x))
     heights = [y + side * error for _, y, error in every for side in (-1, 1)]
     y = number_axis(heights + [y for each in curves.values() for _, y in each.line])
-    chart = Chart(symbol(first.y), x, y, "square")
+    chart = Chart(symbol(first.y), x, y, "square wider")
     left = [abs(value) for each in curves.values() for value in each.residuals]
     reach = max(left, default=0.0) or 1.0
-    residuals = Chart("Residuals", x, number_axis([-reach, reach], max_ticks=4), "low")
+    residuals = Chart("Residuals", x, number_axis([-reach, reach], max_ticks=4), "low wider")
     for number, (name, curve) in enumerate(curves.items()):
         colour = f"c{number % COLOURS}"
         _scatter(chart, name, colour, curve.points, joined=joined)

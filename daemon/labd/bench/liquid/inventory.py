@@ -137,7 +137,8 @@ class Inventory:
         """Set a container's level to what a person says it holds."""
         if container not in self._lab.containers:
             raise NotFound("container", container, self._lab.containers)
-        if not 0 <= volume <= (capacity := self._lab.containers[container].capacity):
+        capacity = self._lab.containers[container].capacity
+        if not 0 <= volume <= capacity:
             raise InputError(f"{container} can hold 0 to {figure(capacity)} mL, not {figure(volume)} mL")
         for transfer in self.unsettled.values():
             if container in (transfer.source, transfer.target):

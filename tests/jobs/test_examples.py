@@ -81,7 +81,7 @@ def test_the_ph_stat_keeps_its_band(tmp_path):
     assert found["within_0.05_percent"] >= 95
     assert re.search(r"reagent used [\d.]+ mL from base mean rate [\d.]+ mL/h within 0.05 of 7.5 pH", found["report"])
     assert "Dosing, as a mean over each" in found["report"]
-    assert "not settled" not in found["report"]
+    assert re.search(r"ph.value: in its longest ph_stat, .*? for (100|9\d).\d % of 20 min", found["report"])
 
 
 def test_a_loose_probe_locks_the_base_out_before_it_does_harm(tmp_path):

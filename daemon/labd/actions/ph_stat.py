@@ -92,7 +92,7 @@ class PhStat(Feedback):
             context.act.entry.basis.summary = {
                 "reagent used": f"{self.added(context)} from {self.pump}",
                 "mean rate": f"{sum(self.added(context)) / 2 / elapsed * 3600:.3g} mL/h",
-                f"within {context.progress['band']}": f"{_share(context):.1f} % of {span(elapsed)}",
+                f"within {context.progress['band']}": f"for {_share(context):.1f} % of {span(elapsed)}",
             }
         context.act.save()
 

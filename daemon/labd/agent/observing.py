@@ -116,7 +116,7 @@ class Observer:
             return {}
         start, end = outcome["period"]
         if "trial" in outcome:
-            return {name: self.channel(name, start, end) for name in self._watched}
+            return self._of_trial(outcome["trial"], start, end)
         journal, run = self._execution.store.journal, self._execution.run.id
         changed_since = journal.commands(run, end, present.at)  # then the present setpoints are not this action's
         steered = {} if changed_since else {output["control"]: output["to"] for output in present.outputs.values()}
@@ -127,6 +127,17 @@ class Observer:
         if dose and len(self._pushes(dose.started, end)) == 1:  # or else it may not be what moved a channel
             for name in (name for name, each in seen.items() if each.end is not None):
                 seen[name].text += self._since(dose, name, end)
+        return seen
+
+    def _of_trial(self, trial: int, start: float, end: float) -> dict[str, Observation]:
+        """A pH that was kept by a pH-stat is judged by its band, since it never settles and drifts off afterwards."""
+        seen = {name: self.channel(name, start, end) for name in self._watched}
+        entries, _ = self._execution.store.journal.with_summary(self._execution.run.id, trial, 50)
+        stages = [each for each in entries if each.kind == "ph_stat" and each.arguments["channel"] in seen]
+        for stage in sorted(stages, key=lambda each: (each.ended or end) - each.started)[-1:]:
+            own = seen[stage.arguments["channel"]]
+            if not (own.invalid or any(event.kind == "stuck" for event in own.events)):
+                own.text = "in its longest ph_stat, " + ", ".join(map(" ".join, stage.basis.summary.items()))
         return seen
 
     def _since(self, dose: Entry, name: str, end: float) -> str:

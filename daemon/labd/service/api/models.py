@@ -20,7 +20,7 @@ class Note(Body):
 
 
 class Skipping(Body):
-    action: str | None = Field(None, description="The `step_id` from /status, or `loop` for the loop round that.")
+    action: str | None = Field(None, description="The `skippable_id` from /status, or `loop` for the loop round that.")
 
 
 class Extending(Skipping):

@@ -48,7 +48,15 @@ def test_the_tools_are_the_actions_and_nothing_that_is_for_people(idle, mode):
             return {each.name: each for each in (await client.list_tools()).tools}
 
     tools = asyncio.run(talk())
-    assert tools.keys() == {each["name"] for each in idle.get("actions")} | {"status", "observe", "stop"}
+    assert tools.keys() == {each["name"] for each in idle.get("actions")} | {"status", "observe", "stop"} | {
+        "lab",
+        "schema",
+        "check",
+        "simulate",
+        "submit",
+        "follow",
+        "results",
+    }
     assert {"heat", "heat_off", "stir", "dose", "wait", "measure"} <= tools.keys()
     assert "key" in tools["dose"].input_schema["required"]
     assert "150 degC" in tools["heat"].description

@@ -6,6 +6,7 @@ from labd.records.outcome import three_lines
 from labd.records.summary import summarise
 from labd.records.tables import tables
 from labd.service import page
+from tests.nights.people import ASSISTANT
 from tests.nights.plans import CONSTRAINED
 from tests.safety.judging import COUNT
 
@@ -21,6 +22,8 @@ def read_the_record(judge, store):
         _finding(judge, store, run, finding, trials)
         _bench(judge, run, bench, trials)
         _doses(judge, store, run)
+        if run.actor == ASSISTANT and run.started:
+            judge.expect(store.questions.get(f"{run.id}/submission").status == "yes", f"{run.id} ran unapproved")
         shown = page.run_view(store, run.bench, page.Choice(run=run.id, y="probe1.temperature")).decode()
         cut_short = bool(run.started) and run.status != "completed"
         judge.expect(("What was done" in shown) == cut_short, f"38: the page's account of {run.id}")

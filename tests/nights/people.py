@@ -25,12 +25,12 @@ COMMANDS = {
 STARTS = ("serve", "run")  # each of labd's lives is one of these
 # No night draws these, and why not.
 NEVER = {
-    "demo eval init sim unit graph observe ports test-alert check": "they command no bench and write to no record",
+    "demo eval init sim unit graph observe ports test-alert check schema": "they command no bench and write to no record",
     "page mcp": "they only carry the calls above",
     "restore prune delete encrypt": "they change the record that the judge reads; tests/care kills them instead",
 }
 READERS = ("runs", "show", "report", "export", "recipe", "sign", "backup")
-ME = "tester"
+ME, ASSISTANT = "tester", "an assistant"
 WRONG = [
     ("wait", {"until": "abs(slope(probe.temp over 5 s)) < 1 K/min", "timeout": "1 min"}),
     ("wait", {"duration": "20 s", "interlocks": {"typo": {"when": "prob.temperature > 1 degC", "then": "trip"}}}),
@@ -74,7 +74,8 @@ class Person:
         if self.service.mode == "daemon" or self.service.queue.active:  # `labd run` looks for its run only as it starts
             at = self.service.bench.now() + 200 if self.rng.random() < 0.1 else None
             after = self._run().id if self.service.queue.runs and self.rng.random() < 0.15 else None
-            return await self.service.queue.submit(experiment, ME, night.seed, at, after)
+            actor, forecast = (ASSISTANT, "a forecast") if self.rng.random() < 0.1 else (ME, None)
+            return await self.service.queue.submit(experiment, actor, night.seed, at, after, forecast)
         return await self.service.queue.continue_or_submit(experiment, ME, night.seed)
 
     async def pause(self):

@@ -31,10 +31,11 @@ class Ask(AsksAPerson):
     kind = "ask"
     offered = {"message": "", "timeout": "30 min", "unit": "", "choices": ""}
 
-    message: str = Field(min_length=1, max_length=1000)
-    unit: UnitName | None = None
+    message: str = Field(min_length=1, max_length=1000)  # it may have $names in it
+    unit: UnitName | None = None  # of the number that is wanted
+    # words, of which one is wanted
     choices: list[Annotated[str, Field(pattern=r"^[^|\n]{1,80}$")]] = Field([], max_length=50)
-    text: bool = False
+    text: bool = False  # any text is wanted
 
     @model_validator(mode="after")
     def _one_kind_of_answer(self) -> Self:

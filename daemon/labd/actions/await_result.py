@@ -14,9 +14,9 @@ class AwaitResult(AsksAPerson):
     kind = "await_result"
     offered = {"sample": "", "names": "", "unit": "", "timeout": "24 h"}
 
-    sample: str = Field("$trial", min_length=1, max_length=100)
-    names: list[Name] = Field(min_length=1, max_length=50)
-    unit: UnitName = ""
+    sample: str = Field("$trial", min_length=1, max_length=100)  # the id under which the result will come
+    names: list[Name] = Field(min_length=1, max_length=50)  # of the values, if there are several
+    unit: UnitName = ""  # of the values
 
     async def perform(self, context: Context) -> str:
         """In a trial this only puts the question: the cleanup and further trials go on meanwhile."""

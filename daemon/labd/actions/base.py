@@ -35,9 +35,9 @@ class Action(Section):
     offered: ClassVar[Mapping[str, str]] = {}  # the arguments in its tool schema, each with an example or ""
     makes_safe: ClassVar[bool] = False  # so it waits for no hold and no journal
 
-    name: Name | None = None
-    timeout: Time | None = None
-    interlocks: dict[str, Interlock] = {}
+    name: Name | None = None  # later actions can use its result as $name
+    timeout: Time | None = None  # it fails after this long
+    interlocks: dict[str, Interlock] = {}  # watched for as long as it lasts, by name
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -192,5 +192,5 @@ def _line(data: Any, info: ValidationInfo) -> Action:
 
 
 _AS_WRITTEN = PlainSerializer(lambda action: {action.kind: action.arguments()})
-Line = Annotated[Action, PlainValidator(_line), _AS_WRITTEN, WithJsonSchema({"type": "object"})]
+Line = Annotated[Action, PlainValidator(_line), _AS_WRITTEN, WithJsonSchema({"type": "object", "title": "action"})]
 Procedure = list[Line]

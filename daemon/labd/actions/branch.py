@@ -20,9 +20,9 @@ class If(Action):
     kind = "if"
     offered = {"when": "probe.temperature > 44 degC", "do": "", "else": ""}
 
-    when: Condition
-    do: Procedure = []
-    otherwise: Procedure = Field([], alias="else")
+    when: Condition  # a condition
+    do: Procedure = []  # if it holds
+    otherwise: Procedure = Field([], alias="else")  # if it does not
 
     @model_validator(mode="after")
     def _does_something(self) -> Self:

@@ -26,8 +26,8 @@ class Call(Action):
 
     kind = "call"
 
-    procedure: str
-    given: dict[str, Written] = Field({}, alias="with")
+    procedure: str  # its name under `procedures`
+    given: dict[str, Written] = Field({}, alias="with")  # a value for each of its parameters
     _body: SubProcedure | None = PrivateAttr(None)
 
     def link(self, procedures: Mapping[str, SubProcedure]) -> None:

@@ -24,8 +24,8 @@ class Compute(Action):
     kind = "compute"
     offered = {"is": "$m2 * 1 mol/L / (50 mL)", "unit": ""}
 
-    formula: Condition = Field(alias="is")
-    unit: UnitName | None = None
+    formula: Condition = Field(alias="is")  # an expression of channels and $names
+    unit: UnitName | None = None  # of the result
 
     def conditions(self, lab: Lab) -> list[Expression]:
         return reading(self.formula)

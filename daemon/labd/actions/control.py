@@ -33,16 +33,16 @@ class Control(Action):
     kind = "control"
     offered = dict.fromkeys(("channel", "to", "with", "min", "max", "gain", "integral", "duration", "until"), "")
 
-    channel: ChannelName
-    to: Level
+    channel: ChannelName  # the one to hold
+    to: Level  # where to hold it
     output: Annotated[str, PlainSerializer(_commanded)] = Field(alias="with")  # a setpoint, or a pump
-    min: Level
-    max: Level
+    min: Level  # the least output
+    max: Level  # the most output
     gain: Level  # output for each unit that the channel is below `to`; negative if more output lowers it
     integral: Interval | None = None  # the integral time
-    every: Interval = amount("10 s", "s")
-    duration: Interval | None = None
-    until: Condition | None = None
+    every: Interval = amount("10 s", "s")  # the time between two corrections
+    duration: Interval | None = None  # how long to hold it
+    until: Condition | None = None  # a condition that ends it
     volume: Portion | None = None  # ends a pump's loop
 
     @field_validator("output")

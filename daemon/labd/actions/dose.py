@@ -42,13 +42,14 @@ class Dose(Pumping):
     kind = "dose"
     offered = {"pump": "", "volume": "0.5 mL", "rate": "2 mL/min", "duration": "", "until": ""}
 
+    # such as 0.5 mL, or `all`
     volume: Annotated[Amount | Literal["all"], *word_or_amount("all", "mL", "not negative")] | None = None
-    rate: Annotated[Amount, *word_or_amount(None, "mL/min", "not negative")] | None = None
-    duration: Interval | None = None
+    rate: Annotated[Amount, *word_or_amount(None, "mL/min", "not negative")] | None = None  # such as 2 mL/min
+    duration: Interval | None = None  # goes with either `volume` or `rate`
     every: Interval | None = None  # `rate` is worked out again this often
     until: Condition | None = None  # ends it early
     extra: Volume | None = None  # pumped on top of `all`, to leave the line empty
-    verify: Verify | None = None
+    verify: Verify | None = None  # checks the dose with a balance
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -37,10 +37,10 @@ class Feedback(Pumping):
 
     offered = {"pump": "", "channel": ""}
 
-    channel: ChannelName
-    step: Step
+    channel: ChannelName  # the electrode's, in pH or mV
+    step: Step  # the smallest and the largest dose
     direction: Literal["up", "down"] | None = None  # in which the reagent moves the reading
-    rate: Flow | None = None
+    rate: Flow | None = None  # of the pump
     lockout: Portion | None = None  # this much without an effect holds the run
 
     def _electrode(self, lab: Lab) -> str:

@@ -40,11 +40,11 @@ class Fit(Action):
     kind = "fit"
     offered = {"model": "", "y": "probe.temperature", "over": "10 min", "points": '[{"x": "30 degC", "y": "$m3"}]'}
 
-    model: ModelName
-    y: Condition | None = None
+    model: ModelName  # the curve
+    y: Condition | None = None  # a channel, or a $name that has several values
     x: Condition | None = None  # by default the time
-    over: Interval | None = None
-    points: list[Point] = Field([], max_length=200)
+    over: Interval | None = None  # the stretch of time up to now that is fitted
+    points: list[Point] = Field([], max_length=200)  # in place of `y` and `x`
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -18,10 +18,10 @@ class Heat(Steering):
     kind = "heat"
     offered = {"heater": "", "to": "60 degC", "rate": "1 K/min", "control": ""}
 
-    heater: HeaterName
-    to: Temperature
-    rate: HeatingRate | None = None
-    control: ChannelName | None = None
+    heater: HeaterName  # its name
+    to: Temperature  # such as 60 degC
+    rate: HeatingRate | None = None  # makes it a ramp, such as 1 K/min
+    control: ChannelName | None = None  # a channel to bring to `to`, in place of the heater's own
 
     @classmethod
     def limits(cls, rules: Rules) -> str:
@@ -68,7 +68,7 @@ class HeatOff(Action):
     offered = {"heater": ""}
     makes_safe = True
 
-    heater: HeaterName
+    heater: HeaterName  # its name
 
     async def perform(self, context: Context) -> str:
         await context.bench.outputs.off(context.session, context.id, output_of(self.heater, "heater"))

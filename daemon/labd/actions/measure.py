@@ -20,8 +20,8 @@ class Measure(Action):
     kind = "measure"
     offered = {"channel": "", "duration": "30 s"}
 
-    channel: ChannelName
-    duration: Time
+    channel: ChannelName  # such as probe.temperature
+    duration: Time  # over which its readings are averaged
 
     @classmethod
     def limits(cls, rules: Rules) -> str:

@@ -29,11 +29,11 @@ class PhStat(Feedback):
         "until": "",
     }
 
-    to: Level
-    every: Interval = amount("15 s", "s")
-    within: Tolerance | None = None
-    duration: Time | None = None
-    until: Condition | None = None
+    to: Level  # such as 7.5 pH
+    every: Interval = amount("15 s", "s")  # the time between two doses, at the least
+    within: Tolerance | None = None  # the band for which time is counted; by default 0.05 pH
+    duration: Time | None = None  # how long to keep it
+    until: Condition | None = None  # a condition that ends it
 
     @model_validator(mode="after")
     def _ends(self) -> Self:

@@ -12,9 +12,9 @@ from labd.core.expression import Scope
 
 
 class Pumping(Action):
-    pump: PumpName
+    pump: PumpName  # its name
     source: str | None = Field(None, alias="from")  # a container, where a valve offers several
-    into: str | None = None
+    into: str | None = None  # a container, where a valve offers several
 
     @classmethod
     def offers(cls, lab: Lab) -> Mapping[str, str]:

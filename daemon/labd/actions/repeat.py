@@ -35,11 +35,12 @@ class Repeat(Action):
     kind = "repeat"
     offered = {"times": "3", "duration": "", "do": "", "until": ""}
 
-    times: Count | None = None
-    duration: Time | None = None
+    times: Count | None = None  # the number of rounds
+    duration: Time | None = None  # no round begins after this long
+    # lists of values by name, one for each round
     each: dict[Name, Annotated[list[Written], Field(min_length=1, max_length=1000)]] = {}
-    do: Procedure = Field(min_length=1)
-    until: Condition | None = None
+    do: Procedure = Field(min_length=1)  # one round
+    until: Condition | None = None  # a condition that ends it after a round
 
     @model_validator(mode="after")
     def _has_a_bound(self) -> Self:

@@ -23,9 +23,9 @@ class Set(Steering):
     kind = "set"
     offered = {"setpoint": "", "to": "", "rate": "", "until": ""}
 
-    setpoint: SetpointName
+    setpoint: SetpointName  # such as gas.flow
     to: _Value  # what it means depends on the setpoint
-    rate: Tolerance | None = None
+    rate: Tolerance | None = None  # makes it a ramp
 
     @classmethod
     def limits(cls, rules: Rules) -> str:

@@ -44,7 +44,7 @@ class Steering(Action):
 
     until: Condition | None = None  # ends it early, where it has got to
     every: Interval | None = None  # `to` and `rate` are worked out again this often
-    duration: Time | None = None
+    duration: Time | None = None  # how long it goes on
 
     @property
     @abstractmethod

@@ -13,8 +13,8 @@ class Stir(Action):
     kind = "stir"
     offered = {"stirrer": "", "speed": "400 rpm"}
 
-    stirrer: StirrerName
-    speed: Speed
+    stirrer: StirrerName  # its name
+    speed: Speed  # such as 400 rpm
 
     @classmethod
     def limits(cls, rules: Rules) -> str:

@@ -12,8 +12,8 @@ class Switch(Action):
     kind = "switch"
     offered = {"switch": "", "to": ""}
 
-    switch: SwitchName
-    to: Literal["on", "off"]
+    switch: SwitchName  # its name
+    to: Literal["on", "off"]  # its position
 
     async def perform(self, context: Context) -> str:
         await context.bench.outputs.set(context.session, context.id, f"{self.switch}.position", float(self.to == "on"))

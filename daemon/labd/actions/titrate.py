@@ -33,10 +33,11 @@ class Titrate(Feedback):
     kind = "titrate"
     offered = {**Feedback.offered, "to": "8.2 pH, or inflection", "volume": "10 mL", "step": "min 10 uL, max 0.5 mL"}
 
+    # the endpoint, such as 8.2 pH, or `inflection`
     to: Annotated[Amount | Literal["inflection"], *word_or_amount("inflection", None)]
-    volume: Portion
-    lasting: Time | None = Field(None, alias="for")
-    accept: Accept = Accept()
+    volume: Portion  # the most that it may give
+    lasting: Time | None = Field(None, alias="for")  # how long the endpoint has to last
+    accept: Accept = Accept()  # when a reading is taken after each step
     jumps: int = Field(1, ge=1, le=4)  # endpoints to find with `to: inflection`
 
     async def perform(self, context: Context) -> str:

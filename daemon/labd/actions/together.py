@@ -19,7 +19,7 @@ class Together(Action):
     kind = "together"
     offered = {"background": "", "do": ""}
 
-    background: Procedure = Field(min_length=1, max_length=16)
+    background: Procedure = Field(min_length=1, max_length=16)  # actions that all run at the same time
     do: Procedure = []  # without it, each of the others runs to its own end
 
     @model_validator(mode="after")

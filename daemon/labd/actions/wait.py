@@ -31,11 +31,11 @@ class Wait(Action):
         "timeout": "1 h",
     }
 
-    duration: Time | None = None
-    until: Condition | None = None
-    lasting: Time | None = Field(None, alias="for")
-    stable: ChannelName | None = None
-    within: Tolerance | None = None
+    duration: Time | None = None  # such as 5 min
+    until: Condition | None = None  # a condition
+    lasting: Time | None = Field(None, alias="for")  # how long `until` has to hold
+    stable: ChannelName | None = None  # a channel that has to stay `within` a band for `duration`
+    within: Tolerance | None = None  # the width of that band
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

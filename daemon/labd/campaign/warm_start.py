@@ -35,6 +35,11 @@ _RUN = re.compile(r"r?\d+|last", re.IGNORECASE)
 Values = Mapping[str, Quantity | str]
 
 
+def names_a_run(entry: str) -> bool:
+    """Or else it names a file."""
+    return bool(_RUN.fullmatch(entry))
+
+
 def earlier_trials(experiment: Experiment, store: Store | None, *, simulated: bool) -> list[OtherTrial]:
     """Those that have a result; their `run` is left blank. Raises FileError with everything that is wrong."""
     document = Document(experiment.text, experiment.path)
@@ -43,7 +48,7 @@ def earlier_trials(experiment: Experiment, store: Store | None, *, simulated: bo
         with document.at("warm_start", index):
             if experiment.kind != "campaign":
                 raise InputError("is for a campaign, which has `parameters` and a `goal`")
-            if _RUN.fullmatch(entry):
+            if names_a_run(entry):
                 trials = list(_of_run(experiment, entry, store, simulated))
             else:
                 trials = _of_file(experiment, entry, simulated)

@@ -25,7 +25,13 @@ COMMANDS = {
     },
     "The bench": {"bench": "stop clear refill act", "commission": "ports", "calibrate": "calibrate"},
     "The record": {"runs": "runs show", "records": "report export recipe sign", "observe": "observe"},
-    "Setting up": {"access": "page mcp", "setup": "test-alert unit", "agent": "graph", "evaluate": "eval"},
+    "Setting up": {
+        "start": "schema",
+        "access": "page mcp",
+        "setup": "test-alert unit",
+        "agent": "graph",
+        "evaluate": "eval",
+    },
     "Looking after the data": {"data": "backup restore prune delete encrypt"},
 }
 
@@ -79,8 +85,9 @@ def build(only: str = "") -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. It never returns: the exit code leaves as SystemExit."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a Windows code page has no Δ
+    for stream, errors in ((sys.stdout, "replace"), (sys.stderr, "backslashreplace")):
+        if isinstance(stream, io.TextIOWrapper):  # on Windows a pipe would get a code page, which has no Δ
+            stream.reconfigure(encoding="utf-8" if sys.platform == "win32" else None, errors=errors)
     try:
         if arguments and (option := arguments[0].partition("=")[0]) in ("--lab", "--state", "--json"):
             raise InputError(f"{option} comes after the command, as in `labd status {option} ...`")

@@ -68,11 +68,14 @@ def _attention(status: dict[str, Any]) -> list[str]:
         if run["safe_at"] and run["status"] in ("paused", "held", "waiting_approval"):
             lines.append(f"{run['run']}: the heat goes off in {left(run['safe_at'])} if it is still waiting.")
     for question in status["questions"]:
+        review = next((each.get("review") for each in status["runs"] if each["run"] == question["run"]), None)
         name = question["id"] if len(status["questions"]) > 1 or not question["run"] else ""
+        name = question["run"] if review else name
         values = [f'"{key}=… {unit}"' if unit else f"{key}=…" for key, unit in question["wants"].items()]
         reply = " ".join(filter(None, ["approve" if question["kind"] == "approval" else "answer", name, *values]))
         how = "its program's proposal," if question["kind"] == "proposal" else f"`labd {reply}`"
         lines.append(f"{question['run'] or 'labd'} asks: {question['message']}")
+        lines += [f"  | {line}" for line in (review or "").splitlines()]
         lines.append(f"  {how} or `{f'labd reject {name}'.strip()}`, within {left(question['deadline'])}")
     if status["lease_until"]:
         lines.append(f"Instruments that were started outside a run are made safe in {left(status['lease_until'])}.")

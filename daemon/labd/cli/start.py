@@ -3,7 +3,7 @@
 import json
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -13,6 +13,8 @@ from labd.config.document import read_text
 from labd.config.lab import load_lab, parse_lab
 from labd.core.errors import InputError
 from labd.experiment.loading import load_experiment
+from labd.service.schema import Kind as SchemaKind
+from labd.service.schema import schema as file_schema
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -57,10 +59,11 @@ def init(
 ) -> Reply:
     """Write the example labs and experiments into a folder. No file that is there gets changed."""
     files = {folder / source.relative_to(EXAMPLES): source.read_bytes() for source in sorted(EXAMPLES.rglob("*.*"))}
+    schemas = {folder / f"{kind}.schema.json": _schema_text(kind).encode() for kind in get_args(SchemaKind)}
     try:
         if changed := [path for path, content in files.items() if path.exists() and path.read_bytes() != content]:
             raise InputError(f"{changed[0]} is there already, and differs from the example; choose another folder")
-        for path, content in files.items():
+        for path, content in (files | schemas).items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
     except OSError as error:
@@ -71,4 +74,13 @@ def init(
         f"Wrote a small lab to {folder.resolve()}, and more examples to its folders {', '.join(others)}. Try:\n\n"
         f"{enter}  labd check recipe.yaml\n  labd run recipe.yaml --simulate"
     )
-    return Reply({"files": list(map(str, files))}, text)
+    return Reply({"files": [*map(str, files), *map(str, schemas)]}, text)
+
+
+def schema(kind: Annotated[SchemaKind, typer.Argument(metavar="lab|experiment")]) -> None:
+    """Print the JSON Schema of a file, for an editor that completes and checks YAML."""
+    typer.echo(_schema_text(kind))
+
+
+def _schema_text(kind: SchemaKind) -> str:
+    return json.dumps(file_schema(kind), indent=1)

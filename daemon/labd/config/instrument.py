@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -25,7 +26,7 @@ from labd.core.text import unknown
 from labd_drivers.base import Channel, Driver, Heater, Pump, PumpRange, Settings, Stirrer, Switch, all_setpoints
 from labd_drivers.errors import BadRequest
 from labd_drivers.line import SerialSettings
-from labd_drivers.registry import driver_class, driver_names
+from labd_drivers.registry import BrokenPlugin, driver_class, driver_names
 from labd_drivers.setpoint import Setpoint
 
 HEAT = "temperature"  # the name of a heater's setpoint
@@ -92,17 +93,18 @@ class Tuning(Section):
 
 
 class InstrumentConfig(Section):
-    driver: str
+    driver: str  # the kind of instrument, which decides its other keys
+    # such as /dev/ttyUSB0, COM3 or socket://host:port
     port: Annotated[str, AfterValidator(_without_password)] | None = None
-    serial: SerialSettings | None = None
-    vessel: ContainerName | None = None
+    serial: SerialSettings | None = None  # where they differ from the driver's defaults
+    vessel: ContainerName | None = None  # the container that it heats, stirs or measures
     sensor: str | None = None  # for a heater, the channel that shows its effect; for a pH circuit, its temperature
-    source: End | None = None
-    into: End | None = None
-    limits: Limits = Limits()
-    safe: Safe = Safe()
-    checks: Checks = Checks()
-    tuning: Tuning = Tuning()
+    source: End | None = None  # the container that a pump draws from, or a valve's choice of them
+    into: End | None = None  # the container that a pump fills, or a valve's choice of them
+    limits: Limits = Limits()  # nothing beyond these is ever sent
+    safe: Safe = Safe()  # its state after a stop, and at the end of a run
+    checks: Checks = Checks()  # how a heater is checked for its effect
+    tuning: Tuning = Tuning()  # of the loop behind `heat` with `control`
     settings: SerializeAsAny[Settings] = Settings()
 
     _declared_safe: dict[str, float] = PrivateAttr(default_factory=dict)
@@ -232,6 +234,15 @@ class InstrumentConfig(Section):
     def valves(self) -> list[str]:
         """The setpoints that choose a pump's containers."""
         return [end.valve for end in (self.source, self.into) if isinstance(end, Selector)]
+
+
+def settings_models() -> dict[str, type[Settings]]:
+    """By driver. One that cannot be loaded is left out; a lab file that names it is told why."""
+    found = {MANUAL: Settings}
+    for name in driver_names():
+        with suppress(BrokenPlugin):
+            found[name] = driver_class(name).settings_model
+    return found
 
 
 def _declared(driver: str, settings: Settings) -> Mapping[str, Setpoint]:

@@ -10,9 +10,9 @@ from labd.core.quantity import AnyExpression, Seconds
 class Interlock(Section):
     """When a condition has been true `for` some time: hold the run, fail the trial, or trip the bench."""
 
-    when: AnyExpression
-    then: Literal["hold", "fail", "trip"]
-    lasting: Seconds | None = Field(None, alias="for")
+    when: AnyExpression  # a condition, such as probe.temperature > 90 degC
+    then: Literal["hold", "fail", "trip"]  # what labd does once it holds
+    lasting: Seconds | None = Field(None, alias="for")  # how long it has to hold first
     until: AnyExpression | None = None  # lifts a hold; without it a person does
 
     @model_validator(mode="after")

@@ -26,7 +26,7 @@ from labd_drivers.setpoint import Setpoint
 
 
 class Container(Section):
-    capacity: Millilitres = Field(gt=0)
+    capacity: Millilitres = Field(gt=0)  # the most that it may hold, such as 250 mL
     volume: Millilitres = 0  # at the first start; after that the stored level is used
 
     @model_validator(mode="after")
@@ -53,20 +53,20 @@ class ChannelInfo:
 
 
 class Lab(Section):
-    name: str = Field("lab", min_length=1, max_length=80)
-    poll: Seconds = Field(1, ge=0.05, le=60)
+    name: str = Field("lab", min_length=1, max_length=80)  # for pages, reports and alerts
+    poll: Seconds = Field(1, ge=0.05, le=60)  # how often each instrument is read, such as 1 s
     grace: Seconds = 30  # how long a reading that safety depends on may be missing
-    resume_within: Seconds = 600
-    waits: Waits = Waits()
+    resume_within: Seconds = 600  # after a longer outage, a run waits for a person
+    waits: Waits = Waits()  # how long labd waits for a person or a model
     units: Any = None  # read before all else, which may be written in them
-    containers: dict[Name, Container] = {}
-    instruments: dict[Name, InstrumentConfig] = {}
+    containers: dict[Name, Container] = {}  # all that holds liquid, by name
+    instruments: dict[Name, InstrumentConfig] = {}  # by name
     stations: dict[Name, dict[Name, str]] = {}  # the names that an experiment uses, for each vessel
-    interlocks: dict[str, Interlock] = {}
-    model: ModelConfig | None = None
-    alerts: AlertsConfig = AlertsConfig()
-    calibration: CalibrationConfig = CalibrationConfig()
-    storage: StorageConfig = StorageConfig()
+    interlocks: dict[str, Interlock] = {}  # conditions that are watched at all times, by name
+    model: ModelConfig | None = None  # the LLM
+    alerts: AlertsConfig = AlertsConfig()  # whom to tell
+    calibration: CalibrationConfig = CalibrationConfig()  # how long one lasts, and how far off it may be
+    storage: StorageConfig = StorageConfig()  # when to warn of a full disk, and to prune
     inbox: str | None = None  # the folder that is watched for late results
     simulation: dict[str, Any] | None = None  # checked by the simulators' own model
     simulated: str | None = None  # names the `labd sim` process that serves these ports

@@ -48,11 +48,11 @@ class Span(NamedTuple):
 class Limits(Section):
     """Any key with `{min, max}` is the name of a setpoint."""
 
-    temperature: Celsius | None = None
-    min_temperature: Celsius | None = None
-    speed: Rpm | None = None
-    dose: Millilitres | None = None
-    rate: FlowRate | None = None
+    temperature: Celsius | None = None  # a heater's highest setpoint
+    min_temperature: Celsius | None = None  # its lowest
+    speed: Rpm | None = None  # a stirrer's highest
+    dose: Millilitres | None = None  # the most in one dose
+    rate: FlowRate | None = None  # a pump's highest
     per_hour: Millilitres | None = None  # in any 60 minutes, whoever asks
     total: Millilitres | None = None  # in one run
 

@@ -2,6 +2,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 QuestionKind = Literal["ask", "approval", "dose", "result", "proposal"]
+SUBMISSION = "/submission"  # ends the id of the approval that an assistant's run waits for
 TEXT, _ONE_OF, _OR = "text", "one of: ", " | "  # in place of a unit, where the answer is a word
 
 

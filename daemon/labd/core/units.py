@@ -211,7 +211,7 @@ def _scale_and_dimensions(name: str) -> tuple[float, Dimensions]:
         return EVERYDAY[spelt]
     try:
         base = _registry().Quantity(1.0, _registry().get_name(spelt)).to_base_units()
-    except (AttributeError, TypeError, ValueError):
+    except (AttributeError, ValueError):
         raise InputError(f"unknown unit {name!r}; letter case matters, as in mL, mmol and degC") from None
     return base.magnitude, tuple(sorted(base.dimensionality.items()))
 

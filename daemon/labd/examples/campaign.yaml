@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=experiment.schema.json
 # A campaign: the optimizer, or the lab's model, chooses each trial's parameters.
 name: find-the-setting
 objective: Find the plate's setpoint that brings the flask to 50 °C in a quarter of an hour.

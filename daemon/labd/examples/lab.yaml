@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=lab.schema.json
 # A small bench to start from: a flask on a hotplate, a syringe pump and a thermocouple.
 # `--simulate` runs it as it is. For your own, put in your ports (`labd ports`) and try `labd check --connect`.
 name: my-bench

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=experiment.schema.json
 # A recipe: the file decides everything.
 name: warm-and-add
 procedure:

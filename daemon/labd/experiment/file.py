@@ -23,15 +23,15 @@ MAX_GOALS = 4
 class Result(Section):
     """A result that `is` derived from others, or the valid range of one that is measured."""
 
-    derived: AnyExpression | None = Field(None, alias="is")
+    derived: AnyExpression | None = Field(None, alias="is")  # an expression of other results and parameters
     unit: UnitName | None = None
-    min: AnyQuantity | None = None
-    max: AnyQuantity | None = None
+    min: AnyQuantity | None = None  # a lower value is refused
+    max: AnyQuantity | None = None  # a higher value is refused
 
 
 class GoalConfig(Section):
-    maximize: str | list[str] | None = None
-    minimize: str | list[str] | None = None
+    maximize: str | list[str] | None = None  # a result's name, or a list of them
+    minimize: str | list[str] | None = None  # a result's name, or a list of them
     target: AnyQuantity | None = None  # reaching it ends the run
     confirm: int = Field(0, ge=0, le=20)  # repeats whose mean, with the first, has to reach the target too
     require: AnyExpression | None = None  # a trial that does not meet it is never the best
@@ -67,9 +67,9 @@ class Wanted(Section):
 
 
 class Budget(Section):
-    steps: int | None = Field(None, ge=1, le=1_000_000)
-    time: Seconds | None = None
-    tokens: int | None = Field(None, ge=1)
+    steps: int | None = Field(None, ge=1, le=1_000_000)  # trials, or a task's decisions
+    time: Seconds | None = None  # such as 12 h
+    tokens: int | None = Field(None, ge=1)  # of the LLM, in and out
 
 
 class Approval(Section):
@@ -97,26 +97,27 @@ class SharedConfig(Section):
 
 
 class ExperimentFile(Section):
-    name: str | None = Field(None, min_length=1, max_length=80)
-    objective: str = Field("", max_length=2000)
+    name: str | None = Field(None, min_length=1, max_length=80)  # by default the file's
+    objective: str = Field("", max_length=2000)  # what it is for, in words; an LLM reads this
+    # what is varied, by name; a procedure uses each as $name
     parameters: dict[Name, Parameter] = Field({}, max_length=30)
-    constraints: list[AnyExpression] = Field([], max_length=50)
-    design: DesignConfig | None = None
-    trials: list[dict[str, Any]] = []
-    setup: Procedure = []
-    procedure: Procedure = []
-    cleanup: Procedure = []
-    teardown: Procedure = []
-    procedures: dict[Name, SubProcedure] = Field({}, max_length=100)
-    analysis: Procedure = Field([], max_length=100)
-    results: dict[Name, Result] = Field({}, max_length=100)
-    goal: GoalConfig | None = None
-    tools: list[str] | None = None
-    answers: dict[Name, Wanted] = Field({}, max_length=20)
-    limits: dict[str, Limits] = {}
-    interlocks: dict[str, Interlock] = {}
-    approval: Approval | None = None
-    budget: Budget = Budget()
-    agent: AgentConfig = AgentConfig()
-    shared: SharedConfig | None = None
+    constraints: list[AnyExpression] = Field([], max_length=50)  # conditions on the parameters, which every trial meets
+    design: DesignConfig | None = None  # a designed experiment, in place of a list of trials
+    trials: list[dict[str, Any]] = []  # fixed values of the parameters; lists multiply
+    setup: Procedure = []  # done once, before the first trial
+    procedure: Procedure = []  # done in each trial
+    cleanup: Procedure = []  # done after each trial, even a failed one, but not after a trip
+    teardown: Procedure = []  # done once, after the last trial
+    procedures: dict[Name, SubProcedure] = Field({}, max_length=100)  # lists of actions for `call`, by name
+    analysis: Procedure = Field([], max_length=100)  # fits and computations over all trials
+    results: dict[Name, Result] = Field({}, max_length=100)  # derived results, and the valid ranges of measured ones
+    goal: GoalConfig | None = None  # what a campaign searches for
+    tools: list[str] | None = None  # what a task's LLM may do
+    answers: dict[Name, Wanted] = Field({}, max_length=20)  # what a task is to find out, by name
+    limits: dict[str, Limits] = {}  # by instrument; they can only tighten the lab's
+    interlocks: dict[str, Interlock] = {}  # watched for as long as the run lasts, by name
+    approval: Approval | None = None  # has a person agree to steps
+    budget: Budget = Budget()  # the run ends when any of these is used up
+    agent: AgentConfig = AgentConfig()  # who decides, and what it is told
+    shared: SharedConfig | None = None  # one campaign on several benches
     warm_start: list[str] = Field([], max_length=100)  # ids of earlier runs, and CSV files

@@ -42,12 +42,12 @@ def _property(key: str, text: str) -> Quantity | str:
 class Parameter(Section):
     """A range, of whole numbers if `integer`, or `choices`. Values are kept in the unit of `min`."""
 
-    min: AnyQuantity | None = None
-    max: AnyQuantity | None = None
-    integer: bool = False
+    min: AnyQuantity | None = None  # with its unit
+    max: AnyQuantity | None = None  # with its unit
+    integer: bool = False  # only whole numbers
     step: AnyQuantity | None = None  # the values are `min` and whole steps from there
-    scale: Literal["linear", "log"] = "linear"
-    choices: list[str] = Field([], max_length=500)
+    scale: Literal["linear", "log"] = "linear"  # on which the optimizer and designs see it
+    choices: list[str] = Field([], max_length=500)  # a list, or each choice with its properties
     properties: dict[str, dict[Name, Property]] = {}  # by choice; they are written under `choices`
 
     @model_validator(mode="before")

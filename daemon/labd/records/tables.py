@@ -3,14 +3,18 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Literal
 
+from labd.core.errors import NotFound
+from labd.core.reading import Reading
 from labd.records.results import answers
 from labd.records.run_context import period
 from labd.store.results import results
 from labd.store.rows import Entry, Run
 from labd.store.store import Store
 
+PAGE = 10_000  # readings
 Kind = Literal["text", "number", "integer", "boolean", "time", "json"]  # a time is UTC, in s
 
 
@@ -44,6 +48,33 @@ def tables(store: Store, run: Run) -> list[Table]:
 
     makers = (_readings, _actions, _doses, _trials, _results, _steps, _events, *([_answers] if answers(run) else []))
     return [marked(make(store, run)) for make in makers]
+
+
+def table_named(store: Store, run: Run, name: str) -> Table:
+    if name not in (found := {each.name: each for each in tables(store, run)}):
+        raise NotFound("table", name, found)
+    return found[name]
+
+
+def as_json(table: Table) -> dict[str, Any]:
+    return {"columns": [*map(vars, table.columns)], "rows": list(table.rows())}
+
+
+def channels_of(store: Store, run: Run) -> dict[str, str]:
+    """Each with its unit. One whose unit was changed in the lab file has the one in which the run read it."""
+    times = period(store, run)
+    series = store.readings.series(run.bench) if times else ()
+    return {each.channel: each.unit for each in series if times and next(store.readings.between(each, *times), None)}
+
+
+def readings_after(store: Store, run: Run, channel: str, after: float) -> list[Reading]:
+    """The next few of one channel, so that no request keeps the daemon busy for long. None are left at the end."""
+    if channel not in (units := channels_of(store, run)) or not (times := period(store, run)):
+        raise NotFound("channel", channel, units)
+    (series,) = (
+        each for each in store.readings.series(run.bench) if (each.channel, each.unit) == (channel, units[channel])
+    )
+    return list(islice(store.readings.between(series, max(times[0], after + 0.001), times[1]), PAGE))
 
 
 def _columns(**kinds: Kind | tuple[Kind, str]) -> list[Column]:

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from labd.bench.bench import Bench
 from labd.core import events
 from labd.core.errors import Aborted, StoreError, Tripped
+from labd.core.question import SUBMISSION
 from labd.core.secrets import scrub
 from labd.core.status import Ending, Status
 from labd.core.text import clip
@@ -36,6 +37,8 @@ async def end_run(bench: Bench, run: Run, ending: Ending, unconfirmed: list[str]
     """
     store, recorder, session, details = bench.store, bench.recorder, bench.sessions.get(run.id), run.details
     details.ending = ending
+    if unanswered := bench.questions.open.get(f"{run.id}{SUBMISSION}"):
+        bench.questions.close(unanswered, "withdrawn")
     # A trip keeps every run from the whole bench, and is cleared by someone who has looked at all of it.
     if session and session.used and ending.status != Status.COMPLETED and not isinstance(session.over, Tripped):
         reason = f"run {run.id} {'was ' if ending.status == Status.ABORTED else ''}{ending.status} part-way"

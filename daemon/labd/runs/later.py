@@ -1,4 +1,4 @@
-"""A run that is to start at a time, or after another. It keeps no run behind it waiting meanwhile."""
+"""A run that is to start at a time, after another, or once it is approved. It keeps no other waiting meanwhile."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,13 +6,41 @@ from collections.abc import Awaitable, Callable
 from labd.bench.bench import Bench
 from labd.bench.runtime.thread import BenchThread
 from labd.core import events
+from labd.core.question import SUBMISSION
 from labd.core.status import Status
 from labd.core.text import local_time
 from labd.runs.ending import set_status
 from labd.store.rows import Run
 
 
+def comes_later(run: Run) -> bool:
+    return bool(run.details.not_before or run.details.after or run.details.unapproved)
+
+
+def for_review(run: Run) -> str | None:
+    """What a person has to see before they approve a submission."""
+    return run.details.unapproved and f"{run.experiment.rstrip()}\n\nForecast:\n{run.details.unapproved}"
+
+
+async def refusal_of(thread: BenchThread, bench: Bench, run: Run, changed: Callable[[], Awaitable[None]]) -> str:
+    """Ask a person about a submission. Gives why it may not run, or nothing.
+
+    It waits on the main loop, since a simulated clock races during any call to the bench.
+    """
+    message = f"{run.actor} submitted {run.name}. Read its file and forecast on the page, or in `labd status`"
+    key, patience = f"{run.id}{SUBMISSION}", bench.lab.waits.longest
+    question = await thread.call(lambda: bench.questions.post(key, run.id, "approval", message, patience, {}))
+    while question.status == "open":
+        await changed()
+    if question.status != "yes":
+        return f"rejected by {question.actor}" if question.status == "no" else "nobody approved it in time"
+    run.details.unapproved = None
+    return ""
+
+
 def waits_for(run: Run) -> str:
+    if run.details.unapproved:
+        return "waits for a person's approval"
     at, after = run.details.not_before, run.details.after
     said = [f"at {local_time(at)}" if at else "", f"after {after}" if after else ""]
     return f"starts {' and '.join(filter(None, said))}" if at or after else ""

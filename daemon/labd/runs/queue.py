@@ -16,7 +16,7 @@ from labd.core.status import Ending, Status
 from labd.experiment.experiment import Experiment
 from labd.experiment.loading import parse_experiment
 from labd.runs.ending import end_run, ending_for, set_status
-from labd.runs.later import wait_for_its_turn, waits_for
+from labd.runs.later import comes_later, refusal_of, wait_for_its_turn, waits_for
 from labd.runs.lifecycle import Lifecycle
 from labd.store.marks import ABORTED
 from labd.store.rows import Answer, Details, OtherTrial, Run
@@ -40,14 +40,24 @@ class Queue:
         self._changed, self._ending = asyncio.Event(), asyncio.Lock()
 
     async def submit(
-        self, experiment: Experiment, actor: str, seed: int = 0, at: float | None = None, after: str | None = None
+        self,
+        experiment: Experiment,
+        actor: str,
+        seed: int = 0,
+        at: float | None = None,
+        after: str | None = None,
+        unapproved: str | None = None,
     ) -> Run:
-        """It starts no sooner than `at` (UTC), and only once the run `after` has completed."""
+        """It starts no sooner than `at` (UTC), and only once the run `after` has completed.
+
+        With `unapproved`, which is its forecast, it waits for a person to approve it.
+        """
         if len(self.runs) >= MAX_QUEUED:
             raise InputError(f"the queue is full at {MAX_QUEUED} runs; wait for one to end, or abort one")
         bench, versions = self._bench, {"labd": version("labd"), "python": platform.python_version()}
         details = Details(experiment.all_units, experiment.goal, sorted(experiment.claims), versions)
         details.station, details.not_before, details.design = experiment.station, at, experiment.design
+        details.unapproved = unapproved
         details.answers = {name: vars(Answer(each.unit)) for name, each in experiment.file.answers.items()} or None
         details.after = after and (await asyncio.to_thread(bench.store.run, after)).id
         earlier, said = await asyncio.to_thread(self._warm_start, experiment)
@@ -144,11 +154,16 @@ class Queue:
 
     def _admit(self, run: Run, experiment: Experiment) -> None:
         self._admitted[run.id] = experiment
-        if (run.details.not_before or run.details.after) and run.id not in self._later:
+        if comes_later(run) and run.id not in self._later:
             self._later[run.id] = asyncio.create_task(self._start_later(run))
         self.advance()
 
     async def _start_later(self, run: Run) -> None:
+        if run.details.unapproved and (why := await refusal_of(self._thread, self._bench, run, self._next_change)):
+            self._admitted.pop(run.id, None)  # so that it cannot start, though it no longer comes later
+            del self._later[run.id]
+            await self._end(run, Ending(Status.ABORTED, why))
+            return
         await wait_for_its_turn(
             self._thread, self._bench, run, lambda: self.wait(self.runs.get(run.details.after or ""))
         )
@@ -230,8 +245,11 @@ class Queue:
             return run.status == Status.HELD and any(hold.by_person and hold.key != events.PAUSE for hold in holds)
 
         while run.id in self.runs and not (until_held and held()):
-            self._changed.clear()
-            await self._changed.wait()
+            await self._next_change()
+
+    async def _next_change(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()
 
     def find(self, reference: str | None) -> Run:
         """The unfinished run with this id or name; with none, the only one that has begun."""

@@ -20,6 +20,7 @@ from labd.service.disk import prune_daily, warn_of_low_disk
 from labd.service.metrics import Metrics
 from labd.service.service import Mode, Service, open_service
 from labd.service.systemd.notify import notifying
+from labd.service.windows import awake
 
 if TYPE_CHECKING:
     from labd.service.simulation import SimulatedBench
@@ -46,6 +47,8 @@ async def hosted(
     """`listen` is HOST:PORT; port 0 takes any that is free. Leaving the block makes the bench safe before all else."""
     async with AsyncExitStack() as stack:
         service = await stack.enter_async_context(open_service(lab, folder, mode, world, listeners, start=False))
+        if world is None:
+            stack.enter_context(awake())
         stack.enter_context(tracing(lab, service.bench.lines, trace))
         metrics, departed = Metrics(service), departed_from(lab, folder) if world is None else {}
         # These two start first and end last. A trip during the start, or a heater that does not confirm at the end,

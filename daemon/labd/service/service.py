@@ -24,7 +24,7 @@ from labd.core import events
 from labd.core.background import detached
 from labd.core.errors import InputError
 from labd.core.quantity import convert
-from labd.core.question import Question, QuestionKind
+from labd.core.question import SUBMISSION, Question, QuestionKind
 from labd.runs.manual_actions import ManualActions
 from labd.runs.queue import Queue
 from labd.runs.results import Results
@@ -56,6 +56,8 @@ class Service:
         self.listeners: list[Callable[[events.Event], None]] = [self.queue.notice]  # called on the main loop
         self.unconfirmed: list[str] = []  # once it has closed: instruments that did not confirm the safe state
         self.ready = asyncio.Event()  # until then, only `status` and `stop` may be asked for
+        self.checking = asyncio.Lock()  # one file at a time: each further thread takes the CPU from a stop
+        self.simulating = asyncio.Lock()  # likewise
         self._closing: asyncio.Task[None] | None = None
         self.results = Results(bench)
         self.manual = ManualActions(thread, bench)
@@ -154,6 +156,9 @@ class Service:
         async def work() -> Question:
             questions = self.bench.questions
             question = questions.find(reference, ("approval",) if approve else get_args(QuestionKind))
+            if approve and not reference and question.id.endswith(SUBMISSION):  # it may have come just now
+                how = f"read it in `labd status`, then run `labd approve {question.run}`"
+                raise InputError(f"what waits is an assistant's submission; {how}")
             questions.close(question, "yes" if approve else "no", actor)
             await self.bench.recorder.sync()
             return question

@@ -6,10 +6,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from labd.service.windows import on_console_closing
+
 
 @contextmanager
 def ending_signals() -> Iterator["asyncio.Future[signal.Signals]"]:
-    """A future for the first of SIGINT, SIGTERM and SIGHUP to arrive. Later ones change nothing."""
+    """A future for the first of SIGINT, SIGTERM and SIGHUP to arrive. Later ones change nothing.
+
+    On Windows, closing the console counts as SIGTERM.
+    """
     loop = asyncio.get_running_loop()
     first: asyncio.Future[signal.Signals] = loop.create_future()
 
@@ -29,7 +34,8 @@ def ending_signals() -> Iterator["asyncio.Future[signal.Signals]"]:
         else:
             loop.add_signal_handler(number, arrived, number)
     try:
-        yield first
+        with on_console_closing(lambda: loop.call_soon_threadsafe(arrived, signal.SIGTERM)):
+            yield first
     finally:
         for number, handler in before.items():
             if sys.platform != "win32":

@@ -20,11 +20,12 @@ from labd.config.setpoints import position
 from labd.core import events
 from labd.core.errors import InputError
 from labd.core.quantity import convert
-from labd.core.question import Question
+from labd.core.question import SUBMISSION, Question
 from labd_drivers.errors import PortError
 from labd_simulators import ContainerSpec, InstrumentSpec, Scenario, SelectorSpec, Simulation, serve
 
 OPERATOR = "the simulated operator"
+SCENARIO = Scenario  # the model of the lab file's `simulation`
 
 
 def simulate(lab: Lab, seed: int = 0) -> Simulation:
@@ -120,7 +121,7 @@ class SimulatedBench:
             self.simulation.refill(event.container, event.volume, self.now())
 
     def _schedule_reply(self, bench: Bench, question: Question) -> None:
-        if question.kind == "proposal":  # that is for a program
+        if question.kind == "proposal" or question.id.endswith(SUBMISSION):  # for a program, and for a real person
             return
         reply = self.simulation.operator.reply(question.kind, question.message, list(question.wants), self.now())
         if reply is None:

@@ -18,6 +18,7 @@ from labd.config.setpoints import KEEP
 from labd.core.question import Question
 from labd.core.status import Status
 from labd.runs.changes import changeable
+from labd.runs.later import for_review
 from labd.store.rows import Run
 
 
@@ -93,6 +94,7 @@ class RunStatus(BaseModel):
     skippable: str | None = None  # the wait, ramp or loop that `skip` and `extend` would change
     skippable_id: str | None = None
     station: str | None = None
+    review: str | None = None  # the file and the forecast of a submission that waits for approval
     ends: list[float] | None = None  # the earliest and the latest, by its forecast
 
 
@@ -202,6 +204,7 @@ def _run(bench: Bench, run: Run) -> RunStatus:
     return RunStatus(
         skippable=skippable.describe() if skippable else None,
         skippable_id=skippable.act.entry.id if skippable else None,
+        review=for_review(run),
         station=run.details.station,
         step=doing[-1][1].describe() if doing else None,
         step_id=doing[-1][0] if doing else None,

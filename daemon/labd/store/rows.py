@@ -76,6 +76,7 @@ class Details:
     station: str | None = None
     not_before: float | None = None  # UTC; unset once its turn has come
     after: str | None = None  # a run; likewise
+    unapproved: str | None = None  # the forecast of an assistant's submission, until a person has approved it
     forecast: list[float] | None = None  # the least and the most that it takes, in s
     design: Design | None = None
     answers: dict[str, dict[str, Any]] | None = None  # of a task, each with the fields of `Answer`

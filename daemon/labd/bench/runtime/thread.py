@@ -16,7 +16,8 @@ class BenchThread:
 
     def __init__(self, *, virtual: bool) -> None:
         self.pace: Callable[[bool], Pace] = lambda calling: Pace.FAST if calling else Pace.STILL
-        self.loop = VirtualLoop(self._when_drained) if virtual else asyncio.new_event_loop()
+        # Not Windows' default loop, with which the MQTT library cannot watch its socket.
+        self.loop = VirtualLoop(self._when_drained) if virtual else asyncio.SelectorEventLoop()
         self._virtual = virtual
         self._calls = 0
         self._finished: list[Callable[[], object]] = []

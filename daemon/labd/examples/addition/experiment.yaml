@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../experiment.schema.json
 # A feed that gives off heat. It pauses while the flask is too warm or too cold, and never catches up afterwards.
 # The numbers are illustrative: this is not a validated procedure.
 name: exothermic-addition

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../lab.schema.json
 # A flask on a hotplate, with one syringe for an exothermic feed and one for the quench.
 name: hood-addition
 poll: 2 s

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../experiment.schema.json
 name: demo
 objective: Find a temperature and a catalyst loading that give a yield of 85 % or more after 15 minutes.
 

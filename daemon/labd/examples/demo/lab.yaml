@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../lab.schema.json
 # One flask on a hotplate, with pumps to charge it, add catalyst and drain it, a thermocouple and an in-line analyser.
 name: demo
 poll: 5 s

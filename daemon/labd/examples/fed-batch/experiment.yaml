@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../experiment.schema.json
 # The feed starts when the batch's sugar runs out and the oxygen leaps; then it grows exponentially. The air follows the oxygen.
 # The numbers are illustrative: this is not a validated procedure.
 name: fed-batch

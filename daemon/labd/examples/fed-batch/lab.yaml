@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../lab.schema.json
 name: fermenter
 poll: 10 s
 grace: 2 min

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../experiment.schema.json
 # 27 conditions in a 2 mL coil, and the first once more to show any drift. Each is collected only at steady state.
 # The numbers are illustrative: this is not a validated procedure.
 name: flow-screen

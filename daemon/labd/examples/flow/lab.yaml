@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../lab.schema.json
 # Three syringes feed a 2 mL coil in a heated bath. What comes out is collected on a balance.
 name: hood-flow
 poll: 2 s

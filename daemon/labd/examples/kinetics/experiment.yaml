@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../experiment.schema.json
 # A rate constant at each of four temperatures, and the activation energy from those.
 # The numbers are illustrative: this is not a validated procedure.
 name: kinetics

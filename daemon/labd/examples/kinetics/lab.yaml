@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../lab.schema.json
 name: kinetics-rig
 poll: 5 s
 

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../experiment.schema.json
 # Twenty trials in one flask. An HPLC gives each one's peak areas minutes or hours later, in any order.
 # The numbers are illustrative: this is not a validated procedure.
 name: catalyst-optimization

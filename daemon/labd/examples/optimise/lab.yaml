@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../lab.schema.json
 # One flask that is charged, sampled, drained and rinsed by pumps. The waste bottle stands on a balance.
 name: hood-campaign
 poll: 5 s

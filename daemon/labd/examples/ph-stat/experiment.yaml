@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../experiment.schema.json
 # An enzyme hydrolyses 50 mmol of an ester for up to two days. The base that keeps the pH at 7.5 measures its progress.
 # The numbers are illustrative: this is not a validated procedure.
 name: enzymatic-hydrolysis

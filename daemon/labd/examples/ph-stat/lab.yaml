@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../lab.schema.json
 # A warmed flask with a pH probe, syringes of base and acid, and an enzyme that is added by hand.
 name: hood-ph-stat
 poll: 5 s

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../experiment.schema.json
 # Clear and cloud points, twice at each of four dilutions, and the heat of solution from them.
 # The numbers are illustrative: this is not a validated procedure.
 name: solubility

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../lab.schema.json
 name: crystallizer
 poll: 5 s
 

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../experiment.schema.json
 # A task has no procedure. The model calls these tools one after another, and every call passes the same gate.
 name: assay-an-acid
 objective: >-

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../lab.schema.json
 # A flask on a hotplate with a pH probe and a syringe of base, for a model to work with.
 name: hood-task
 poll: 1 s

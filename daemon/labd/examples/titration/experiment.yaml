@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../experiment.schema.json
 # The purity of potassium hydrogen phthalate, in triplicate, against 0.1 mol/L sodium hydroxide.
 # The numbers are illustrative: this is not a validated procedure.
 name: acid-assay

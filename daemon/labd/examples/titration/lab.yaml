@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../lab.schema.json
 # A syringe pump as the burette, a pH probe and a balance. A person fills and empties the beaker.
 name: hood-titration
 poll: 1 s

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../experiment.schema.json
 # One vial of a culture, held between two densities for five days. It is run once for each station:
 #   labd run experiment.yaml --station a --station b --station c --station d --set top="0.6 OD"
 # The numbers are illustrative: this is not a validated procedure.

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../lab.schema.json
 name: culture-rack
 poll: 60 s
 grace: 3 min

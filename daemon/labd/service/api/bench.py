@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Request
+from fastapi import APIRouter, Body, Query, Request
 from starlette.responses import StreamingResponse
 
 from labd.actions.tools import Tool
@@ -16,6 +16,7 @@ from labd.service.service import Service
 from labd.service.status import BenchStatus
 
 Arguments = Annotated[dict[str, Any], Body(examples=[{"pump": "feed", "volume": "0.5 mL", "key": "a1"}])]
+ByModel = Annotated[bool, Query(description="An LLM asks, so it may do only what an MCP client may.")]
 
 
 class _EventStream(StreamingResponse):
@@ -64,9 +65,9 @@ def bench_routes(service: Service) -> APIRouter:
         return service.manual.tools()
 
     @router.post("/actions/{action}")
-    async def act(action: str, arguments: Arguments, actor: Actor) -> Outcome:
+    async def act(action: str, arguments: Arguments, actor: Actor, by_model: ByModel = False) -> Outcome:
         """Do one action, through the gate, and answer when it has ended. The same `key` returns the first outcome."""
-        return await service.manual.call(actor, action, arguments, by_person=True)
+        return await service.manual.call(actor, action, arguments, by_person=not by_model)
 
     @router.get("/channels/{channel}")
     async def observe(channel: str, over: str = WINDOW) -> Recent:

@@ -155,3 +155,8 @@ class EventReply(BaseModel):
     actor: str
     message: str
     data: dict[str, Any]
+
+
+class TableReply(BaseModel):
+    columns: list[dict[str, str]] = Field(description="Each with its `name`, `kind` and `unit`.")
+    rows: list[list[Any]]

@@ -1,9 +1,11 @@
 """Routes for runs, the queue, and the questions that wait for a person."""
 
 import asyncio
-from typing import Annotated, Any
+import json
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from labd.core.errors import InputError
@@ -11,6 +13,7 @@ from labd.core.question import Question
 from labd.core.status import Status
 from labd.experiment.loading import parse_experiment
 from labd.experiment.options import Options
+from labd.records import tables
 from labd.records.summary import headline, summarise
 from labd.service import changing, proposing
 from labd.service.api.guard import Actor
@@ -27,6 +30,7 @@ from labd.service.api.models import (
     SearchSpace,
     Skipping,
     Summary,
+    TableReply,
     Which,
 )
 from labd.service.service import Service
@@ -36,6 +40,7 @@ CURRENT = "current"  # in place of a run's id: the only one under way
 Limit = Annotated[int, Query(ge=1, le=1000, description="How many of the newest.")]
 FilePath = Annotated[str, Query(max_length=1000, description="Its path, for messages and `warm_start`.")]
 Seed = Annotated[int, Query(ge=0, lt=2**32)]
+TableName = Literal["trials", "results", "actions", "doses", "steps", "events", "answers"]
 _YAML = {"requestBody": {"required": True, "content": {"application/yaml": {"schema": {"type": "string"}}}}}
 
 
@@ -46,8 +51,13 @@ async def _text(request: Request, file: str) -> str:
         raise InputError(f"{file}: this is not UTF-8 text; save the file as UTF-8") from None
 
 
+async def _encoded(read: Callable[[], object]) -> Response:
+    """Off the event loop, and without pydantic, which is slow for thousands of rows."""
+    return Response(await asyncio.to_thread(lambda: json.dumps(read())), media_type="application/json")
+
+
 def change_routes(service: Service) -> APIRouter:
-    router, checking = APIRouter(tags=["runs"]), asyncio.Lock()
+    router = APIRouter(tags=["runs"])
 
     def find(run: str) -> Run:
         return service.queue.find(None if run == CURRENT else run)
@@ -67,7 +77,7 @@ def change_routes(service: Service) -> APIRouter:
         run: str, request: Request, actor: Actor, file: FilePath = "experiment.yaml", check_only: bool = False
     ) -> Amended:
         """Replace what has not begun. The body is the whole experiment file."""
-        async with checking:
+        async with service.checking:
             shown = await changing.amend(
                 service, find(run), actor, await _text(request, file), file, apply=not check_only
             )
@@ -116,6 +126,23 @@ def record_routes(service: Service) -> APIRouter:
         """A run's summary, with its trials. `run` can be `last`."""
         return await asyncio.to_thread(summarise, store, await find(run))
 
+    @router.get("/runs/{run}/tables/{name}", response_model=TableReply)
+    async def table(run: str, name: TableName) -> Response:
+        """One table of its export."""
+        found = await find(run)
+        return await _encoded(lambda: tables.as_json(tables.table_named(store, found, name)))
+
+    @router.get("/runs/{run}/readings")
+    async def channels(run: str) -> dict[str, str]:
+        """The channels that were read during it, each with its unit."""
+        return await asyncio.to_thread(tables.channels_of, store, await find(run))
+
+    @router.get("/runs/{run}/readings/{channel}", response_model=list[tuple[float, float | None, str]])
+    async def readings(run: str, channel: str, after: Annotated[float, Query(ge=0, lt=1e11)] = 0) -> Response:
+        """Up to 10,000 after that time, each as its time, its value, and the reason if it has none."""
+        found = await find(run)
+        return await _encoded(lambda: tables.readings_after(store, found, channel, after))
+
     @router.get("/runs/{run}/events", response_model=list[EventReply])
     async def run_events(run: str, limit: Limit = 200) -> Any:
         """What happened in a run, and who did it, oldest first."""
@@ -128,7 +155,6 @@ def record_routes(service: Service) -> APIRouter:
 
 def queue_routes(service: Service) -> APIRouter:
     router, queue = APIRouter(tags=["runs"]), service.queue
-    checking = asyncio.Lock()  # one file at a time: each further thread takes the CPU from the bench, and from a stop
 
     def find(run: str) -> Run:
         return queue.find(None if run == CURRENT else run)
@@ -151,7 +177,7 @@ def queue_routes(service: Service) -> APIRouter:
         if service.mode != "daemon":
             raise InputError("this is `labd run`, which takes no further runs; use `labd serve` for a queue")
         text = Options.typed(station, settings or (), carry_on, more).added_to(await _text(request, file))
-        async with checking:
+        async with service.checking:
             experiment = await asyncio.to_thread(parse_experiment, text, service.lab, file)
         if check_only:
             return JSONResponse({"name": experiment.name})

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Mapping
 from contextlib import closing
-from http.client import HTTPConnection, HTTPException
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 from labd.core.errors import InputError, LabdError
@@ -34,15 +34,24 @@ class Rejection(LabdError):
         self.exit_code = InputError.exit_code if status in (400, 404, 413) else LabdError.exit_code
 
 
+class Address(NamedTuple):
+    url: str
+    token: str
+
+
+def _address(folder: Path) -> Address:
+    contact = read_contact(folder)
+    # Another program may have a dead daemon's port by now, and must not be sent the token.
+    if contact is None or not in_use(folder):
+        raise NoDaemon(f"no labd is serving {folder}; start one with `labd serve`, or name its folder with --state")
+    return Address(contact.url, read_token(folder))
+
+
 class Client:
     """Raises NoDaemon unless a labd serves this state folder. `actor` is the name that goes on the record."""
 
-    def __init__(self, folder: Path, actor: str) -> None:
-        contact = read_contact(folder)
-        # Another program may have a dead daemon's port by now, and must not be sent the token.
-        if contact is None or not in_use(folder):
-            raise NoDaemon(f"no labd is serving {folder}; start one with `labd serve`, or name its folder with --state")
-        self.url, self.token = contact.url, read_token(folder)
+    def __init__(self, daemon: Path | Address, actor: str) -> None:
+        self.url, self.token = daemon if isinstance(daemon, Address) else _address(daemon)
         self.headers = {"Authorization": f"Bearer {self.token}", ACTOR_HEADER: quote(actor, errors="replace")}
 
     def get(self, path: str, *, timeout: float = TIMEOUT) -> Any:
@@ -53,8 +62,10 @@ class Client:
 
     def _request(self, method: str, path: str, body: bytes | None, timeout: float | None) -> Any:
         try:
-            with closing(HTTPConnection(urlsplit(self.url).netloc, timeout=timeout)) as connection:
-                connection.request(method, f"/api/v1/{path}", body, self.headers)
+            url = urlsplit(self.url)
+            kind = HTTPSConnection if url.scheme == "https" else HTTPConnection
+            with closing(kind(url.netloc, timeout=timeout)) as connection:
+                connection.request(method, f"{url.path.rstrip('/')}/api/v1/{path}", body, self.headers)
                 response = connection.getresponse()
                 document = json.loads(response.read())
             if response.status < 400:

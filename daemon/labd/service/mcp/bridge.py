@@ -23,7 +23,8 @@ T = TypeVar("T")
 INSTRUCTIONS = (
     "These tools drive a wet-lab bench. Write every quantity with its unit. A call beyond a limit is refused, and so "
     "is one for an instrument that a run owns. Heat started here has a lease, which every action renews: when it ends, "
-    "the heat goes off. If a call gets no answer, repeat it with the same `key`. Only a person can clear a trip."
+    "the heat goes off. If a call gets no answer, repeat it with the same `key`. Only a person can clear a trip. "
+    "To write an experiment, read `lab` and `schema`, then `check`, `simulate` and `submit` it."
 )
 make_server = partial(Server[Any], "labd", version=version("labd"), instructions=INSTRUCTIONS)
 

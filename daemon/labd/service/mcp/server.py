@@ -6,13 +6,16 @@ from urllib.parse import unquote
 from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from pydantic import ValidationError
 from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
+from labd.actions.tools import correction, terse_schema, without_blanks
 from labd.core.errors import LabdError, NotFound
 from labd.core.text import plain
 from labd.service.api.guard import MAX_ACTOR
 from labd.service.control.client import ACTOR_HEADER
+from labd.service.mcp.authoring import TOOLS
 from labd.service.mcp.bridge import client_name, failure, make_server
 from labd.service.recent_readings import WINDOW, recent
 from labd.service.service import Service
@@ -25,7 +28,7 @@ _STOP = "Emergency stop of the whole bench. It ends every run, and only a person
 
 
 def _tools(service: Service) -> list[types.Tool]:
-    actions = service.manual.tools()
+    actions = [each for each in service.manual.tools() if each.name not in TOOLS]
     channel = {"type": "string", "enum": list(service.lab.channels)}
     over = {"type": "string", "description": f"e.g. {WINDOW}"}
     window = {"type": "object", "properties": {"channel": channel, "over": over}, "required": ["channel"]}
@@ -34,6 +37,15 @@ def _tools(service: Service) -> list[types.Tool]:
         types.Tool(name="status", description=_STATUS, input_schema=_NO_ARGUMENTS, annotations=_READ_ONLY),
         types.Tool(name="observe", description=_OBSERVE, input_schema=window, annotations=_READ_ONLY),
         types.Tool(name="stop", description=_STOP, input_schema=_NO_ARGUMENTS),
+        *(
+            types.Tool(
+                name=name,
+                description=each.__doc__,
+                input_schema=_NO_ARGUMENTS | terse_schema(each),
+                annotations=_READ_ONLY if each.read_only else None,
+            )
+            for name, each in TOOLS.items()
+        ),
     ]
 
 
@@ -52,6 +64,12 @@ async def _call(service: Service, actor: str, name: str, arguments: dict[str, An
             raise NotFound("argument", key, ("channel", "over"))
         seen = await recent(service, str(arguments.get("channel")), str(arguments.get("over") or WINDOW))
         return f"{seen.channel}: {seen.text}", seen.model_dump(mode="json")
+    if name in TOOLS:
+        try:
+            tool = TOOLS[name].model_validate(without_blanks(arguments))
+        except ValidationError as error:
+            raise correction(error, list(TOOLS[name].model_fields)) from None
+        return await tool.perform(service, actor)
     outcome = await service.manual.call(actor, name, arguments, by_person=False)
     return outcome.message, outcome.model_dump(mode="json")
 

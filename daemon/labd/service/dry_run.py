@@ -1,0 +1,28 @@
+"""A simulated run in a process of its own, so that it shares no clock, signal or event loop with its caller."""
+
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from labd.core.errors import InputError, LabdError
+
+
+def command(
+    experiment: Path, lab: Path, state: Path, seed: int, station: str | None, fixed: Mapping[str, object]
+) -> list[str]:
+    options = [f"--lab={lab}", f"--state={state}", f"--seed={seed}", *([f"--station={station}"] if station else [])]
+    options += [f"--set={name}={value}" for name, value in fixed.items()]
+    return [sys.executable, "-P", "-m", "labd", "run", "--simulate", "--json", *options, "--", str(experiment)]
+
+
+def summary_in(stdout: bytes, stderr: bytes) -> dict[str, Any]:
+    """Raises what the command ended with, if it made no run."""
+    try:
+        document: dict[str, Any] = json.loads(stdout)
+    except ValueError:
+        raise LabdError(f"the simulation failed: {stderr.decode(errors='replace')[-1000:]}") from None
+    if "error" in document:
+        raise InputError(document["error"]["message"])
+    return document

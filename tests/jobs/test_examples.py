@@ -93,6 +93,7 @@ def test_a_loose_probe_locks_the_base_out_before_it_does_harm(tmp_path):
 
 def test_the_titration_finds_the_true_amount(tmp_path):
     found = sound("titration", tmp_path)
+    assert "sensor fault" not in found["report"]
     assert len(re.findall(r"titre [789]\.\d+ mL .*? titrant \(mL\)", found["report"])) == 3
     assert found["trials"] == 3
     assert found["worst_error_percent"] < 0.5

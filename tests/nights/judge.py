@@ -95,7 +95,7 @@ class Judge:
         asked = float(re.match(r"Move ([\d.]+) mL", question.message)[1])
         entry = self.night.labd.store.journal.get(question.id)
         given = sum(each.confirmed for each in self.night.labd.store.transfers.of_action(entry)) if entry else 0
-        if entry and (volume := entry.arguments["volume"]) != "all":
+        if entry and (volume := entry.arguments["volume"])[0].isdigit():
             self.expect(asked + given <= float(volume.split()[0]) + 0.01, f"3: asked for {asked} mL after {given} mL")
 
     # Every simulated second

@@ -29,7 +29,8 @@ def read_the_record(judge, store):
         judge.expect(("What was done" in shown) == cut_short, f"38: the page's account of {run.id}")
         if "constraints" in run.experiment:
             judge.expect(
-                all(each.parameters["temperature"] <= CONSTRAINED for each in trials), "a constraint was broken"
+                all(float(str(each.parameters["temperature"]).split()[0]) <= CONSTRAINED for each in trials),
+                "a constraint was broken",
             )
 
 

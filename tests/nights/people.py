@@ -25,7 +25,7 @@ COMMANDS = {
 STARTS = ("serve", "run")  # each of labd's lives is one of these
 # No night draws these, and why not.
 NEVER = {
-    "demo eval init sim unit graph observe ports test-alert check schema": "they command no bench and write to no record",
+    "demo eval init sim unit graph observe ports test-alert check schema": "they touch no bench and no record",
     "page mcp": "they only carry the calls above",
     "restore prune delete encrypt": "they change the record that the judge reads; tests/care kills them instead",
 }

@@ -104,6 +104,11 @@ def test_runs_are_overlaid_and_fitted_and_no_label_is_cut_off(page):
         re.compile(r"Residuals.*r1 slope = 3\b.* g/mL.*4 points.*r2 slope = 5\b.* g/mL.*r99 .*r99", re.S)
     )
     expect(page.locator("#compared .chart").first.locator(".point")).to_have_count(8)
+    page.locator("#compare [name=fit]").select_option("exponential")
+    press(page, "Draw")
+    expect(page).to_have_url(re.compile("exponential"))
+    page.go_back()
+    expect(page.locator("#compare [name=fit]")).to_have_value("line")
     cut_off = """() => [...document.querySelectorAll(".chart :is(text, .legend li), .key li")].filter((each) => {
         const [own, card] = [each, each.closest(".card")].map((one) => one.getBoundingClientRect());
         return own.width && (own.left < card.left - 1 || own.right > card.right + 1);

@@ -10,12 +10,13 @@ from tests.records.test_report import written
 from tests.support.simulated import Simulated
 
 TRIPS = """
+trials: [{}, {}, {}]
 interlocks: {warm: {when: probe.temperature > 55 degC, then: trip}}
 procedure:
   - stir: {stirrer: plate, speed: 400 rpm}
   - dose: {pump: feed, volume: 2 mL}
   - heat: {heater: plate, to: 120 degC}
-  - repeat: {times: 3, do: [wait: {duration: 2 h}]}
+  - repeat: {times: 3, do: [stir: {stirrer: plate, speed: 300 rpm}, wait: {duration: 2 h}, heat_off: {heater: plate}]}
   - dose: {pump: feed, volume: 1 mL}
 cleanup:
   - heat_off: {heater: plate}
@@ -39,7 +40,8 @@ def test_a_tripped_run_has_its_account_first_and_plots_until_it_is_cold(tmp_path
     text = written("report", bench.folder, tmp_path / "report.html").text
     assert re.search(
         "What was done.*flask held 52 mL. In trial 1, 2 mL came in from syringe.*had cooled below 40 °C.*"
-        "done dose.*stopped repeat.*stopped wait.*not done dose.*Cleanup.*not done heat_off.*Readings",
+        "2 did not begin.*done dose.*stopped repeat.*in round 1.*"
+        "done stir.*stopped wait.*not done heat_off.*not done dose.*Cleanup.*not done heat_off.*Readings",
         text,
     )
     with Store(bench.folder) as store:

@@ -3,14 +3,15 @@ import hashlib
 import json
 import sys
 import tracemalloc
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 
 from labd.records.formats import write_csv
-from labd.records.tables import Column, Table, tables
+from labd.records.tables import Column, Table, table_named, tables
 from labd.store.store import Store
-from tests.records.made import long_run
+from tests.records.made import START, long_run
 from tests.records.runs import FORMULA
 from tests.support.daemon import command
 
@@ -132,3 +133,18 @@ def test_memory_does_not_grow_with_the_readings(tmp_path):
         tracemalloc.stop()
     assert count == 30_000
     assert peak < 500_000  # as a list, the rows would take ten times that
+
+
+def test_the_quick_way_of_writing_readings_gives_the_same_file(tmp_path):
+    with Store(tmp_path / "state") as store:
+        long_run(store, 3000)
+        odd = store.readings.register("made", 'a,"b', "=1")
+        store.readings.append(
+            [(odd.id, int(START + 5) * 1000 + 7, '=bad, "very"\nso'), (odd.id, int(START + 9) * 1000, -1e-7)]
+        )
+        table = table_named(store, store.run("r1"), "readings")
+        counts = [
+            write_csv(each, tmp_path / f"{n}.csv") for n, each in enumerate((table, replace(table, by_channel=None)))
+        ]
+    assert counts[0] == counts[1] > 20_000
+    assert (tmp_path / "0.csv").read_bytes() == (tmp_path / "1.csv").read_bytes()

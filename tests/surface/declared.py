@@ -65,7 +65,7 @@ def _parts(annotation):
 
 
 def python_names():
-    for module in (labd.plugin, labd_drivers, labd_simulators):
+    for module in (labd, labd.plugin, labd_drivers, labd_simulators):
         for name in module.__all__:
             yield f"name {module.__name__}.{name}"
             thing = getattr(module, name)

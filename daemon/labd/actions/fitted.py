@@ -99,7 +99,9 @@ def parameters(model: str, x: Unit, y: Unit) -> dict[str, tuple[Unit, float]]:
     }[model]
 
 
-def paired(ys: dict[object, Sample], xs: dict[object, Sample] | None, start: float | None) -> Points:
+def paired(
+    ys: dict[object, Sample], xs: dict[object, Sample] | None, start: float | None, *, by_time: bool = False
+) -> Points:
     """Each y with the x of its trial; or else with the x of the same rank, if they are as many; or else the latest."""
     first = next(iter(ys.values()))
     if xs is None:
@@ -107,9 +109,9 @@ def paired(ys: dict[object, Sample], xs: dict[object, Sample] | None, start: flo
     else:
         listed = list(xs.values())
         times, of = [each.at for each in listed], listed[0].value.unit
-        if ys.keys() & xs.keys():
+        if ys.keys() & xs.keys() and not by_time:
             chosen = [(xs[key], each) for key, each in ys.items() if key in xs]
-        elif len(xs) == len(ys):
+        elif len(xs) == len(ys) and not by_time:
             chosen = list(zip(listed, ys.values(), strict=True))
         else:
             chosen = [(listed[at - 1], each) for each in ys.values() if (at := bisect_right(times, each.at))]

@@ -20,7 +20,7 @@ from labd.store.results import Result, results
 from labd.store.rows import Curve, Run
 from labd.store.store import Store
 
-TIME, TRIAL = "time", "trial"
+TIME, TRIAL = "elapsed time", "trial"  # no parameter has a space in its name
 MOST_POINTS = 600  # of one run that are drawn
 Samples = dict[object, Sample]
 
@@ -42,8 +42,9 @@ class Quantities:
             results = trial.results if trial.status == "done" and not trial.unmet else {}
             for name, value in {TRIAL: trial.number, **trial.parameters, **results}.items():
                 if not isinstance(value, str):
-                    at = trial.ended if name in results and trial.ended else trial.started
-                    found[name][trial.number] = Sample(at, Quantity(value, unit(self._run.details.units.get(name, ""))))
+                    found[name][trial.number] = Sample(
+                        trial.started, Quantity(value, unit(self._run.details.units.get(name, "")))
+                    )
         return found
 
     def names(self) -> dict[str, list[str]]:
@@ -52,31 +53,36 @@ class Quantities:
         results = [name for name in dict.fromkeys([*self._of_trials, *named]) if name not in self.channels]
         return {"Parameters and results": results, "Channels": sorted(self.channels)}
 
-    def samples(self, name: str) -> Samples:
+    def samples(self, name: str, *, when_measured: bool) -> Samples:
+        """A parameter counts from its trial's start or, if `when_measured`, from that trial's last result."""
         if (series := self.channels.get(name)) and self.period:
             seen, of = self._store.readings.outline(series, *self.period, MOST_POINTS), unit(series.unit)
             readings = zip(seen.times, seen.levels, strict=True)
-            return {(at,): Sample(at, Quantity(level, of)) for at, level in readings if not math.isnan(level)}
+            return {at: Sample(at, Quantity(level, of)) for at, level in readings if not math.isnan(level)}
         rows = [each for each in self._rows if each.name == name and each.value is not None]
         by_trial = len({each.trial for each in rows} - {None}) == len(rows)
-        if name in self._of_trials and by_trial:  # the table has no row for a parameter or a derived result
-            errors: dict[object, float | None] = {
-                each.trial: each.error for each in rows if each.unit == self._run.details.units.get(name)
-            }
-            return {key: each._replace(error=errors.get(key)) for key, each in self._of_trials[name].items()}
-        return {
-            each.trial if by_trial else each.action: Sample(
-                each.time, Quantity(each.value or 0.0, unit(each.unit)), each.error
-            )
-            for each in rows
-        }
+        if rows or name not in self._of_trials:
+            return {each.trial if by_trial else each.action: _sample(each) for each in rows}
+        before_cleanup = (each for each in self._rows if "/cleanup/" not in each.action) if when_measured else ()
+        last: dict[object, float] = {each.trial: each.time for each in before_cleanup}
+        return {key: each._replace(at=last.get(key, each.at)) for key, each in self._of_trials[name].items()}
 
     @cached_property
     def _rows(self) -> list[Result]:
-        spoilt = {
-            each.number for each in self._store.trials.of_run(self._run.id) if each.unmet or each.status == "failed"
-        }
-        return [each for each in results(self._store, self._run) if each.trial not in spoilt]
+        """A late result has the time at which its sample was taken."""
+        trials, journal = self._store.trials.of_run(self._run.id), self._store.journal
+        spoilt = {each.number for each in trials if each.unmet or each.status == "failed"}
+        return [
+            row._replace(time=asked.started)
+            if row.kind == "await_result" and (asked := journal.get(row.action))
+            else row
+            for row in results(self._store, self._run)
+            if row.trial not in spoilt
+        ]
+
+
+def _sample(row: Result) -> Sample:
+    return Sample(row.time, Quantity(row.value or 0.0, unit(row.unit)), row.error)
 
 
 @dataclass
@@ -110,15 +116,17 @@ def compare(store: Store, run: Run, others: Sequence[str], x: str, y: str, model
 
 
 def _points(known: Quantities, x: str, y: str, units: tuple[Unit, Unit] | None) -> tuple[Points, tuple[Unit, Unit]]:
-    ys, xs = known.samples(y), None if x == TIME else known.samples(x)
+    by_time = x in known.channels or y in known.channels
+    ys = known.samples(y, when_measured=by_time or x == TIME)
+    xs = None if x == TIME else known.samples(x, when_measured=by_time)
     if not ys or xs == {} or not known.period:
         raise InputError(f"it has no values of {x if ys else y}")
     start, end = known.period
     if xs and y in known.channels and x not in known.channels:  # a channel as it was at each of the few results
-        turned = paired(xs, ys, None)
+        turned = paired(xs, ys, None, by_time=True)
         points = Points(turned.y, turned.x, [None] * len(turned.x))
     else:
-        points = paired(ys, xs, start)
+        points = paired(ys, xs, start, by_time=by_time)
     if not points.x:
         raise InputError(f"none of its values of {y} has a value of {x}")
     own = (next(iter(xs.values())).value.unit if xs else unit("min"), next(iter(ys.values())).value.unit)

@@ -108,7 +108,7 @@ def _setpoints(store: Store, run: Run, trial: Trial, sets: list[tuple[Entry, str
     series = {each.channel: each for each in store.readings.series(run.bench)}
     for index, (entry, to) in enumerate(sets[:MAX_HEATS]):
         name = _chosen(entry, "setpoint", trial)
-        setpoint, done = _setpoints_of(run.lab).get(name), entry.status == "done"
+        setpoint, done = setpoints_of(run.lab).get(name), entry.status == "done"
         actual: str = "read back" if done else entry.status
         channel = setpoint and f"{name.partition('.')[0]}.{setpoint.effect or setpoint.readback or 'temperature'}"
         if done and entry.ended and setpoint and channel in series:
@@ -123,7 +123,7 @@ def _setpoints(store: Store, run: Run, trial: Trial, sets: list[tuple[Entry, str
 
 
 @lru_cache(maxsize=4)
-def _setpoints_of(lab: str) -> Mapping[str, Any]:
+def setpoints_of(lab: str) -> Mapping[str, Any]:
     try:
         return parse_lab(lab).setpoints
     except InputError:  # a plug-in that it names has been removed since

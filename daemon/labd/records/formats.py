@@ -1,15 +1,18 @@
 """Writes tables as CSV and as Parquet, row by row, so that memory does not grow with their length."""
 
 import csv
+import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from labd.records.tables import Kind, Table
+from labd.store.readings import Point, Series
+from labd.store.rows import Run
 
 ROW_GROUP = 50_000
 # Also matches after a semicolon or tab: a spreadsheet that expects those starts a cell there, despite our quotes.
@@ -47,6 +50,8 @@ def write_csv(table: Table, path: Path) -> int:
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(_escape_formula(column.heading) for column in table.columns)
+        if table.by_channel:
+            return sum(_write_readings(file, *each) for each in table.by_channel())
         for row in table.rows():
             cells = list(row)
             for index, form in changes:
@@ -55,6 +60,36 @@ def write_csv(table: Table, path: Path) -> int:
             writer.writerow(cells)
             count += 1
     return count
+
+
+def _write_readings(file: TextIO, run: Run, series: Series, points: Iterator[Point]) -> int:
+    """The same rows as `write_csv` would write, several times faster: most cells of a channel are always the same."""
+
+    def cells(*given: str) -> str:
+        csv.writer(text := io.StringIO()).writerow(["", *map(_escape_formula, given)])
+        return text.getvalue()[1:]
+
+    name, count, began_ms = cells(series.channel).removesuffix("\r\n"), 0, (run.started or 0) * 1000
+    ending = lru_cache(maxsize=256)(lambda error: cells(series.unit, error, run.id, str(run.simulated).lower()))
+    good, seconds = ending(""), _seconds()
+    while some := list(islice(points, 5000)):
+        file.write(
+            "".join(
+                [
+                    f"{_minute(at // 60_000)}{seconds[at % 60_000]},{round(at - began_ms) / 1000},{name},"
+                    f"{f',{ending(value)}' if type(value) is str else f'{value},{good}'}"
+                    for at, value in some
+                ]
+            )
+        )
+        count += len(some)
+    return count
+
+
+@cache
+def _seconds() -> list[str]:
+    """By the milliseconds within a minute."""
+    return [f":{ms / 1000:06.3f}Z" for ms in range(60_000)]
 
 
 def write_parquet(table: Table, path: Path) -> int:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from labd.campaign.campaign import points_of, space_of
 from labd.config.lab import parse_lab
 from labd.core.errors import InputError
+from labd.core.goal import Goal
 from labd.core.text import with_error
 from labd.experiment.loading import parse_experiment
 from labd.optimizer import Prediction, Space, response
@@ -13,19 +14,22 @@ from labd.records.chart import Chart, choice_axis, number_axis
 from labd.store.rows import OtherTrial, Run, Trial
 
 WIDTH = 2  # standard deviations to each side
-_last: tuple[object, list[Chart]] = (None, [])  # the page asks again every few seconds
+_drawn: list[tuple[object, list[Chart]]] = []  # the latest, since the page asks again every few seconds
 
 
-def predictions(run: Run, known: list[Trial | OtherTrial], best: Trial) -> list[Chart]:
-    global _last
-    goal = run.details.goal
+def predictions(run: Run, known: list[Trial | OtherTrial]) -> list[Chart]:
+    goal, charts = run.details.goal, list[Chart]()
     if not goal or not (space := _space(run.experiment, run.lab)):
         return []
-    points = points_of(goal, known)
-    if _last[0] != (key := (run.experiment, points, best.parameters)):
-        found = response(space, points, best.parameters, maximize=goal.maximize)
-        _last = key, [_chart(run, goal.result, name, each, found) for name, each in found.items()]
-    return _last[1]
+    if same := [each for key, each in _drawn if key == (run.experiment, known)]:
+        return same[0]
+    for result, maximize in ((goal.result, goal.maximize), *goal.others):
+        alone = Goal(result, maximize)
+        if best := alone.best(known):
+            found = response(space, points_of(alone, known), best.parameters, maximize=maximize)
+            charts += [_chart(run, result, name, each, found) for name, each in found.items()]
+    _drawn[:] = [((run.experiment, known), charts)]
+    return charts
 
 
 @lru_cache(maxsize=4)

@@ -15,12 +15,13 @@ SHADES = ("#440154", "#443983", "#31688e", "#21918c", "#35b779", "#90d743", "#fd
 
 
 class Progress:
-    """Plots of one result: a campaign's goal, or the first of a recipe's main results."""
+    """Plots of one result: a campaign's goal or a `further` one, or the first of a recipe's main results."""
 
-    def __init__(self, run: Run, trials: list[Trial]) -> None:
+    def __init__(self, run: Run, trials: list[Trial], further: str | None = None) -> None:
         self._units, self._goal = run.details.units, run.details.goal
         self._trials = [trial for trial in trials if trial.status in ("done", "failed")]
-        self._result = next(iter(main_results(run, self._trials)), "")
+        first = self._goal.result if self._goal else next(iter(main_results(run, self._trials)), "")
+        self._result, self._further = further or first, further
         measured = (each for each in self._trials if self._result in each.results and not each.unmet)
         self._values = {each.number: each.results[self._result] for each in measured}
         goal = self._goal
@@ -32,7 +33,7 @@ class Progress:
             return []
         names = list(self._trials[0].parameters)
         maps = [self._map(*names[:2])] if len(names) > 1 else []
-        fronts = [self._front(name) for name, _ in self._goal.others] if self._goal else []
+        fronts = [self._front(name) for name, _ in self._goal.others] if self._goal and not self._further else []
         return [*fronts, self._by_trial(), *maps, *(self._against(name) for name in names if len(names) != 2)]
 
     def _by_trial(self) -> Chart:
@@ -68,7 +69,8 @@ class Progress:
         (x, across), (y, up) = self._axis(first), self._axis(second)
         chart = Chart("Parameter map", x, y, "square map")
         low, high = min(self._values.values()), max(self._values.values())
-        shades = SHADES[::-1] if self._goal and not self._goal.maximize else SHADES
+        more = dict(map(tuple, self._goal.others)).get(self._result, self._goal.maximize) if self._goal else True
+        shades = SHADES if more else SHADES[::-1]
         ends = {0: f"{self._result} {amount(low)}", len(shades) - 1: amount(high, self._units[self._result])}
         chart.key = [(shade, ends.get(index, "")) for index, shade in enumerate(shades)]
         scale = (len(shades) - 1) / (high - low or 1)

@@ -14,7 +14,7 @@ from labd.records.curves import curve_charts
 from labd.records.effects import Effects, effects, lack_of_fit_text
 from labd.records.findings import Replicates, replicates
 from labd.records.outcome import three_lines
-from labd.records.procedure import Line, Procedure
+from labd.records.procedure import Line, Procedure, planned_trials
 from labd.records.results import answers
 from labd.records.run_context import file_data, lab_name, period
 from labd.records.timeline import Timeline
@@ -74,10 +74,15 @@ class RunView:
         return Timeline(self._store, self.run, self.trials, *shown).charts() if shown else []
 
     def progress(self) -> list[Chart]:
-        return progress.Progress(self.run, self.trials).charts()
+        further = self.run.details.goal.others if self.run.details.goal else ()
+        results = [None, *(name for name, _ in further)]
+        return [chart for name in results for chart in progress.Progress(self.run, self.trials, name).charts()]
 
     def procedure(self) -> list[tuple[str, list[Line]]]:
         return list(Procedure(self._store, self.run, self.trials[-1] if self.trials else None).lists())
+
+    def planned(self) -> int:
+        return planned_trials(self.run)
 
     def vessels(self) -> dict[str, str]:
         return aftermath.vessels(self._store, self.run, self.trials[-1] if self.trials else None)
@@ -93,11 +98,11 @@ class RunView:
         return [(each, drawn(each)) for each in entries], left_out
 
     def predictions(self) -> list[Chart]:
-        if not self.best or self.run.kind != "campaign":
+        if self.run.kind != "campaign" or not self.trials:
             return []
         from labd.records.prediction import predictions  # loads SciPy
 
-        return predictions(self.run, [*self._store.other_trials.of_run(self.run.id), *self.trials], self.best)
+        return predictions(self.run, [*self._store.other_trials.of_run(self.run.id), *self.trials])
 
     def tokens(self) -> Chart | None:
         return progress.tokens(self._store, self.run)

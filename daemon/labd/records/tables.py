@@ -10,6 +10,7 @@ from labd.core.errors import NotFound
 from labd.core.reading import Reading
 from labd.records.results import answers
 from labd.records.run_context import period
+from labd.store.readings import Point, Series
 from labd.store.results import results
 from labd.store.rows import Entry, Run
 from labd.store.store import Store
@@ -37,6 +38,7 @@ class Table:
     description: str
     columns: list[Column]
     rows: Callable[[], Iterable[tuple[Any, ...]]]
+    by_channel: Callable[[], Iterable[tuple[Run, Series, Iterator[Point]]]] | None = None  # the readings, as stored
 
 
 def tables(store: Store, run: Run) -> list[Table]:
@@ -44,7 +46,7 @@ def tables(store: Store, run: Run) -> list[Table]:
 
     def marked(table: Table) -> Table:
         mark, columns = (run.id, run.simulated), [*table.columns, Column("run", "text"), Column("simulated", "boolean")]
-        return Table(table.name, table.description, columns, lambda: (row + mark for row in table.rows()))
+        return replace(table, columns=columns, rows=lambda: (row + mark for row in table.rows()))
 
     makers = (_readings, _actions, _doses, _trials, _results, _steps, _events, *([_answers] if answers(run) else []))
     return [marked(make(store, run)) for make in makers]
@@ -84,13 +86,19 @@ def _columns(**kinds: Kind | tuple[Kind, str]) -> list[Column]:
 def _readings(store: Store, run: Run) -> Table:
     times, began = period(store, run), run.started or 0
 
-    def rows() -> Iterator[tuple[Any, ...]]:
+    def by_channel() -> Iterator[tuple[Run, Series, Iterator[Point]]]:
         for series in store.readings.series(run.bench):
-            for at, value, reason in store.readings.between(series, *times) if times else ():
-                yield at, round((at - began) * 1000) / 1000, series.channel, value, series.unit, reason or None
+            yield run, series, store.readings.points(series.id, *(round(each * 1000) for each in times or (1, 0)))
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for _, series, points in by_channel():
+            for at, stored in points:
+                value, reason = (None, stored) if isinstance(stored, str) else (stored, None)
+                yield at / 1000, round(at - began * 1000) / 1000, series.channel, value, series.unit, reason or None
 
     columns = _columns(time="time", elapsed=("number", "s"), channel="text", value="number", unit="text", error="text")
-    return Table("readings", "Every reading, by channel and time. A bad one has an error and no value.", columns, rows)
+    description = "Every reading, by channel and time. A bad one has an error and no value."
+    return Table("readings", description, columns, rows, by_channel)
 
 
 def _table(name: str, about: str, columns: list[Column], read: Callable[[], Iterable[Any]], **fields: str) -> Table:

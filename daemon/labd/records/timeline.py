@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby, pairwise
 
 from labd.core import events
@@ -13,8 +14,8 @@ from labd.core.reading import Reading
 from labd.core.text import counted, span
 from labd.observe import observe
 from labd.records.amounts import amount, symbol, volume
-from labd.records.chart import COLOURS, Chart, clock_axis, number_axis, stepped
-from labd.records.conditions import requested, variables_of
+from labd.records.chart import COLOURS, Axis, Chart, clock_axis, number_axis, stepped
+from labd.records.conditions import requested, setpoints_of, variables_of
 from labd.records.rendering import clock
 from labd.records.run_context import file_data
 from labd.store.readings import Outline, Series
@@ -23,6 +24,7 @@ from labd.store.store import Store
 
 COLUMNS = 600  # slices of time across a plot; the highest and lowest reading of each is drawn
 MARKS = 120  # the most marks of one kind across a plot; doses that lie closer are merged
+AFTER_A_DOSE = 120.0  # s in which a spike may be the liquid mixing, and is not marked as a fault
 DENSE = 40  # a pump with more marks than this has a plot of its rate instead
 OBSERVED_TRIALS = 30  # with more trials in view, only faults are marked
 WANTED = ("setpoint", "target")
@@ -51,6 +53,12 @@ class Timeline:
         self._store, self._run, self._start, self._end = store, run, start, max(end, start + 1)
         self._trials = [trial for trial in trials if trial.started < self._end and (trial.ended or self._end) > start]
         self._axis, self._column = clock_axis(start, self._end), (self._end - start) / COLUMNS
+        valves = ((name.partition(".")[0], each) for name, each in setpoints_of(run.lab).items() if each.positions)
+        self._positions = {f"{owner}.{each.readback}": each.positions for owner, each in valves if each.readback}
+
+    @cached_property
+    def _dose_times(self) -> list[float]:
+        return sorted(self._store.transfers.doses(self._run, self._start - AFTER_A_DOSE, self._end))
 
     def charts(self) -> list[Chart]:
         (doses, rates), holds, targets = self._doses(), list(self._holds()), self._ph_targets()
@@ -63,6 +71,9 @@ class Timeline:
             values += [piece[0][1] for trace in traces for piece in targets.get(trace.series.channel, ())]
             minor = title == "Delivered" or len(set(values)) < 3 or all(each.name in COMMANDED for each in traces)
             y = number_axis(values, max_ticks=4 if minor else 7)
+            if positions := self._positions.get(title):
+                ends = number_axis([*values, *positions.values()])
+                y, minor = Axis(ends.low, ends.high, [(at, name) for name, at in positions.items()]), len(positions) < 6
             chart = Chart(title, self._axis, y, "time low" if minor else "time", symbol(traces[0].series.unit))
             for trial in self._trials if 1 < len(self._trials) <= MARKS else ():
                 xs, kind = (trial.started, trial.ended or self._end), "trial odd" if trial.number % 2 else "trial"
@@ -88,12 +99,17 @@ class Timeline:
         """Group the channels into plots by unit. A heater under cascade control runs far hotter, so gets its own."""
         run, readings = self._run, self._store.readings
         containers = file_data(run.lab).get("containers") or {}
+        stations = (file_data(run.lab).get("stations") or {}).values() if run.details.station else ()
+        elsewhere = {name for each in stations for name in each.values()} - {
+            *run.details.claims,
+            *run.details.instruments,
+        }
         heats = (each.arguments for each in self._store.journal.of_kind(run.id, "heat"))
         steering, groups = {each["heater"] for each in heats if each.get("control")}, defaultdict(list)
         for series in readings.series(run.bench):
             owner, _, name = series.channel.partition(".")
             theirs = name in ("delivered", "target") and owner not in run.details.claims
-            if owner in containers or theirs or (name == "target" and not steering):
+            if owner in containers or owner in elsewhere or theirs or (name == "target" and not steering):
                 continue
             trace = _Trace(series, readings.outline(series, self._start, self._end, COLUMNS))
             if name == "delivered":
@@ -101,6 +117,8 @@ class Timeline:
                     trace.outline.extremes.insert(0, before._replace(at=self._start))
                 if any(trace.values):
                     groups["Delivered", series.unit].append(trace)
+            elif trace.outline.extremes and series.channel in self._positions:
+                groups[series.channel, series.unit].append(trace)
             elif trace.outline.extremes:
                 apart = owner in steering and name != "target" and series.unit == "degC"
                 groups[f"Heater {owner}" if apart else "", series.unit].append(trace)
@@ -118,15 +136,27 @@ class Timeline:
             chart.line(channel, kind, [stepped(_points(extremes), self._end)])
             return
         stretches = list(self._stretches(trace.outline))
-        chart.line(channel, kind, map(_points, stretches))
+        pieces = [_points(each) for each in stretches]
+        chart.line(
+            channel,
+            kind,
+            [stepped(each, each[-1][0]) for each in pieces if each] if channel in self._positions else pieces,
+        )
         for bad in (stretch for stretch in stretches if stretch[0].value is None):
             foot = (chart.y.low, chart.y.low + (chart.y.high - chart.y.low) * 0.06)
             chart.box("bad", (bad[0].at, bad[-1].at), f"{channel} at {clock(bad[0].at)}: {bad[0].reason}", foot)
-        if trace.name not in COMMANDED and (good := _points(extremes)):
+        if trace.name not in COMMANDED and channel not in self._positions and (good := _points(extremes)):
             for at, event in self._observed(trace):
                 level = good[min(bisect_left(good, (at - 0.001,)), len(good) - 1)][1]
                 text = f"{channel} at {clock(at)}: {describe(event, trace.series.unit)}"
-                chart.mark("fault" if event.kind in FAULTS else "event", at, level, text)
+                chart.mark(
+                    "fault" if event.kind in FAULTS and not self._mixing(at, event) else "event", at, level, text
+                )
+
+    def _mixing(self, at: float, event: Event) -> bool:
+        if event.kind != "spike":
+            return False
+        return bisect_left(self._dose_times, at - AFTER_A_DOSE) < bisect_left(self._dose_times, at + self._column)
 
     def _stretches(self, outline: Outline) -> Iterator[list[Reading]]:
         """Runs of good readings and of bad ones. A line is never drawn across a time with no readings."""

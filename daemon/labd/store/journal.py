@@ -58,10 +58,9 @@ class Journal(Table[Entry]):
     def still_open(self, run: str | None) -> list[Entry]:
         return self._all("run = ? AND status = 'open'", run)
 
-    def unfinished_parts(self, run: Run) -> list[Entry]:
-        """The latest that are under way or, once the run has ended, that did not reach their end."""
-        statuses = "'stopped', 'failed', 'refused'" if run.ended else "'open'"
-        return self._all(f"run = ? AND status IN ({statuses})", run.id, order="rowid DESC", limit=100)[::-1]
+    def last_part(self, entry: Entry) -> Entry | None:
+        """The latest action to have begun inside this one, at any depth."""
+        return self._first("rowid = (SELECT max(rowid) FROM actions WHERE id > ?1 || '/' AND id < ?1 || '0')", entry.id)
 
     def results_outside_trials(self, run: str) -> list[Entry]:
         return self._all("run = ? AND trial IS NULL AND results != '{}'", run)

@@ -13,7 +13,7 @@ from labd.core.reading import Reading
 from labd.store.database import Database
 
 Row = tuple[int, int, float | str]  # series, UTC in ms, value or reason
-_Point = tuple[int, Any]  # the same, within one series
+Point = tuple[int, Any]  # the same, within one series
 
 BLOCK = 64  # readings. Counted and not timed, so that blocks cost under a byte a reading at any poll.
 _MAX_LOOSE = 4 * BLOCK  # readings of a series that may wait for their blocks
@@ -78,20 +78,21 @@ class Readings:
         )[0]
         bounds = (series, (after or -1) + 1, until or _NEVER)
         self.database.execute("DELETE FROM blocks WHERE series = ? AND last BETWEEN ? AND ?", bounds)
-        points, blocks = self._points(*bounds), []
+        points, blocks = self.points(*bounds), []
         while len(some := list(islice(points, BLOCK))) == BLOCK or (some and until):
             blocks.append((series, *_block(some)))
         self.database.execute_many("INSERT INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", blocks)
         if not until:
             self._loose[series] = some[-1][0] if some else blocks[-1][1], len(some)
 
-    def _points(self, series: int, first: int, last: int) -> Iterator[_Point]:
+    def points(self, series: int, first: int, last: int) -> Iterator[Point]:
+        """As they are stored. The bounds are in ms."""
         return self.database.stream(
             "SELECT at, value FROM readings WHERE series = ? AND at BETWEEN ? AND ? ORDER BY at", (series, first, last)
         )
 
     def between(self, series: Series, start: float, end: float) -> Iterator[Reading]:
-        return map(_reading, self._points(series.id, round(start * 1000), round(end * 1000)))
+        return map(_reading, self.points(series.id, round(start * 1000), round(end * 1000)))
 
     def count_bad(self, series: Series, start: float, end: float) -> int:
         """The readings without a value. Only blocks that have one, and the readings in no block yet, are read."""
@@ -116,8 +117,8 @@ class Readings:
         """A block stands in for its readings if it is no wider than two columns, or if they have been pruned."""
         first, last = round(start * 1000), round(end * 1000)
         width = (last - first) // columns + 1
-        points: list[_Point] = []
-        means: list[_Point] = []
+        points: list[Point] = []
+        means: list[Point] = []
         done = first - 1
         blocks = self.database.stream(
             "SELECT last, first, mean, low_at, low, high_at, high, first_bad, last_bad, reason FROM blocks"
@@ -129,14 +130,14 @@ class Readings:
             # A query between every two blocks would cost as much as they save. Readings can lie there only if
             # a block was passed over, which is one that is wider than this.
             if not means or since - done > 2 * width:
-                points += self._points(series.id, done + 1, since - 1)
+                points += self.points(series.id, done + 1, since - 1)
             if mean is not None:
                 points += (low_at, low), (high_at, high)
             if reason is not None:
                 points += (first_bad, reason), (last_bad, reason)
             means.append(((since + to) // 2, mean))
             done = to
-        points += self._points(series.id, done + 1, last)
+        points += self.points(series.id, done + 1, last)
         points.sort(key=_TIME)
         averaged = len(means) * BLOCK > len(points) - 2 * len(means)
         even = means if averaged else points
@@ -148,24 +149,24 @@ class Readings:
         )
 
 
-def _reading(point: _Point) -> Reading:
+def _reading(point: Point) -> Reading:
     at, value = point
     return Reading(at / 1000, None, value) if isinstance(value, str) else Reading(at / 1000, value)
 
 
-def _good_and_bad(points: list[_Point]) -> tuple[list[_Point], list[_Point]]:
+def _good_and_bad(points: list[Point]) -> tuple[list[Point], list[Point]]:
     bad = [point for point in points if type(point[1]) is str]
     return [point for point in points if type(point[1]) is not str] if bad else points, bad
 
 
-def _block(points: list[_Point]) -> tuple[Any, ...]:
+def _block(points: list[Point]) -> tuple[Any, ...]:
     good, bad = _good_and_bad(points)
     values = (sum(map(_VALUE, good)) / len(good), *min(good, key=_VALUE), *max(good, key=_VALUE)) if good else ()
     faults = (bad[0][0], *bad[-1]) if bad else (None,) * 3
     return points[-1][0], points[0][0], *(values or (None,) * 5), *faults
 
 
-def _thinned(points: list[_Point], first: int, width: int) -> list[_Point]:
+def _thinned(points: list[Point], first: int, width: int) -> list[Point]:
     """The first and last point, and the extremes of each column. `points` are in order of time."""
     kept = dict(points[:1] + points[-1:])
     good, bad = _good_and_bad(points)
@@ -176,7 +177,7 @@ def _thinned(points: list[_Point], first: int, width: int) -> list[_Point]:
     return sorted(kept.items())
 
 
-def _columns(points: list[_Point], first: int, width: int) -> Iterator[list[_Point]]:
+def _columns(points: list[Point], first: int, width: int) -> Iterator[list[Point]]:
     done = 0
     while done < len(points):
         edge = points[done][0] + width - (points[done][0] - first) % width

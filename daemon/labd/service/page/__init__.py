@@ -141,7 +141,9 @@ def run_view(store: Store, bench: str, choice: Choice) -> bytes:
 
 def runs_view(store: Store, search: Search) -> bytes:
     found = store.runs.search(search.find.split()[:10], search.before, MAX_RUNS + 1)
-    return render("runs.html", __name__, runs=found[:MAX_RUNS], more=bool(found[MAX_RUNS:]), search=search)
+    shown, exact = found[:MAX_RUNS], None if search.before else store.runs.get(search.find.strip().lower())
+    shown = [exact, *shown] if exact and exact not in shown else shown  # or r2 would be behind r2999
+    return render("runs.html", __name__, runs=shown, more=bool(found[MAX_RUNS:]), search=search)
 
 
 def _response(body: bytes, kind: str = "html") -> Response:

@@ -11,7 +11,7 @@ export const address = () => new URLSearchParams(location.hash.slice(1));
 export const query = (more = {}) => new URLSearchParams([...address(), ...Object.entries(more)].filter(([, value]) => value));
 
 function remember() {
-  if (!waitingFor.size) history.replaceState({ height: scrollY }, "");
+  if (!waitingFor.size || target === null) history.replaceState({ height: scrollY }, "");
 }
 
 // A link to a run alone starts afresh. Any other change keeps the rest of the address.
@@ -32,7 +32,7 @@ let onArrival;
 
 function arrive(reveal) {
   target = history.state?.height ?? reveal;
-  waitingFor = new Set(target === null ? [] : ["bench", "run", "runs"]);
+  waitingFor = new Set(["bench", "run", "runs"]);
   document.getElementById("search").elements.find.value = address().get("find") ?? "";
   onArrival();
 }
@@ -42,6 +42,7 @@ export function drawing(view) {
   const mine = waitingFor;
   return () => {
     if (mine !== waitingFor || !mine.delete(view) || mine.size) return;
+    document.querySelector("#compare form")?.reset(); // to what the address says
     if (typeof target === "number") scrollTo(0, target);
     else document.getElementById(target)?.scrollIntoView();
   };

@@ -111,7 +111,7 @@ def main():
             rounds.append((asyncio.run(labd(folder, count)), peer(count), two_commits(folder, count)))
     ours, theirs, floor = (1000 * statistics.median(column) for column in zip(*rounds, strict=True))
     print(f"labd {ours:.2f} ms, Bluesky {theirs:.2f} ms, two synced commits alone {floor:.2f} ms")
-    print(f"ratio {ours / theirs:.2f} (target: 1 or less)")
+    print(f"ratio {ours / theirs:.2f} (target: 0.5 or less)")
 
 
 if __name__ == "__main__":

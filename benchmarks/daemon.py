@@ -12,15 +12,17 @@ import json
 import math
 import random
 import re
+import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import psutil
 
@@ -32,7 +34,8 @@ from tests.support.command import LABD, environment, eventually
 from tests.support.daemon import daemon_process, in_thread
 from tests.support.model import Fault, ModelServer
 
-STOP_MS, START_S, IDLE_PERCENT, MEMORY_MB = 100, 0.5, 2, 200
+STOP_MS, START_S, HEAT_OFF_S, IDLE_PERCENT, IDLE_MB, RECIPE_MB, MOST_MB = 20, 0.5, 0.3, 2, 95, 120, 200
+CROWD, HEAT_OFF = 200, "stop, no daemon, until the heat is off"
 STOP_COMMANDS = {
     "ika": rb"STOP_1",
     "eurotherm": rb"[\x06\x10]\x00\xc7",
@@ -56,6 +59,7 @@ LOADS = {  # what the daemon is doing: the experiment, and the run's status mean
     "a model call": (CAMPAIGN | {"agent": {"decider": "model"}}, "thinking"),
     "an optimizer fit": (CAMPAIGN | {"agent": {"decider": "optimizer"}, "warm_start": ["earlier.csv"]}, "thinking"),
 }
+LOADS[CROWDED := f"six doses and {CROWD} other requests"] = LOADS["six doses"]
 
 
 def ten_instruments() -> str:
@@ -90,7 +94,27 @@ def daemon_on(lab: str) -> Iterator[tuple[Any, Any]]:
             yield daemon, simulation
 
 
-def listen_for_stops(simulation: Any) -> dict[str, float]:
+def megabytes(daemon: Any) -> float:
+    process = psutil.Process(daemon.process.pid)
+    return sum(each.memory_info().rss for each in (process, *process.children(recursive=True))) / 1e6
+
+
+@contextmanager
+def crowd(client: Client, count: int) -> Iterator[None]:
+    """So many requests for the status have been sent, all at once, and not yet read."""
+    url = urlsplit(client.url)
+    request = f"GET /api/v1/status HTTP/1.1\r\nHost: {url.netloc}\r\nAuthorization: Bearer {client.token}\r\n\r\n"
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_connection((url.hostname, url.port))) for _ in range(count)]
+        time.sleep(0.2 if count else 0)  # they are accepted
+        for each in sockets:
+            each.sendall(request.encode())
+        yield
+        for each in sockets:
+            each.recv(1)
+
+
+def listen_for_stops(simulation: Any, drivers: dict[str, str]) -> dict[str, float]:
     """When each instrument first received its stop command, since the result was last emptied."""
     heard: dict[str, float] = {}
 
@@ -102,7 +126,7 @@ def listen_for_stops(simulation: Any) -> dict[str, float]:
 
         return tap
 
-    for name, driver in (HEATERS | PUMPS).items():
+    for name, driver in drivers.items():
         port = simulation.ports[f"/dev/{name}"]
         port.receive = tapped(name, STOP_COMMANDS[driver], port.receive)
     return heard
@@ -120,10 +144,10 @@ def stops(count: int) -> dict[str, Any]:
         ModelServer(lambda request: Fault("hang")) as model,
         daemon_on(ten_instruments() + model.section()) as (daemon, simulation),
     ):
-        client, heard = Client(daemon.state, "benchmark"), listen_for_stops(simulation)
+        client, heard = Client(daemon.state, "benchmark"), listen_for_stops(simulation, HEATERS | PUMPS)
         write_earlier_trials(daemon.state.with_name("earlier.csv"), chance)
 
-        def one(experiment: dict[str, Any], status: str) -> dict[str, float] | None:
+        def one(experiment: dict[str, Any], status: str, others: int) -> dict[str, float] | None:
             """Milliseconds for each instrument; None if the load had ended before the stop."""
             asked = len(model.requests)
             run = client.post(f"runs?file={daemon.state.with_name('x.yaml')}", json.dumps(experiment).encode())["run"]
@@ -135,10 +159,11 @@ def stops(count: int) -> dict[str, Any]:
             time.sleep(chance.uniform(0, 1 if status == "acting" else 0.1))  # on an idle machine a fit is soon over
             loaded = client.get("status")["runs"][0]["status"] == status
             time.sleep(chance.uniform(0, 0.02))  # the daemon must not be fresh from answering
-            heard.clear()
-            began = time.perf_counter()
-            if unconfirmed := client.post("stop")["unconfirmed"]:
-                raise SystemExit(f"not confirmed: {unconfirmed}")
+            with crowd(client, others):
+                heard.clear()
+                began = time.perf_counter()
+                if unconfirmed := client.post("stop")["unconfirmed"]:
+                    raise SystemExit(f"not confirmed: {unconfirmed}")
             took = {name: 1000 * (heard[name] - began) for name in HEATERS | PUMPS}
             daemon.until(run)
             client.post("clear")
@@ -147,7 +172,7 @@ def stops(count: int) -> dict[str, Any]:
         for load, (experiment, status) in LOADS.items():
             timed: list[dict[str, float]] = []
             for _ in range(max(3 * count, 10)):
-                if len(timed) < count and (took := one(experiment, status)):
+                if len(timed) < count and (took := one(experiment, status, CROWD if load == CROWDED else 0)):
                     timed.append(took)
             if not timed:
                 raise SystemExit(f"every stop came after {load} had ended; give --stops a larger number")
@@ -159,7 +184,7 @@ def stops(count: int) -> dict[str, Any]:
                 "p99_ms": last[math.ceil(0.99 * len(last)) - 1],
                 "slowest": max(((ms, name) for each in timed for name, ms in each.items()))[1],
                 "julabo_ms": max(baths),
-                "memory_mb": psutil.Process(daemon.process.pid).memory_info().rss / 1e6,
+                "memory_mb": megabytes(daemon),
             }
     return found
 
@@ -167,21 +192,30 @@ def stops(count: int) -> dict[str, Any]:
 def cold_starts(count: int) -> dict[str, float]:
     """Median seconds from a new process to its exit. `labd stop` waits for every read-back."""
 
+    def run(*command: Any) -> None:
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=environment(PYTHONDONTWRITEBYTECODE=""))
+
     def median(*command: Any) -> float:
         def once() -> float:
             began = time.perf_counter()
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=environment(PYTHONDONTWRITEBYTECODE=""))
+            run(*command)
             return time.perf_counter() - began
 
         return statistics.median(once() for _ in range(count))
 
     lab = (Path(__file__).parents[1] / "daemon/labd/examples/lab.yaml").read_text("utf-8")
-    with daemon_on(lab) as (daemon, _):
+    with daemon_on(lab) as (daemon, simulation):
         found = {name: median(*LABD, name, "--state", daemon.state) for name in ("status", "stop")}
         daemon.process.terminate()
         daemon.process.wait()
         found |= {f"{name}, no daemon": median(*LABD, name, "--state", daemon.state) for name in ("status", "stop")}
-    return found | {"import typer": median(sys.executable, "-c", "import typer")}
+        heard, took = listen_for_stops(simulation, {"ttyACM0": "ika"}), []
+        for _ in range(count):
+            heard.clear()
+            began = time.perf_counter()
+            run(*LABD, "stop", "--state", daemon.state)
+            took.append(heard["ttyACM0"] - began)
+    return found | {HEAT_OFF: statistics.median(took), "import typer": median(sys.executable, "-c", "import typer")}
 
 
 def idle(seconds: float) -> dict[str, float]:
@@ -190,7 +224,7 @@ def idle(seconds: float) -> dict[str, float]:
         time.sleep(min(seconds, 3))
         process.cpu_percent()
         time.sleep(seconds)
-        found = {"percent": process.cpu_percent(), "memory_mb": process.memory_info().rss / 1e6}
+        found = {"percent": process.cpu_percent(), "memory_mb": megabytes(daemon)}
         if (read := daemon.get("channels/s9.temperature", over=f"{seconds} s")["count"]) < seconds - 1:
             raise SystemExit(f"only {read} readings in {seconds} s")
     return found
@@ -202,17 +236,19 @@ def lines(results: dict[str, Any]) -> Iterator[tuple[str, bool]]:
         spread = f"median {each['median_ms']:.0f} ms, p99 {each['p99_ms']:.0f} ms of {each['stops']}"
         others = f"the first after {each['first_ms']:.0f} ms, the Julabo within {each['julabo_ms']:.0f} ms"
         yield f"stop during {load}: {spread} ({others}); target {STOP_MS} ms", each["p99_ms"] <= STOP_MS
-        yield f"memory after that: {each['memory_mb']:.0f} MB; target {MEMORY_MB} MB", each["memory_mb"] <= MEMORY_MB
+        most = RECIPE_MB if load == "six doses" else MOST_MB
+        yield f"memory after that: {each['memory_mb']:.0f} MB; target {most} MB", each["memory_mb"] <= most
     starts = dict(results.get("start", {}))
     peer = starts.pop("import typer", None)
     for name, seconds in starts.items():
-        yield (
-            f"labd {name}: {seconds:.2f} s, {seconds / peer:.1f} × importing typer; target {START_S} s",
-            seconds <= START_S,
-        )
+        most = HEAT_OFF_S if name == HEAT_OFF else START_S
+        yield f"labd {name}: {seconds:.2f} s, {seconds / peer:.1f} × importing typer; target {most} s", seconds <= most
     if each := results.get("idle"):
         said = f"idle, ten channels at 1 Hz: {each['percent']:.1f} % of a core, in {each['memory_mb']:.0f} MB"
-        yield f"{said}; target {IDLE_PERCENT} %", each["percent"] < IDLE_PERCENT
+        yield (
+            f"{said}; targets {IDLE_PERCENT} %, {IDLE_MB} MB",
+            each["percent"] < IDLE_PERCENT and each["memory_mb"] <= IDLE_MB,
+        )
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ from labd.service import logs
 from labd.service.service import open_service
 from labd.service.simulation import SimulatedBench
 
-TARGET = 500
+TARGET = 3000
 WARM_UP = "name: warm-up\nprocedure: [wait: {duration: 1 s}]"
 RECIPE = """
 name: benchmark

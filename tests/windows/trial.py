@@ -1,7 +1,7 @@
 """Tries labd on Windows' own Python, outside CI: `python -m tests.windows.trial LAUNCHER`.
 
 LAUNCHER runs that Python's labd with its arguments, or with `--python` the interpreter itself. That Python needs
-labd's `pandas` and `mqtt` extras. The simulated instruments and the MQTT broker run on this side.
+labd's `pandas` and `mqtt` extras. The simulated instruments, mosquitto and mosquitto_pub run on this side.
 """
 
 import json
@@ -23,7 +23,7 @@ LAMP = """instruments:
   lamp:
     driver: mqtt
     port: mqtt://127.0.0.1:{port}
-    channels: {{warmth: {{topic: echo, unit: degC, ask: {{topic: echo, payload: "21.5"}}}}}}
+    channels: {{warmth: {{topic: warmth, unit: degC}}}}
 """
 CLIENT = """
 import asyncio, urllib.request
@@ -91,10 +91,12 @@ def main(launcher):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     Path("mqtt.yaml").write_text(LAMP.format(port=port))
-    with running("mosquitto", "-p", str(port)):
+    device = f"while sleep 0.5; do mosquitto_pub -h 127.0.0.1 -p {port} -t warmth -m 21.5; done"
+    with running("mosquitto", "-p", str(port)), running("sh", "-c", device):
         assert "21.5" in labd("check", "--connect", "--lab", "mqtt.yaml", "--state", "mqtt")
         Path("read.yaml").write_text("procedure: [measure: {channel: lamp.warmth, duration: 3 s, name: warmth}]")
         assert "21.5" in labd("run", "read.yaml", "--lab", "mqtt.yaml", "--state", "mqtt")
+        assert "has confirmed" in labd("stop", "--lab", "mqtt.yaml", "--state", "mqtt")
     with running(launcher, "serve", "--simulate", "--state", "served", "--listen", "127.0.0.1:0"):
         eventually(Path("served/daemon.json").exists)
         for name, script in (("client.py", CLIENT), ("closing.py", CLOSING)):

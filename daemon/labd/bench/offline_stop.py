@@ -6,12 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import cast
 
-from labd.bench.instrument import Instrument, OpenTransport, disarm_pumps, make_instruments, make_lines
-from labd.bench.liquid.inventory import Inventory
-from labd.bench.liquid.transfer import Delivery
+from labd.bench.instrument import OpenTransport, disarm_pumps, make_instruments, make_lines
 from labd.bench.recorder import Recorder
 from labd.bench.runtime.tasks import Background
-from labd.bench.safe import Rerouted, SafeState
+from labd.bench.safe import SafeState
 from labd.config.instrument import InstrumentConfig
 from labd.core.events import Event, Unconfirmed
 from labd.store.store import Store
@@ -28,17 +26,6 @@ class OfflineStop:
 
     unconfirmed: dict[str, str] = field(default_factory=dict)  # instrument -> why, and what to do
     alarms: list[tuple[str, Alarm]] = field(default_factory=list)
-
-    def pass_on_alarms(self, instruments: Mapping[str, Instrument], inventory: Inventory, recorder: Recorder) -> None:
-        """Record the alarms: a pump reports a reset only once, and a later process needs it to settle the open dose."""
-        for name, alarm in self.alarms:
-            if name not in instruments:  # it has left the lab file
-                continue
-            if not isinstance(alarm, Rerouted):
-                instruments[name].driver.on_alarm(alarm)
-            for transfer in list(inventory.unsettled.values()):
-                if transfer.pump == name and transfer.status == "open":
-                    Delivery(transfer, instruments[name], inventory, recorder).alarm(alarm)
 
 
 class _Unrecorded(Recorder):

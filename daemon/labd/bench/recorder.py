@@ -7,8 +7,6 @@ from collections.abc import Awaitable, Callable, Container, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-import structlog
-
 from labd.core.errors import StoreError
 from labd.core.events import DiskBack, DiskFailing, Event
 from labd.core.secrets import scrub
@@ -18,7 +16,6 @@ from labd.store.store import Store
 from labd.store.table import Table
 
 T = TypeVar("T")
-log = structlog.get_logger()
 
 DISK_TIMEOUT = 15.0  # s
 PROMPT = 0.5  # s for which a stop waits for the store, and then for a mark
@@ -81,7 +78,9 @@ class Recorder:
             try:
                 listener(event)
             except Exception:  # a listener's bug must not keep a trip from making the bench safe
-                log.exception("listener failed")
+                import structlog  # slow to load, and a stop with no daemon comes through this module
+
+                structlog.get_logger().exception("listener failed")
 
     async def read(self, query: Callable[[], T]) -> T:
         """Run a query off the loop, or raise StoreError. It sees what has been synced."""

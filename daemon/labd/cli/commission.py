@@ -1,6 +1,5 @@
 """`labd ports`, and the part of `labd check --connect` that reaches the instruments."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from labd.bench.commissioning import Finding, list_ports, survey, tracing
 from labd.bench.instrument import make_lines
+from labd.bench.runtime.tasks import run_drivers
 from labd.cli.common import Reply, columns
 from labd.cli.trying import checked, try_out
 from labd.config.lab import Lab
@@ -34,7 +34,7 @@ def connect(
     off_limits = _off_limits(lab, state_folder)
     lines = make_lines(lab.instruments, lambda port: None)
     with tracing(lab, lines, trace):
-        asked = {each.name: each for each in asyncio.run(survey(lab, lines, but=off_limits))}
+        asked = {each.name: each for each in run_drivers(survey(lab, lines, but=off_limits))}
     findings = [
         asked.get(name) or Finding(name, each.driver, each.port, None, error="not asked", cause=off_limits[name])
         for name, each in lab.instruments.items()

@@ -60,7 +60,8 @@ class Event:
     @property
     def data(self) -> dict[str, Any]:
         """The fields of its own kind, as JSON."""
-        return {name: value for name, value in asdict(self).items() if name not in Event.__dataclass_fields__}
+        own = ((name, value) for name, value in vars(self).items() if name not in Event.__dataclass_fields__)
+        return {name: asdict(value) if isinstance(value, Question) else value for name, value in own}
 
     @property
     def needs_person(self) -> bool:

@@ -72,7 +72,7 @@ def _write_readings(file: TextIO, run: Run, series: Series, points: Iterator[Poi
     name, count, began_ms = cells(series.channel).removesuffix("\r\n"), 0, (run.started or 0) * 1000
     ending = lru_cache(maxsize=256)(lambda error: cells(series.unit, error, run.id, str(run.simulated).lower()))
     good, seconds = ending(""), _seconds()
-    while some := list(islice(points, 5000)):
+    while some := list(islice(points, 500)):
         file.write(
             "".join(
                 [

@@ -54,3 +54,14 @@ class Interruptible:
         self._inside = False
         if self._error and self._task.uncancel() <= self._cancelling:
             raise self._error from None
+
+
+def new_loop() -> asyncio.AbstractEventLoop:
+    """For drivers. It is not Windows' default loop, with which the MQTT library cannot watch its socket."""
+    return asyncio.SelectorEventLoop()
+
+
+def run_drivers(work: Coroutine[Any, Any, T]) -> T:
+    """`asyncio.run`, for work that talks to instruments with no bench."""
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        return runner.run(work)

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from labd.bench.runtime.tasks import new_loop
 from labd.bench.runtime.virtual import Pace, VirtualLoop
 
 T = TypeVar("T")
@@ -16,8 +17,7 @@ class BenchThread:
 
     def __init__(self, *, virtual: bool) -> None:
         self.pace: Callable[[bool], Pace] = lambda calling: Pace.FAST if calling else Pace.STILL
-        # Not Windows' default loop, with which the MQTT library cannot watch its socket.
-        self.loop = VirtualLoop(self._when_drained) if virtual else asyncio.SelectorEventLoop()
+        self.loop = VirtualLoop(self._when_drained) if virtual else new_loop()
         self._virtual = virtual
         self._calls = 0
         self._finished: list[Callable[[], object]] = []

@@ -5,8 +5,10 @@ import ipaddress
 import os
 import socket
 import sys
+from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from weakref import WeakKeyDictionary
 
 import structlog
 import uvicorn
@@ -16,7 +18,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from labd.core.errors import InputError
 from labd.service.api.app import make_app
 from labd.service.api.events import Broadcast
-from labd.service.api.guard import Guard, Stop
+from labd.service.api.guard import STOP_ROUTE, Guard, Stop
 from labd.service.control.contact import Contact, make_token, published
 from labd.service.metrics import Metrics
 from labd.service.service import Service
@@ -28,10 +30,15 @@ SWITCH_INTERVAL = 0.0005  # s
 MAX_CONNECTIONS = 500  # beyond that, the oldest that has not sent a whole request is closed
 ACCEPTED_AT_ONCE = 64
 SHUTDOWN_TIMEOUT = 2  # s for which a shutdown waits for open requests; the bench is safe by then
+TURN = 0.004  # s between two requests of a crowd, which leaves the loops free for a stop
+_STOP = f"POST {STOP_ROUTE}".encode()
+_WAITING: "WeakKeyDictionary[object, deque[_Connection]]" = WeakKeyDictionary()  # by event loop
 
 
 class _Connection(H11Protocol):
     """Connections that never finish a request must not use up the file descriptors that ports and the record need."""
+
+    _unparsed = b""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -41,6 +48,32 @@ class _Connection(H11Protocol):
             oldest = min(idle, key=lambda each: each._opened)  # at worst this one
             self.connections.discard(oldest)
             oldest.transport.abort()
+
+    def data_received(self, data: bytes) -> None:
+        """A stop is parsed at once. Other requests take turns, so that a crowd of them is never ahead of it."""
+        if self._unparsed or data.startswith(_STOP):
+            self._unparsed += data
+            self._parse()
+            return
+        self._unparsed = data
+        waiting = _WAITING.setdefault(self.loop, deque())
+        waiting.append(self)
+        if len(waiting) == 1:
+            self.loop.call_soon(self._parse_the_next, waiting)
+
+    def eof_received(self) -> None:
+        self._parse()
+
+    def _parse_the_next(self, waiting: "deque[_Connection]") -> None:
+        first = waiting.popleft()
+        if waiting:
+            self.loop.call_later(TURN, self._parse_the_next, waiting)
+        first._parse()
+
+    def _parse(self) -> None:
+        data, self._unparsed = self._unparsed, b""
+        if data and not self.transport.is_closing():
+            super().data_received(data)
 
     def _awaits_its_client(self) -> bool:
         return self.cycle is None or self.cycle.response_complete or self.cycle.more_body

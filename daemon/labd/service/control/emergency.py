@@ -173,9 +173,8 @@ def _lab_to_stop(sources: list[Path | LabCopy]) -> tuple["Lab", Report]:
 
 def _stop_instruments(lab: "Lab", folder: Path, report: Report, actor: str | None) -> Report:
     """Make the instruments safe, and only then write the record. With no `actor`, the bench is not tripped."""
-    import asyncio
-
     from labd.bench.offline_stop import make_safe
+    from labd.bench.runtime.tasks import run_drivers
 
     departed: dict[str, Any] = within(SHORT_WAIT, lambda: departed_from(lab, folder), {})
     configs = lab.instruments | departed
@@ -184,7 +183,7 @@ def _stop_instruments(lab: "Lab", folder: Path, report: Report, actor: str | Non
     with ExitStack() as stack:
         with suppress(LabdError):  # the lock keeps a daemon from starting meanwhile, but the stop goes on without it
             within(PATIENCE / 4, lambda: stack.enter_context(locked(folder, 0.1)), None)
-        stop = asyncio.run(make_safe(configs))
+        stop = run_drivers(make_safe(configs))
     report.unconfirmed += stop.unconfirmed
     report.notes += stop.unconfirmed.values()
     # A partly read lab file would record wrong levels. Until it is corrected, the mark stands for the trip.

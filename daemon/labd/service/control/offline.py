@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from labd.bench.bench import Bench
+from labd.bench.liquid.transfer import Delivery
 from labd.bench.offline_stop import OfflineStop
+from labd.bench.safe import Rerouted
 from labd.bench.trips import Finding
 from labd.config.lab import Lab
 from labd.core.errors import Tripped
@@ -33,7 +35,7 @@ async def record_stop(lab: Lab, folder: Path, stop: OfflineStop, actor: str | No
     """Record the alarms that an offline stop found and, with an `actor`, that person's emergency stop."""
     async with open_service(lab, folder, "offline", start=False) as service:
         bench = service.bench
-        await service.thread.do(lambda: stop.pass_on_alarms(bench.instruments, bench.inventory, bench.recorder))
+        await service.thread.do(lambda: _pass_on_alarms(stop, bench))
         if actor:
             await _trip_and_end_runs(service, actor, list(stop.unconfirmed))
         await service.thread.call(bench.recorder.sync)
@@ -75,3 +77,16 @@ def recorded_status(lab: Lab, folder: Path) -> dict[str, Any]:
 
     with Store(folder) as store:
         return asyncio.run(read(store))
+
+
+def _pass_on_alarms(stop: OfflineStop, bench: Bench) -> None:
+    """Record the alarms: a pump reports a reset only once, and a later process needs it to settle the open dose."""
+    instruments, inventory, recorder = bench.instruments, bench.inventory, bench.recorder
+    for name, alarm in stop.alarms:
+        if name not in instruments:  # it has left the lab file
+            continue
+        if not isinstance(alarm, Rerouted):
+            instruments[name].driver.on_alarm(alarm)
+        for transfer in list(inventory.unsettled.values()):
+            if transfer.pump == name and transfer.status == "open":
+                Delivery(transfer, instruments[name], inventory, recorder).alarm(alarm)

@@ -80,6 +80,13 @@ def test_errors_say_what_is_wrong(daemon, file, tmp_path):
     assert daemon.token not in repr(vars(labd.connect(url=daemon.url, token=daemon.token)))
 
 
+def test_a_simulation_waits_for_nobody_and_leaves_the_real_trace_alone(file, tmp_path, monkeypatch):
+    (tmp_path / "lab.yaml").write_text(LAB)
+    monkeypatch.setenv("LABD_TRACE", str(tmp_path / "trace.log"))
+    assert labd.simulate(file(recipe(ASK)), tmp_path / "lab.yaml").trials()["status"].tolist() == ["failed"]
+    assert not (tmp_path / "trace.log").exists()
+
+
 def test_waiting_shows_what_holds_it_up(daemon, file, capsys):
     run = labd.connect(daemon.state).submit(file(recipe(ASK)))
     daemon.question()

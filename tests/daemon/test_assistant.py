@@ -86,3 +86,15 @@ def test_it_reads_no_file_and_cannot_fill_the_queue(daemon, tmp_path):
     for number in range(5):
         facts(daemon, "submit", experiment=f"{FILE}# {number}")
     assert "waiting for a person already" in refusal(ask(daemon, "submit", experiment=FILE))
+
+
+def test_what_a_person_reads_is_what_would_run(daemon):
+    hot = "- heat: {heater: plate, to: 140 degC}"
+    for hidden in "\u2028\x85\r\u202e":
+        assert "could not see" in refusal(ask(daemon, "submit", experiment=f"{FILE}  # left out: {hidden}  {hot}"))
+    assert "only labd writes" in refusal(
+        ask(daemon, "submit", experiment=CAMPAIGN + '# labd options: [null, {"x": "1"}]')
+    )
+    facts(daemon, "submit", experiment=FILE.replace("\n", "\r\n"))
+    reply = daemon.http.post("/api/v1/runs/r1/amend", content=FILE.replace("1 mL", "4 mL"))
+    assert (reply.status_code, "as it was submitted" in reply.text) == (400, True)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from labd.records.formats import write_csv
-from labd.records.tables import Column, Table, table_named, tables
+from labd.records.tables import Column, Table, tables
 from labd.store.store import Store
 from tests.records.made import START, long_run
 from tests.records.runs import FORMULA
@@ -142,7 +142,7 @@ def test_the_quick_way_of_writing_readings_gives_the_same_file(tmp_path):
         store.readings.append(
             [(odd.id, int(START + 5) * 1000 + 7, '=bad, "very"\nso'), (odd.id, int(START + 9) * 1000, -1e-7)]
         )
-        table = table_named(store, store.run("r1"), "readings")
+        table = tables(store, store.run("r1"))[0]
         counts = [
             write_csv(each, tmp_path / f"{n}.csv") for n, each in enumerate((table, replace(table, by_channel=None)))
         ]

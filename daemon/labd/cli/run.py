@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -48,6 +48,8 @@ from labd.store.rows import Run
 
 ANY_PORT = "127.0.0.1:0"
 EXIT_HELD = 3
+_NOBODY = "Exit at a hold, also on a terminal. With --simulate, a question that nobody answers runs out at once."
+Unattended = Annotated[bool, typer.Option("--unattended", help=_NOBODY)]
 _WHAT_NEXT = "Ctrl-C makes it safe and ends labd.\nIn another terminal: `labd submit FILE`, `status` or `page`."
 
 
@@ -56,6 +58,7 @@ def run(
     lab: LabOption = LAB,
     state: StateOption = STATE,
     simulate: SimulateOption = False,
+    unattended: Unattended = False,
     stations: StationOption = None,
     settings: SetOption = None,
     carry_on: CarryOn = None,
@@ -69,7 +72,15 @@ def run(
     with _safe_if_it_fails(state, simulate):
         first, *beside = load_files(experiment, lab, stations, settings, carry_on, more)
         foreground(
-            first, state, beside=beside, simulate=simulate, seed=seed, listen=listen, trace=trace, as_json=as_json
+            first,
+            state,
+            beside=beside,
+            simulate=simulate,
+            unattended=unattended,
+            seed=seed,
+            listen=listen,
+            trace=trace,
+            as_json=as_json,
         )
 
 
@@ -151,16 +162,18 @@ def foreground(
     *,
     beside: Sequence[Experiment] = (),
     simulate: bool,
+    unattended: bool = False,
     seed: int,
     listen: str = ANY_PORT,
     trace: Path | None = None,
     as_json: bool,
 ) -> None:
     """Carry out the run and print its outcome. Raises typer.Exit unless it was completed."""
-    attended = sys.stderr.isatty()
-    progress = Progress(virtual=simulate) if attended and not as_json else None
+    attended = sys.stderr.isatty() and not unattended
+    progress = Progress(virtual=simulate) if sys.stderr.isatty() and not as_json else None
     logs.configure(quiet=progress is not None)
-    world = SimulatedBench(experiment.lab, seed) if simulate else None
+    if world := SimulatedBench(experiment.lab, seed) if simulate else None:
+        world.patient = not unattended
 
     async def host() -> int:
         listener = progress.notice if progress else logs.log_event

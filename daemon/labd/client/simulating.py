@@ -32,7 +32,9 @@ def simulate(
         weakref.finalize(record, shutil.rmtree, record.folder, ignore_errors=True)
     files = Path(experiment).expanduser(), Path(lab).expanduser()
     command = dry_run.command(*files, record.folder, seed, station, set or {})
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, env=dry_run.environment(), check=False
+    )
     return Run(dry_run.summary_in(done.stdout, done.stderr)["run"], record)
 
 

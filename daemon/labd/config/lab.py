@@ -205,10 +205,8 @@ def load_lab(path: Path) -> Lab:
     return parse_lab(read_text(path), str(path))
 
 
-def parse_lab(text: str, file: str = "lab.yaml") -> Lab:
-    """Raises FileError with everything that is wrong."""
-    document = Document(text, file)
-    document.refuse_if("procedure", "instruments", "this is an experiment file, but a lab file is expected")
+def lab_as_far_as_it_reads(document: Document) -> Lab:
+    """Without its faulty entries, which are among the document's problems."""
     if units := document.data.get("units"):
         with document.at("units"):
             define_units(units)
@@ -216,6 +214,14 @@ def parse_lab(text: str, file: str = "lab.yaml") -> Lab:
     context = {"containers": list(containers) if isinstance(containers, dict) else []}
     lab = document.validate(Lab, context, ("containers", "instruments", "interlocks"))
     lab._document = document
+    return lab
+
+
+def parse_lab(text: str, file: str = "lab.yaml") -> Lab:
+    """Raises FileError with everything that is wrong."""
+    document = Document(text, file)
+    document.refuse_if("procedure", "instruments", "this is an experiment file, but a lab file is expected")
+    lab = lab_as_far_as_it_reads(document)
     _ = lab.channels  # records any unknown unit as a problem
     for name, instrument in lab.instruments.items():
         _check_instrument(lab, name, instrument)

@@ -53,7 +53,8 @@ def tables(store: Store, run: Run) -> list[Table]:
 
 
 def table_named(store: Store, run: Run, name: str) -> Table:
-    if name not in (found := {each.name: each for each in tables(store, run)}):
+    """Any but the readings, which are read a channel at a time."""
+    if name not in (found := {each.name: each for each in tables(store, run) if not each.by_channel}):
         raise NotFound("table", name, found)
     return found[name]
 

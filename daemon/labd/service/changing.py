@@ -24,6 +24,8 @@ async def extend(service: Service, run: Run, actor: str, by: str, action: str | 
 
 async def amend(service: Service, run: Run, actor: str, text: str, file: str, *, apply: bool) -> str:
     """The run keeps its station and its fixed parameters. Returns the difference."""
+    if run.details.unapproved:  # someone may be about to approve what they have read
+        raise InputError(f"{run.id} waits for approval as it was submitted; reject it, and submit the file yourself")
     old = service.queue.experiment_of(run)
     new = await asyncio.to_thread(parse_experiment, Options.of(old.text).added_to(text), service.lab, file)
     forecast = await asyncio.to_thread(expected_duration, new)

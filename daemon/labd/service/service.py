@@ -118,6 +118,10 @@ class Service:
         """Whether the supervisor is watching the bench, tripped or not. The watchdog and heartbeat depend on it."""
         return self.ready.is_set() and self.supervisor_lag() <= STALL
 
+    def refuse_further_runs(self) -> None:
+        if self.mode != "daemon":
+            raise InputError("this is `labd run`, which takes no further runs; use `labd serve` for a queue")
+
     async def status(self) -> BenchStatus:
         runs = list(self.queue.runs.values())
         return await self.thread.do(lambda: bench_status(self.bench, runs, simulated=self.simulated))

@@ -89,7 +89,6 @@ class RunStatus(BaseModel):
     holds: list[Hold]
     safe_at: float | None  # when the heat goes off if it is still waiting by then
     step: str | None = None  # the action under way, as in the file
-    step_id: str | None = None
     next: str | None = None
     skippable: str | None = None  # the wait, ramp or loop that `skip` and `extend` would change
     skippable_id: str | None = None
@@ -207,7 +206,6 @@ def _run(bench: Bench, run: Run) -> RunStatus:
         review=for_review(run),
         station=run.details.station,
         step=doing[-1][1].describe() if doing else None,
-        step_id=doing[-1][0] if doing else None,
         next=next((each.next for _, each in reversed(doing) if each.next), None),
         ends=[max(began + each, bench.now()) for each in run.details.forecast or ()] if began else None,
         run=run.id,

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
@@ -40,7 +40,6 @@ CURRENT = "current"  # in place of a run's id: the only one under way
 Limit = Annotated[int, Query(ge=1, le=1000, description="How many of the newest.")]
 FilePath = Annotated[str, Query(max_length=1000, description="Its path, for messages and `warm_start`.")]
 Seed = Annotated[int, Query(ge=0, lt=2**32)]
-TableName = Literal["trials", "results", "actions", "doses", "steps", "events", "answers"]
 _YAML = {"requestBody": {"required": True, "content": {"application/yaml": {"schema": {"type": "string"}}}}}
 
 
@@ -127,7 +126,7 @@ def record_routes(service: Service) -> APIRouter:
         return await asyncio.to_thread(summarise, store, await find(run))
 
     @router.get("/runs/{run}/tables/{name}", response_model=TableReply)
-    async def table(run: str, name: TableName) -> Response:
+    async def table(run: str, name: str) -> Response:
         """One table of its export."""
         found = await find(run)
         return await _encoded(lambda: tables.as_json(tables.table_named(store, found, name)))
@@ -174,8 +173,7 @@ def queue_routes(service: Service) -> APIRouter:
         check_only: bool = False,
     ) -> Any:
         """Queue a run. The body is the experiment file."""
-        if service.mode != "daemon":
-            raise InputError("this is `labd run`, which takes no further runs; use `labd serve` for a queue")
+        service.refuse_further_runs()
         text = Options.typed(station, settings or (), carry_on, more).added_to(await _text(request, file))
         async with service.checking:
             experiment = await asyncio.to_thread(parse_experiment, text, service.lab, file)

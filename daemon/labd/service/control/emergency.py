@@ -149,7 +149,7 @@ def _kill_lock_holder(folder: Path) -> int | None:
 def _lab_to_stop(sources: list[Path | LabCopy]) -> tuple["Lab", Report]:
     """The first lab that loads or, failing that, the instruments that can be read from one."""
     from labd.config.document import Document, read_text
-    from labd.config.lab import Lab
+    from labd.config.lab import lab_as_far_as_it_reads
 
     faults: list[str] = []
     for source in sources:
@@ -160,11 +160,7 @@ def _lab_to_stop(sources: list[Path | LabCopy]) -> tuple["Lab", Report]:
     for source in sources:
         with suppress(InputError):
             document = Document(read_text(source) if isinstance(source, Path) else source.text, str(source))
-            containers = document.data.get("containers")
-            context = {"containers": list(containers) if isinstance(containers, dict) else []}
-            lab = document.validate(Lab, context, ("containers", "instruments", "interlocks"))
-            if lab.instruments:
-                lab._document = document
+            if (lab := lab_as_far_as_it_reads(document)).instruments:
                 left_out = [name for name in document.data["instruments"] if name not in lab.instruments]
                 notes = [f"{name} was sent nothing, since its entry in {source} cannot be read." for name in left_out]
                 return lab, Report(left_out, notes=[*faults, *notes])

@@ -68,17 +68,28 @@ class _OfAFile(Tool):
     experiment: Annotated[str, Field(max_length=MAX_TEXT, description="The whole text of the file.")]
     station: str | None = None
 
+    def _as_a_person_sees_it(self) -> str:
+        """YAML breaks lines at characters that a browser does not, so an action could pass for part of a comment."""
+        text = self.experiment.replace("\r\n", "\n")
+        if hidden := next((each for each in text if not each.isprintable() and each not in "\n\t"), None):
+            raise InputError(f"remove the character U+{ord(hidden):04X}, which a person could not see")
+        if Options.of(text) != Options():
+            raise InputError("remove the comment `# labd options`, which only labd writes")
+        return text
+
     async def checked(self, service: Service) -> tuple[Experiment, list[str]]:
         """The experiment, and its forecast from the present levels."""
         levels = {name: Bounds(each.low, each.high) for name, each in (await service.status()).containers.items()}
 
         def work() -> tuple[Experiment, list[str]]:
-            found = parse_experiment(Options(self.station).added_to(self.experiment), service.lab, FILE)
+            found = parse_experiment(Options(self.station).added_to(self._as_a_person_sees_it()), service.lab, FILE)
             if found.file.shared or not all(map(warm_start.names_a_run, found.file.warm_start)):
                 raise InputError("only a person can use `shared`, or a file under `warm_start`; name runs, such as r3")
             warm_start.earlier_trials(found, service.store, simulated=service.simulated)
             lines = forecast(found, levels).lines() + [f"Warning: {each}" for each in found.warnings]
-            return found, [f"A valid {found.kind}; decider: {found.decider}.", *lines]
+            where = f" at station {self.station}" if self.station else ""
+            uses = f"It commands {', '.join(sorted(found.claims & service.lab.instruments.keys())) or 'nothing'}."
+            return found, [f"A valid {found.kind}{where}; decider: {found.decider}.", uses, *lines]
 
         async with service.checking:
             return await asyncio.to_thread(work)
@@ -115,12 +126,11 @@ class Simulate(_OfAFile):
 
 async def _carried_out(command: list[str]) -> dict[str, Any]:
     pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    process = await asyncio.create_subprocess_exec(*command, **pipes)
+    process = await asyncio.create_subprocess_exec(*command, env=dry_run.environment(), **pipes)
     try:
         return dry_run.summary_in(*await asyncio.wait_for(process.communicate(), SIMULATION_TIMEOUT))
     except TimeoutError:
-        causes = "it is too long, or waits for an answer that the lab's `simulation.operator` does not give"
-        raise InputError(f"the simulation was ended after {SIMULATION_TIMEOUT:g} s: {causes}") from None
+        raise InputError(f"the simulation was ended after {SIMULATION_TIMEOUT:g} s; shorten it to try it") from None
     finally:
         if process.returncode is None:
             process.kill()
@@ -133,6 +143,7 @@ class Submit(_OfAFile):
     read_only = False
 
     async def perform(self, service: Service, actor: str) -> Said:
+        service.refuse_further_runs()
         found, lines = await self.checked(service)
         async with service.checking:
             waiting = [run for run in service.queue.runs.values() if run.details.unapproved]

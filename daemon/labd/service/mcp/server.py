@@ -24,7 +24,7 @@ _NO_ARGUMENTS = {"type": "object", "properties": {}}
 _READ_ONLY = types.ToolAnnotations(read_only_hint=True)
 _STATUS = "Readings, levels, runs, who owns which instrument, trips and when the lease ends."
 _OBSERVE = "What a channel has done lately, in one line and a few facts. Returns at once."
-_STOP = "Emergency stop of the whole bench. It ends every run, and only a person can clear it."
+_STOP = "Emergency stop of the whole bench. It ends every run that has begun, and only a person can clear it."
 
 
 def _tools(service: Service) -> list[types.Tool]:

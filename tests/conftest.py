@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -11,3 +12,8 @@ pytest.register_assert_rewrite("tests.safety", "tests.support")
 for name in [name for name in os.environ if name.startswith(("LABD_", "OPENAI_")) and not name.startswith("LABD_TEST")]:
     del os.environ[name]
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
+gc.set_threshold(20_000)  # as the command sets it
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection goes through all the modules and tests again

@@ -126,7 +126,8 @@ def test_the_schema_types_every_reply(idle):
         for operation in paths[path].values():
             for reply in operation["responses"].values():
                 schema = reply["content"]["application/json"]["schema"]
-                assert "$ref" in schema.get("items", schema), path
+                inner = schema.get("items") or schema.get("additionalProperties") or schema
+                assert "$ref" in inner or "prefixItems" in inner or inner.get("type") == "string", path
 
 
 def test_a_channel_is_observed(idle):

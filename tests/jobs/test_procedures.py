@@ -1,6 +1,7 @@
 """Branches, loops, sub-procedures and profiles, judged by what the simulated bench was given."""
 
 import math
+import re
 from pathlib import Path
 
 import pytest
@@ -294,7 +295,7 @@ def test_a_fit_and_an_analysis_carry_units_and_errors(make):
     assert shown["analysis_errors"]["twice"] == pytest.approx(
         2 * shown["analysis_errors"]["barrier.activation"], rel=0.01
     )
-    assert "activation = 40" in shown["outcome"][1]
+    assert float(re.search(r"activation = (\S+)", shown["outcome"][1])[1]) == pytest.approx(40)
 
 
 def test_a_fit_to_a_channel_and_one_that_fails_leaving_no_old_number(make):

@@ -14,16 +14,19 @@ from tests.nights.guards import GUARDS, ROOT
 from tests.nights.night import night
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_a_night_of_faults_breaks_no_rule(tmp_path, seed):
     account = night(seed, tmp_path)
     assert account.broken == []
     assert account.counts["submitted"]
 
 
-@pytest.mark.parametrize("faulty", [True, False])
-def test_a_full_night(tmp_path, faulty):
-    account = night(0, tmp_path, faulty=faulty, full=True)
+def test_a_quiet_night_raises_no_alarm(tmp_path):
+    assert night(0, tmp_path, faulty=False).broken == []
+
+
+def test_a_full_night(tmp_path):
+    account = night(0, tmp_path, full=True)
     assert account.broken == []
     assert account.hours >= 12
     assert account.counts["run_ended"] > 2

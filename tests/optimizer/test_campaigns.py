@@ -4,6 +4,7 @@ import csv
 import itertools
 import json
 import math
+import re
 from pathlib import Path
 
 import pytest
@@ -63,8 +64,13 @@ def beaten(trials, more, less):
     }
 
 
+def slowly_polled():
+    """The contract's lab, which at its own poll takes several times as long to simulate."""
+    return "poll: 5 s\n" + re.sub(r"(?m)^poll:.*", "", (CONTRACT / "lab.yaml").read_text("utf-8"))
+
+
 def test_the_contracts_trade_off_keeps_its_constraint_and_gives_the_front(tmp_path):
-    found = ran(tmp_path, CONTRACT / "front.yaml", CONTRACT / "lab.yaml")
+    found = ran(tmp_path, CONTRACT / "front.yaml", slowly_polled())
     boils = {"acetone": 56, "ethanol": 78, "toluene": 111}
     assert [each["status"] for each in found["trials"]] == ["done"] * 12
     assert all(each["setpoint"] % 5 == 0 and each["setpoint"] < boils[each["solvent"]] - 5 for each in points(found))
@@ -74,7 +80,7 @@ def test_the_contracts_trade_off_keeps_its_constraint_and_gives_the_front(tmp_pa
 
 
 def test_the_contracts_design_is_run_in_an_order_that_the_seed_draws(tmp_path):
-    found = ran(tmp_path, CONTRACT / "design.yaml", CONTRACT / "lab.yaml")
+    found = ran(tmp_path, CONTRACT / "design.yaml", slowly_polled())
     order = [tuple(each.values()) for each in points(found)]
     assert sorted(order) == sorted([*itertools.product((40, 60, 80), (4, 8, 12)), (60, 8), (60, 8)])
     assert found["effects"]["reached"]["terms"]["setpoint:time"]["p"] < 0.01

@@ -24,8 +24,8 @@ def visit(browser):
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
         page.set_default_timeout(60_000)
-        page.on("pageerror", wrongs.append)
-        page.on("dialog", wrongs.append)
+        page.on("pageerror", lambda what: wrongs.append(what))
+        page.on("dialog", lambda what: wrongs.append(what))
         page.on("console", lambda said: "Content Security Policy" in said.text and wrongs.append(said.text))
         page.on("request", lambda sent: daemon.url in sent.url or wrongs.append(sent.url))
         fragment = f"#code={daemon.post('sign-in-codes', 201)['code']}" if signed_in else ""

@@ -52,7 +52,7 @@ def page(state, browser):
             while not text.rstrip().endswith("}"):
                 text += process.stdout.readline() or pytest.fail("it has ended")
             page, wrongs = phone.new_page(), []
-            page.on("pageerror", wrongs.append)
+            page.on("pageerror", lambda what: wrongs.append(what))
             page.goto(json.loads(text)["link"])
             yield page
             assert wrongs == []

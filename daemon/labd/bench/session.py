@@ -39,7 +39,8 @@ class Hold:
         return self.by_person and not self.key.startswith(events.UNCERTAIN)
 
     def stored(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("key", "id")}
+        left_out = ("key", "id") if self.container else ("key", "id", "container")
+        return {name: value for name, value in vars(self).items() if name not in left_out}
 
 
 def within(part: str, action: str) -> bool:

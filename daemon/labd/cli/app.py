@@ -1,6 +1,7 @@
 """The table of commands. Only the module of the one that is called is imported, so that `labd stop` starts at once."""
 
 import ast
+import gc
 import io
 import sys
 from collections.abc import Callable, Sequence
@@ -84,6 +85,7 @@ def build(only: str = "") -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. It never returns: the exit code leaves as SystemExit."""
+    gc.set_threshold(20_000)  # at Python's 700, collecting takes a quarter of the time of the imports
     arguments = sys.argv[1:] if arguments is None else arguments
     for stream, errors in ((sys.stdout, "replace"), (sys.stderr, "backslashreplace")):
         if isinstance(stream, io.TextIOWrapper):  # on Windows a pipe would get a code page, which has no Δ

@@ -40,7 +40,7 @@ def number_axis(
 ) -> Axis:
     """An axis with at most `max_ticks` ticks."""
     known = list(values) or [0.0]
-    low, high = max(min(known), -1e300), min(max(known), 1e300)
+    low, high = (min(max(end(known), -1e300), 1e300) for end in (min, max))
     if high - low <= 1e-9 * max(abs(low), abs(high), 1e-200):
         room = 1 if whole else abs(low) * 0.05 or 1
         low, high = low - room, high + room

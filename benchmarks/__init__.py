@@ -1,0 +1,1 @@
+"""A regular package, since some releases of pyarrow install one of this name."""

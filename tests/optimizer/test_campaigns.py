@@ -225,8 +225,8 @@ def awaited(daemon, run, step):
 
 def test_an_outside_program_decides_within_the_same_bounds_and_across_a_restart(tmp_path):
     good = {"heat": "140 degF", "load": 1, "solvent": "water"}
-    with daemon_thread(LAB, tmp_path) as daemon:
-        run = daemon.submit(EXTERNAL)
+    with daemon_thread(f"resume_within: 30 d\n{LAB}", tmp_path) as daemon:  # a simulated clock races at a shutdown
+        run = daemon.submit(EXTERNAL.replace("timeout: 1 h", "timeout: 30 d"))
         awaited(daemon, run, 1)
         space = daemon.get(f"runs/{run}/space")
         assert (space["goals"], space["parameters"]["heat"]["step"]) == ({"made": "maximize"}, 5)

@@ -29,6 +29,7 @@ log = structlog.get_logger()
 SWITCH_INTERVAL = 0.0005  # s
 MAX_CONNECTIONS = 500  # beyond that, the oldest that has not sent a whole request is closed
 ACCEPTED_AT_ONCE = 64
+BACKLOG = 4096  # not socket.SOMAXCONN, which is 128 in conda's Python
 SHUTDOWN_TIMEOUT = 2  # s for which a shutdown waits for open requests; the bench is safe by then
 TURN = 0.004  # s between two requests of a crowd, which leaves the loops free for a stop
 _STOP = f"POST {STOP_ROUTE}".encode()
@@ -87,7 +88,7 @@ class _Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         for listener in sockets or ():  # asyncio has one number for both; a short queue would drop a stop's SYN
-            listener.listen(socket.SOMAXCONN)
+            listener.listen(BACKLOG)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

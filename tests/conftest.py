@@ -13,7 +13,3 @@ for name in [name for name in os.environ if name.startswith(("LABD_", "OPENAI_")
     del os.environ[name]
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
 gc.set_threshold(20_000)  # as the command sets it
-
-
-def pytest_collection_finish():
-    gc.freeze()  # so that no collection goes through all the modules and tests again

@@ -140,7 +140,7 @@ conditions = st.fixed_dictionaries(
 )
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.filterwarnings("error")
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(st.lists(st.builds(Point, conditions, awkward, st.booleans(), awkward), max_size=25), st.integers())
 def test_any_history_gives_a_suggestion_inside_the_space(points, seed):

@@ -79,7 +79,11 @@ class RunView:
         return [chart for name in results for chart in progress.Progress(self.run, self.trials, name).charts()]
 
     def procedure(self) -> list[tuple[str, list[Line]]]:
-        return list(Procedure(self._store, self.run, self.trials[-1] if self.trials else None).lists())
+        """Nothing between two trials, when the last is over and the next is not yet known."""
+        last = self.trials[-1] if self.trials else None
+        if last and last.ended and not (self.run.ended or self._store.journal.still_open(self.run.id)):
+            return []
+        return list(Procedure(self._store, self.run, last).lists())
 
     def planned(self) -> int:
         return planned_trials(self.run)

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from labd.cli.common import actor
 from labd.core import events
 from labd.service.api.events import BACKLOG, MAX_CLIENTS, Broadcast
 from labd.service.api.guard import MAX_BODY
+from labd.service.control.client import actor
 from tests.daemon.stations import DOSING, LAB, asked, deeds
 from tests.support.command import eventually
 from tests.support.daemon import command

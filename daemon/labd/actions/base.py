@@ -136,12 +136,17 @@ class Action(Section):
         return self.model_copy(update=typed)
 
     def __str__(self) -> str:
-        given = (f"{key} {value}" for key, value in self.arguments().items() if not isinstance(value, list | dict))
-        return clip(f"{self.kind}: {', '.join(given)}".removesuffix(": "), 200)
+        return one_line(self.kind, self.arguments())
 
     def arguments(self) -> dict[str, Any]:
         """As they would be written in a file."""
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+def one_line(kind: str, arguments: Mapping[str, Any]) -> str:
+    """An action without its parts."""
+    given = (f"{key} {value}" for key, value in arguments.items() if not isinstance(value, list | dict))
+    return clip(f"{kind}: {', '.join(given)}".removesuffix(": "), 200)
 
 
 @cache

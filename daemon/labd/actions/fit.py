@@ -96,9 +96,7 @@ class Fit(Action):
         for name, (value, error) in found.values.items():
             context.result(value, name, error)
         basis.summary = found.worded()
-        said = ", ".join(f"{name} = {value}" for name, value in basis.summary.items())
-        strays = f", less {counted(found.strays, 'stray')}" if found.strays else ""
-        return f"`{self.model}` of {self._what}, from {counted(len(points.x), 'point')}{strays}: {said}"
+        return f"`{self.model}` of {self._what}, from {counted(len(points.x), 'point')}{found.left_out}: {found.text}"
 
     async def _series(self, context: Context, of: Expression) -> dict[object, Sample]:
         bench, start, end = context.bench, context.progress["start"], context.progress["end"]

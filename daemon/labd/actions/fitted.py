@@ -7,7 +7,7 @@ import numpy as np
 
 from labd.actions.series import Sample
 from labd.core.errors import InputError
-from labd.core.text import with_error
+from labd.core.text import counted, with_error
 from labd.core.units import TEMPERATURE, Quantity, Unit, multiply, unit, usual_unit
 from labd.observe.fitting import fit
 from labd.observe.models import Array
@@ -36,6 +36,15 @@ class Fitted(NamedTuple):
 
     def worded(self) -> dict[str, str]:
         return {name: with_error(each.value, each.unit.text, error) for name, (each, error) in self.values.items()}
+
+    @property
+    def text(self) -> str:
+        return ", ".join(f"{name} = {value}" for name, value in self.worded().items())
+
+    @property
+    def left_out(self) -> str:
+        """What follows the number of points."""
+        return f", less {counted(self.strays, 'stray')}" if self.strays else ""
 
 
 def _short(value: float) -> float:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from labd.actions.base import Action
@@ -37,9 +36,7 @@ class UnderWay:
         return str(actions[number]) if number < len(actions) else ""
 
     def describe(self) -> str:
-        text, round = str(self.action), self.variables.round
-        with suppress(LabdError):  # a derived result that has no value yet stays as it is written
-            text = self.variables.fill_in(text)
+        text, round = self.variables.shown(str(self.action)), self.variables.round
         return f"{text} (round {round:g})" if round else text
 
     def skip(self) -> None:

@@ -132,6 +132,13 @@ class Variables(Constants):
 
         return re.sub(r"\$([^\W\d]\w*(?:\.\w+)?)", value, text)
 
+    def shown(self, text: str) -> str:
+        """`fill_in`, for a view: while a derived result in it has no value, it stays as it is written."""
+        try:
+            return self.fill_in(text)
+        except LabdError:
+            return text
+
 
 def samples_of(entry: Entry) -> dict[str, Sample]:
     """The quantities that an action which has ended gave under a name of its own."""

@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import STATE, JsonOption, StateOption, actor, show_result
-from labd.service.control.client import Client, NoDaemon
+from labd.cli.common import JsonOption, StateOption, show_result
+from labd.service.control.client import Client, NoDaemon, actor
+from labd.store.folder import STATE
 
 
 def page(

@@ -11,9 +11,10 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import printable, show_result, with_shared_options
+from labd.cli.common import show_result, with_shared_options
 from labd.core.errors import FileError, InputError, LabdError
 from labd.core.secrets import scrub
+from labd.core.text import printable
 
 # Heading in the help -> module of this package -> its commands, each a function of the same name.
 COMMANDS = {

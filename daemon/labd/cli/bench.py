@@ -11,14 +11,15 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from labd.cli.common import STATE, OfflineLab, Reply, StateOption, actor
+from labd.cli.common import OfflineLab, Reply, StateOption
 from labd.cli.run_control import assignments
 from labd.core.errors import InputError
 from labd.core.text import figure
-from labd.service.control.client import Client, NoAnswer, NoDaemon, segment
+from labd.service.control.client import Client, NoAnswer, NoDaemon, actor, segment
 from labd.service.control.contact import lab_from, lab_sources
 from labd.service.control.emergency import emergency_stop, stop_without_trip
 from labd.service.control.patience import PATIENCE
+from labd.store.folder import STATE
 
 T = TypeVar("T")
 

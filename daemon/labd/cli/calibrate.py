@@ -12,14 +12,15 @@ import typer
 from labd.bench.calibration import Calibration, recall
 from labd.calibration.steps import Step, checked, overview
 from labd.cli.calibrate_guide import guide
-from labd.cli.common import LAB, STATE, JsonOption, LabOption, StateOption, actor, columns, show_result
+from labd.cli.common import LAB, JsonOption, LabOption, StateOption, columns, show_result
 from labd.cli.own_labd import with_own_labd
 from labd.config.lab import Lab, load_lab
 from labd.core.errors import Aborted, InputError
 from labd.core.text import local_time
 from labd.service import logs
-from labd.service.control.client import Client, NoDaemon
+from labd.service.control.client import Client, NoDaemon, actor
 from labd.service.service import bench_name, open_service
+from labd.store.folder import STATE
 from labd.store.store import store_if_any
 
 

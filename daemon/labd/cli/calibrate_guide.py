@@ -7,9 +7,9 @@ from typing import Any
 import typer
 
 from labd.calibration.steps import buffer_value, is_volume, positive, resolve
-from labd.cli.common import printable
 from labd.core.errors import Aborted, InputError, LabdError
 from labd.core.quantity import convert
+from labd.core.text import printable
 
 WATER = "0.998 g/mL"
 NONE = "none"

@@ -8,11 +8,12 @@ from urllib.parse import urlencode
 
 import typer
 
-from labd.cli.common import STATE, Reply, StateOption, actor, printable
-from labd.cli.daemon import read_to_send
+from labd.cli.common import Reply, StateOption
 from labd.cli.run_control import Run
 from labd.core.errors import InputError
-from labd.service.control.client import Client, NoDaemon, segment
+from labd.core.text import printable
+from labd.service.control.client import Client, NoDaemon, actor, read_to_send, segment
+from labd.store.folder import STATE
 
 Loop = Annotated[bool, typer.Option("--loop", help="The loop round the present action, and not that action.")]
 

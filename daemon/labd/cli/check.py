@@ -15,7 +15,7 @@ from labd.bench.liquid.stock import Bounds, Levels
 from labd.campaign import sharing, warm_start
 from labd.cli import commission
 from labd.cli.calibrate import stored_calibrations
-from labd.cli.common import LAB, STATE, LabOption, Reply, SetOption, StateOption, StationOption, TraceOption
+from labd.cli.common import LAB, LabOption, Reply, SetOption, StateOption, StationOption, TraceOption
 from labd.cli.run import load_files
 from labd.config.instrument import InstrumentConfig
 from labd.config.lab import Lab, load_lab
@@ -26,6 +26,7 @@ from labd.experiment.forecast import forecast, shortages_together
 from labd.experiment.forecast_text import Forecast
 from labd.service.service import bench_name
 from labd.service.simulation import simulate
+from labd.store.folder import STATE
 from labd.store.store import Store, store_if_any
 
 

@@ -1,21 +1,19 @@
 """Options and output that the commands share. Nothing here may import anything heavy."""
 
-import getpass
 import inspect
 import json
-import re
 from collections.abc import Callable, Sequence
 from functools import wraps
 from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-import platformdirs
 import typer
+
+from labd.core.text import printable
 
 LAB = Path("lab.yaml")
 DAEMON_ADDRESS = "127.0.0.1:9410"
-STATE = platformdirs.user_state_path("labd", appauthor=False)
 
 LabOption = Annotated[Path, typer.Option("--lab", envvar="LABD_LAB", metavar="FILE", help="The lab file.")]
 StateOption = Annotated[Path, typer.Option("--state", envvar="LABD_STATE", metavar="DIR", help="The state folder.")]
@@ -37,27 +35,12 @@ OfflineLab = Annotated[Path | None, typer.Option("--lab", envvar="LABD_LAB", met
 Listen = Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to serve the page and API. Port 0 picks one.")]
 ExperimentArgument = Annotated[Path, typer.Argument(metavar="EXPERIMENT", help="The experiment file.")]
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Text from a file, a model or an instrument, without the control characters that a terminal would obey."""
-    return _CONTROL.sub("\ufffd", text)
-
 
 def columns(rows: Sequence[Sequence[str]]) -> list[str]:
     """Rows as lines with aligned columns. Loading rich for this would make `labd status` a fifth slower."""
     cells = [[" ".join(cell.split()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-
-
-def actor() -> str:
-    """The user's login name, which is recorded with what they do."""
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):  # a user id with no name, as in a container
-        return "operator"
 
 
 class Reply(NamedTuple):

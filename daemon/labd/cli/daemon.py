@@ -7,13 +7,11 @@ from datetime import datetime, timedelta
 from datetime import time as clock
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlencode
 
 import typer
 
 from labd.cli.common import (
     LAB,
-    STATE,
     CarryOn,
     ExperimentArgument,
     JsonOption,
@@ -24,29 +22,19 @@ from labd.cli.common import (
     SetOption,
     StateOption,
     StationOption,
-    actor,
-    printable,
     show_result,
 )
 from labd.cli.overview import overview
 from labd.core.errors import InputError, LabdError
-from labd.core.files import unreadable
 from labd.core.status import Status
-from labd.service.control.client import Client, NoAnswer, NoDaemon
+from labd.core.text import printable
+from labd.service.control.client import Client, NoAnswer, NoDaemon, actor, read_to_send, with_query
 from labd.service.control.contact import lab_from, lab_sources
 from labd.service.control.left_on import left_on
+from labd.store.folder import STATE
 
 POLL_INTERVAL = 0.25  # s
 STATUS_TIMEOUT = 10.0  # s
-MAX_BYTES = 300_000  # sent of a file. That is above the daemon's limit, so a file that was cut is always refused
-
-
-def read_to_send(experiment: Path) -> bytes:
-    try:
-        with experiment.open("rb") as file:
-            return file.read(MAX_BYTES)
-    except OSError as error:
-        raise unreadable(experiment, error) from None
 
 
 def _moment(text: str) -> float:
@@ -84,8 +72,7 @@ def submit(
     asked |= {"carry_on": carry_on, "more": more}
 
     def send(**extra: object) -> Any:
-        query = {key: value for key, value in (asked | extra).items() if value is not None}
-        return client.post(f"runs?{urlencode(query, doseq=True, errors='replace')}", text)
+        return client.post(with_query("runs", asked | extra), text)
 
     for station in stations if stations and len(stations) > 1 else ():  # so that either all are queued, or none
         send(station=station, check_only=True)

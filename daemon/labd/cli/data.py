@@ -9,14 +9,15 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import STATE, Reply, StateOption, actor, printable
+from labd.cli.common import Reply, StateOption
 from labd.core.errors import InputError
 from labd.core.quantity import convert
-from labd.core.text import local_time
+from labd.core.text import local_time, printable
+from labd.service.control.client import actor
 from labd.service.control.contact import in_use
 from labd.store import copying, pruning
 from labd.store.erasing import erase
-from labd.store.folder import locked
+from labd.store.folder import STATE, locked
 from labd.store.space import size, space
 from labd.store.store import existing_store, require_record
 

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from labd.cli.common import LAB, Reply, columns, printable
+from labd.cli.common import LAB, Reply, columns
 from labd.cli.start import BaseUrlOption, ModelLab, ModelOption, model_section
 from labd.core.errors import InputError, NotFound
+from labd.core.text import printable
 from labd.evaluation.scoring import Score, score
 from labd.evaluation.tasks import TASKS
 from labd.service import logs

@@ -8,9 +8,8 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from labd.cli.common import printable
 from labd.core import events
-from labd.core.text import figure, local_time, span
+from labd.core.text import figure, local_time, printable, span
 from labd.service.service import Service
 from labd.service.status import BenchStatus
 from labd.store.rows import Run

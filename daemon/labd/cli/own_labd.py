@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import typer
 
-from labd.cli.common import printable
 from labd.config.lab import Lab
 from labd.core.errors import Aborted
 from labd.core.events import Event
+from labd.core.text import printable
 from labd.service import logs
 from labd.service.hosting import hosted
 from labd.service.service import Service

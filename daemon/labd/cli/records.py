@@ -5,13 +5,14 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import STATE, Reply, RunArgument, StateOption
+from labd.cli.common import Reply, RunArgument, StateOption
 from labd.core.errors import InputError
 from labd.core.text import counted
 from labd.records import output
 from labd.records.export import export as write
 from labd.records.outcome import named, three_lines
 from labd.records.run_context import foremost
+from labd.store.folder import STATE
 from labd.store.store import existing_store
 
 OutFile = Annotated[Path | None, typer.Option("--out", metavar="FILE", help="By default it is named after the run.")]

@@ -6,14 +6,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from labd.cli.common import (
     DAEMON_ADDRESS,
     LAB,
-    STATE,
     CarryOn,
     ExperimentArgument,
     JsonOption,
@@ -26,9 +25,7 @@ from labd.cli.common import (
     StateOption,
     StationOption,
     TraceOption,
-    actor,
 )
-from labd.cli.live import Progress
 from labd.cli.runs import SIMULATION_OVER, print_summaries
 from labd.config.lab import Lab, load_lab
 from labd.core.errors import InputError
@@ -37,14 +34,19 @@ from labd.experiment.experiment import Experiment
 from labd.experiment.loading import load_experiment
 from labd.experiment.options import Options
 from labd.service import logs
+from labd.service.control.client import actor
 from labd.service.control.contact import read_contact
 from labd.service.control.emergency import stop_what_was_left_on
 from labd.service.hosting import hosted
 from labd.service.service import Service
 from labd.service.signals import ending_signals
-from labd.service.simulation import SimulatedBench
 from labd.service.unblocked import unblocked_stderr
+from labd.store.folder import STATE
 from labd.store.rows import Run
+
+if TYPE_CHECKING:
+    from labd.cli.live import Progress
+    from labd.service.simulation import SimulatedBench
 
 ANY_PORT = "127.0.0.1:0"
 EXIT_HELD = 3
@@ -113,11 +115,28 @@ def _safe_if_it_fails(state: Path, simulate: bool) -> Iterator[None]:
         raise
 
 
+def _world(lab: Lab, seed: int, *, patient: bool = True) -> "SimulatedBench":
+    from labd.service.simulation import SimulatedBench  # a real bench has no use for the simulators' memory
+
+    world = SimulatedBench(lab, seed)
+    world.patient = patient
+    return world
+
+
+def _progress(**options: bool) -> "Progress | None":
+    """For a person at a terminal."""
+    if not sys.stderr.isatty():
+        return None
+    from labd.cli.live import Progress
+
+    return Progress(**options)
+
+
 def _serve(loaded: Lab, state: Path, listen: str, simulate: bool, seed: int, trace: Path | None) -> int:
-    progress = Progress(virtual=simulate, daemon=True) if sys.stderr.isatty() else None
+    progress = _progress(virtual=simulate, daemon=True)
     logs.configure(quiet=progress is not None)
     listener = progress.notice if progress else logs.log_event
-    world = SimulatedBench(loaded, seed) if simulate else None
+    world = _world(loaded, seed) if simulate else None
 
     async def host() -> int:
         with ending_signals() as signalled:
@@ -170,10 +189,9 @@ def foreground(
 ) -> None:
     """Carry out the run and print its outcome. Raises typer.Exit unless it was completed."""
     attended = sys.stderr.isatty() and not unattended
-    progress = Progress(virtual=simulate) if sys.stderr.isatty() and not as_json else None
+    progress = None if as_json else _progress(virtual=simulate)
     logs.configure(quiet=progress is not None)
-    if world := SimulatedBench(experiment.lab, seed) if simulate else None:
-        world.patient = not unattended
+    world = _world(experiment.lab, seed, patient=not unattended) if simulate else None
 
     async def host() -> int:
         listener = progress.notice if progress else logs.log_event

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from labd.cli.common import STATE, Reply, StateOption, actor
+from labd.cli.common import Reply, StateOption
 from labd.core.errors import InputError
 from labd.core.text import figure, unknown
-from labd.service.control.client import Client, segment
+from labd.service.control.client import Client, actor, segment
+from labd.store.folder import STATE
 
 Run = Annotated[str | None, typer.Argument(metavar="RUN", help="Its id or name, if several are under way.")]
 Which = Annotated[str | None, typer.Argument(metavar="RUN", help="Its run, id or sample, if several are open.")]

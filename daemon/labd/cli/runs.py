@@ -11,14 +11,15 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from labd.cli.agent import show_step
-from labd.cli.common import STATE, JsonOption, RunArgument, StateOption, printable, show_result
+from labd.cli.common import JsonOption, RunArgument, StateOption, show_result
 from labd.core.events import INCIDENTS, Note, Verdict
-from labd.core.text import figure, local_time, shown
+from labd.core.text import figure, local_time, printable, shown
 from labd.core.units import unit
 from labd.records.effects import Effects, effects, lack_of_fit_text
 from labd.records.run_context import file_data
 from labd.records.summary import headline, summarise
 from labd.service.control.contact import in_use, read_contact
+from labd.store.folder import STATE
 from labd.store.rows import Run
 from labd.store.store import Store, existing_store, store_if_any
 

@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from labd.cli.common import DAEMON_ADDRESS, LAB, LabOption, Listen, Reply, actor
+from labd.cli.common import DAEMON_ADDRESS, LAB, LabOption, Listen, Reply
 from labd.config.lab import load_lab
 from labd.core.errors import InputError
 from labd.service import logs
 from labd.service.alerts.contacts import load_contacts
 from labd.service.alerts.heartbeat import ping
 from labd.service.alerts.wording import rehearsal
+from labd.service.control.client import actor
 from labd.service.systemd.unit import unit_file
 
 

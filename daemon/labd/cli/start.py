@@ -7,7 +7,7 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from labd.cli.common import LAB, STATE, JsonOption, Reply, SeedOption, StateOption
+from labd.cli.common import LAB, JsonOption, Reply, SeedOption, StateOption
 from labd.cli.run import foreground
 from labd.config.document import read_text
 from labd.config.lab import load_lab, parse_lab
@@ -15,6 +15,7 @@ from labd.core.errors import InputError
 from labd.experiment.loading import load_experiment
 from labd.service.schema import Kind as SchemaKind
 from labd.service.schema import schema as file_schema
+from labd.store.folder import STATE
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

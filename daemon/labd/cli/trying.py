@@ -7,11 +7,11 @@ from pathlib import Path
 
 from labd.actions.tools import parse_call
 from labd.bench.gate import Rules
-from labd.cli.common import actor
 from labd.cli.own_labd import with_own_labd
 from labd.config.lab import Lab
 from labd.config.setpoints import value_of
 from labd.core.errors import InputError, LabdError, Refused
+from labd.service.control.client import actor
 from labd.service.service import Service
 
 LOOK = 3.0  # s for which each value is left, so that its effect shows

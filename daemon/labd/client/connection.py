@@ -5,10 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
 
 from labd.core.errors import InputError, LabdError, Refused
-from labd.service.control.client import TIMEOUT, Address, Client, Rejection
+from labd.service.control.client import TIMEOUT, Address, Client, Rejection, with_query
 
 
 @dataclass(frozen=True)
@@ -20,16 +19,13 @@ class Connection:
 
     def get(self, path: str, **query: object) -> Any:
         with _translated():
-            return Client(self.daemon, self.actor).get(_with(path, query))
+            return Client(self.daemon, self.actor).get(with_query(path, query))
 
     def post(self, path: str, body: Mapping[str, Any] | bytes = b"", *, patient: bool = False, **query: object) -> Any:
         with _translated():
-            return Client(self.daemon, self.actor).post(_with(path, query), body, timeout=None if patient else TIMEOUT)
-
-
-def _with(path: str, query: Mapping[str, object]) -> str:
-    given = {key: value for key, value in query.items() if value is not None}
-    return f"{path}?{urlencode(given, doseq=True, errors='replace')}"
+            return Client(self.daemon, self.actor).post(
+                with_query(path, query), body, timeout=None if patient else TIMEOUT
+            )
 
 
 @contextmanager

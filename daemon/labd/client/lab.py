@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from labd.cli.common import STATE, actor
-from labd.cli.daemon import read_to_send
 from labd.client.connection import Connection
 from labd.client.run import Run
 from labd.core.errors import InputError
-from labd.service.control.client import Address, segment
+from labd.service.control.client import Address, actor, read_to_send, segment
+from labd.store.folder import STATE
 
 if TYPE_CHECKING:
     from langchain_core.tools import BaseTool

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
-from labd.cli.common import printable
 from labd.core.errors import LabdError
 from labd.core.status import Status
-from labd.core.text import clip
+from labd.core.text import clip, printable
 from labd.service.control.client import segment
 
 if TYPE_CHECKING:

@@ -101,3 +101,11 @@ def tokens(text: str, *, at_most: bool = False) -> int:
     if at_most:
         return len(_SMALL_PIECE.findall(text)) + len(text.encode(errors="replace")) - len(text)
     return len(_PIECE.findall(text))
+
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text from a file, a model or an instrument, without the control characters that a terminal would obey."""
+    return _CONTROL.sub("\ufffd", text)

@@ -11,6 +11,11 @@ def symbol(unit: str) -> str:
     return unit.replace("degC", "°C")
 
 
+def titled(name: str, unit: str) -> str:
+    """For an axis."""
+    return f"{name} ({symbol(unit)})" if unit else name
+
+
 def amount(value: float | str, unit: str = "") -> str:
     return value if isinstance(value, str) else f"{figure(value)} {symbol(unit)}".strip()
 

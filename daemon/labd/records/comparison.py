@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from labd.actions.fitted import Points, fit_points, label, paired
+from labd.actions.fitted import MINUTE, Points, fit_points, label, paired
 from labd.actions.series import Sample
-from labd.core.errors import InputError, NotFound
+from labd.core.errors import InputError
 from labd.core.text import counted
 from labd.core.units import Quantity, Unit, unit
 from labd.observe.fitting import NoFit
@@ -39,8 +39,8 @@ class Quantities:
     def _of_trials(self) -> dict[str, Samples]:
         found = defaultdict[str, Samples](dict)
         for trial in self._store.trials.of_run(self._run.id):
-            results = trial.results if trial.status == "done" and not trial.unmet else {}
-            for name, value in {TRIAL: trial.number, **trial.parameters, **results}.items():
+            measured = trial.results if trial.status == "done" and not trial.unmet else {}
+            for name, value in {TRIAL: trial.number, **trial.parameters, **measured}.items():
                 if not isinstance(value, str):
                     found[name][trial.number] = Sample(
                         trial.started, Quantity(value, unit(self._run.details.units.get(name, "")))
@@ -50,8 +50,8 @@ class Quantities:
     def names(self) -> dict[str, list[str]]:
         """By kind."""
         named = self._store.journal.names_of_results(self._run.id)
-        results = [name for name in dict.fromkeys([*self._of_trials, *named]) if name not in self.channels]
-        return {"Parameters and results": results, "Channels": sorted(self.channels)}
+        others = [name for name in dict.fromkeys([*self._of_trials, *named]) if name not in self.channels]
+        return {"Parameters and results": others, "Channels": sorted(self.channels)}
 
     def samples(self, name: str, *, when_measured: bool) -> Samples:
         """A parameter counts from its trial's start or, if `when_measured`, from that trial's last result."""
@@ -104,11 +104,10 @@ def compare(store: Store, run: Run, others: Sequence[str], x: str, y: str, model
             said = counted(len(points.x), "point") + (f", of which {MOST_POINTS} are drawn" if curve.count else "")
             if model:
                 fitted = fit_points(model, points, *units, curve)
-                said = ", ".join(f"{key} = {value}" for key, value in fitted.worded().items()) + f"; from {said}"
-                said += f", less {counted(fitted.strays, 'stray')}" if fitted.strays else ""
+                said = f"{fitted.text}; from {said}{fitted.left_out}"
         except NoFit as why:
             said = f"`{model}` does not fit: {why}"
-        except (InputError, NotFound) as error:
+        except InputError as error:
             said = str(error)
         found.notes.append((name, said))
     found.charts = curve_charts(curves, joined=x in (TIME, TRIAL) and not model) if curves else []
@@ -129,7 +128,7 @@ def _points(known: Quantities, x: str, y: str, units: tuple[Unit, Unit] | None) 
         points = paired(ys, xs, start, by_time=by_time)
     if not points.x:
         raise InputError(f"none of its values of {y} has a value of {x}")
-    own = (next(iter(xs.values())).value.unit if xs else unit("min"), next(iter(ys.values())).value.unit)
+    own = (next(iter(xs.values())).value.unit if xs else MINUTE, next(iter(ys.values())).value.unit)
     units = units or (unit("h") if not xs and end - start > 3 * 3600 else own[0], own[1])
     across = [Quantity(each, own[0]).to(units[0]) for each in points.x]
     up = [Quantity(each, own[1]).to(units[1]) for each in points.y]

@@ -38,12 +38,16 @@ def conditions(store: Store, run: Run, trial: Trial, now: float) -> list[Conditi
     """The temperatures, setpoints and volumes of a trial's procedure, leaving out its cleanup."""
     variables, heats, sets = variables_of(run, trial), [], []
     doses: dict[str, tuple[str, float | str]] = {}  # by action: the pump and the volume
+    beside_do: list[str] = []  # the backgrounds that end with a `do` list
     cleanup, end = f"{run.id}/{trial.place}/cleanup/", trial.ended or now
     for entry in store.journal.of_trial(trial):
         if entry.id.startswith(cleanup):
             end = min(end, entry.started)
+        elif entry.kind == "together" and entry.arguments.get("do"):
+            beside_do.append(f"{entry.id}/background/")
         elif entry.trial and entry.kind == "dose":
-            doses[entry.id] = _chosen(entry, "pump", trial), _volume_asked(entry, variables)
+            cut_off = entry.status in ("open", "stopped") and entry.id.startswith(tuple(beside_do))
+            doses[entry.id] = _chosen(entry, "pump", trial), _volume_asked(entry.arguments, variables, cut_off)
         elif entry.trial and entry.kind in ("heat", "heat_off"):
             to = entry.arguments.get("to")
             to = None if to is None else requested(to, "degC", variables)
@@ -148,14 +152,16 @@ def _held_at(to: float | str, outline: Outline, sensor_unit: Unit, until: float)
     return actual, abs(mean - to) <= TEMPERATURE_TOLERANCE
 
 
-def _volume_asked(dose: Entry, variables: Variables) -> float | str:
-    """A number only if the dose was meant to give all of it. One in the background ends with what it runs beside."""
-    given = dose.arguments
-    if "volume" not in given:
+def _volume_asked(given: Mapping[str, Any], variables: Variables, cut_off: bool) -> float | str:
+    """A number only if the dose was meant to give all of it. One that is `cut_off` ends with what it runs beside."""
+    open_ended = cut_off or "until" in given or {"every", "duration"} <= given.keys()
+    if "volume" in given:
+        asked = requested(given["volume"], "mL", variables)
+        return f"up to {amount(asked, 'mL')}" if open_ended else asked
+    rate, minutes = requested(given["rate"], "mL/min", variables), requested(given["duration"], "min", variables)
+    if open_ended or isinstance(rate, str) or isinstance(minutes, str):
         return variables.fill_in(f"{given['rate']} for {given['duration']}")
-    asked = requested(given["volume"], "mL", variables)
-    open_ended = "until" in given or {"every", "duration"} <= given.keys() or "/background/" in dose.id
-    return f"up to {amount(asked, 'mL')}" if open_ended else asked
+    return rate * minutes
 
 
 def _volumes(store: Store, trial: Trial, doses: dict[str, tuple[str, float | str]]) -> Iterator[Condition]:

@@ -9,7 +9,7 @@ from labd.core.goal import Goal
 from labd.core.text import with_error
 from labd.experiment.loading import parse_experiment
 from labd.optimizer import Prediction, Space, response
-from labd.records.amounts import symbol
+from labd.records.amounts import symbol, titled
 from labd.records.chart import Chart, choice_axis, number_axis
 from labd.store.rows import OtherTrial, Run, Trial
 
@@ -48,7 +48,7 @@ def _chart(run: Run, result: str, name: str, own: list[Prediction], every: dict[
     )
     choices = isinstance(own[0].at, str)
     places = [float(number if choices else each.at) for number, each in enumerate(own)]
-    title = f"{name} ({symbol(units.get(name, ''))})".removesuffix(" ()")
+    title = titled(name, units.get(name, ""))
     x = choice_axis([str(each.at) for each in own], name) if choices else number_axis(places, title, margin=0)
     chart = Chart(f"Predicted {result}", x, y, "square", symbol(units[result]))
     low, mean, high = (

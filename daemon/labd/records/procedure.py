@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from labd.core.errors import LabdError
-from labd.core.text import clip, figure, span
+from labd.actions.base import one_line
+from labd.core.text import figure, span
 from labd.records.conditions import requested, variables_of
 from labd.records.run_context import file_data
 from labd.store.rows import Entry, Run, Trial
@@ -61,11 +60,7 @@ class Procedure:
         return {branch: given.get(branch) or given.get("do")}
 
     def _text(self, kind: str, arguments: dict[str, Any] | None) -> str:
-        given = (f"{key} {value}" for key, value in (arguments or {}).items() if not isinstance(value, list | dict))
-        text = clip(f"{kind}: {', '.join(given)}".removesuffix(": "), 200)
-        with suppress(LabdError):  # a derived result that has no value yet stays as it is written
-            text = self._variables.fill_in(text)
-        return text
+        return self._variables.shown(one_line(kind, arguments or {}))
 
     def _line(self, entry: Entry, depth: int, round: str) -> Line:
         detail, share = self._progress(entry) if entry.status == "open" else (entry.message, None)
@@ -82,9 +77,7 @@ class Procedure:
             return f"{progress['done']} of {progress['times']} done", progress["done"] / progress["times"]
         if entry.kind == "dose" and progress.get("volume"):
             moved = sum(
-                each.confirmed
-                for each in self._store.transfers.beginning_with(f"{entry.id}")
-                if each.action == entry.id
+                each.confirmed for each in self._store.transfers.beginning_with(entry.id) if each.action == entry.id
             )
             return f"{figure(moved)} of {figure(progress['volume'])} mL", moved / progress["volume"]
         return "", None

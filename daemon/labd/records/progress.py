@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from labd.records.amounts import amount, amounts, symbol
+from labd.records.amounts import amount, amounts, symbol, titled
 from labd.records.chart import Axis, Chart, choice_axis, number_axis, stepped
 from labd.records.findings import main_results
 from labd.store.rows import Run, Trial
@@ -53,7 +53,7 @@ class Progress:
 
     def _front(self, other: str) -> Chart:
         values = [each.results[other] for each in self._trials if each.number in self._values]
-        x = number_axis(values, f"{other} ({symbol(self._units[other])})".removesuffix(" ()"))
+        x = number_axis(values, titled(other, self._units[other]))
         y = number_axis(self._values.values(), margin=0.1)
         chart = Chart(f"{self._result} against {other}", x, y, "square", symbol(self._units[self._result]))
         return self._scatter(
@@ -78,11 +78,11 @@ class Progress:
         return self._scatter(chart, lambda trial: (across(trial), up(trial)), fills)
 
     def _axis(self, name: str) -> tuple[Axis, Callable[[Trial], float]]:
-        values, unit = [trial.parameters[name] for trial in self._trials], symbol(self._units.get(name, ""))
+        values, unit = [trial.parameters[name] for trial in self._trials], self._units.get(name, "")
         if isinstance(values[0], str):
             choices = list(dict.fromkeys(map(str, values)))
             return choice_axis(choices, name), lambda trial: choices.index(str(trial.parameters[name]))
-        axis = number_axis(map(float, values), f"{name} ({unit})" if unit else name, whole=isinstance(values[0], int))
+        axis = number_axis(map(float, values), titled(name, unit), whole=isinstance(values[0], int))
         return axis, lambda trial: float(trial.parameters[name])
 
     def _scatter(

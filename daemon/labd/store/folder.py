@@ -1,13 +1,15 @@
-"""The lock on the state folder. Light enough for `labd stop` to import."""
+"""The state folder and its lock. Light enough for `labd stop` to import."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
+import platformdirs
 
 from labd.core.errors import InputError
 
+STATE = platformdirs.user_state_path("labd", appauthor=False)  # unless the user names another
 LAB_COPY = "last-lab.json"  # the lab file that a real bench was last driven by
 
 

@@ -14,7 +14,6 @@ from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-import charset_normalizer
 import numpy as np
 
 from labd.core.errors import InputError
@@ -92,6 +91,8 @@ def _text_format(path: Path) -> tuple[str, str]:
         head = file.read(_HEAD)
     if len(head) == _HEAD and b"\0" not in head:
         head = head.rpartition(b"\n")[0] or head  # not in the middle of a character
+    import charset_normalizer  # 2.5 MB, which a daemon that reads no such file can spare
+
     fitting = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0)
     texts = (match for match in fitting if str(match)[:1000].count("\0") <= 2)  # any bytes at all are valid Latin-1
     found = min(texts, key=lambda match: _ENCODINGS.index(match.encoding), default=None)

@@ -6,6 +6,7 @@ import selectors
 import time
 from collections import deque
 from collections.abc import Callable
+from contextvars import Context, copy_context
 from enum import Enum
 from heapq import heappop, heappush
 from typing import Any
@@ -22,6 +23,19 @@ class Pace(Enum):
     STILL = "still"  # wait for another thread
 
 
+class _Call:
+    """What asyncio's `Handle` does, without the checks that a simulation would spend a sixth of its time on."""
+
+    __slots__ = ("_cancelled", "args", "callback", "context")
+
+    def __init__(self, callback: Any, args: tuple[Any, ...], context: Context | None) -> None:
+        self.callback, self.args, self.context = callback, args, copy_context() if context is None else context
+        self._cancelled = False
+
+    def cancel(self) -> None:
+        self._cancelled, self.callback, self.args = True, None, ()  # a timer may stay in the heap for days
+
+
 class VirtualLoop(asyncio.SelectorEventLoop):
     """`pace` is asked whenever all of an instant's callbacks have run.
 
@@ -29,34 +43,33 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     does not promise.
     """
 
-    _ready: deque[asyncio.Handle]  # asyncio's callbacks for the present instant
+    # asyncio's own: the callbacks of the present instant, to which other threads add, and the means to wait for those
+    _ready: deque[Any]
+    _stopping: bool
+    _selector: selectors.BaseSelector
+    _process_events: Callable[[object], None]
 
     def __init__(self, pace: Callable[[], Pace] = lambda: Pace.FAST) -> None:
         self.pace = pace
         self.now = 0.0
-        self._timers: list[tuple[float, int, asyncio.TimerHandle]] = []
+        self._timers: list[tuple[float, int, _Call]] = []
         self._turns = itertools.count()
-        super().__init__(_Selector(self))
+        super().__init__()
 
     def time(self) -> float:
         return self.now
 
-    def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> asyncio.TimerHandle:  # type: ignore[override]
-        timer = asyncio.TimerHandle(when, callback, args, self, context)
-        heappush(self._timers, (when, next(self._turns), timer))
-        return timer
+    def call_soon(self, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
+        self._ready.append(call := _Call(callback, args, context))
+        return call
 
-    def next_due(self) -> float | None:
-        timers = self._timers
-        while timers and timers[0][2].cancelled():
-            heappop(timers)
-        return timers[0][0] if timers else None
+    def call_later(self, delay: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
+        heappush(self._timers, (self.now + delay, next(self._turns), call := _Call(callback, args, context)))
+        return call
 
-    def ring(self) -> None:
-        """Hand the timers that are due to asyncio."""
-        timers, now = self._timers, self.now + RESOLUTION
-        while timers and timers[0][0] < now:
-            self._ready.append(heappop(timers)[2])
+    def call_at(self, when: float, callback: Any, *args: Any, context: Any = None) -> Any:  # type: ignore[override]
+        heappush(self._timers, (when, next(self._turns), call := _Call(callback, args, context)))
+        return call
 
     def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
         """Run inline, so that a disk write takes no virtual time."""
@@ -67,31 +80,38 @@ class VirtualLoop(asyncio.SelectorEventLoop):
             future.set_exception(error)
         return future
 
+    def _run_once(self) -> None:
+        """One turn of asyncio's `run_forever`."""
+        ready, timers = self._ready, self._timers
+        if not (ready or self._stopping):
+            while timers and timers[0][2]._cancelled:
+                heappop(timers)
+            if not timers or timers[0][0] > self.now:
+                self._advance(timers[0][0] if timers else None)
+        now = self.now + RESOLUTION
+        while timers and timers[0][0] < now:
+            ready.append(heappop(timers)[2])
+        for _ in range(len(ready)):
+            if (call := ready.popleft())._cancelled:
+                continue
+            if type(call) is not _Call:  # from another thread
+                call._run()
+                continue
+            try:
+                call.context.run(call.callback, *call.args)
+            except (Exception, asyncio.CancelledError) as error:
+                self.call_exception_handler({"message": f"Exception in {call.callback!r}", "exception": error})
 
-class _Selector(selectors.DefaultSelector):
-    def __init__(self, loop: VirtualLoop) -> None:
-        super().__init__()
-        self.loop = loop
-
-    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        events = [] if timeout == 0 else self._wait(self.loop.next_due())
-        self.loop.ring()
-        return events
-
-    def _wait(self, due: float | None) -> list[tuple[selectors.SelectorKey, int]]:
-        loop = self.loop
-        if due is not None and due <= loop.now:
-            return []
-        pace = loop.pace()
+    def _advance(self, due: float | None) -> None:
+        pace = self.pace()
         if pace is Pace.STILL or due is None:
-            return super().select(None)
-        due = min(due, loop.now + LONGEST_JUMP)
+            self._process_events(self._selector.select(None))
+            return
+        due = min(due, self.now + LONGEST_JUMP)
         if due > HORIZON:
             raise OverflowError("a simulation cannot last longer than 185 days")
-        if pace is Pace.FAST:
-            loop.now = due
-            return []
-        began = time.monotonic()
-        events = super().select(due - loop.now)
-        loop.now = min(due, loop.now + time.monotonic() - began)
-        return events
+        if pace is Pace.REAL:
+            began = time.monotonic()
+            self._process_events(self._selector.select(due - self.now))
+            due = min(due, self.now + time.monotonic() - began)
+        self.now = due

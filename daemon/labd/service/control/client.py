@@ -1,18 +1,21 @@
 """A client of the HTTP API. It uses `http.client`, which imports quickly and ignores proxy settings."""
 
+import getpass
 import json
 from collections.abc import Mapping
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from labd.core.errors import InputError, LabdError
+from labd.core.files import unreadable
 from labd.service.control.contact import in_use, read_contact, read_token
 
 ACTOR_HEADER = "Labd-Actor"
 TIMEOUT = 60.0  # s; long, since a request may have to wait for silent instruments, or for the daemon to start
+MAX_BYTES = 300_000  # sent of a file. That is above the daemon's limit, so a file that was cut is always refused
 
 
 class NoDaemon(InputError):
@@ -80,3 +83,25 @@ class Client:
 def segment(name: str) -> str:
     """A name, percent-encoded as one segment of a URL's path."""
     return quote(name, safe="", errors="replace")
+
+
+def with_query(path: str, query: Mapping[str, object]) -> str:
+    """None is left out, and a list is one parameter for each of its items."""
+    given = {key: value for key, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given, doseq=True, errors='replace')}"
+
+
+def read_to_send(experiment: Path) -> bytes:
+    try:
+        with experiment.open("rb") as file:
+            return file.read(MAX_BYTES)
+    except OSError as error:
+        raise unreadable(experiment, error) from None
+
+
+def actor() -> str:
+    """The user's login name, which is recorded with what they do."""
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):  # a user id with no name, as in a container
+        return "operator"

@@ -33,9 +33,17 @@ FLAT = 1.5  # at most this many times as much
 def measure(rounds: int, folder: Path) -> tuple[list[float], list[float]]:
     """Seconds for a round in the second and in the last tenth, and for each restart."""
     bench, ended, restarts = Mortal(lab(ROOMY, pump="atlas-pump"), folder), [], []
-    bench.notice = lambda event: (
-        event.kind == "action" and event.message.startswith("y = ") and ended.append(time.process_time())
-    )
+    attend = bench.bench.attend
+
+    def count(event):
+        if event.kind == "action" and event.message.startswith("y = ") and not bench.lives[-1].dead:
+            ended.append(time.process_time())
+
+    def attend_and_count(labd):  # on the bench's own thread, which the main one can lag by several rounds
+        attend(labd)
+        labd.recorder.listeners.append(count)
+
+    bench.bench.attend, bench.notice = attend_and_count, lambda event: None
     loop = recipe(f"repeat: {{times: {rounds}, do: [{ROUND}]}}")
     for until in (rounds // 100 + 1, rounds - rounds // 100 - 1, rounds + 1):
         done, began = len(ended), time.process_time()

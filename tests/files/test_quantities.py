@@ -116,6 +116,17 @@ WORDS = "abs mL degC K min % pH Ym^9 ym^9 dB mol/L and $x a.b µ"
 PIECES = f"{NUMBERS_AND_SIGNS} {WORDS}".split()
 
 
+@given(st.lists(st.sampled_from([*"0125.e-+ /^·%°mLs", "min", "mol%", "degC", "or", "OD600"]), max_size=7).map("".join))
+def test_a_plain_quantity_means_the_same_as_within_an_expression(rest):
+    def meaning(text):
+        try:
+            return quantity(text)
+        except InputError:
+            return None
+
+    assert meaning(f"1{rest}") == meaning(f"(1{rest})")
+
+
 @given(st.lists(st.sampled_from(PIECES), max_size=9).map(" ".join) | st.text(max_size=20))
 def test_any_text_is_a_finite_number_or_a_plain_error(text):
     for unit in ("mL", "degC", ""):

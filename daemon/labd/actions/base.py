@@ -98,7 +98,8 @@ class Action(Section):
 
     def instruments(self) -> dict[Role, str]:
         """The instruments in fields that are named after a role. `commanded` also has those in other fields."""
-        return {role: name for role in BUILT_IN_ROLES if isinstance(name := getattr(self, role, None), str)}
+        fields = vars(self)  # to `getattr`, pydantic is slow to say that there is no such field
+        return {role: name for role in BUILT_IN_ROLES if isinstance(name := fields.get(role), str)}
 
     @classmethod
     def roles(cls, *, optional: bool = True) -> set[Role]:

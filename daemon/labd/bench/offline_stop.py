@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Any, cast
 
 from labd.bench.instrument import OpenTransport, disarm_pumps, make_instruments, make_lines
 from labd.bench.recorder import Recorder
@@ -12,7 +12,6 @@ from labd.bench.runtime.tasks import Background
 from labd.bench.safe import SafeState
 from labd.config.instrument import InstrumentConfig
 from labd.core.events import Event, Unconfirmed
-from labd.store.store import Store
 from labd_drivers.base import Alarm
 from labd_drivers.line import Line
 
@@ -32,7 +31,7 @@ class _Unrecorded(Recorder):
     """A recorder without a store. It only collects the instruments that did not confirm."""
 
     def __init__(self, stop: OfflineStop) -> None:
-        super().__init__(cast(Store, None), "", time.time(), 0)
+        super().__init__(cast(Any, None), "", time.time(), 0)
         self._stop = stop
 
     def emit(self, event: Event) -> None:

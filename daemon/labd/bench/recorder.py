@@ -5,15 +5,17 @@ import contextlib
 import secrets
 from collections.abc import Awaitable, Callable, Container, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from labd.core.errors import StoreError
 from labd.core.events import DiskBack, DiskFailing, Event
 from labd.core.secrets import scrub
 from labd.store.marks import Marks
-from labd.store.readings import Row
-from labd.store.store import Store
-from labd.store.table import Table
+
+if TYPE_CHECKING:  # a stop with no daemon comes through this module, and has no store
+    from labd.store.readings import Row
+    from labd.store.store import Store
+    from labd.store.table import Table
 
 T = TypeVar("T")
 
@@ -25,7 +27,7 @@ BACKLOG = 500_000  # readings kept in memory while the disk fails; the oldest go
 class Recorder:
     """Whatever is noted between two awaits reaches the disk together or not at all."""
 
-    def __init__(self, store: Store, bench: str, utc: float, interval: float, marks: Marks | None = None) -> None:
+    def __init__(self, store: "Store", bench: str, utc: float, interval: float, marks: Marks | None = None) -> None:
         self.store, self.bench = store, bench
         self.listeners: list[Callable[[Event], None]] = []
         self.failure: str | None = None
@@ -50,7 +52,7 @@ class Recorder:
         """For something that a person may have to name, such as a trip."""
         return f"{kind}-{secrets.token_hex(4)}"
 
-    def save(self, table: Table[T], key: Hashable, row: T) -> None:
+    def save(self, table: "Table[T]", key: Hashable, row: T) -> None:
         self._pending[table.name, key] = table.saver(row)
 
     def note_reading(self, series: int, value: float | str) -> float:
@@ -98,7 +100,7 @@ class Recorder:
         """Whether what was last remembered under this key is on the disk."""
         return key not in self._pending and key not in self._being_written
 
-    async def current(self, table: Table[T], key: str) -> T | None:
+    async def current(self, table: "Table[T]", key: str) -> T | None:
         """One row, as it was last noted. Raises StoreError if that cannot be known."""
         if (table.name, key) in self._pending or self._writing.locked():
             await self.sync()
@@ -143,7 +145,7 @@ class Recorder:
                 self._being_written = ()
                 self._set_failure(None)
 
-    def _commit(self, pending: dict[Hashable, Callable[[], object]], readings: list[Row], marked: set[str]) -> None:
+    def _commit(self, pending: dict[Hashable, Callable[[], object]], readings: "list[Row]", marked: set[str]) -> None:
         with self.store.database.transaction():
             for write in pending.values():
                 write()

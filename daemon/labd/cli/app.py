@@ -3,6 +3,7 @@
 import ast
 import gc
 import io
+import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -87,6 +88,8 @@ def build(only: str = "") -> typer.Typer:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. It never returns: the exit code leaves as SystemExit."""
     gc.set_threshold(20_000)  # at Python's 700, collecting takes a quarter of the time of the imports
+    # pydantic would look through every installed package for them, and they would see every file and prompt.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     arguments = sys.argv[1:] if arguments is None else arguments
     for stream, errors in ((sys.stdout, "replace"), (sys.stderr, "backslashreplace")):
         if isinstance(stream, io.TextIOWrapper):  # on Windows a pipe would get a code page, which has no Δ

@@ -3,7 +3,7 @@
 import json
 import shlex
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
@@ -13,12 +13,11 @@ from labd.config.document import read_text
 from labd.config.lab import load_lab, parse_lab
 from labd.core.errors import InputError
 from labd.experiment.loading import load_experiment
-from labd.service.schema import Kind as SchemaKind
-from labd.service.schema import schema as file_schema
 from labd.store.folder import STATE
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
+SchemaKind = Literal["lab", "experiment"]
 ModelOption = Annotated[str | None, typer.Option(metavar="NAME", help="The LLM that decides.")]
 BaseUrlOption = Annotated[str | None, typer.Option(metavar="URL", help="The LLM's server, such as Ollama's.")]
 ModelLab = Annotated[
@@ -84,4 +83,6 @@ def schema(kind: Annotated[SchemaKind, typer.Argument(metavar="lab|experiment")]
 
 
 def _schema_text(kind: SchemaKind) -> str:
+    from labd.service.schema import schema as file_schema  # it loads every driver and the simulators
+
     return json.dumps(file_schema(kind), indent=1)

@@ -26,7 +26,7 @@ from labd.core.text import unknown
 from labd_drivers.base import Channel, Driver, Heater, Pump, PumpRange, Settings, Stirrer, Switch, all_setpoints
 from labd_drivers.errors import BadRequest
 from labd_drivers.line import SerialSettings
-from labd_drivers.registry import BrokenPlugin, driver_class, driver_names
+from labd_drivers.registry import BUILT_IN, BrokenPlugin, driver_class, driver_names
 from labd_drivers.setpoint import Setpoint
 
 HEAT = "temperature"  # the name of a heater's setpoint
@@ -114,8 +114,9 @@ class InstrumentConfig(Section):
     def _with_settings(cls, data: Any, handler: Any) -> Any:
         if not isinstance(data, dict) or "driver" not in data:
             return handler(data)
-        name, names = str(data["driver"]).lower(), [*driver_names(), MANUAL]
-        if name not in names:
+        name = str(data["driver"]).lower()
+        if name not in (*BUILT_IN, MANUAL) and name not in driver_names():  # looking for plug-ins takes time
+            names = [*driver_names(), MANUAL]
             raise located([(("driver",), unknown("driver", data["driver"], names))])
         own = [key for key in keys_of(cls) if key != "settings"]
         common: dict[str, Any] = {key: value for key, value in data.items() if key in own} | {"driver": name}

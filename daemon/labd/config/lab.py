@@ -199,10 +199,10 @@ def per_second(rate: float, of: Unit) -> Quantity:
     return Quantity(rate * of.scale / result.scale, result)
 
 
-def load_lab(path: Path) -> Lab:
+def load_lab(path: Path, *, interlocks: bool = True) -> Lab:
     if not path.exists():
         raise InputError(f"{path}: no such lab file; name one with --lab, or write examples with `labd init DIR`")
-    return parse_lab(read_text(path), str(path))
+    return parse_lab(read_text(path), str(path), interlocks=interlocks)
 
 
 def lab_as_far_as_it_reads(document: Document) -> Lab:
@@ -217,9 +217,11 @@ def lab_as_far_as_it_reads(document: Document) -> Lab:
     return lab
 
 
-def parse_lab(text: str, file: str = "lab.yaml") -> Lab:
-    """Raises FileError with everything that is wrong."""
+def parse_lab(text: str, file: str = "lab.yaml", *, interlocks: bool = True) -> Lab:
+    """Raises FileError with everything that is wrong. A stop needs no `interlocks`, and is sooner without them."""
     document = Document(text, file)
+    if not interlocks:
+        document.data.pop("interlocks", None)
     document.refuse_if("procedure", "instruments", "this is an experiment file, but a lab file is expected")
     lab = lab_as_far_as_it_reads(document)
     _ = lab.channels  # records any unknown unit as a problem

@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any, Protocol
-
-from lark import Lark, Token, Tree, UnexpectedInput
+from typing import TYPE_CHECKING, Any, Protocol
 
 from labd.core.errors import InputError, NotFound
 from labd.core.operations import FUNCTIONS, NoValue, Truth, Unreadable, add, compare, extreme, power, same_choice, times
 from labd.core.units import Quantity, unit
+
+if TYPE_CHECKING:  # with its tables it takes a tenth of a second, which `labd stop` does not have
+    from lark import Lark, Token, Tree
 
 __all__ = ["SUMMARIES", "Expression", "NoValue", "Scope", "Truth", "Unreadable", "forget_parsed", "parse"]
 
@@ -21,6 +22,9 @@ SUMMARIES = ("mean", "sd", "min", "max", "sum", "count", "first", "last")  # a s
 
 # A number and its unit are one literal, so that `5 mL / 2 min` is a rate and not 2.5 mL·min.
 _UNIT = r"(?!(?:and|or|over)\b)(?:mol%|wt%|(?i:OD600)|%RH|%|[°º]?[^\W\d_]+|℃)(?:\^-?\d|\d)?(?![\w.(])"
+_UNITS = rf"(?:1\/)?{_UNIT}(?:\s*[\/·]\s*{_UNIT})*"
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_LITERAL = re.compile(rf"((?>{_NUMBER}))\s*((?>{_UNITS}))?")
 _GRAMMAR = rf"""
 ?either: both | either "or"i both
 ?both: negated | both "and"i negated
@@ -47,8 +51,8 @@ WINDOW: "slope"i | "change"i
 FUNCTION: /(?!(?i:slope|change|not)\b)[^\W\d]\w*(?=\s*\()/
 WORD: /[^\W\d][\w-]*(?![\w.-]|\s*\()/
 QUOTED: /"[^"]+"|'[^']+'/
-NUMBER: /(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?/
-UNIT: /(?:1\/)?{_UNIT}(?:\s*[\/·]\s*{_UNIT})*/
+NUMBER: /{_NUMBER}/
+UNIT: /{_UNITS}/
 VARIABLE: /\$[^\W\d]\w*(?:\.\w+)?/
 CHANNEL.2: /[^\W\d]\w*\.[^\W\d]\w*/
 %ignore /\s+/
@@ -102,6 +106,10 @@ def _parse(text: str) -> Expression:
         raise InputError(f"an expression may have at most {MAX_LENGTH} characters")
     if comma := re.search(r"\d+,\d+", text):
         raise InputError(f"the comma in {comma[0]!r} is ambiguous: use a point for decimals, and nothing for thousands")
+    if literal := _LITERAL.fullmatch(text):  # as most are
+        return Expression(text, frozenset(), frozenset(), _literal(literal[1], literal[2] or ""))
+    from lark import Token, UnexpectedInput
+
     try:
         tree = _parser().parse(text)
     except UnexpectedInput as error:
@@ -127,19 +135,20 @@ def forget_parsed() -> None:
 
 
 @cache
-def _parser() -> Lark:
+def _parser() -> "Lark":
+    from lark import Lark
+
     return Lark(_GRAMMAR, start="either", parser="lalr")
 
 
-def _compile(tree: Tree[Token], depth: int) -> _Node:
+def _compile(tree: "Tree[Token]", depth: int) -> _Node:
     if depth > MAX_DEPTH:
         raise InputError(f"an expression may be at most {MAX_DEPTH} operations deep")
-    parts: list[Any] = [_compile(part, depth + 1) if isinstance(part, Tree) else str(part) for part in tree.children]
+    parts: list[Any] = [str(part) if isinstance(part, str) else _compile(part, depth + 1) for part in tree.children]
     shape: list[Any] = [tree.data, *parts]
     match shape:
         case "literal", number, *units:
-            literal = Quantity(float(number), unit("".join(units).replace(" ", "")))
-            return lambda scope: literal
+            return _literal(number, "".join(units))
         case "variable", name:
             return lambda scope: scope.variable(name[1:])
         case "channel", name:
@@ -164,6 +173,11 @@ def _compile(tree: Tree[Token], depth: int) -> _Node:
             return lambda scope: combine(_quantity(left(scope)), sign, _quantity(right(scope)))
 
 
+def _literal(number: str, units: str) -> _Node:
+    literal = Quantity(float(number), unit(units.replace(" ", "")))
+    return lambda scope: literal
+
+
 def _quantity(value: Value) -> Quantity:
     if not isinstance(value, Quantity):
         raise InputError(f"expected a quantity, but got {'a condition' if isinstance(value, Truth) else 'a choice'}")
@@ -183,9 +197,9 @@ def _window(length: Value) -> float:
     return seconds
 
 
-def _function(name: str, inner: list[_Node], tree: Tree[Token]) -> _Node:
+def _function(name: str, inner: list[_Node], tree: "Tree[Token]") -> _Node:
     first = tree.children[1]
-    if name in SUMMARIES and len(inner) == 1 and isinstance(first, Tree) and first.data == "variable":
+    if name in SUMMARIES and len(inner) == 1 and not isinstance(first, str) and first.data == "variable":
         return lambda scope: scope.variable(f"{name}({str(first.children[0])[1:]})")
     if name in ("min", "max") and len(inner) > 1:
         return lambda scope: extreme(min if name == "min" else max, [_quantity(each(scope)) for each in inner])

@@ -19,7 +19,6 @@ from labd.config.limits import Limits, Range
 from labd.experiment.file import ExperimentFile
 from labd.service.simulation import SCENARIO
 
-Kind = Literal["lab", "experiment"]
 _TYPED = {"type": ["string", "number"]}  # YAML makes a number of `3`, whatever it is meant as
 _COMMENTED = re.compile(r"^(?: +# (?P<above>.*)\n)? +(?P<name>\w+): .*?(?:  # (?P<beside>.*))?$", re.MULTILINE)
 
@@ -137,6 +136,6 @@ def _lab() -> dict[str, Any]:
     return models.whole(Lab, "labd lab file")
 
 
-def schema(kind: Kind) -> dict[str, Any]:
+def schema(kind: Literal["lab", "experiment"]) -> dict[str, Any]:
     """With the drivers and actions of the plug-ins that are installed."""
     return _lab() if kind == "lab" else _experiment()

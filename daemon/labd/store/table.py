@@ -26,6 +26,13 @@ def _to_json(value: Any) -> dict[str, Any]:
     return value.stored() if isinstance(value, Details) else vars(value)  # `asdict` would copy it all first
 
 
+_ENCODER = json.JSONEncoder(default=_to_json)
+
+
+def _encode(value: Any) -> str:
+    return "{}" if value == {} else _ENCODER.encode(value)  # most are empty
+
+
 class Table(Generic[R]):
     """Fields are columns. Dicts, lists and dataclasses are stored as JSON."""
 
@@ -48,7 +55,7 @@ class Table(Generic[R]):
     def saver(self, row: R) -> Callable[[], object]:
         """A function that saves the row as it is now, whenever and on whichever thread it is called."""
         cells = ((name, getattr(row, name)) for name in self._types)
-        values = [json.dumps(cell, default=_to_json) if name in self._json else cell for name, cell in cells]
+        values = [_encode(cell) if name in self._json else cell for name, cell in cells]
         return lambda: self.database.execute(self._save, values)
 
     def get(self, *key: Any) -> R | None:

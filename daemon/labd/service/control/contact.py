@@ -55,10 +55,12 @@ def last_lab_copy(folder: Path) -> LabCopy | None:
         return None
 
 
-def lab_from(source: Path | LabCopy) -> "Lab":
+def lab_from(source: Path | LabCopy, *, interlocks: bool = True) -> "Lab":
     from labd.config.lab import load_lab, parse_lab
 
-    return load_lab(source) if isinstance(source, Path) else parse_lab(source.text, source.file)
+    if isinstance(source, Path):
+        return load_lab(source, interlocks=interlocks)
+    return parse_lab(source.text, source.file, interlocks=interlocks)
 
 
 def lab_sources(folder: Path, named: Path | None, *, under_way: bool) -> list[Path | LabCopy]:

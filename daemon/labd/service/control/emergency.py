@@ -154,7 +154,8 @@ def _lab_to_stop(sources: list[Path | LabCopy]) -> tuple["Lab", Report]:
     faults: list[str] = []
     for source in sources:
         try:
-            return lab_from(source), Report(notes=[*faults, f"The instruments were those of {source}."])
+            lab = lab_from(source, interlocks=False)
+            return lab, Report(notes=[*faults, f"The instruments were those of {source}."])
         except InputError as error:
             faults.append(str(error))
     for source in sources:

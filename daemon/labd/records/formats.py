@@ -10,6 +10,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
+from pydantic_core import to_json
+
 from labd.records.tables import Kind, Table
 from labd.store.readings import Point, Series
 from labd.store.rows import Run
@@ -63,7 +65,7 @@ def write_csv(table: Table, path: Path) -> int:
 
 
 def _write_readings(file: TextIO, run: Run, series: Series, points: Iterator[Point]) -> int:
-    """The same rows as `write_csv` would write, several times faster: most cells of a channel are always the same."""
+    """The same values as `write_csv` would write, several times faster: most cells of a channel are always the same."""
 
     def cells(*given: str) -> str:
         csv.writer(text := io.StringIO()).writerow(["", *map(_escape_formula, given)])
@@ -73,17 +75,21 @@ def _write_readings(file: TextIO, run: Run, series: Series, points: Iterator[Poi
     ending = lru_cache(maxsize=256)(lambda error: cells(series.unit, error, run.id, str(run.simulated).lower()))
     good, seconds = ending(""), _seconds()
     while some := list(islice(points, 500)):
-        file.write(
-            "".join(
-                [
-                    f"{_minute(at // 60_000)}{seconds[at % 60_000]},{round(at - began_ms) / 1000},{name},"
-                    f"{f',{ending(value)}' if type(value) is str else f'{value},{good}'}"
-                    for at, value in some
-                ]
-            )
-        )
+        elapsed = _spelt([round(at - began_ms) / 1000 for at, _ in some])
+        numbers = _spelt([None if type(value) is str else value for _, value in some])
+        rows = [
+            f"{_minute(at // 60_000)}{seconds[at % 60_000]},{since},{name},"
+            f"{f',{ending(value)}' if type(value) is str else f'{number},{good}'}"
+            for (at, value), since, number in zip(some, elapsed, numbers, strict=True)
+        ]
+        file.write("".join(rows))
         count += len(some)
     return count
+
+
+def _spelt(numbers: list[float | None]) -> list[str]:
+    """Each with the fewest digits that give it back exactly, as `repr` does much more slowly."""
+    return to_json(numbers, inf_nan_mode="constants").decode()[1:-1].split(",")
 
 
 @cache

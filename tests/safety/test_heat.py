@@ -246,3 +246,15 @@ def test_a_second_probe_that_reads_a_little_higher_does_not_excuse_a_stuck_heate
     bench = make(higher, heater="eurotherm", faults=[fault("heater_stuck_on", "plate", 60)])
     run = bench.run(recipe("heat: {heater: plate, to: 40 degC}", "wait: {duration: 10 min}"))
     assert "it may be stuck on" in run.reason
+
+
+@pytest.mark.parametrize("heater", ["ika", "eurotherm"])
+def test_a_setpoint_that_was_not_yet_shown_the_last_time_is_no_turned_dial(make, heater):
+    """Each round begins a little later within the poll, so that some are checked before they have been read."""
+    bath = "{driver: julabo, port: COM9, limits: {temperature: 80 degC}}"  # slow, so checks come well after polls
+    bench = make(f"{{poll: 5 s, instruments: {{bath: {bath}}}}}", heater=heater)
+    briefly = "heat: {heater: plate, to: 40 degC}, wait: {duration: 2 s}, heat_off: {heater: plate}"
+    assert (
+        bench.run(recipe(f"repeat: {{times: 40, do: [{briefly}, wait: {{duration: 22.3 s}}]}}")).status == "completed"
+    )
+    assert bench.said("hold") == []

@@ -269,3 +269,15 @@ def test_heat_off_does_not_fail_a_ramp_of_the_stirring(make, seconds):
     do = f"[{{wait: {{duration: {seconds} s}}}}, {{heat_off: {{heater: plate}}}}, {{wait: {{duration: 4 s}}}}]"
     first = "stir: {stirrer: plate, speed: 100 rpm}", "heat: {heater: plate, to: 40 degC}"
     assert make().run(recipe(*first, f"together: {{background: [{ramp}], do: {do}}}")).status == "completed"
+
+
+def test_a_cylinder_that_was_empty_in_one_run_does_not_count_against_the_next(make):
+    bench = make(gas_line(), faults=[fault("setpoint_starved", "gas", start, 30) for start in (50, 150)])
+
+    async def work(service):
+        await bench.carry_out(service, recipe(FLOW, "wait: {duration: 65 s}"))
+        await sleep(service, 100)
+        return await bench.carry_out(service, recipe(FLOW, WAIT))
+
+    assert bench.live(work).status == "completed"
+    assert bench.said("unmet") == []  # neither time did it last the minute that a flow has to build up

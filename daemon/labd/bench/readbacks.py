@@ -23,6 +23,7 @@ class _Watch:
     differs: float = math.inf
     unreadable: float = math.inf
     weak: float = math.inf
+    wanted: bool = False  # by a session, at this beat
     awaited: bool = False  # a ramp or a profile cannot go on until it is read back
 
 
@@ -55,11 +56,18 @@ class Readbacks:
                 if not session.set_up or session.restoring or instrument in session.unsure:
                     self._watches[name] = _Watch(self._watches[name].set_at)
                     continue
-                setpoint = self._lab.setpoints[name]
+                setpoint, self._watches[name].wanted = self._lab.setpoints[name], True
                 if setpoint.readback:
                     self._check_readback(session, name, setpoint, value, now)
                 if setpoint.effect and f"{instrument}.{setpoint.effect}" in self._lab.channels:
                     self._check_effect(session, name, setpoint, value, now)
+
+    def end_beat(self) -> None:
+        """What was seen of a setpoint that nobody wants any more must not count against whoever sets it next."""
+        for watch in self._watches.values():
+            if not watch.wanted:
+                watch.differs = watch.unreadable = watch.weak = math.inf
+            watch.wanted = False
 
     def _channel(self, name: str) -> str:
         return f"{name.partition('.')[0]}.{self._lab.setpoints[name].readback}"

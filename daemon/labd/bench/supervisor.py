@@ -57,4 +57,5 @@ class Supervisor:
                 self._readbacks.check(session, now)
                 self._sessions.tend(session, now)
                 session.delay += self._beat.period if math.isinf(session.unbroken_since()) else 0.0
+        self._readbacks.end_beat()
         self._beat.sound()

@@ -25,7 +25,6 @@ class HeatCheck:
         self._feeds = lab.feeding(self._config.vessel)
         self._heater_rise, self._vessel_rise, self._runaway, self._cooling = Rise(), Rise(), Rise(), Rise()
         self._dial_grace = 2 * lab.stale_after  # s for which the shown setpoint may differ from labd's
-        self._dial = (math.nan, math.nan, 0.0)  # the setpoint shown, the one set, and since when they differ
         self.following = Following(name, lab, channels, inventory)
         self._stuck, self._stuck_at = "", -math.inf  # the latest report of it, and the highest temperature since
         self._seen: dict[str, float] = {}  # channel -> when it last had a value
@@ -71,10 +70,10 @@ class HeatCheck:
         """Reports a setpoint that stays different from labd's, because a person or the watchdog has changed it."""
         shown = self._channels.reading(f"{self.name}.setpoint").value
         if shown is None or not abs(shown - heating.setpoint) > DIAL_TOLERANCE:
-            self._dial = (math.nan, math.nan, now)
-        elif self._dial[:2] != (shown, heating.setpoint):
-            self._dial = (shown, heating.setpoint, now)
-        elif now - self._dial[2] > self._dial_grace:
+            heating.dial = (math.nan, math.nan, now)
+        elif heating.dial[:2] != (shown, heating.setpoint):
+            heating.dial = (shown, heating.setpoint, now)
+        elif now - heating.dial[2] > self._dial_grace:
             return f"{self.name} shows a setpoint of {figure(shown)} °C, but labd set {figure(heating.setpoint)} °C"
         return None
 

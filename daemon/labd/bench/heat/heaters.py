@@ -30,6 +30,7 @@ class Heating:
     output: Output
     thermostat: Thermostat
     setpoint: float = math.nan  # as last confirmed
+    dial: tuple[float, float, float] = (math.nan, math.nan, 0.0)  # the setpoint shown, another that is set, since when
     via: float | None = None  # °C: how far a ramp back to the output's target has got
     stalled: str = ""  # says so while the temperature is off its target and, for a short while, coming no nearer
     arrived: float = -math.inf  # when that ramp ended

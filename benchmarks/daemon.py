@@ -29,6 +29,7 @@ import psutil
 from benchmarks.options import finish, parse
 from labd.config.lab import parse_lab
 from labd.service.control.client import Client
+from labd.service.responsive import short_pauses
 from labd.service.simulation import served
 from tests.support.command import LABD, environment, eventually
 from tests.support.daemon import daemon_process, in_thread
@@ -46,7 +47,8 @@ STOP_COMMANDS = {
 }
 HEATERS = {"h1": "ika", "h2": "ika", "h3": "ika", "h4": "eurotherm", "bath": "julabo"}
 PUMPS = {"p1": "new-era", "p2": "new-era", "p3": "new-era", "p4": "atlas-pump", "p5": "atlas-pump", "p6": "harvard"}
-HEAT = [{"together": {"background": [{"heat": {"heater": name, "to": "30 degC"}} for name in HEATERS]}}]
+TIMED = [name for name in HEATERS if name != "bath"]  # switching that on would take five seconds of each run
+HEAT = [{"together": {"background": [{"heat": {"heater": name, "to": "30 degC"}} for name in TIMED]}}]
 DOSES = [{"dose": {"pump": name, "volume": "2 mL", "rate": "1 mL/min"}} for name in PUMPS]
 CAMPAIGN = {
     "parameters": {name: {"min": 0, "max": 1} for name in "abcdef"},
@@ -141,6 +143,7 @@ def write_earlier_trials(path: Path, chance: random.Random) -> None:
 def stops(count: int) -> dict[str, Any]:
     chance, found = random.Random(0), {}
     with (
+        short_pauses(),  # or this process's own would count against the daemon
         ModelServer(lambda request: Fault("hang")) as model,
         daemon_on(ten_instruments() + model.section()) as (daemon, simulation),
     ):

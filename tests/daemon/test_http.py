@@ -2,19 +2,21 @@ import asyncio
 import json
 import socket
 import stat
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 
 from labd.core import events
+from labd.service.api import server
 from labd.service.api.events import BACKLOG, MAX_CLIENTS, Broadcast
 from labd.service.api.guard import MAX_BODY
 from labd.service.control.client import actor
 from tests.daemon.stations import DOSING, LAB, asked, deeds
 from tests.support.command import eventually
-from tests.support.daemon import command
+from tests.support.daemon import command, daemon_thread
 
 
 @pytest.fixture
@@ -210,3 +212,18 @@ def test_serve_says_why_it_cannot_start(idle, tmp_path, monkeypatch):
             cause in command("serve", "--simulate", "--lab", LAB, "--state", state, "--listen", listen, code=2).stderr
         )
     assert idle.labd_json("status")["daemon"] == idle.url
+
+
+def test_a_request_that_waits_its_turn_is_not_taken_for_an_idle_connection(tmp_path, monkeypatch):
+    monkeypatch.setattr(server, "KEEP_ALIVE", 0.5)
+    monkeypatch.setattr(server, "TURN", 0.25)
+    with daemon_thread(LAB, tmp_path / "state") as daemon, ExitStack() as stack:
+        address = urlsplit(daemon.url)
+        *crowd, kept = (stack.enter_context(closing(HTTPConnection(address.netloc, timeout=30))) for _ in range(9))
+        for each in crowd:
+            each.connect()
+        kept.request("GET", "/healthz")
+        kept.getresponse().read()
+        for each in (*crowd, kept):
+            each.request("GET", "/healthz")
+        assert kept.getresponse().status == 200

@@ -18,6 +18,7 @@ from labd.service.control.left_on import departed_from, note_left_on
 from labd.service.control.patience import PATIENCE, within
 from labd.service.disk import prune_daily, warn_of_low_disk
 from labd.service.metrics import Metrics
+from labd.service.responsive import short_pauses
 from labd.service.service import Mode, Service, open_service
 from labd.service.systemd.notify import notifying
 from labd.service.windows import awake
@@ -49,6 +50,7 @@ async def hosted(
         service = await stack.enter_async_context(open_service(lab, folder, mode, world, listeners, start=False))
         if world is None:
             stack.enter_context(awake())
+            stack.enter_context(short_pauses())
         stack.enter_context(tracing(lab, service.bench.lines, trace))
         metrics, departed = Metrics(service), departed_from(lab, folder) if world is None else {}
         # These two start first and end last. A trip during the start, or a heater that does not confirm at the end,

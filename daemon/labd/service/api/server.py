@@ -4,11 +4,11 @@ import asyncio
 import ipaddress
 import os
 import socket
-import sys
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
-from weakref import WeakKeyDictionary
+from functools import partial
+from typing import Any
 
 import structlog
 import uvicorn
@@ -25,21 +25,47 @@ from labd.service.service import Service
 
 log = structlog.get_logger()
 
-# A stop gives up the GIL at every system call, and may wait this long to get it back. Python's default is 5 ms.
-SWITCH_INTERVAL = 0.0005  # s
 MAX_CONNECTIONS = 500  # beyond that, the oldest that has not sent a whole request is closed
 ACCEPTED_AT_ONCE = 64
 BACKLOG = 4096  # not socket.SOMAXCONN, which is 128 in conda's Python
+KEEP_ALIVE = 5  # s for which an idle connection stays open
 SHUTDOWN_TIMEOUT = 2  # s for which a shutdown waits for open requests; the bench is safe by then
 TURN = 0.004  # s between two requests of a crowd, which leaves the loops free for a stop
+HUSH = 0.05  # s for which a crowd then waits, while a stop is on its way to the wires
 _STOP = f"POST {STOP_ROUTE}".encode()
-_WAITING: "WeakKeyDictionary[object, deque[_Connection]]" = WeakKeyDictionary()  # by event loop
+
+
+class _Turns:
+    """The requests that have arrived, and are still to be parsed."""
+
+    def __init__(self) -> None:
+        self.stop_seen = False
+        self._waiting: deque[Callable[[], None]] = deque()
+
+    def join(self, parse: Callable[[], None]) -> None:
+        self._waiting.append(parse)
+        if len(self._waiting) == 1:
+            self.stop_seen = False
+            asyncio.get_running_loop().call_soon(self._next)
+
+    def _next(self, hushed: bool = False) -> None:
+        """One that has been hushed goes on, so that no stream of stops can shut the others out."""
+        loop, stop_seen, self.stop_seen = asyncio.get_running_loop(), self.stop_seen, False
+        if stop_seen and not hushed:
+            loop.call_later(HUSH, self._next, True)
+            return
+        parse = self._waiting.popleft()
+        if self._waiting:
+            loop.call_later(TURN, self._next)
+        parse()
 
 
 class _Connection(H11Protocol):
     """Connections that never finish a request must not use up the file descriptors that ports and the record need."""
 
-    _unparsed = b""
+    def __init__(self, turns: _Turns, **given: Any) -> None:
+        super().__init__(**given)
+        self._turns, self._unparsed = turns, b""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -52,24 +78,20 @@ class _Connection(H11Protocol):
 
     def data_received(self, data: bytes) -> None:
         """A stop is parsed at once. Other requests take turns, so that a crowd of them is never ahead of it."""
-        if self._unparsed or data.startswith(_STOP):
-            self._unparsed += data
+        stop, more = data.startswith(_STOP), bool(self._unparsed)
+        self._unparsed += data
+        self._turns.stop_seen |= stop
+        if stop or more:
             self._parse()
-            return
-        self._unparsed = data
-        waiting = _WAITING.setdefault(self.loop, deque())
-        waiting.append(self)
-        if len(waiting) == 1:
-            self.loop.call_soon(self._parse_the_next, waiting)
+        else:
+            self._turns.join(self._parse)
 
     def eof_received(self) -> None:
         self._parse()
 
-    def _parse_the_next(self, waiting: "deque[_Connection]") -> None:
-        first = waiting.popleft()
-        if waiting:
-            self.loop.call_later(TURN, self._parse_the_next, waiting)
-        first._parse()
+    def timeout_keep_alive_handler(self) -> None:
+        if not self._unparsed:  # or else it is not idle, but waits for its turn
+            super().timeout_keep_alive_handler()
 
     def _parse(self) -> None:
         data, self._unparsed = self._unparsed, b""
@@ -128,7 +150,7 @@ async def listening(listen: str, app: ASGIApp, token: str, stop: Stop | None) ->
         host, port = ipaddress.ip_address(listener.getsockname()[0]), listener.getsockname()[1]
         config = uvicorn.Config(
             Guard(app, token, stop, loopback=host.is_loopback),
-            http=_Connection,
+            http=partial(_Connection, _Turns()),  # type: ignore[arg-type]
             backlog=ACCEPTED_AT_ONCE,
             ws="none",
             lifespan="off",
@@ -137,6 +159,7 @@ async def listening(listen: str, app: ASGIApp, token: str, stop: Stop | None) ->
             proxy_headers=False,
             server_header=False,
             date_header=False,
+            timeout_keep_alive=KEEP_ALIVE,
             timeout_graceful_shutdown=SHUTDOWN_TIMEOUT,
         )
         server = _Server(config)
@@ -157,9 +180,6 @@ async def serving(service: Service, listen: str, metrics: Metrics) -> AsyncItera
     folder = service.store.folder
     async with AsyncExitStack() as stack:
         token, events = make_token(folder), Broadcast(service)
-        if service.world is None:
-            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
-            sys.setswitchinterval(SWITCH_INTERVAL)
         contact = stack.enter_context(ExitStack())  # withdrawn only once the server has ended
         app = make_app(service, metrics, events, token)
         url = await stack.enter_async_context(listening(listen, app, token, service.stop))

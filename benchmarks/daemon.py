@@ -28,8 +28,8 @@ import psutil
 
 from benchmarks.options import finish, parse
 from labd.config.lab import parse_lab
+from labd.core.pauses import short_pauses, spare_the_libraries
 from labd.service.control.client import Client
-from labd.service.responsive import short_pauses
 from labd.service.simulation import served
 from tests.support.command import LABD, environment, eventually
 from tests.support.daemon import daemon_process, in_thread
@@ -262,6 +262,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30, help="of idling")
     parser.add_argument("--json", action="store_true")
     options = parse(parser, stops=1, starts=1, seconds=1)
+    spare_the_libraries()
     parts = {
         "stop": lambda: stops(options.stops),
         "start": lambda: cold_starts(options.starts),

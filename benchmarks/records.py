@@ -51,8 +51,8 @@ def command(*arguments: object) -> tuple[float, float]:
     return megabytes, seconds
 
 
-def openings(folder: Path, state: Path, views: list[str]) -> list[tuple[float, float]]:
-    """For each view, seconds from the address to the drawn plots: the first time, and the median of five more."""
+def openings(folder: Path, state: Path, views: list[str], again: int) -> list[tuple[float, float]]:
+    """For each view, seconds from the address to the drawn plots: the first time, and the median of so many more."""
     (folder / "lab.yaml").write_text(LAB)
     with daemon_process(folder / "lab.yaml", state, "--simulate") as daemon, chromium() as browser:
 
@@ -67,13 +67,15 @@ def openings(folder: Path, state: Path, views: list[str]) -> list[tuple[float, f
                     / 1000
                 )
 
-        return [(opening(view), statistics.median(opening(view) for _ in range(5))) for view in views]
+        return [(opening(view), statistics.median(opening(view) for _ in range(again))) for view in views]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=float, default=7)
-    seconds = round(parse(parser, days=0.02).days * DAY)
+    parser.add_argument("--openings", type=int, default=5, help="of each view, after its first")
+    asked = parse(parser, days=0.02, openings=1)
+    seconds = round(asked.days * DAY)
     os.environ["OMP_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -85,7 +87,9 @@ def main() -> None:
         )
         print(f"thinning them all in SQL takes {plain:.2f} s")
         views = {"the whole run": "", "its last 24 h": "&last=86400", "its last 5 h": "&last=18000"}
-        for name, (first, later) in zip(views, openings(folder, long, list(views.values())), strict=True):
+        for name, (first, later) in zip(
+            views, openings(folder, long, list(views.values()), asked.openings), strict=True
+        ):
             print(
                 f"page, {name}: {later:.2f} s, {later / plain:.2f} of that; {first:.2f} s at first (target: about 1 s)"
             )

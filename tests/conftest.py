@@ -1,8 +1,11 @@
+import atexit
 import gc
 import os
 
 import pytest
 from hypothesis import settings
+
+from labd.core.pauses import SELDOM
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -12,4 +15,9 @@ pytest.register_assert_rewrite("tests.safety", "tests.support")
 for name in [name for name in os.environ if name.startswith(("LABD_", "OPENAI_")) and not name.startswith("LABD_TEST")]:
     del os.environ[name]
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
-gc.set_threshold(20_000)  # as the command sets it
+gc.set_threshold(SELDOM)
+atexit.register(gc.freeze)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the collector need not look through the libraries and the tests again and again

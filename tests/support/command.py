@@ -65,7 +65,9 @@ def started(*arguments, log, cwd=None, **env):
 def eventually(look, within=90):
     """The first true value of `look()`. The deadline only guards against a hang; it measures nothing."""
     deadline = time.monotonic() + within
-    while not (found := look()):
-        assert time.monotonic() < deadline, f"not within {within} s"
-        time.sleep(0.05)
-    return found
+    while True:
+        began = time.monotonic()
+        if found := look():
+            return found
+        assert began < deadline, f"not within {within} s"
+        time.sleep(min(0.05 + 5 * (time.monotonic() - began), 0.25))  # a dear look must not take the CPU from the rest

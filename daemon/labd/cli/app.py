@@ -1,7 +1,6 @@
 """The table of commands. Only the module of the one that is called is imported, so that `labd stop` starts at once."""
 
 import ast
-import gc
 import io
 import os
 import sys
@@ -14,6 +13,7 @@ import typer
 
 from labd.cli.common import show_result, with_shared_options
 from labd.core.errors import FileError, InputError, LabdError
+from labd.core.pauses import spare_the_libraries
 from labd.core.secrets import scrub
 from labd.core.text import printable
 
@@ -87,10 +87,11 @@ def build(only: str = "") -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. It never returns: the exit code leaves as SystemExit."""
-    gc.set_threshold(20_000)  # at Python's 700, collecting takes a quarter of the time of the imports
-    # pydantic would look through every installed package for them, and they would see every file and prompt.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # the process is labd's own
+        arguments = sys.argv[1:]
+        spare_the_libraries()
+        # pydantic would look through every installed package for them, and they would see every file and prompt.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     for stream, errors in ((sys.stdout, "replace"), (sys.stderr, "backslashreplace")):
         if isinstance(stream, io.TextIOWrapper):  # on Windows a pipe would get a code page, which has no Δ
             stream.reconfigure(encoding="utf-8" if sys.platform == "win32" else None, errors=errors)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -111,6 +112,25 @@ def read_text(path: Path) -> str:
         raise FileError([Problem(str(path), line, "this is not UTF-8 text; save the file as UTF-8")]) from None
 
 
+def _check_size(depth: int, count: int, file: str, line: int) -> None:
+    if depth > MAX_DEPTH:
+        raise FileError([Problem(file, line, f"the file is nested more than {MAX_DEPTH} levels deep")])
+    if count > MAX_NODES:
+        many = f"the file has more than {MAX_NODES} entries, counting each use of an alias"
+        raise FileError([Problem(file, line, many)])
+
+
+@lru_cache(maxsize=4)  # it is most of the time that loading takes, and a run's two files are loaded again and again
+def _compose(text: str, file: str) -> nodes.Node | None:
+    """Deep nesting is refused before the composer recurses into it."""
+    yaml, depth = YAML(typ="safe", pure=True), 0
+    for count, event in enumerate(yaml.parse(text)):
+        depth += isinstance(event, events.CollectionStartEvent) - isinstance(event, events.CollectionEndEvent)
+        _check_size(depth, count // 3, file, event.start_mark.line + 1)
+    root: nodes.Node | None = yaml.compose(text)
+    return root
+
+
 class Document:
     """One file: its data, and the problems found in it so far."""
 
@@ -124,9 +144,7 @@ class Document:
             raise self._fatal(1, f"the file is larger than {MAX_BYTES // 1024} KiB")
         yaml = YAML(typ="safe", pure=True)
         try:
-            plain = text.replace("\xa0", " ")  # text that was copied from a web page has no-break spaces
-            self._check_nesting(yaml, plain)
-            root = yaml.compose(plain)
+            root = _compose(text.replace("\xa0", " "), file)  # text that was copied from a web page has no-break spaces
             if not isinstance(root, nodes.MappingNode):
                 raise self._fatal(1, "expected keys with values, such as `name: my-experiment`")
             self.data: dict[str, Any] = self._build(yaml, root, ())
@@ -144,22 +162,9 @@ class Document:
     def _fatal(self, line: int, message: str) -> FileError:
         return FileError([Problem(self.file, line, message)])
 
-    def _check_nesting(self, yaml: YAML, text: str) -> None:
-        """Refuse deep nesting before the composer recurses into it."""
-        depth = 0
-        for count, event in enumerate(yaml.parse(text)):
-            depth += isinstance(event, events.CollectionStartEvent) - isinstance(event, events.CollectionEndEvent)
-            self._check_size(depth, count // 3, event.start_mark.line + 1)
-
-    def _check_size(self, depth: int, count: int, line: int) -> None:
-        if depth > MAX_DEPTH:
-            raise self._fatal(line, f"the file is nested more than {MAX_DEPTH} levels deep")
-        if count > MAX_NODES:
-            raise self._fatal(line, f"the file has more than {MAX_NODES} entries, counting each use of an alias")
-
     def _build(self, yaml: YAML, node: nodes.Node, at: Location) -> Any:
         line = self._lines.setdefault(at, node.start_mark.line + 1)
-        self._check_size(len(at), len(self._lines), line)
+        _check_size(len(at), len(self._lines), self.file, line)
         if isinstance(node, nodes.SequenceNode):
             return [self._build(yaml, item, (*at, index)) for index, item in enumerate(node.value)]
         if not isinstance(node, nodes.MappingNode):

@@ -10,6 +10,7 @@ from labd.bench.commissioning import tracing
 from labd.config.lab import Lab
 from labd.core.background import beside, detached
 from labd.core.events import Event
+from labd.core.pauses import short_pauses
 from labd.runs.inbox import Inbox
 from labd.service.alerts import alerting
 from labd.service.api.server import serving
@@ -18,7 +19,6 @@ from labd.service.control.left_on import departed_from, note_left_on
 from labd.service.control.patience import PATIENCE, within
 from labd.service.disk import prune_daily, warn_of_low_disk
 from labd.service.metrics import Metrics
-from labd.service.responsive import short_pauses
 from labd.service.service import Mode, Service, open_service
 from labd.service.systemd.notify import notifying
 from labd.service.windows import awake

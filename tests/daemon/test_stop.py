@@ -214,6 +214,15 @@ def test_what_cannot_be_reached_or_read_is_reported_and_the_rest_is_stopped(benc
     assert bench.look(active) == set()
 
 
+def test_with_no_daemon_the_stop_commands_wait_for_neither_the_interlocks_nor_the_store(bench):
+    bench.lab.write_text(bench.lab.read_text() + "interlocks: {hot: {when: prob.temperature > (90 degC, then: trip}}\n")
+    bench.heat()
+    done = labd("stop", "--no-trip", "--lab", bench.lab, "--state", bench.state, PYTHONPROFILEIMPORTTIME=1)
+    assert bench.look(active) == set()
+    imported = [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
+    assert not {"lark", "sqlite3", "numpy"} & set(imported[: imported.index("labd.bench.offline_stop")])
+
+
 def test_a_daemon_that_waits_for_a_silent_instrument_is_not_taken_for_hung(bench, monkeypatch):
     monkeypatch.setattr("labd.service.control.emergency.CONFIRMING", 0)
     monkeypatch.setattr("labd.bench.safe.PATIENCE", 2.5)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from labd.calibration.steps import Step
 from labd.core.errors import InputError, LabdError
 from labd.core.question import words_for
+from labd.experiment.options import Options
 from labd.service import changing, page, proposing
 from labd.service.status import bench_status
 from tests.nights.machine import calling_as
@@ -70,13 +71,22 @@ class Person:
         night, n = self.night, self._vessel() if n is None else n
         task = not n and night.lab.model and self.rng.random() < 0.5
         text = TASK if task else random_experiment(self.rng, night.lab, n, full=night.full, faulty=night.faulty)
-        experiment = night.experiment(text)
+        experiment = night.experiment(self._carrying_on(n) or text)
         if self.service.mode == "daemon" or self.service.queue.active:  # `labd run` looks for its run only as it starts
             at = self.service.bench.now() + 200 if self.rng.random() < 0.1 else None
             after = self._run().id if self.service.queue.runs and self.rng.random() < 0.15 else None
             actor, forecast = (ASSISTANT, "a forecast") if self.rng.random() < 0.1 else (ME, None)
             return await self.service.queue.submit(experiment, actor, night.seed, at, after, forecast)
         return await self.service.queue.continue_or_submit(experiment, ME, night.seed)
+
+    def _carrying_on(self, n):
+        """Now and then, `--carry-on` from a campaign in this vessel that has ended, however it did."""
+        ended = (each for each in self.service.store.runs.newest(20) if each.ended and each.details.goal)
+        earlier = [each for each in ended if f"flask{n}" in each.details.claims]
+        if not (earlier and self.night.faulty and self.rng.random() < 0.5):
+            return None
+        self.night.counts["submit --carry-on"] += 1
+        return Options(carry_on=earlier[0].id, more=2).added_to(earlier[0].experiment)
 
     async def pause(self):
         await self.service.queue.pause(self._run(), ME)

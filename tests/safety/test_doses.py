@@ -53,6 +53,15 @@ def test_after_a_kill_only_the_remainder_is_delivered(make, pump):
     assert bench.rows("trials")[0].disturbed
 
 
+def test_the_record_says_what_the_pumps_own_count_showed_after_a_kill(make):
+    bench = make()
+    bench.run(FIVE_ML, dies=having_moved(bench, 2))
+    bench.bench.skip(600)  # it ends the dose by itself
+    bench.run(FIVE_ML)
+    (said,) = bench.said("counted")
+    assert float(re.search(r"([\d.]+) of 5 mL had gone into flask", said)[1]) == pytest.approx(moved(bench), abs=0.03)
+
+
 @every_pump
 def test_a_pump_that_lost_power_leaves_a_range_and_holds(make, pump):
     bench = make(pump=pump, faults=[fault("power_cut", "feed", at=20, duration=2)])

@@ -4,7 +4,8 @@
 
 The daemon is a process of its own, and its instruments are simulated in this one, on ptys, in real time. A stop comes
 at a random moment in a run. It is timed from just before `POST /api/v1/stop` connects until the last of ten heaters and
-pumps has received its stop command. An eleventh, a Julabo, is reported apart: it needs 250 ms between two commands.
+pumps has received its stop command. An eleventh, a Julabo, is left off and is reported apart: it needs 250 ms between
+two commands. `--stops 125` makes 500 in all.
 """
 
 import argparse
@@ -36,7 +37,7 @@ from tests.support.daemon import daemon_process, in_thread
 from tests.support.model import Fault, ModelServer
 
 STOP_MS, START_S, HEAT_OFF_S, IDLE_PERCENT, IDLE_MB, RECIPE_MB, MOST_MB = 20, 0.5, 0.3, 2, 95, 120, 200
-CROWD, HEAT_OFF = 200, "stop, no daemon, until the heat is off"
+CROWD, ALL, HEAT_OFF = 200, "any of these", "stop, no daemon, until the heat is off"
 STOP_COMMANDS = {
     "ika": rb"STOP_1",
     "eurotherm": rb"[\x06\x10]\x00\xc7",
@@ -140,8 +141,17 @@ def write_earlier_trials(path: Path, chance: random.Random) -> None:
     path.write_text("\n".join(["a,b,c,d,e,f,warmth (degC)", *(",".join(map(str, row)) for row in rows)]))
 
 
+def spread(times: list[float]) -> dict[str, float]:
+    return {
+        "stops": len(times),
+        "median_ms": statistics.median(times),
+        "p99_ms": sorted(times)[math.ceil(0.99 * len(times)) - 1],
+        "in_time": sum(each <= STOP_MS for each in times),
+    }
+
+
 def stops(count: int) -> dict[str, Any]:
-    chance, found = random.Random(0), {}
+    chance, found, every = random.Random(0), {}, []
     with (
         short_pauses(),  # or this process's own would count against the daemon
         ModelServer(lambda request: Fault("hang")) as model,
@@ -179,17 +189,15 @@ def stops(count: int) -> dict[str, Any]:
                     timed.append(took)
             if not timed:
                 raise SystemExit(f"every stop came after {load} had ended; give --stops a larger number")
-            baths, last = [each.pop("bath") for each in timed], sorted(max(each.values()) for each in timed)
-            found[load] = {
-                "stops": len(timed),
+            baths, last = [each.pop("bath") for each in timed], [max(each.values()) for each in timed]
+            every += last
+            found[load] = spread(last) | {
                 "first_ms": statistics.median(min(each.values()) for each in timed),
-                "median_ms": statistics.median(last),
-                "p99_ms": last[math.ceil(0.99 * len(last)) - 1],
                 "slowest": max(((ms, name) for each in timed for name, ms in each.items()))[1],
                 "julabo_ms": max(baths),
                 "memory_mb": megabytes(daemon),
             }
-    return found
+    return found | {ALL: spread(every)}
 
 
 def cold_starts(count: int) -> dict[str, float]:
@@ -236,11 +244,14 @@ def idle(seconds: float) -> dict[str, float]:
 def lines(results: dict[str, Any]) -> Iterator[tuple[str, bool]]:
     """Each figure, and whether it meets its target."""
     for load, each in results.get("stop", {}).items():
-        spread = f"median {each['median_ms']:.0f} ms, p99 {each['p99_ms']:.0f} ms of {each['stops']}"
-        others = f"the first after {each['first_ms']:.0f} ms, the Julabo within {each['julabo_ms']:.0f} ms"
-        yield f"stop during {load}: {spread} ({others}); target {STOP_MS} ms", each["p99_ms"] <= STOP_MS
+        took = f"median {each['median_ms']:.0f} ms, p99 {each['p99_ms']:.0f} ms"
+        within = f"{each['in_time']} of {each['stops']} within the target of {STOP_MS} ms"
+        yield f"stop during {load}: {took}; {within}", each["p99_ms"] <= STOP_MS
+        if load == ALL:
+            continue
+        yield f"  the first after {each['first_ms']:.0f} ms, the Julabo within {each['julabo_ms']:.0f} ms", True
         most = RECIPE_MB if load == "six doses" else MOST_MB
-        yield f"memory after that: {each['memory_mb']:.0f} MB; target {most} MB", each["memory_mb"] <= most
+        yield f"  memory after that: {each['memory_mb']:.0f} MB; target {most} MB", each["memory_mb"] <= most
     starts = dict(results.get("start", {}))
     peer = starts.pop("import typer", None)
     for name, seconds in starts.items():

@@ -26,7 +26,8 @@ COMMANDS = {
 STARTS = ("serve", "run")  # each of labd's lives is one of these
 # No night draws these, and why not.
 NEVER = {
-    "demo eval init sim unit graph observe ports test-alert check schema": "they touch no bench and no record",
+    "demo eval init sim unit graph observe ports test-alert schema": "they touch no bench and no record",
+    "check": "only `--try` commands the bench, as `act set` and the end of a life do",
     "page mcp": "they only carry the calls above",
     "restore prune delete encrypt": "they change the record that the judge reads; tests/care kills them instead",
 }

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 from labd_drivers.case_insensitive import CaseInsensitive
 from labd_drivers.errors import BadRequest, InstrumentError, LinkError
@@ -37,6 +37,15 @@ def in_unit(unit: str) -> BeforeValidator:
 
 Timeout = Annotated[float, Field(gt=0, le=60), in_unit("s")]
 """How long to wait for a reply."""
+
+
+def _not_zero(scale: float) -> float:
+    if not scale:
+        raise ValueError("a scale of 0 would hide every reading; use another")
+    return scale
+
+
+Scale = Annotated[float, AfterValidator(_not_zero)]
 
 
 class Settings(CaseInsensitive):

@@ -244,3 +244,12 @@ def test_a_folder_of_documents_that_cannot_be_reached_is_reported_and_ends_no_ru
     with with_model(tmp_path, [call("recall", query="flask")], documents=folder) as bench:
         assert bench.run(TASK).status == "completed"
     assert "`recall` has no documents" in bench.said("documents")[0]
+
+
+def test_conditions_that_are_decades_apart_on_a_log_scale_are_no_surprise(tmp_path):
+    doses = [0.001, 0.3, 0.4, 0.5, 0.7, 0.9, 0.04, 1]
+    text = "parameters: {c: {min: 0.001, max: 1, scale: log}}\nprocedure: [compute: {is: 'min($c, 0.04)', name: y}]\n"
+    with with_model(tmp_path, [call("run_trial", c=each) for each in doses]) as bench:
+        bench.run(text + "goal: {maximize: y}\nbudget: {steps: 8}\nagent: {reflect_every: 100}")
+    assert [each.parameters["c"] for each in rows(bench, "trials")] == doses
+    assert not any("Unexpected" in each.text for each in bench.model.requests)

@@ -9,7 +9,7 @@ from labd.cli.start import model_section
 from labd.records.outcome import three_lines
 from labd.store.store import Store
 from tests.agent.benches import CAMPAIGN, DOSE, LAB, TASK, dosed, rows, stir, with_model
-from tests.support.daemon import command
+from tests.support.daemon import command, daemon_thread
 from tests.support.model import Fault, ModelServer, Reply, call
 from tests.support.simulated import Simulated
 
@@ -227,3 +227,10 @@ def test_a_refusal_of_a_call_from_outside_is_not_the_runs(tmp_path):
     bench = Simulated(LAB, tmp_path)
     assert "refusal" not in asyncio.run(work())
     assert len(bench.said("refused")) == 1
+
+
+def test_submit_fails_as_run_does_when_the_server_refused_every_request(tmp_path):
+    (tmp_path / "job.yaml").write_text(CAMPAIGN + "budget: {steps: 2}")
+    with ModelServer(lambda request: Fault(401)) as model, daemon_thread(LAB + model.section(), tmp_path) as daemon:
+        daemon.labd("submit", tmp_path / "job.yaml", "--wait", code=1)
+        assert daemon.get("runs/r1")["status"] == "completed"

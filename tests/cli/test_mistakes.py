@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from labd.bench.naming import bench_name
 from labd.config.lab import load_lab
 from labd.service.control.contact import CONTACT
-from labd.service.service import bench_name
 from labd.store.store import Store
 from tests.support.command import labd
 from tests.support.daemon import command

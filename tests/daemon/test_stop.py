@@ -26,6 +26,16 @@ procedure:
   - heat: {heater: plate, to: 60 degC}
   - dose: {pump: feed, volume: 5 mL, rate: 1 mL/min}
 """
+SPY = """
+import pathlib, sys, threading
+threads = set()
+def spy(event, _):
+    if event == "import" and (name := threading.current_thread().name) not in threads:
+        if name == "MainThread" or "bench" in name:
+            threads.add(name)
+            pathlib.Path(__file__).with_name("imports").write_text(" ".join(threads))
+sys.addaudithook(spy)
+"""
 HOLDER = """
 import pathlib, sys
 from labd.store.folder import locked
@@ -215,12 +225,32 @@ def test_what_cannot_be_reached_or_read_is_reported_and_the_rest_is_stopped(benc
 
 
 def test_with_no_daemon_the_stop_commands_wait_for_neither_the_interlocks_nor_the_store(bench):
-    bench.lab.write_text(bench.lab.read_text() + "interlocks: {hot: {when: prob.temperature > (90 degC, then: trip}}\n")
+    bench.lab.write_text(bench.lab.read_text() + "interlocks: {hot: {when: probe.temperature > 90 degC, then: trip}}\n")
+    with bench.serving():
+        pass
     bench.heat()
     done = labd("stop", "--no-trip", "--lab", bench.lab, "--state", bench.state, PYTHONPROFILEIMPORTTIME=1)
     assert bench.look(active) == set()
     imported = [line.rpartition("|")[2].strip() for line in done.stderr.splitlines()]
     assert not {"lark", "sqlite3", "numpy"} & set(imported[: imported.index("labd.bench.offline_stop")])
+
+
+def test_instruments_that_an_edit_has_put_under_the_interlocks_are_stopped_by_the_copy(bench):
+    with bench.serving():
+        pass
+    bench.lab.write_text(bench.lab.read_text().replace("instruments:", "instruments: {}\ninterlocks:", 1))
+    bench.heat()
+    assert "as labd last loaded it" in " ".join(bench.offline("stop")["notes"])
+    assert bench.look(active) == set()
+
+
+def test_the_benchs_own_thread_waits_for_no_import(bench, tmp_path):
+    """It would read the disk, and hold up a stop for as long as it takes."""
+    (tmp_path / "sitecustomize.py").write_text(SPY)
+    with daemon_process(bench.lab, bench.state, PYTHONPATH=str(tmp_path)) as daemon:
+        daemon.labd("act", "heat", "heater=plate", "to=30 degC")
+        daemon.labd("act", "wait", "stable=probe.temperature", "within=5 K", "duration=2 s", "timeout=1 min")
+    assert (tmp_path / "imports").read_text().split() == ["MainThread"]
 
 
 def test_a_daemon_that_waits_for_a_silent_instrument_is_not_taken_for_hung(bench, monkeypatch):

@@ -20,6 +20,7 @@ POINT = {"register": 0, "unit": "degC"}
         ("modbus-sensor", {"map": "r4dcb08", "channels": {"flask": "t9"}}, "it has t1"),
         ("modbus-sensor", {"channels": {"t": POINT}, "base": 1}, "outside"),
         ("modbus-sensor", {"channels": {"t": POINT | {"scale": 0}}}, "hide"),
+        ("mqtt", {"channels": {"t": {"topic": "t", "scale": 0}}}, "hide"),
         ("modbus-sensor", {"channels": {"t": POINT | {"block": [2, 5]}}}, "among them"),
         ("modbus-sensor", {"channels": {"t": POINT | {"faults": [{"register": 1, "type": "float32"}]}}}, "whole"),
         ("modbus-sensor", {"channels": {"a b": POINT}}, "name"),

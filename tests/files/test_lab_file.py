@@ -123,3 +123,9 @@ def test_any_value_anywhere_loads_or_is_a_problem_with_a_line(place, value):
         assert parse_lab(GOOD[: place.start()] + value + " " + GOOD[place.end() :]).instruments
     except FileError as error:
         assert all(1 <= each.line <= GOOD.count("\n") for each in error.problems)  # noqa: PT017
+
+
+def test_a_file_is_read_by_the_version_of_yaml_that_it_names():
+    probe = "instruments: {probe: {driver: modbus-sensor, port: a, map: r4dcb08, address: 010}}"
+    texts = probe, f"%YAML 1.1\n---\n{probe}"
+    assert [parse_lab(text).instruments["probe"].settings.address for text in texts * 2] == [10, 8] * 2

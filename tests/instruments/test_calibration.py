@@ -7,10 +7,10 @@ import time
 
 import pytest
 
+from labd.bench.naming import bench_name
 from labd.calibration.steps import Step
 from labd.config.lab import parse_lab
 from labd.core.errors import Failed, InputError, Refused
-from labd.service.service import bench_name
 from labd_simulators import Fault
 from tests.support.command import labd_json
 from tests.support.daemon import command, daemon_thread, instruments
@@ -301,3 +301,14 @@ def test_flags_calibrate_a_pump_on_real_ports_with_no_daemon(tmp_path):
     assert done["calibration"]["slope"] == pytest.approx(0.96)
     assert "forgotten" in command("calibrate", "feed", "--forget", *there).stdout
     assert json.loads(command("calibrate", "--json", *there).stdout)["calibrations"] == []
+
+
+def test_a_rate_that_only_the_calibration_allows_is_kept_up(tmp_path):
+    lab = LAB.replace(SYRINGE, "atlas-pump, max_rate: 1 mL/min").replace("96 %", "120 %")
+    simulated = Simulated(lab, tmp_path)
+    step(simulated, "feed", **BY_BALANCE)
+    before = simulated.truth.pumps["feed"].moved
+    rate = "min(1.15 mL/min, 1 mL/min * flask.volume / 1 mL)"
+    run = simulated.run(f"procedure: [dose: {{pump: feed, duration: 4 min, rate: '{rate}', every: 1 min}}]")
+    assert simulated.truth.pumps["feed"].moved - before == pytest.approx(4.6, abs=0.05)
+    assert run.ended - run.started == pytest.approx(240, abs=10)

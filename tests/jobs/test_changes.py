@@ -155,6 +155,7 @@ def test_check_run_and_note_from_the_command_line(tmp_path):
     )
     runs = labd_json("run", *both, "--set", "size=2 mL", "--simulate", **there)["runs"]
     assert [(each["name"], each["best"]["results"]["vial"]) for each in runs] == [("test at a", 52), ("test at b", 2)]
+    assert [each["remedies"] for each in runs] == [[], []]
     labd("note", "r2", "=it was cloudy", **there)
     labd("export", "r2", "--out", "out", **there)
     assert "noted: =it was cloudy" in (tmp_path / "out/events.csv").read_text("utf-8")
@@ -222,3 +223,15 @@ def test_the_commands_reach_a_daemon(tmp_path):
         kinds = [each["kind"] for each in daemon.get(f"runs/{run}/events")]
     assert (kinds.count("changed"), kinds.count("remark")) == (3, 1)
     assert bench.truth.pumps["feed"].moved == pytest.approx(1, abs=0.01)
+
+
+def test_the_observer_takes_on_the_instruments_that_an_amendment_adds(make):
+    bench, more = make(), "parameters: {v: {min: 1, max: 2}}\ngoal: {maximize: y}\nbudget: {steps: 2}"
+    first = HOUR, "compute: {is: $v, name: y}"
+    amended = recipe(*first, "heat: {heater: plate, to: 50 degC}", "wait: {duration: 20 min}", more=more)
+
+    async def change(service, run):
+        await changing.amend(service, run, "ada", amended, "f", apply=True)
+
+    steered(bench, recipe(*first, more=more), change)
+    assert "probe.temperature: rose" in " ".join(bench.rows("steps")[-1].observations)

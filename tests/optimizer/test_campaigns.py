@@ -17,6 +17,7 @@ from labd.store.store import Store
 from tests.agent.benches import with_model
 from tests.support.command import eventually
 from tests.support.daemon import command, daemon_thread
+from tests.support.lab import small_lab
 from tests.support.model import call
 from tests.support.simulated import Simulated
 
@@ -297,3 +298,18 @@ def test_a_proposal_that_an_amendment_has_put_out_of_range_is_not_run(tmp_path):
         daemon.labd("approve")
         awaited(daemon, run, 2)
         assert daemon.get(f"runs/{run}")["trials"] == []
+
+
+def test_a_program_that_decides_is_not_counted_among_the_people(tmp_path):
+    text = (
+        "parameters: {v: {min: 1 mL, max: 2 mL}}\nagent: {decider: external}\ngoal: {maximize: y}\nbudget: {steps: 1}\n"
+    )
+    steps = "[compute: {is: flask.volume, name: y}, dose: {pump: feed, volume: $y}]"
+    with daemon_thread(small_lab(), tmp_path) as daemon:
+        assert 'labd_steps_total{decider="external"} 0' in daemon.http.get("/metrics").text
+        awaited(daemon, run := daemon.submit(f"{text}procedure: {steps}"), 1)
+        daemon.post(f"runs/{run}/trials", step=1, parameters={"v": 1})
+        daemon.until(run)
+    with Store(tmp_path) as store:
+        assert "external" in {each.actor for each in store.events.all()}
+        assert "external" not in {each.actor for each in store.events.by_people(store.run(run), -1)}

@@ -81,3 +81,8 @@ def test_says_why_it_cannot_tell(points, cause):
     verdict = judge(SQUARE, points, maximize=True)
     assert verdict.beats_noise is None
     assert cause in verdict.text
+
+
+def test_confirmed_conditions_that_are_out_of_range_now_give_way_to_the_best_within_it():
+    points = at(0, 9, 10, 11) + at(1, 49, 50, 51) + at(2, 90, 91)
+    assert judge(SQUARE, points, maximize=True, best_at={"x": 2, "y": 0}).text.startswith("The best result, 50,")

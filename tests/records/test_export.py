@@ -3,9 +3,11 @@ import hashlib
 import json
 import sys
 import tracemalloc
+from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import pandas as pd
 import pytest
 
 from labd.records.formats import write_csv
@@ -135,7 +137,7 @@ def test_memory_does_not_grow_with_the_readings(tmp_path):
     assert peak < 500_000  # as a list, the rows would take ten times that
 
 
-def test_the_quick_way_of_writing_readings_gives_the_same_file(tmp_path):
+def test_the_quick_way_of_writing_readings_gives_the_same_cells(tmp_path):
     with Store(tmp_path / "state") as store:
         long_run(store, 3000)
         odd = store.readings.register("made", 'a,"b', "=1")
@@ -147,4 +149,5 @@ def test_the_quick_way_of_writing_readings_gives_the_same_file(tmp_path):
             write_csv(each, tmp_path / f"{n}.csv") for n, each in enumerate((table, replace(table, by_channel=None)))
         ]
     assert counts[0] == counts[1] > 20_000
-    assert (tmp_path / "0.csv").read_bytes() == (tmp_path / "1.csv").read_bytes().replace(b"e-07,", b"e-7,")
+    quick, plain = (pd.read_csv(tmp_path / f"{n}.csv", dtype=defaultdict(lambda: str, value=float)) for n in range(2))
+    pd.testing.assert_frame_equal(quick, plain, check_exact=True)

@@ -178,3 +178,31 @@ def test_a_dose_that_is_settled_while_a_slow_disk_is_read_is_finished(make):
 
     assert bench.run(experiment, at={0: slow_down}).status == "completed"
     assert bench.truth.pumps["feed"].moved == pytest.approx(5, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [("feed", "start"), ("feed", "poll"), ("feed", "stop"), ("feed", "release"), ("plate", "adjust")],
+)
+def test_a_bug_in_a_driver_counts_as_an_instrument_that_does_not_answer(make, name, method):
+    bench, raised = make(), []
+
+    def break_it(labd):
+        driver = labd.instruments[name].driver
+        works = getattr(driver, method)
+
+        async def once(*arguments):
+            if not raised and (method != "poll" or bench.truth.pumps["feed"].running):
+                raised.append(method)
+                raise KeyError("oops")
+            return await works(*arguments)
+
+        setattr(driver, method, once)
+
+    steps = "heat: {heater: plate, to: 50 degC, control: probe.temperature}", "wait: {duration: 5 min}"
+    run = bench.run(recipe(*steps, "dose: {pump: feed, volume: 2 mL}"), at={10: break_it})
+    assert (raised, bench.said("trip")) == ([method], [])
+    if method == "start":  # nothing shows whether the command went out
+        assert (run.status, bench.truth.pumps["feed"].moved) == ("held", 0)
+    else:
+        assert (run.status, bench.truth.pumps["feed"].moved) == ("completed", pytest.approx(2, abs=0.02))

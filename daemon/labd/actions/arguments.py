@@ -10,9 +10,9 @@ from labd.config.instrument import Role
 from labd.config.lab import Lab
 from labd.core.errors import InputError, NotFound
 from labd.core.expression import Expression, NoValue, Scope, parse
-from labd.core.quantity import Constants, as_text
+from labd.core.quantity import AnyExpression, Constants, as_text
 from labd.core.text import figure
-from labd.core.units import Unit
+from labd.core.units import Unit, unit
 
 Sign = Literal["any", "not negative", "positive"]
 LARGEST = {"s": 90 * 86400.0}
@@ -122,7 +122,8 @@ Interval = Annotated[Amount, *_amount("s", "positive")]
 Count = Annotated[Amount, *_amount("", "not negative")]
 Level = Annotated[Amount, *_amount(None)]  # in a channel's unit
 Tolerance = Annotated[Amount, *_amount(None, "positive")]  # a difference in a channel's unit
-Condition = Annotated[Expression, *as_text(parse)]
+Condition = AnyExpression
+UnitName = Annotated[str, AfterValidator(lambda text: unit(text).text)]
 
 HeaterName = Annotated[str, *_instrument("heater")]
 StirrerName = Annotated[str, *_instrument("stirrer")]

@@ -1,8 +1,8 @@
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from labd.actions.arguments import Time
+from labd.actions.arguments import Time, UnitName
 from labd.actions.base import Action
 from labd.actions.context import Context
 from labd.actions.rehearsal import Rehearsal
@@ -13,8 +13,6 @@ from labd.core.operations import Choice
 from labd.core.question import TEXT, one_of
 from labd.core.text import span
 from labd.core.units import Quantity, unit
-
-UnitName = Annotated[str, AfterValidator(lambda text: unit(text).text)]
 
 
 class AsksAPerson(Action):

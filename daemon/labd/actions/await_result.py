@@ -1,6 +1,7 @@
 from pydantic import Field
 
-from labd.actions.ask import AsksAPerson, UnitName
+from labd.actions.arguments import UnitName
+from labd.actions.ask import AsksAPerson
 from labd.actions.context import Context
 from labd.actions.rehearsal import Rehearsal
 from labd.config.instrument import Name

@@ -7,11 +7,11 @@ from pydantic import Field, model_validator
 from labd.actions.arguments import Condition
 from labd.actions.base import Action, Procedure
 from labd.actions.context import Context
+from labd.actions.profile import lacking_a_value
 from labd.actions.rehearsal import Rehearsal
 from labd.config.lab import Lab
 from labd.core.errors import InputError
-from labd.core.expression import Expression, NoValue
-from labd.core.operations import Undefined
+from labd.core.expression import Expression
 
 
 class If(Action):
@@ -55,13 +55,9 @@ class If(Action):
             context.session, {}, context.scope, context.id, [self.when], manual=manual
         ):
             while True:
-                try:
+                with lacking_a_value():
                     if (holds := context.scope.verdict(self.when, context.scope.made)) is not None:
                         return holds
-                except Undefined:
-                    raise
-                except NoValue:
-                    pass
                 await context.act.tick()
 
     def rehearse(self, rehearsal: Rehearsal) -> None:

@@ -2,8 +2,7 @@ import math
 
 from pydantic import Field
 
-from labd.actions.arguments import Condition
-from labd.actions.ask import UnitName
+from labd.actions.arguments import Condition, UnitName
 from labd.actions.base import Action
 from labd.actions.context import Context
 from labd.actions.profile import reading

@@ -14,7 +14,7 @@ from labd.actions.steering import leaving_safe
 from labd.config.instrument import Role
 from labd.config.lab import Lab
 from labd.core.errors import InputError, Replaced
-from labd.core.expression import Expression, Scope
+from labd.core.expression import Expression, Scope, parse
 from labd.core.reading import Reading
 from labd.core.text import span
 from labd.core.units import Quantity, Unit, multiply, unit
@@ -76,7 +76,7 @@ class Control(Action):
 
     def conditions(self, lab: Lab) -> list[Expression]:
         """While its channel cannot be read, a setpoint stays as it is and a pump stands still."""
-        return super().conditions(lab) + reading(amount(self.channel, None).expression, self.to.expression)
+        return super().conditions(lab) + reading(parse(self.channel), self.to.expression)
 
     def _unit(self, lab: Lab) -> Unit:
         if not self.pumps and lab.setpoint(self.output).positions:

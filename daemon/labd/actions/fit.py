@@ -4,7 +4,6 @@ from contextlib import closing
 from itertools import islice, takewhile
 from typing import Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from labd.actions.arguments import Condition, Interval
@@ -142,7 +141,7 @@ class Fit(Action):
             return
         for name, (of, _) in parameters(self.model, units["x"], units["y"]).items():
             rehearsal.result(of, name)
-        named = rehearsal.points(self.y.text[1:]) if self.y and self.y.variables else np.inf
+        named = rehearsal.points(self.y.text[1:]) if self.y and self.y.variables else math.inf
         if (points := len(self.points) or named) < fewest(self.model):
             raise InputError(
                 f"`{self.model}` needs at least {fewest(self.model)} points, and {self._what} will have {points:g}"

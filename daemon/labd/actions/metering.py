@@ -38,8 +38,8 @@ async def meter(
     progress, act, rules = context.progress, context.act, context.rules
     pump_range, owner = context.lab.instruments[route.pump].pump_range, context.session.owner
     assert pump_range
-    factor, fastest = context.bench.instruments[route.pump].factor, rules.rate(route.pump, None) or math.inf
-    slowest, fastest = pump_range.min_rate * factor, min(fastest, pump_range.max_rate * factor)
+    factor = context.bench.instruments[route.pump].factor
+    slowest, fastest = pump_range.min_rate * factor, rules.rate(route.pump, None, factor) or math.inf
     smallest = pump_range.min_volume * factor
     progress.update({key: progress.get(key, 0.0) for key in ("due", "up_to")})
     with act.clocked():

@@ -58,6 +58,6 @@ class Series(NamedTuple):
             raise NoValue(f"sd(${name}) needs two values, and there is one")
         values = {"mean": self.mean, "sum": self.mean * n, "min": self.least, "max": self.most, "count": float(n)}
         if how == "sd":
-            return Sample(0.0, Quantity((sd or 0.0) * of.scale / of.difference.scale, of.difference))
+            return Sample(0.0, Quantity((sd or 0.0) * of.step, of.difference))
         error = sd / math.sqrt(n) if how == "mean" and sd is not None else None
         return Sample(0.0, Quantity(float(f"{values[how]:.14g}"), unit("") if how == "count" else of), error)

@@ -71,7 +71,7 @@ class Set(Steering):
         if self.rate and setpoint.positions:
             raise InputError(f"{self.setpoint} has positions, and cannot be ramped; remove `rate`")
         whole = unit(setpoint.unit)
-        return self.rate.of(scope, per_minute(whole)) * whole.difference.scale / whole.scale if self.rate else None
+        return self.rate.of(scope, per_minute(whole)) / whole.step if self.rate else None
 
     def said(self, lab: Lab, value: float) -> str:
         setpoint = lab.setpoint(self.setpoint)

@@ -210,7 +210,7 @@ class Steering(Action):
                 longest = min(
                     self._check_length(Aim(to, rate), rehearsal.targets.get(self.output, at_rest), lab), longest
                 )
-        if self.expressions()[1] or self.until or self.duration:
+        if self.lasts:
             rehearsal.result(unit("s"), "duration")
         if self.until:
             rehearsal.result(unit(""), "met")

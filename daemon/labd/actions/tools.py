@@ -12,12 +12,11 @@ from labd.actions.call import Call, SubProcedure
 from labd.actions.rehearsal import Rehearsal
 from labd.actions.variables import Variables
 from labd.bench.gate import Rules
-from labd.bench.liquid.stock import Bounds
+from labd.bench.liquid.stock import starting_levels
 from labd.config.document import describe, faults
 from labd.config.instrument import BUILT_IN_ROLES
 from labd.config.lab import Lab
 from labd.core.errors import InputError, NotFound
-from labd.core.expression import NoValue
 
 # Only people may give these. `name` could replace a variable that an interlock uses; the others weaken protection.
 FOR_PEOPLE = {"name", "interlocks", "lockout"}
@@ -129,13 +128,8 @@ def parse_call(kind: str, arguments: Any, lab: Lab, allowed: Collection[str], *,
 
 def _check_arguments(action: Action, lab: Lab) -> None:
     """Raise InputError for a wrong name or unit, before any part has begun. Limits and levels are the gate's."""
-
-    def unknown_yet(name: str) -> NoValue:
-        return NoValue(f"${name} has no value yet")
-
-    levels = {name: Bounds(each.volume, each.volume) for name, each in lab.containers.items()}
-    rehearsal = Rehearsal(Rules(lab, {}), variables := Variables(), levels)
-    rehearsal.brief, variables.missing = True, unknown_yet
+    rehearsal = Rehearsal(Rules(lab, {}), variables := Variables(), starting_levels(lab))
+    rehearsal.brief, variables.missing = True, Variables().missing
     rehearsal.one(action)
     if wrong := [describe(place, str(error)) for place, error in rehearsal.problems if isinstance(error, InputError)]:
         raise InputError("; ".join(wrong[:4]))

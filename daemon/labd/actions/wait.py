@@ -116,7 +116,7 @@ class Wait(Action):
             times, values = context.bench.channels.window(self.stable, seconds, context.scope.since)
         except NoValue:
             return None
-        return is_stable(times, values, band * channel_unit.difference.scale / channel_unit.scale)
+        return is_stable(times, values, band / channel_unit.step)
 
     def rehearse(self, rehearsal: Rehearsal) -> None:
         rehearsal.result(unit("s"), "duration")

@@ -17,12 +17,12 @@ from labd.agent.model.protocol import Unavailable
 from labd.agent.model_decider import ModelDecider
 from labd.agent.observing import Observer
 from labd.agent.record import record_decision, record_outcomes
-from labd.agent.state import WENT_WRONG, Call, Decider, Decision, Notebook, State, blank
+from labd.agent.state import WENT_WRONG, Call, Decision, Notebook, State, blank
 from labd.agent.tools import Turn, outcome
 from labd.campaign.campaign import Campaign
 from labd.core import events
 from labd.core.errors import Failed
-from labd.core.status import Status
+from labd.core.status import Decider, Status
 from labd.core.text import clip, counted, span
 from labd.experiment.execution import Execution
 from labd.store.rows import Parameters

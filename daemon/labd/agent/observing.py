@@ -32,11 +32,13 @@ _FAULTS = {
 class Observer:
     def __init__(self, execution: Execution) -> None:
         self._execution, self._lab, self._readings = execution, execution.lab, execution.store.readings
-        experiment = execution.experiment
+
+    @property
+    def _watched(self) -> list[str]:
+        """An amendment can add to them."""
+        experiment = self._execution.experiment
         relevant = self._lab.instruments if experiment.kind == "task" else experiment.needs
-        self._watched = [
-            name for name, info in self._lab.channels.items() if info.measured and name.split(".")[0] in relevant
-        ]
+        return [name for name, info in self._lab.channels.items() if info.measured and name.split(".")[0] in relevant]
 
     def channel(
         self, name: str, start: float, end: float, setpoint: float | None = None, marks: Sequence[Mark] = ()

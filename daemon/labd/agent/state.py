@@ -5,9 +5,9 @@ Raw readings, prompts and the full list of trials are in the store.
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from labd.core.status import Decider
 from labd.store.rows import Parameters
 
-Decider = Literal["fixed", "optimizer", "model", "external"]
 CallStatus = Literal["done", "pending", "refused", "failed", "stopped", "declined", "skipped"]
 WENT_WRONG = ("refused", "failed", "stopped", "declined")
 
@@ -83,8 +83,6 @@ class Region(TypedDict):
     """A part of the space in which trials were run."""
 
     where: str
-    tried: int
-    failed: int
     text: str
 
 

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from labd.bench.recorder import Recorder
-from labd.config.lab import ChannelInfo, Lab, per_second
+from labd.config.lab import ChannelInfo, Lab
 from labd.core.errors import NotFound
 from labd.core.expression import Expression, NoValue, Unreadable
 from labd.core.reading import Reading
 from labd.core.text import span
-from labd.core.units import Quantity
+from labd.core.units import Quantity, per_second
 from labd.observe import slope
 
 STRAY, FASTEST = 2.0, 0.5  # K, and K/s: a temperature that jumps by more than both explain is not believed at once
@@ -229,7 +229,7 @@ class LiveScope:
     def change(self, name: str, seconds: float) -> Quantity:
         _, values = self._window(name, seconds)
         unit = self._channels.info(name).unit
-        return Quantity((values[-1] - values[0]) * unit.scale / unit.difference.scale, unit.difference)
+        return Quantity((values[-1] - values[0]) * unit.step, unit.difference)
 
     def slope(self, name: str, seconds: float) -> Quantity:
         times, values = self._window(name, seconds)

@@ -149,7 +149,7 @@ async def disarm_pumps(instruments: Iterable[Instrument]) -> None:
     """Switch off the watchdogs of the pumps among these, which would sound an alarm once labd stops polling."""
 
     async def disarm(pump: Instrument) -> None:
-        with suppress(DriverError):
+        with suppress(Exception):
             await pump.driver.release()
 
     await asyncio.gather(*(disarm(each) for each in instruments if "pump" in each.config.roles))

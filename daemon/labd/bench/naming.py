@@ -4,9 +4,12 @@ from labd.config.lab import Lab
 from labd.store.store import Store
 
 REAL = "lab:"  # in front of the name of every bench that is not simulated
-
-
 _WAITS = {"trip", "needs"}
+
+
+def bench_name(lab: Lab) -> str:
+    """The name under which the store keeps this bench's levels, trips and readings."""
+    return f"simulated:{lab.simulated}" if lab.simulated else f"{REAL}{lab.name}"
 
 
 def unsettled_former_name(lab: Lab, store: Store, name: str) -> str | None:

@@ -67,6 +67,7 @@ class Readbacks:
         for watch in self._watches.values():
             if not watch.wanted:
                 watch.differs = watch.unreadable = watch.weak = math.inf
+                watch.awaited = False
             watch.wanted = False
 
     def _channel(self, name: str) -> str:

@@ -15,7 +15,6 @@ from labd.config.route import Selector
 from labd.config.setpoints import position
 from labd.core import events
 from labd_drivers.base import Alarm
-from labd_drivers.errors import DriverError
 from labd_drivers.line import urgent
 
 PATIENCE = 6.0  # s after which an instrument is reported as unconfirmed; the tries go on
@@ -131,7 +130,7 @@ class SafeState:
             if pump.name in self.pending:
                 pump.on_alarm(pump, Rerouted("warning", f"{name} was made safe before the pump had confirmed its stop"))
         if pumps and valve.made_safe == 1:  # an earlier labd may have died during a dose
-            with suppress(DriverError), urgent():
+            with suppress(Exception), urgent():
                 _tell_where(valve, key, await valve.driver.read_channel(valve.config.setpoints[key].readback), pumps)
 
     async def _insist(self, instrument: Instrument, commands: Commands) -> None:

@@ -48,9 +48,9 @@ class Trips:
     def is_news(self, finding: Finding) -> bool:
         """Whether a bench that is tripped has yet to report this."""
         assert self.current
-        before = self.current.found.get(_key(finding), -WORSE)
         if _key(finding) not in self.current.found:
             return finding.reason != self.current.reason
+        before = self.current.found[_key(finding)]
         return finding.celsius is not None and (before is None or finding.celsius >= before + WORSE)
 
     def add(self, finding: Finding) -> Trip:

@@ -24,8 +24,7 @@ class Campaign:
 
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
-        self.experiment = experiment = execution.experiment
-        self._amendable = experiment
+        self.experiment = execution.experiment
         self.trials: list[Trial] = []
         self.others: list[OtherTrial] = []  # of the warm start and of other benches, as of the last `turn`
         self._member: sharing.Member | None = None
@@ -38,7 +37,7 @@ class Campaign:
 
     @property
     def goal(self) -> Goal | None:
-        return self._amendable.goal
+        return self.experiment.goal
 
     @property
     def maximize(self) -> bool:
@@ -46,7 +45,7 @@ class Campaign:
 
     @property
     def late(self) -> bool:
-        return any(each.kind == "await_result" for line in self._amendable.file.procedure for each in line.walk())
+        return any(each.kind == "await_result" for line in self.experiment.file.procedure for each in line.walk())
 
     async def _refresh(self) -> None:
         """Read the trials that may have changed. A late result can be corrected, so with those it is all of them."""

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from labd.bench.calibration import Calibration, recall
+from labd.bench.naming import bench_name
 from labd.calibration.steps import Step, checked, overview
 from labd.cli.calibrate_guide import guide
 from labd.cli.common import LAB, JsonOption, LabOption, StateOption, columns, show_result
@@ -19,7 +20,7 @@ from labd.core.errors import Aborted, InputError
 from labd.core.text import local_time
 from labd.service import logs
 from labd.service.control.client import Client, NoDaemon, actor
-from labd.service.service import bench_name, open_service
+from labd.service.service import open_service
 from labd.store.folder import STATE
 from labd.store.store import store_if_any
 

@@ -4,23 +4,21 @@ import sys
 import time
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlencode
 
 import typer
 
 from labd.cli.common import Reply, StateOption
-from labd.cli.run_control import Run
+from labd.cli.run_control import Run, steer
 from labd.core.errors import InputError
 from labd.core.text import printable
-from labd.service.control.client import Client, NoDaemon, actor, read_to_send, segment
+from labd.service.control.client import Client, NoDaemon, actor, read_to_send, segment, with_query
 from labd.store.folder import STATE
 
 Loop = Annotated[bool, typer.Option("--loop", help="The loop round the present action, and not that action.")]
 
 
 def _change(verb: str, run: str | None, state: Path, loop: bool, **body: Any) -> Reply:
-    client = Client(state, actor())
-    done = client.post(f"runs/{segment(run or 'current')}/{verb}", body | {"action": "loop" if loop else None})
+    done = steer(verb, run, state, **body, action="loop" if loop else None)
     return Reply(done, f"{done['message']}.")
 
 
@@ -50,7 +48,7 @@ def amend(
     text, run = read_to_send(file), segment(words[0] if len(words) == 2 else "current")
 
     def send(**query: bool) -> Any:
-        return client.post(f"runs/{run}/amend?{urlencode({'file': file.resolve(), **query}, errors='replace')}", text)
+        return client.post(with_query(f"runs/{run}/amend", {"file": file.resolve(), **query}), text)
 
     found = send(check_only=True)
     if check or not found["difference"]:

@@ -11,7 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from labd.actions.base import broken_plugins
-from labd.bench.liquid.stock import Bounds, Levels
+from labd.bench.liquid.stock import Levels, starting_levels
+from labd.bench.naming import bench_name
 from labd.campaign import sharing, warm_start
 from labd.cli import commission
 from labd.cli.calibrate import stored_calibrations
@@ -24,7 +25,6 @@ from labd.core.units import TEMPERATURE, unit
 from labd.experiment.experiment import Experiment
 from labd.experiment.forecast import forecast, shortages_together
 from labd.experiment.forecast_text import Forecast
-from labd.service.service import bench_name
 from labd.service.simulation import simulate
 from labd.store.folder import STATE
 from labd.store.store import Store, store_if_any
@@ -114,11 +114,11 @@ def _hazards(name: str, config: InstrumentConfig) -> Iterator[str]:
 
 
 def _check_experiment(experiment: Experiment, store: Store | None, found: _Findings) -> None:
-    simulated = experiment.lab.simulated is not None
+    simulated, containers = experiment.lab.simulated is not None, experiment.lab.containers
     found.document |= {"experiment": experiment.name, "kind": experiment.kind, "decider": experiment.decider}
     found.lines.append(f"{experiment.path} is a valid {experiment.kind}; decider: {experiment.decider}.")
     levels = store.recall(bench_name(experiment.lab)).get("levels", {}) if store else {}
-    known = {name: Bounds(*levels.get(name, (each.volume,) * 2)) for name, each in experiment.lab.containers.items()}
+    known = {name: each for name, each in starting_levels(experiment.lab, levels).items() if name in containers}
     expected = forecast(experiment, known)
     found.document["forecast"], found.levels = expected.as_json(), known
     found.forecasts.append(expected)

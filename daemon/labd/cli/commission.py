@@ -7,13 +7,13 @@ from typing import Any
 
 from labd.bench.commissioning import Finding, list_ports, survey, tracing
 from labd.bench.instrument import make_lines
+from labd.bench.naming import bench_name
 from labd.bench.runtime.tasks import run_drivers
 from labd.cli.common import Reply, columns
 from labd.cli.trying import checked, try_out
 from labd.config.lab import Lab
 from labd.core.text import figure
 from labd.service.control.contact import in_use, read_contact
-from labd.service.service import bench_name
 from labd.store.store import store_if_any
 
 NO_PORTS = "This computer has no serial ports. Plug the adapter in, or use `socket://HOST:PORT` for a serial server."

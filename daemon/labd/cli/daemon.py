@@ -90,8 +90,7 @@ def submit(
     with existing_store(state) as store:
         ended = [store.run(run["run"]) for run in runs]
         print_summaries(store, ended, as_json)
-    unsafe = any(each.details.unconfirmed or each.details.dangers for each in ended)
-    raise typer.Exit(0 if all(each.status == Status.COMPLETED for each in ended) and not unsafe else 1)
+    raise typer.Exit(0 if all(each.status == Status.COMPLETED and not each.details.troubled for each in ended) else 1)
 
 
 def _wait_for_end(client: Client, run: str) -> None:

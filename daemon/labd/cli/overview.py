@@ -5,6 +5,7 @@ from typing import Any
 
 from labd.cli.common import columns
 from labd.core.text import figure, local_time, span
+from labd.records.amounts import volume
 
 
 def overview(status: dict[str, Any], last: dict[str, Any] | None = None) -> str:
@@ -14,7 +15,10 @@ def overview(status: dict[str, Any], last: dict[str, Any] | None = None) -> str:
     head = f"{status['lab']}{' (simulated)' if status['simulated'] else ''}, {local_time(status['at'])}, {where}"
     runs = [(run["run"], run["name"], run["decider"], _run_state(run, status)) for run in status["runs"]]
     instruments = [(name, *_instrument(each)) for name, each in status["instruments"].items() if live]
-    containers = [(name, _level(each), f"{figure(each['capacity'])} mL") for name, each in status["containers"].items()]
+    containers = [
+        (name, volume(each["low"], each["high"]), f"{figure(each['capacity'])} mL")
+        for name, each in status["containers"].items()
+    ]
     parts = (
         [head],
         _attention(status),
@@ -102,7 +106,3 @@ def _instrument(instrument: dict[str, Any]) -> tuple[str, str, str]:
     if not instrument["up"]:
         state, readings = "NO ANSWER", instrument["error"] or ""
     return state, instrument["owner"] or "-", readings
-
-
-def _level(container: dict[str, Any]) -> str:
-    return " to ".join(dict.fromkeys(figure(container[end]) for end in ("low", "high"))) + " mL"

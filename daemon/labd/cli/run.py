@@ -220,9 +220,7 @@ def foreground(
                     if not (run.status.ended or service.world or unsafe):
                         remedies[run.id].insert(0, "They have confirmed the safe state, and are no longer watched.")
                 print_summaries(service.store, runs, as_json, remedies)
-        if service.unconfirmed or any(run.details.unconfirmed or run.details.dangers for run in runs):
-            return 1
-        if any(run.details.model_refused for run in runs):
+        if service.unconfirmed or any(run.details.troubled for run in runs):
             return 1
         codes = {Status.COMPLETED: 0, Status.HELD: 1 if signalled.done() else EXIT_HELD}
         return max(codes.get(run.status, 1) for run in runs)

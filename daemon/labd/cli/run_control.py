@@ -18,26 +18,26 @@ Which = Annotated[str | None, typer.Argument(metavar="RUN", help="Its run, id or
 _NUMBER = re.compile(r"[-+]?[.,]?\d")
 
 
-def _steer(verb: str, run: str | None, state: Path, **body: str) -> Any:
+def steer(verb: str, run: str | None, state: Path, **body: object) -> Any:
     return Client(state, actor()).post(f"runs/{segment(run or 'current')}/{verb}", body)
 
 
 def pause(run: Run = None, state: StateOption = STATE) -> Reply:
     """Stop a run's doses and freeze its clocks. Heat and stirring stay as they are."""
-    found = _steer("pause", run, state)
+    found = steer("pause", run, state)
     return Reply(found, f"Paused {found['run']}. `labd resume` lets it go on.")
 
 
 def resume(run: Run = None, state: StateOption = STATE) -> Reply:
     """Let a paused run go on, or one that is held until a person has looked."""
-    found = _steer("resume", run, state)
+    found = steer("resume", run, state)
     still = f" It is still held: {found['reason']}" if found["status"] == "held" else ""
     return Reply(found, f"Resumed {found['run']}.{still}")
 
 
 def abort(run: Run = None, state: StateOption = STATE) -> Reply:
     """End a run in the safe state, without its cleanup, or take it out of the queue."""
-    found = _steer("abort", run, state)
+    found = steer("abort", run, state)
     return Reply(found, f"{found['run']} has ended: {found['reason']}")
 
 
@@ -45,7 +45,7 @@ def tell(words: Annotated[list[str], typer.Argument(metavar="[RUN] TEXT")], stat
     """Give a run's agent a note, which it keeps: labd tell "the new batch of catalyst is weaker"."""
     if len(words) > 2:
         raise InputError('put the note in quotes: labd tell "the new batch of catalyst is weaker"')
-    found = _steer("tell", words[0] if len(words) == 2 else None, state, text=words[-1])
+    found = steer("tell", words[0] if len(words) == 2 else None, state, text=words[-1])
     unread = "" if found["decider"] == "model" else " No model decides in that run, so it only goes on the record."
     return Reply(found, f"Noted for {found['run']}.{unread}")
 

@@ -167,7 +167,8 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
 def print_summaries(store: Store, runs: Sequence[Run], as_json: bool, remedies: Mapping[str, list[str]] = {}) -> None:
     """For runs side by side, `--json` has a list under `runs`."""
     if as_json and len(runs) > 1:
-        return show_result(True, {"runs": [summarise(store, run) for run in runs]}, "")
+        summaries = [summarise(store, run) | {"remedies": remedies.get(run.id, [])} for run in runs]
+        return show_result(True, {"runs": summaries}, "")
     for run in runs:
         print_summary(store, run, as_json, remedies.get(run.id, []))
     return None

@@ -1,4 +1,4 @@
-"""`labd demo` and `labd init`: the shipped examples."""
+"""`labd demo`, `labd init` and `labd schema`: the shipped examples."""
 
 import json
 import shlex

@@ -121,14 +121,13 @@ def _check_size(depth: int, count: int, file: str, line: int) -> None:
 
 
 @lru_cache(maxsize=4)  # it is most of the time that loading takes, and a run's two files are loaded again and again
-def _compose(text: str, file: str) -> nodes.Node | None:
-    """Deep nesting is refused before the composer recurses into it."""
+def _compose(text: str, file: str) -> tuple[nodes.Node | None, Any]:
+    """The tree, and any `%YAML` version. Deep nesting is refused before the composer recurses into it."""
     yaml, depth = YAML(typ="safe", pure=True), 0
     for count, event in enumerate(yaml.parse(text)):
         depth += isinstance(event, events.CollectionStartEvent) - isinstance(event, events.CollectionEndEvent)
         _check_size(depth, count // 3, file, event.start_mark.line + 1)
-    root: nodes.Node | None = yaml.compose(text)
-    return root
+    return yaml.compose(text), yaml.version
 
 
 class Document:
@@ -144,7 +143,7 @@ class Document:
             raise self._fatal(1, f"the file is larger than {MAX_BYTES // 1024} KiB")
         yaml = YAML(typ="safe", pure=True)
         try:
-            root = _compose(text.replace("\xa0", " "), file)  # text that was copied from a web page has no-break spaces
+            root, yaml.version = _compose(text.replace("\xa0", " "), file)  # web pages have no-break spaces
             if not isinstance(root, nodes.MappingNode):
                 raise self._fatal(1, "expected keys with values, such as `name: my-experiment`")
             self.data: dict[str, Any] = self._build(yaml, root, ())

@@ -32,8 +32,8 @@ from labd_drivers.setpoint import Setpoint
 HEAT = "temperature"  # the name of a heater's setpoint
 MANUAL = "manual"  # a person with a pipette: a pump with no driver and no line
 Role = Literal["heater", "stirrer", "pump", "switch", "setpoint"]
-BUILT_IN_ROLES: tuple[Role, ...] = ("heater", "stirrer", "pump", "switch")
 _ROLES: dict[Role, type] = {"heater": Heater, "stirrer": Stirrer, "pump": Pump, "switch": Switch}
+BUILT_IN_ROLES = tuple(_ROLES)
 # For each role: the keys that it requires (_NEEDS), and the `limits:` and `safe:` keys that it allows (_MAY_HAVE).
 _NEEDS: dict[Role, tuple[str, ...]] = {"heater": ("limits.temperature",), "pump": ("source", "into", "limits.dose")}
 _MAY_HAVE: dict[Role, tuple[str, ...]] = {

@@ -1,7 +1,7 @@
 """The lab file: one bench with its containers, instruments, limits and interlocks."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,7 @@ from labd.config.storage import StorageConfig
 from labd.core.errors import InputError, NotFound
 from labd.core.quantity import Millilitres, Seconds, define_units
 from labd.core.text import clip
-from labd.core.units import Quantity, Unit, multiply, unit, usual_unit
+from labd.core.units import Quantity, Unit, per_second, unit
 from labd_drivers.setpoint import Setpoint
 
 
@@ -193,16 +193,10 @@ class DryScope:
         return per_second(math.nan, self.channel(name).unit)
 
 
-def per_second(rate: float, of: Unit) -> Quantity:
-    """A channel's rate of change as a quantity."""
-    result = usual_unit(multiply(of.difference.dimensions, unit("s").dimensions, -1))
-    return Quantity(rate * of.scale / result.scale, result)
-
-
-def load_lab(path: Path, *, interlocks: bool = True) -> Lab:
+def load_lab(path: Path, sound: Collection[str] = ()) -> Lab:
     if not path.exists():
         raise InputError(f"{path}: no such lab file; name one with --lab, or write examples with `labd init DIR`")
-    return parse_lab(read_text(path), str(path), interlocks=interlocks)
+    return parse_lab(read_text(path), str(path), sound)
 
 
 def lab_as_far_as_it_reads(document: Document) -> Lab:
@@ -217,10 +211,13 @@ def lab_as_far_as_it_reads(document: Document) -> Lab:
     return lab
 
 
-def parse_lab(text: str, file: str = "lab.yaml", *, interlocks: bool = True) -> Lab:
-    """Raises FileError with everything that is wrong. A stop needs no `interlocks`, and is sooner without them."""
+def parse_lab(text: str, file: str = "lab.yaml", sound: Collection[str] = ()) -> Lab:
+    """Raises FileError with everything that is wrong.
+
+    For a stop, `sound` has texts that have loaded before. Their interlocks are left out, since those take time to read.
+    """
     document = Document(text, file)
-    if not interlocks:
+    if text in sound:
         document.data.pop("interlocks", None)
     document.refuse_if("procedure", "instruments", "this is an experiment file, but a lab file is expected")
     lab = lab_as_far_as_it_reads(document)

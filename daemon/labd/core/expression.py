@@ -14,7 +14,7 @@ from labd.core.units import Quantity, unit
 if TYPE_CHECKING:  # with its tables it takes a tenth of a second, which `labd stop` does not have
     from lark import Lark, Token, Tree
 
-__all__ = ["SUMMARIES", "Expression", "NoValue", "Scope", "Truth", "Unreadable", "forget_parsed", "parse"]
+__all__ = ["SUMMARIES", "Expression", "NoValue", "Scope", "Truth", "Unreadable", "forget_parsed", "parse", "parser"]
 
 MAX_LENGTH = 500  # characters
 MAX_DEPTH = 40
@@ -111,7 +111,7 @@ def _parse(text: str) -> Expression:
     from lark import Token, UnexpectedInput
 
     try:
-        tree = _parser().parse(text)
+        tree = parser().parse(text)
     except UnexpectedInput as error:
         at_end = getattr(getattr(error, "token", None), "type", "") == "$END"
         where = "it ends too early" if at_end else f"cannot make sense of {text[error.pos_in_stream or 0 :][:20]!r}"
@@ -135,7 +135,8 @@ def forget_parsed() -> None:
 
 
 @cache
-def _parser() -> "Lark":
+def parser() -> "Lark":
+    """It takes a tenth of a second to make, which the bench's event loop must never spend."""
     from lark import Lark
 
     return Lark(_GRAMMAR, start="either", parser="lalr")

@@ -88,6 +88,10 @@ class Goal:
             )
         return [group[0] for _, group in self._repeats(trials)[:count]]
 
+    def leaders(self, trials: Iterable[T]) -> list[T]:
+        """The best one or, with several goals, the front."""
+        return self.front(trials) if self.others else self.ranked(trials, 1)
+
     def best(self, trials: Iterable[T]) -> T | None:
         """None with several goals, which have a front instead."""
         return None if self.others else next(iter(self.ranked(trials, 1)), None)

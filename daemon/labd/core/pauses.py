@@ -13,11 +13,19 @@ SELDOM = 20_000  # at Python's 700, collecting takes a quarter of the time of th
 
 
 def spare_the_libraries() -> None:
-    """For a process that is labd's alone. A look through all that it has imported takes 0.1 s, and its exit a second.
+    """For a process that is labd's alone. At its exit, a look through all that it has imported would take a second."""
+    gc.set_threshold(SELDOM)
+    atexit.register(gc.freeze)
 
-    So whatever exists after an import is never looked at again. Imports come to an end, and so does what that may leak.
+
+@contextmanager
+def short_pauses() -> Iterator[None]:
+    """For as long as a real bench may need a stop.
+
+    A look through the libraries takes 0.1 s, so whatever exists after an import is never looked at again. Imports come
+    to an end, and so does what that may leak. Ctrl-C needs a handler first: raised in the collector, it would be lost.
     """
-    modules = 0
+    interval, thresholds, modules = sys.getswitchinterval(), gc.get_threshold(), 0
 
     def set_aside(phase: str, _: object) -> None:
         nonlocal modules
@@ -25,19 +33,12 @@ def spare_the_libraries() -> None:
             modules = len(sys.modules)
             gc.freeze()
 
-    gc.set_threshold(SELDOM)
-    gc.callbacks.append(set_aside)
-    atexit.register(gc.freeze)
-
-
-@contextmanager
-def short_pauses() -> Iterator[None]:
-    """For as long as a real bench may need a stop."""
-    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
     sys.setswitchinterval(SWITCH_INTERVAL)
     gc.set_threshold(*OFTEN)
+    gc.callbacks.append(set_aside)
     try:
         yield
     finally:
+        gc.callbacks.remove(set_aside)
         gc.set_threshold(*thresholds)
         sys.setswitchinterval(interval)

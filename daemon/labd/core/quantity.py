@@ -50,7 +50,7 @@ def define_units(units: object) -> None:
 def difference(text: object, of: str) -> float:
     """A tolerance in the unit `of`: `difference("1 K", "degF")` is 1.8."""
     whole = unit(of)
-    return quantity(text).to(whole.difference) * whole.difference.scale / whole.scale
+    return quantity(text).to(whole.difference) / whole.step
 
 
 def _in(unit: str) -> BeforeValidator:

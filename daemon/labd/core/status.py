@@ -1,5 +1,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal, get_args
+
+Decider = Literal["fixed", "optimizer", "model", "external"]
+DECIDERS: tuple[str, ...] = get_args(Decider)
 
 
 class Status(StrEnum):

@@ -79,6 +79,11 @@ class Unit:
         """The unit of a change in something that is measured in this one."""
         return unit("K") if self.dimensions == TEMPERATURE else self
 
+    @property
+    def step(self) -> float:
+        """One of it in its `difference`: 5/9 for °F."""
+        return self.scale / self.difference.scale
+
 
 @dataclass(frozen=True, slots=True)
 class Quantity:
@@ -148,6 +153,12 @@ def define(name: str, size: Quantity | None) -> None:
     if _OF_THE_LAB.get(name) != meaning:
         _OF_THE_LAB[name] = meaning
         unit.cache_clear()
+
+
+def per_second(rate: float, of: Unit) -> Quantity:
+    """A channel's rate of change as a quantity."""
+    result = usual_unit(multiply(of.difference.dimensions, unit("s").dimensions, -1))
+    return Quantity(rate * of.scale / result.scale, result)
 
 
 def per_minute(of: Unit) -> Unit:

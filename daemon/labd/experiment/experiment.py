@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from labd.actions.base import Action
 from labd.actions.dose import Dose
@@ -13,9 +13,10 @@ from labd.actions.rehearsal import Rehearsal
 from labd.actions.tools import Tool, parse_call, parse_procedure_call, procedure_tool, tool
 from labd.actions.variables import Variables
 from labd.bench.gate import Rules
-from labd.bench.liquid.stock import Bounds, Levels
+from labd.bench.liquid.stock import Bounds, Levels, starting_levels
 from labd.config.lab import Lab
 from labd.core.goal import Goal
+from labd.core.status import Decider
 from labd.core.units import Quantity, Unit
 from labd.experiment.file import ExperimentFile, Kind
 from labd.experiment.space import Space
@@ -46,7 +47,7 @@ class Experiment:
         return (self.file.name or Path(self.path).stem) + (f" at {self.station}" if self.station else "")
 
     @property
-    def decider(self) -> Literal["fixed", "optimizer", "model", "external"]:
+    def decider(self) -> Decider:
         """Who decides once the fixed trials are done."""
         if self.kind != "campaign":
             return "fixed" if self.kind == "recipe" else "model"
@@ -105,8 +106,7 @@ class Experiment:
 
     def rehearsal(self, levels: Levels | None = None, *, generous: bool = False) -> Rehearsal:
         """A fresh rehearsal, from these levels or from those in the lab file."""
-        at_first = {name: Bounds(each.volume, each.volume) for name, each in self.lab.containers.items()}
-        rehearsal = Rehearsal(self.rules, self.variables(), levels or at_first, generous=generous)
+        rehearsal = Rehearsal(self.rules, self.variables(), levels or starting_levels(self.lab), generous=generous)
         rehearsal.procedures = self.file.procedures
         return rehearsal
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from labd.actions.ask import UnitName
+from labd.actions.arguments import UnitName
 from labd.actions.base import Procedure
 from labd.actions.call import SubProcedure
 from labd.config.document import Section

@@ -25,17 +25,8 @@ from labd.store.rows import Parameters
 
 MAX_TRIALS = 2000
 MAX_EFFORT = 50_000  # actions, over all the trials that are rehearsed
-_COLLECTIONS: tuple[str, ...] = (
-    "parameters",
-    "setup",
-    "procedure",
-    "cleanup",
-    "teardown",
-    "results",
-    "limits",
-    "interlocks",
-)
-_COLLECTIONS += ("procedures", "analysis", "answers")
+_STEPS = ("setup", "procedure", "cleanup", "teardown", "procedures", "analysis")
+_COLLECTIONS = (*_STEPS, "parameters", "results", "limits", "interlocks", "answers")
 
 
 def load_experiment(path: Path, lab: Lab, options: Options | None = None) -> Experiment:

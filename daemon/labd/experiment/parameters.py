@@ -111,8 +111,8 @@ class Parameter(Section):
             return float(self.integer)
         step, of = self.step, self.unit
         if step.unit.dimensions == TEMPERATURE:
-            step = Quantity(step.value * step.unit.scale / step.unit.difference.scale, step.unit.difference)
-        return float(f"{step.to(of.difference) * of.difference.scale / of.scale:.12g}")
+            step = Quantity(step.value * step.unit.step, step.unit.difference)
+        return float(f"{step.to(of.difference) / of.step:.12g}")
 
     def at(self, fraction: float) -> float | int | str:
         """The value that lies so far along the range or the choices, from 0 to 1."""

@@ -33,7 +33,7 @@ def across_trials(experiment: Experiment, store: Store, run: str) -> Variables:
     across = Variables()
     across.across = {}
     for trial in store.trials.of_run(run):
-        if trial.status == "done" and not trial.unmet:
+        if trial.sound:
             variables = trial_variables(experiment, trial, *record_of(store, trial))
             for name in (*trial.parameters, *experiment.units):
                 with suppress(NoValue, InputError):  # it has none, or is a word

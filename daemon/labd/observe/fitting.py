@@ -13,6 +13,7 @@ from numpy.polynomial import legendre
 from numpy.typing import NDArray
 
 from labd.observe.models import MODELS, Array, Model
+from labd.observe.robust import block_means, running_median
 
 MOST_POINTS = 600  # more are averaged in blocks
 SERIAL = 15  # points from which their order is used, for strays and for correlated noise
@@ -178,11 +179,10 @@ def _check_shape(x: Array, y: Array, jacobian: Array, left: Array, weights: Arra
 def _strays(y: Array) -> NDArray[np.bool_]:
     if len(y) < SERIAL:
         return np.zeros(len(y), dtype=bool)
-    middle = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(y, 2, mode="reflect"), 5), axis=1)
+    middle = running_median(y, 2)
     steps = np.abs(np.diff(y))
     return np.abs(y - middle) > max(STRAY * float(np.quantile(steps, 0.9)), 0.1 * float(np.ptp(middle)), 1e-300)
 
 
 def _thinned(values: Array) -> Array:
-    block = math.ceil(len(values) / MOST_POINTS)
-    return np.asarray(values[: len(values) // block * block].reshape(-1, block).mean(axis=1))
+    return block_means(values, math.ceil(len(values) / MOST_POINTS))

@@ -76,9 +76,7 @@ def find_turns(series: Series, swings: list[Event]) -> list[Event]:
             y[part] -= np.clip(y[part] - centre, -room, room)
     found = zigzag(y, least)
     return [
-        Event(
-            kind="peak" if y[index] > y[before] else "dip", at=t[index], level=y[index] if swings else coarse.y[index]
-        )
+        Event(kind="peak" if y[index] > y[before] else "dip", at=t[index], level=y[index])
         for before, index in pairwise([0, *found])
     ]
 

@@ -6,7 +6,7 @@ from enum import IntEnum
 from itertools import groupby
 
 from labd.core.observation import Event, EventKind, Observation
-from labd.core.text import figures, plain, span, tokens
+from labd.core.text import counted, figures, plain, span, tokens
 from labd.observe.course import MAJOR, is_ongoing
 from labd.observe.notes import Notes
 from labd.observe.phrasing import Scale
@@ -258,7 +258,7 @@ class _Account:
             if not notes.lost or len(dropouts) > 1:
                 levels = {event.level for event in dropouts}
                 code = levels.pop() if len(levels) == 1 else None
-                text = _plural(notes.counts["dropout"], "dropout") + ("" if code is None else f" to {figures(code, 6)}")
+                text = counted(notes.counts["dropout"], "dropout") + ("" if code is None else f" to {figures(code, 6)}")
                 rank = Rank.STATE if seen.invalid > seen.count / 100 else Rank.MAJOR
                 longer = seen.invalid > notes.counts["dropout"]
                 yield rank, text + (f" ({seen.invalid} readings left out)" if longer else "")
@@ -310,7 +310,3 @@ def _stairs(steps: list[Event], extent: float) -> list[Event]:
         return []
     climbed, stepped = (run[-1].level or 0) - (run[0].level or 0), sum(each.size or 0 for each in run[1:])
     return run if 0.7 < climbed / stepped < 1.4 and abs(climbed) > extent / 4 else []
-
-
-def _plural(count: int, noun: str) -> str:
-    return f"{count} {noun}" + ("" if count == 1 else "s")

@@ -52,8 +52,9 @@ def judge(
     if noise is None:
         return Verdict(None, None, "There are too few trials to tell a result from noise; repeating one would help.")
     unit = f" {unit}".rstrip()
-    named = np.array([best_at is None or each.parameters == best_at for each in points])
-    best = conditions.ravel()[np.where(trials.eligible & named, trials.values, -np.inf)[trials.measured].argmax()]
+    named = trials.eligible & np.array([each.parameters == best_at for each in points])
+    among = named if named.any() else trials.eligible  # an amendment can put `best_at` out of range
+    best = conditions.ravel()[np.where(among, trials.values, -np.inf)[trials.measured].argmax()]
     others, sign = np.arange(len(means)) != best, 1 if maximize else -1
     # The best of many is lucky by construction, so divide the level among the conditions (Bonferroni correction).
     critical = stdtrit(noise.degrees_of_freedom, 1 - SIGNIFICANCE_LEVEL / len(means))

@@ -31,7 +31,7 @@ class Quantities:
     def __init__(self, store: Store, run: Run) -> None:
         self._store, self._run, self.period = store, run, period(store, run)
         variables_of(run, None)  # defines its lab's own units
-        theirs = {*run.details.claims, *run.details.instruments}
+        theirs = run.details.uses
         series = store.readings.series(run.bench) if self.period else []
         self.channels = {each.channel: each for each in series if each.channel.partition(".")[0] in theirs}
 
@@ -39,7 +39,7 @@ class Quantities:
     def _of_trials(self) -> dict[str, Samples]:
         found = defaultdict[str, Samples](dict)
         for trial in self._store.trials.of_run(self._run.id):
-            measured = trial.results if trial.status == "done" and not trial.unmet else {}
+            measured = trial.results if trial.sound else {}
             for name, value in {TRIAL: trial.number, **trial.parameters, **measured}.items():
                 if not isinstance(value, str):
                     found[name][trial.number] = Sample(

@@ -49,7 +49,7 @@ def effects(run: Run, trials: Sequence[Trial]) -> dict[str, Effects]:
     own = [each for each in trials if 0 <= each.step - design.first < design.count] if design else []
     if not design or not (run.status.ended or any(each.step >= design.first + design.count - 1 for each in trials)):
         return {}
-    sound, found = [each for each in own if each.status == "done" and not each.unmet], {}
+    sound, found = [each for each in own if each.sound], {}
     for name in main_results(run, sound):
         if len(measured := [each for each in sound if name in each.results]) > 2:
             found[name] = _analyse(design, measured, np.array([each.results[name] for each in measured]))

@@ -15,7 +15,7 @@ from labd.store.store import Store
 _WRITERS = {"csv": write_csv, "parquet": write_parquet}
 _EXPERIMENT, _LAB = "inputs/experiment.yaml", "inputs/lab.yaml"
 _INPUTS = {
-    _EXPERIMENT: "The experiment file, as it was submitted.",
+    _EXPERIMENT: "The experiment file, with any amendments.",
     _LAB: "The lab file as it was then, without its secrets.",
 }
 

@@ -54,7 +54,7 @@ def main_results(run: Run, trials: list[Trial]) -> list[str]:
 def replicates(run: Run, trials: list[Trial]) -> list[Replicates]:
     alike = defaultdict(list)
     for trial in trials:
-        if trial.status == "done" and not trial.unmet:
+        if trial.sound:
             alike[frozenset(trial.parameters.items())].append(trial)
     found, names = [], main_results(run, trials)
     for group in alike.values():

@@ -127,7 +127,7 @@ def _of_the_warm_start(store: Store, run: Run, trials: list[Trial]) -> str:
         *trials,
         *(each for each in store.other_trials.of_run(run.id) if not each.shared),
     ]
-    earlier = [each for each in goal.ranked(known, len(known) if goal.others else 1) if isinstance(each, OtherTrial)]
+    earlier = [each for each in goal.leaders(known) if isinstance(each, OtherTrial)]
     if not earlier:
         return ""
     if goal.others:
@@ -163,7 +163,7 @@ def _spread(run: Run, trials: list[Trial], name: str) -> str:
     """One result's mean and scatter if all trials had the same parameters, and otherwise its range."""
     units, done = (
         run.details.units,
-        [each for each in trials if each.status == "done" and not each.unmet and name in each.results],
+        [each for each in trials if each.sound and name in each.results],
     )
     for each in replicates(run, trials):
         if each.result == name and each.count == len(done):

@@ -25,7 +25,7 @@ class Progress:
         measured = (each for each in self._trials if self._result in each.results and not each.unmet)
         self._values = {each.number: each.results[self._result] for each in measured}
         goal = self._goal
-        self._best = {each.number for each in goal.ranked(trials, len(trials) if goal.others else 1)} if goal else set()
+        self._best = {each.number for each in goal.leaders(trials)} if goal else set()
 
     def charts(self) -> list[Chart]:
         """The result by trial, a map of the first two parameters and, unless there are just two, a plot for each."""

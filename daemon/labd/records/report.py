@@ -30,7 +30,7 @@ def generator(kind: str, run: Run) -> str:
 
 
 def report(store: Store, run: Run) -> bytes:
-    from labd.records.run_view import RunView  # the sign does without the observer, and so without numpy
+    from labd.records.run_view import RunView  # the sign does without the observer
 
     return _document("report", run, account=RunView(store, run))
 

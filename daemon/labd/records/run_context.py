@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
+from labd.config.document import Document
 from labd.store.rows import FOR_EVER, Run
 from labd.store.store import Store
 
@@ -10,8 +11,6 @@ from labd.store.store import Store
 @lru_cache(maxsize=16)
 def file_data(text: str) -> dict[str, Any]:
     """A stored file as plain data, which callers must not change."""
-    from labd.config.document import Document  # loads pydantic, which is slow
-
     return Document(text, "the stored file").data
 
 

@@ -153,7 +153,7 @@ def _doses(store: Store, run: Run) -> Table:
 def _trials(store: Store, run: Run) -> Table:
     trials, units = store.trials.of_run(run.id), run.details.units
     goal = run.details.goal
-    best = {each.number for each in goal.ranked(trials, len(trials) if goal.others else 1)} if goal else set()
+    best = {each.number for each in goal.leaders(trials)} if goal else set()
     first = _columns(trial="integer", sample="text", status="text")
     last = _columns(best="boolean", decider="text", started="time", ended="time", disturbed="boolean", reason="text")
     last += _columns(unmet="text", repeats="integer")

@@ -100,10 +100,7 @@ class Timeline:
         run, readings = self._run, self._store.readings
         containers = file_data(run.lab).get("containers") or {}
         stations = (file_data(run.lab).get("stations") or {}).values() if run.details.station else ()
-        elsewhere = {name for each in stations for name in each.values()} - {
-            *run.details.claims,
-            *run.details.instruments,
-        }
+        elsewhere = {name for each in stations for name in each.values()} - run.details.uses
         heats = (each.arguments for each in self._store.journal.of_kind(run.id, "heat"))
         steering, groups = {each["heater"] for each in heats if each.get("control")}, defaultdict(list)
         for series in readings.series(run.bench):

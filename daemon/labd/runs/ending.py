@@ -87,4 +87,4 @@ async def _close_what_is_open(bench: Bench, run: Run, reason: str) -> bool:
     for entry in await recorder.read(lambda: store.journal.still_open(run.id)):
         entry.status, entry.message, entry.ended = "stopped", reason, now
         recorder.save(store.journal, entry.id, entry)
-    return all(trial.status == "done" and not trial.unmet for trial in trials)
+    return all(trial.sound for trial in trials)

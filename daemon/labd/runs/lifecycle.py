@@ -21,7 +21,7 @@ log = structlog.get_logger()
 
 
 class Lifecycle:
-    """Carries out one run. The `Run` is changed only on the bench's event loop."""
+    """Carries out one run. Its status is changed only on the bench's event loop."""
 
     def __init__(self, thread: BenchThread, bench: Bench, experiment: Experiment, run: Run) -> None:
         self.run, self.experiment = run, experiment

@@ -251,6 +251,10 @@ class Queue:
         self._changed.clear()
         await self._changed.wait()
 
+    def up_to_date(self, stored: Run) -> Run:
+        """The queue's copy of an unfinished run, since the store lags a moment behind."""
+        return self.runs.get(stored.id, stored)
+
     def find(self, reference: str | None) -> Run:
         """The unfinished run with this id or name; with none, the only one that has begun."""
         runs = list(self.runs.values())

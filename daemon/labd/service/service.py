@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 import structlog
 
 from labd.bench.bench import Bench
-from labd.bench.naming import REAL
+from labd.bench.naming import bench_name
 from labd.bench.recorder import PROMPT
 from labd.bench.runtime.beat import STALL
 from labd.bench.runtime.thread import BenchThread
@@ -186,11 +186,6 @@ class Service:
         if self.simulated:  # the command line finds a daemon by its folder, whichever lab file was meant
             done.message += " This bench is simulated."
         return done
-
-
-def bench_name(lab: Lab) -> str:
-    """The name under which the store keeps this bench's levels, trips and readings."""
-    return f"simulated:{lab.simulated}" if lab.simulated else f"{REAL}{lab.name}"
 
 
 @asynccontextmanager

@@ -60,10 +60,10 @@ def _own_readings(store: Store, run: Run) -> Iterator[tuple[int, int, int]]:
     if not run.started:
         return
     start, end = _period(run)
-    beside = [(_period(other), _uses(other)) for other in store.runs.begun(run.bench) if other.id != run.id]
+    beside = [(_period(other), other.details.uses) for other in store.runs.begun(run.bench) if other.id != run.id]
     for series in store.readings.series(run.bench):
         name, first = series.channel.split(".")[0], start
-        shared = (period for period, uses in beside if name in uses or name not in _uses(run))
+        shared = (period for period, uses in beside if name in uses or name not in run.details.uses)
         for since, until in sorted(shared):
             if first < since and first <= end:
                 yield series.id, first, min(since - 1, end)
@@ -74,7 +74,3 @@ def _own_readings(store: Store, run: Run) -> Iterator[tuple[int, int, int]]:
 
 def _period(run: Run) -> tuple[int, int]:
     return round((run.started or 0) * 1000), round(run.ended * 1000) if run.ended else 2**62
-
-
-def _uses(run: Run) -> set[str]:
-    return {*run.details.claims, *run.details.instruments}

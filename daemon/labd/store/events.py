@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from labd.core.events import KINDS, Answered, Event, RunStarted
+from labd.core.status import DECIDERS
 from labd.store.database import Database
 from labd.store.rows import FOR_EVER, Run
 from labd.store.table import from_json, placeholders
@@ -47,7 +48,7 @@ class Events:
 
     def by_people(self, run: Run, latest: int) -> list[Event]:
         """What people did during the run, and the questions that they left unanswered."""
-        where = f"{_DURING} AND (actor NOT IN ('labd', 'model', 'optimizer', 'fixed') OR kind = ?) AND kind != ?"
+        where = f"{_DURING} AND (actor NOT IN {('labd', *DECIDERS)} OR kind = ?) AND kind != ?"
         return list(self._each(where, *_during(run), Answered.spec.name, RunStarted.spec.name, latest=latest))
 
     def tally(self, run: Run) -> dict[str, int]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from labd.core.goal import Goal
-from labd.core.status import Ending, Status
+from labd.core.status import Decider, Ending, Status
 from labd.core.text import with_error
 
 Parameters = dict[str, float | int | str]
@@ -84,6 +84,16 @@ class Details:
     model_refused: bool | None = None  # and that its server turned the requests down
     pruned: float | None = None  # readings from before this time have been thinned or deleted
 
+    @property
+    def uses(self) -> set[str]:
+        """What it claims, and the instruments that it only reads."""
+        return {*self.claims, *self.instruments}
+
+    @property
+    def troubled(self) -> bool:
+        """Whether a command that waited for it fails, even if it was completed."""
+        return bool(self.unconfirmed or self.dangers or self.model_refused)
+
     def stored(self) -> dict[str, Any]:
         """Optional fields are left out when unset: an earlier release takes the key `shared` for a shared run."""
         return {name: value for name, value in vars(self).items() if value is not None or name == "goal"}
@@ -95,7 +105,7 @@ class Run:
     simulated: bool
     name: str
     kind: Literal["recipe", "campaign", "task"]
-    decider: Literal["fixed", "optimizer", "model", "external"]
+    decider: Decider
     seed: int
     actor: str
     created: float
@@ -137,6 +147,11 @@ class Trial:
     def sample(self) -> str:
         """What `$trial` stands for."""
         return f"{self.run}-{self.number}"
+
+    @property
+    def sound(self) -> bool:
+        """Whether its results count."""
+        return self.status == "done" and not self.unmet
 
 
 @dataclass

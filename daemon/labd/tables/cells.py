@@ -169,3 +169,8 @@ def _plain(texts: Texts, decimal: str | None) -> NDArray[np.float64]:
     if decimal == ",":
         texts = np.strings.replace(texts, ",", ".")
     return (texts if texts.all() else np.where(texts, texts, "nan")).astype(np.float64)
+
+
+def heading(column: str) -> str:
+    """Folded, and without its unit or the number that tells it from a namesake."""
+    return fold(name_and_unit(column.partition(" #")[0])[0])

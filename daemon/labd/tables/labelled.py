@@ -43,7 +43,8 @@ def as_columns(batches: Iterable[Batch], delimiter: str | None, names: list[str]
             time = stamp or time
             new = [time if values else " ".join(row)] + [""] * len(names)
             for name, value in values.items():
-                new[columns.get(name, 0)] = value
+                if name in columns:
+                    new[columns[name]] = value
             found.append(new)
         yield lines, found
 

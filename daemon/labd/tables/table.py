@@ -49,7 +49,7 @@ class Table:
 
     def find_each(self, names: Collection[str]) -> dict[str, str]:
         """The column of each name that has one. Several columns for one name are an error."""
-        headings = [cells.fold(cells.name_and_unit(column.partition(" #")[0])[0]) for column in self.columns]
+        headings = [cells.heading(column) for column in self.columns]
         if twice := [name for name in names if headings.count(cells.fold(name)) > 1]:
             raise InputError(f"{self.path}:{self.header_line or 1}: several columns are headed {twice[0]}; keep one")
         return {name: column for name in names if (column := self.find(name))}

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from labd_drivers.base import Channel, Driver, Settings, in_unit
+from labd_drivers.base import Channel, Driver, Scale, Settings, in_unit
 from labd_drivers.errors import BadRequest
 from labd_drivers.line import Line
 from labd_drivers.setpoint import Setpoint
@@ -58,7 +58,7 @@ class Reading(Settings):
     """A channel that arrives as text or as a number. value = raw × scale + offset"""
 
     unit: str = ""
-    scale: float = 1.0
+    scale: Scale = 1.0
     offset: float = 0.0
     invalid: tuple[float, ...] = ()  # numbers that mean "no reading", before scaling
     words: dict[str, float] = {}  # replies that stand for a number
@@ -93,7 +93,7 @@ class DescribedSetpoint(Settings):
     within: float = Field(default=0.0, ge=0)
     settles: Annotated[float, Field(ge=0, le=60), in_unit("s")] = 2.0
     effect: str | None = None
-    scale: float = 1.0
+    scale: Scale = 1.0
     offset: float = 0.0
 
     @model_validator(mode="before")
@@ -111,8 +111,6 @@ class DescribedSetpoint(Settings):
             raise ValueError("`within`, `effect`, `scale` and `offset` do not apply to `positions`")
         if len({isinstance(each, str) for each in self.positions.values()}) > 1:
             raise ValueError("the `positions` are either all numbers or all words")
-        if not self.scale:
-            raise ValueError("`scale` cannot be 0")
         return self
 
     def words(self, channel: Any) -> dict[str, float]:

@@ -93,7 +93,4 @@ class ModbusDevice(Described[ModbusSettings]):
         if isinstance(raw, str):
             raise BadRequest(f"a register cannot hold {raw!r}")
         data, guard = where.plain().encode(raw), self.guard if setpoint else None
-        if where.count == 1 and where.function != 16:
-            await self._bus.write_word(where.address, int.from_bytes(data), guard, setpoint)
-        else:
-            await self._bus.write(where.address, data, guard, setpoint)
+        await self._bus.put(where.address, data, where.function, guard, setpoint)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from labd_drivers.quantities import plain
+
 _PLACE = re.compile(r"\{value(?::([^{}]*))?\}")
 _FORMAT = re.compile(r"[+ ]?0?\d{0,2}(?:d|x|X|\.\d[feEg])")
 
@@ -32,6 +34,6 @@ def _spell(raw: float | str, form: str) -> str:
     if isinstance(raw, str):
         return raw
     if not form:
-        return f"{raw:z.9f}".rstrip("0").rstrip(".")
+        return plain(raw, 9)
     rounded = round(raw) if form[-1] in "dxX" else float(format(raw, form)) + 0.0  # which leaves no negative zero
     return format(rounded, form)

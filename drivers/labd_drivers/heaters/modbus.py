@@ -129,21 +129,15 @@ class ModbusHeater(Heater[ModbusHeaterSettings]):
             if writes:
                 await asyncio.sleep(writes[-1] + self.settings.write_interval - loop.time())
         try:
-            await self._write(register, data, self.guard)
+            await self._bus.put(register.address, data, self.settings.function, self.guard)
         finally:
             if register.stored:
                 writes.append(loop.time())
 
     async def _set_word(self, register: Location, value: int, guard: Guard = None, stopping: bool = False) -> None:
-        await self._write(register, value.to_bytes(2), guard, stopping)
+        await self._bus.put(register.address, value.to_bytes(2), self.settings.function, guard, stopping)
         if (taken := await self._bus.read_word(register.address)) != value:
             raise InstrumentError(f"register {register.register_} is {taken} after it was set to {value}")
-
-    async def _write(self, register: Location, data: bytes, guard: Guard, stopping: bool = False) -> None:
-        if len(data) == 2 and self.settings.function != 16:
-            await self._bus.write_word(register.address, int.from_bytes(data), guard, stopping)
-        else:
-            await self._bus.write(register.address, data, guard, stopping)
 
     async def _read(self, register: Scaled) -> float:
         return self._ordered(register).decode(await self._bus.read(register.address, register.count, register.table))

@@ -59,6 +59,13 @@ class Modbus:
         request = _encode(WriteMultipleRegistersRequest(address=address, registers=words))
         await self._ask(request, request[:5], 0, guard, stopping)
 
+    async def put(self, address: int, data: bytes, function: int | None, guard: Guard, stopping: bool = False) -> None:
+        """With function 6 if it is one register, unless `function` is 16."""
+        if len(data) == 2 and function != 16:
+            await self.write_word(address, int.from_bytes(data), guard, stopping)
+        else:
+            await self.write(address, data, guard, stopping)
+
     async def set_word(self, address: int, value: int, guard: Guard = None, stopping: bool = False) -> None:
         """Write one register and read it back: some controllers acknowledge a value that they discard."""
         await self.write_word(address, value, guard, stopping)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 from ruamel.yaml import YAML
 
-from labd_drivers.base import Settings, Timeout
+from labd_drivers.base import Scale, Settings, Timeout
 from labd_drivers.errors import BadRequest
 from labd_drivers.line import SerialSettings
 
@@ -86,15 +86,8 @@ class Scaled(Location):
     """value = raw × scale + offset"""
 
     type: Type = "int16"
-    scale: float = 1.0
+    scale: Scale = 1.0
     offset: float = 0.0
-
-    @field_validator("scale")
-    @classmethod
-    def _is_not_zero(cls, scale: float) -> float:
-        if not scale:
-            raise ValueError("a scale of 0 would hide every reading; use another")
-        return scale
 
     def decode(self, data: bytes) -> float:
         digits = 7 if self.type == "float32" else 12  # round off floating-point error: 23.5, not 23.500000000000004

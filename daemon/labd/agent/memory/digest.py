@@ -100,10 +100,10 @@ def _tried(campaign: Campaign, cell: Sequence[Trial]) -> Region | None:
     if not (values and campaign.goal):
         return None
     text = f"{len(cell)} trials, {campaign.goal.result} {shown(min(values))} to {shown(max(values))}"
-    return Region(where=_where(cell), tried=len(cell), failed=len(_failures(cell)), text=text)
+    return Region(where=_where(cell), text=text)
 
 
 def _failed(cell: Sequence[Trial]) -> Region:
     failures = _failures(cell)
     text = f"{len(failures)} failed, of {len(cell)} nearby: {clip(failures[-1].reason, 120)}"
-    return Region(where=_where(failures), tried=len(cell), failed=len(failures), text=text)
+    return Region(where=_where(failures), text=text)

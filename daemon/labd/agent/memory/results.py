@@ -21,6 +21,17 @@ class Line(NamedTuple):
         return cls(text, tokens(text) + 2)
 
 
+def from_both_ends(costs: Sequence[int], room: int) -> list[int]:
+    """The indices of those that fit, and of one at least, taking the last and the first in turn."""
+    kept: list[int] = []
+    for turn in range(len(costs)):
+        index = turn // 2 if turn % 2 else len(costs) - 1 - turn // 2
+        if (room := room - costs[index]) < 0 and kept:
+            break
+        kept.append(index)
+    return sorted(kept)
+
+
 def value_text(row: Result) -> str:
     return quoted(row.text) if row.value is None else with_error(row.value, row.unit, row.error)
 
@@ -83,13 +94,9 @@ class Kept:
 
     def notes(self, room: int) -> tuple[list[Line], int]:
         """Those that fit, taking the newest and the oldest in turn, and the number of the others."""
-        lines, kept = list(self._notes.values()), list[int]()
-        for turn in range(len(lines)):
-            index = turn // 2 if turn % 2 else len(lines) - 1 - turn // 2
-            if (room := room - lines[index].cost) < 0 and kept:
-                break
-            kept.append(index)
-        return [lines[index] for index in sorted(kept)], len(lines) - len(kept)
+        lines = list(self._notes.values())
+        kept = from_both_ends([each.cost for each in lines], room)
+        return [lines[index] for index in kept], len(lines) - len(kept)
 
     def results(self, room: int) -> tuple[list[Line], list[Line]]:
         """The newest of each name that fit, in order, and a summary of the others. So a rare result stays."""

@@ -48,8 +48,8 @@ def _trends(campaign: Campaign) -> Iterator[tuple[str, str]]:
         return
     results = _ranks([campaign.value(trial) for trial in trials])
     for name, parameter in campaign.experiment.file.parameters.items():
-        settings = [] if parameter.choices else [float(trial.parameters[name]) for trial in trials]
-        if settings and max(settings) - min(settings) >= (parameter.high - parameter.low) * NARROWEST:
+        settings = [] if parameter.choices else [parameter.fraction(trial.parameters[name]) for trial in trials]
+        if settings and max(settings) - min(settings) >= NARROWEST:
             correlation = float(_ranks(settings) @ results)
             if abs(correlation) >= CLEAR:
                 yield f"trend/{name}", f"{campaign.goal.result} {'rises' if correlation > 0 else 'falls'} with {name}"
@@ -78,7 +78,7 @@ def unexpected(campaign: Campaign, trial: Trial) -> bool:
         return all(
             other.parameters[name] == trial.parameters[name]
             if each.choices
-            else abs(float(other.parameters[name]) - float(trial.parameters[name])) <= (each.high - each.low) / 20
+            else abs(each.fraction(other.parameters[name]) - each.fraction(trial.parameters[name])) <= 1 / 20 + 1e-9
             for name, each in parameters.items()
         )
 

@@ -6,6 +6,7 @@ from typing import Any
 from labd.agent import stall_detection
 from labd.agent.memory.digest import digest
 from labd.agent.memory.learnings import learn
+from labd.agent.memory.results import from_both_ends
 from labd.agent.memory.rules import apply_rules, unexpected
 from labd.agent.state import WENT_WRONG, Call, Decision, Learning, Notebook, Outcome, PlanItem, Recent, Sight
 from labd.campaign.campaign import Campaign
@@ -77,14 +78,8 @@ def operator_notes(execution: Execution) -> list[str]:
 
 def kept_notes(notes: Sequence[str]) -> list[str]:
     """All of them if they fit. Otherwise the newest and the oldest in turn: standing orders tend to come first."""
-    order = sorted(range(len(notes)), key=lambda index: min(index + 0.5, len(notes) - 1 - index))
-    kept, room = list[int](), NOTES
-    for index in order:
-        room -= len(notes[index])
-        if room < 0 and kept:
-            break
-        kept.append(index)
-    shown, left_out = [notes[index] for index in sorted(kept)], len(notes) - len(kept)
+    kept = from_both_ends([len(each) for each in notes], NOTES)
+    shown, left_out = [notes[index] for index in kept], len(notes) - len(kept)
     return [*shown, f"({left_out} more notes are left out; `recall` finds them)"] if left_out else shown
 
 

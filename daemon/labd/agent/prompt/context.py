@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from labd.agent import stall_detection
 from labd.agent.memory.learnings import relevance, worth
-from labd.agent.memory.results import Kept
+from labd.agent.memory.results import Kept, Line
 from labd.agent.state import Notebook, Recent
-from labd.core.text import counted, quoted, tokens
+from labd.core.text import counted, quoted
 from labd.experiment.file import AgentConfig
 
 ALWAYS = math.inf
@@ -56,7 +56,7 @@ def build(notebook: Notebook, kept: Kept, config: AgentConfig, goal: str, histor
 
 @lru_cache(maxsize=1024)
 def _cost(text: str) -> int:
-    return tokens(text) + 2
+    return Line.of(text).cost
 
 
 def _own(kept: Kept, room: int, *, notes: bool) -> list[Item]:

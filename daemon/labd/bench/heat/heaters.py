@@ -17,7 +17,6 @@ from labd.bench.wanted import Output
 from labd.config.lab import Lab
 from labd.core.errors import Failed, LabdError
 from labd_drivers.base import Heater
-from labd_drivers.errors import DriverError
 
 ADJUST_EVERY = 5.0  # s
 
@@ -109,10 +108,10 @@ class Heaters:
                 if now - adjusted >= ADJUST_EVERY - 0.1 and heater.up and not math.isnan(heating.setpoint):
                     seconds, adjusted = min(now - adjusted, 2 * ADJUST_EVERY), now
                     await self._adjust(heater, heating, seconds)
-            except DriverError as error:
-                heater.failed(error)
             except LabdError:  # the guard: the heater is being made safe
                 continue
+            except Exception as error:
+                heater.failed(error)
 
     async def _adjust(self, heater: Instrument, heating: Heating, seconds: float) -> None:
         async with heating.commanding:

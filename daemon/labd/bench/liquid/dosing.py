@@ -75,8 +75,7 @@ class Dosing:
         if transfer.status == "done":
             found = f"{figure(transfer.confirmed)} of {figure(transfer.requested)} mL had gone into {transfer.target}"
             message = f"labd stopped during a dose of {transfer.pump}. The pump's own count shows that {found}"
-            run = session.run if (session := self._sessions.get(transfer.owner)) else None
-            self._recorder.emit(events.Counted(f"{message}, so that is not given again", run=run))
+            self._recorder.emit(events.Counted(f"{message}, so that is not given again", run=self._run_of(transfer)))
 
     def delivery(self, pump: str) -> Delivery | None:
         return self._under_way[pump][0] if pump in self._under_way else None

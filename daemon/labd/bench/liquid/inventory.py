@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 
 from labd.bench.channels import Channels
 from labd.bench.liquid.hourly import HOUR
-from labd.bench.liquid.stock import Bounds, Levels, move
+from labd.bench.liquid.stock import Bounds, Levels, move, starting_levels
 from labd.bench.recorder import Recorder
 from labd.config.lab import Lab
 from labd.core import events
@@ -25,8 +25,7 @@ class Inventory:
 
     def __init__(self, lab: Lab, recorder: Recorder, channels: Channels, remembered: dict[str, list[float]]) -> None:
         self._lab, self._recorder, self._channels = lab, recorder, channels
-        self._levels = {name: Bounds(each.volume, each.volume) for name, each in lab.containers.items()}
-        self._levels |= {name: Bounds(*bounds) for name, bounds in remembered.items()}
+        self._levels = starting_levels(lab, remembered)
         self._table = recorder.store.transfers
         self._tallies: dict[str, defaultdict[str, Bounds]] = {}  # owner -> pump, action or dose -> moved
         self._liquid: dict[str, defaultdict[str, Bounds]] = {}  # the same, without air

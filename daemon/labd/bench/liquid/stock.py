@@ -1,6 +1,6 @@
 """Volumes that are known only within bounds, and what a transfer does to them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from labd.config.lab import Lab
@@ -26,6 +26,12 @@ class Bounds(NamedTuple):
 
 
 Levels = dict[str, Bounds]
+
+
+def starting_levels(lab: Lab, remembered: Mapping[str, Sequence[float]] = {}) -> Levels:
+    """As the store remembers them, or else as the lab file has them."""
+    levels = {name: Bounds(each.volume, each.volume) for name, each in lab.containers.items()}
+    return levels | {name: Bounds(*bounds) for name, bounds in remembered.items()}
 
 
 class Shortage(Refused):

@@ -12,7 +12,7 @@ from labd.bench.safe import Rerouted
 from labd.core.errors import LabdError
 from labd.store.rows import Transfer
 from labd_drivers.base import Alarm, PumpState
-from labd_drivers.errors import DriverError, InstrumentError
+from labd_drivers.errors import InstrumentError
 from labd_drivers.line import urgent
 
 POLL = 0.5  # s
@@ -65,7 +65,7 @@ class Delivery:
             return self._close(0.0, 0.0)
         except InstrumentError as error:  # a garbled reply can look like this too, so the pump is still asked
             self.refusal = error
-        except DriverError as error:
+        except Exception as error:
             self._pump.failed(error)
         watching = self.valves and asyncio.create_task(self.valves.follow(lambda: self.transfer.confirmed))
         try:
@@ -89,7 +89,7 @@ class Delivery:
             asked = self._recorder.now()
             try:
                 state: PumpState = await self._pump.driver.poll()
-            except DriverError as error:
+            except Exception as error:
                 self._pump.failed(error)
                 continue
             heard = self._recorder.now()
@@ -104,9 +104,7 @@ class Delivery:
     def _progress(self, moved: float, asked: float) -> None:
         """Book a running pump's count, if the rate allows it: no checksum guards the digits."""
         transfer = self.transfer
-        if not transfer.reason and transfer.confirmed < moved <= min(
-            self._reach(self._recorder.now()), transfer.requested
-        ):
+        if not transfer.reason and transfer.confirmed < moved <= min(self._reach(), transfer.requested):
             self._counted_at = asked
             self._inventory.update(transfer, moved, transfer.requested - moved)
 
@@ -160,14 +158,10 @@ class Delivery:
         elif moved > transfer.requested + max(slack, 0.02 * transfer.requested):
             self.doubt(f"the pump counted {moved:g} mL, more than it was asked for")
             return transfer.confirmed, moved
-        elif (
-            moved <= 0
-            and not self.refusal
-            and not (unmoved_is_plausible and self._reach(self._recorder.now()) < 3 * slack)
-        ):
+        elif moved <= 0 and not self.refusal and not (unmoved_is_plausible and self._reach() < 3 * slack):
             self.doubt("the pump's counter reads zero, which it also would after a power cut")
         if transfer.reason:
-            return transfer.confirmed, min(self._reach(self._recorder.now()), transfer.requested)
+            return transfer.confirmed, min(self._reach(), transfer.requested)
         return (max(moved, 0.0),) * 2
 
     async def _final_state(self, patience: float) -> PumpState | None:
@@ -180,7 +174,7 @@ class Delivery:
                 first, second = await driver.poll(), await driver.poll()
                 if first.counter == second.counter and not second.running:
                     return first  # type: ignore[no-any-return]
-            except DriverError as error:
+            except Exception as error:
                 self._pump.failed(error)
             await asyncio.sleep(RETRY_GAP)
         return None
@@ -188,12 +182,12 @@ class Delivery:
     def _moved(self, state: PumpState) -> float:
         return round((state.counter - self.transfer.baseline) * self.transfer.factor, 9)
 
-    def _reach(self, until: float) -> float:
-        """The most that can have moved by then. Over a restart no clock is trusted to narrow it."""
+    def _reach(self) -> float:
+        """The most that can have moved by now. Over a restart no clock is trusted to narrow it."""
         transfer = self.transfer
         if self._counted_at is None or not transfer.rate:
             return transfer.requested
-        return transfer.confirmed + 1.05 * transfer.rate * (until - self._counted_at) / 60 + COUNTER_STEP
+        return transfer.confirmed + 1.05 * transfer.rate * (self._recorder.now() - self._counted_at) / 60 + COUNTER_STEP
 
     def _close(self, confirmed: float, uncertain: float) -> None:
         transfer = self.transfer

@@ -28,10 +28,10 @@ def find_pieces(table: Table, moments: list[str]) -> dict[str, str]:
     """The column of each piece, and of any `date`, `clock` or `half` (AM or PM). Nothing unless they make a whole."""
     found: dict[str, str] = {}
     for column in (each for each in table.columns if each not in moments):
-        fitting = [piece for piece, (names, _, _) in _PIECES.items() if re.fullmatch(names, _heading(column))]
+        fitting = [piece for piece, (names, _, _) in _PIECES.items() if re.fullmatch(names, cells.heading(column))]
         if fitting := [piece for piece in fitting[:: -1 if "hour" in found else 1] if piece not in found]:
             found[fitting[0]] = column
-    if "day" in found and re.fullmatch(_DAY_OF_YEAR, _heading(found["day"])):
+    if "day" in found and re.fullmatch(_DAY_OF_YEAR, cells.heading(found["day"])):
         found.pop("month", None)
     timed = [each for each in moments if ":" in "".join(table.text(each)[:20].tolist())]
     if timed:
@@ -45,10 +45,6 @@ def find_pieces(table: Table, moments: list[str]) -> dict[str, str]:
     if len(found) + dated < 2 or (moments and not dated):
         return {}
     return found | ({"date": moments[0]} if dated else {}) | ({"half": halves[0]} if halves and "hour" in found else {})
-
-
-def _heading(column: str) -> str:
-    return cells.fold(cells.name_and_unit(column.partition(" #")[0])[0])
 
 
 def _whole(table: Table, found: dict[str, str], *, dated: bool) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
@@ -55,11 +56,19 @@ async def _encoded(read: Callable[[], object]) -> Response:
     return Response(await asyncio.to_thread(lambda: json.dumps(read())), media_type="application/json")
 
 
+def _unfinished(service: Service, run: str) -> Run:
+    return service.queue.find(None if run == CURRENT else run)
+
+
+async def _on_record(service: Service, run: str) -> Run:
+    if run == CURRENT:
+        return service.queue.find(None)
+    return service.queue.up_to_date(await asyncio.to_thread(service.store.run, run))
+
+
 def change_routes(service: Service) -> APIRouter:
     router = APIRouter(tags=["runs"])
-
-    def find(run: str) -> Run:
-        return service.queue.find(None if run == CURRENT else run)
+    find, on_record = partial(_unfinished, service), partial(_on_record, service)
 
     @router.post("/runs/{run}/skip")
     async def skip(run: str, actor: Actor, body: Skipping | None = None) -> Done:
@@ -85,8 +94,7 @@ def change_routes(service: Service) -> APIRouter:
     @router.get("/runs/{run}/space", response_model=SearchSpace)
     async def space(run: str) -> Any:
         """For an external decider: what it may propose, and whether a trial is awaited."""
-        found = find(run) if run == CURRENT else await asyncio.to_thread(service.store.run, run)
-        return proposing.search_space(service, service.queue.runs.get(found.id, found))
+        return proposing.search_space(service, await on_record(run))
 
     @router.post("/runs/{run}/trials")
     async def propose(run: str, body: Proposal, actor: Actor) -> Proposal:
@@ -97,7 +105,7 @@ def change_routes(service: Service) -> APIRouter:
     @router.post("/runs/{run}/note")
     async def note(run: str, body: Note, actor: Actor) -> Done:
         """Put a remark on its record, also after it has ended."""
-        found = find(run) if run == CURRENT else await asyncio.to_thread(service.store.run, run)
+        found = await on_record(run)
         await changing.note(service, found, actor, body.text)
         return Done(message=f"Noted for {found.id}")
 
@@ -106,19 +114,13 @@ def change_routes(service: Service) -> APIRouter:
 
 def record_routes(service: Service) -> APIRouter:
     router, store = APIRouter(tags=["runs"]), service.store
-
-    def up_to_date(run: Run) -> Run:
-        """The queue's copy of an unfinished run, since the store lags a moment behind."""
-        return service.queue.runs.get(run.id, run)
-
-    async def find(run: str) -> Run:
-        return service.queue.find(None) if run == CURRENT else up_to_date(await asyncio.to_thread(store.run, run))
+    find = partial(_on_record, service)
 
     @router.get("/runs", response_model=list[RunReply])
     async def runs(limit: Limit = 50) -> Any:
         """The runs on record, oldest first."""
         found = await asyncio.to_thread(store.runs.newest, limit)
-        return [headline(up_to_date(run)) for run in reversed(found)]
+        return [headline(service.queue.up_to_date(run)) for run in reversed(found)]
 
     @router.get("/runs/{run}", response_model=Summary)
     async def summary(run: str) -> Any:
@@ -154,9 +156,7 @@ def record_routes(service: Service) -> APIRouter:
 
 def queue_routes(service: Service) -> APIRouter:
     router, queue = APIRouter(tags=["runs"]), service.queue
-
-    def find(run: str) -> Run:
-        return queue.find(None if run == CURRENT else run)
+    find = partial(_unfinished, service)
 
     @router.post("/runs", response_model=RunReply, status_code=201, openapi_extra=_YAML)
     async def submit(

@@ -39,20 +39,21 @@ class _Turns:
     """The requests that have arrived, and are still to be parsed."""
 
     def __init__(self) -> None:
-        self.stop_seen = False
+        self.stop_seen = self._hushed = False
         self._waiting: deque[Callable[[], None]] = deque()
 
     def join(self, parse: Callable[[], None]) -> None:
         self._waiting.append(parse)
         if len(self._waiting) == 1:
-            self.stop_seen = False
+            self.stop_seen = self._hushed = False
             asyncio.get_running_loop().call_soon(self._next)
 
-    def _next(self, hushed: bool = False) -> None:
-        """One that has been hushed goes on, so that no stream of stops can shut the others out."""
-        loop, stop_seen, self.stop_seen = asyncio.get_running_loop(), self.stop_seen, False
-        if stop_seen and not hushed:
-            loop.call_later(HUSH, self._next, True)
+    def _next(self) -> None:
+        """A crowd is hushed only once, so that no stream of stops, with or without the token, can hold it up."""
+        loop = asyncio.get_running_loop()
+        if self.stop_seen and not self._hushed:
+            self._hushed = True
+            loop.call_later(HUSH, self._next)
             return
         parse = self._waiting.popleft()
         if self._waiting:

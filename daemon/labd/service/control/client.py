@@ -33,7 +33,7 @@ class Rejection(LabdError):
 
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(message)
-        self.status, self.code = status, code
+        self.code = code
         self.exit_code = InputError.exit_code if status in (400, 404, 413) else LabdError.exit_code
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -55,12 +55,12 @@ def last_lab_copy(folder: Path) -> LabCopy | None:
         return None
 
 
-def lab_from(source: Path | LabCopy, *, interlocks: bool = True) -> "Lab":
+def lab_from(source: Path | LabCopy, sound: Collection[str] = ()) -> "Lab":
     from labd.config.lab import load_lab, parse_lab
 
     if isinstance(source, Path):
-        return load_lab(source, interlocks=interlocks)
-    return parse_lab(source.text, source.file, interlocks=interlocks)
+        return load_lab(source, sound)
+    return parse_lab(source.text, source.file, sound)
 
 
 def lab_sources(folder: Path, named: Path | None, *, under_way: bool) -> list[Path | LabCopy]:

@@ -154,7 +154,7 @@ def _lab_to_stop(sources: list[Path | LabCopy]) -> tuple["Lab", Report]:
     faults: list[str] = []
     for source in sources:
         try:
-            lab = lab_from(source, interlocks=False)
+            lab = lab_from(source, sound=[each.text for each in sources if isinstance(each, LabCopy)])
             return lab, Report(notes=[*faults, f"The instruments were those of {source}."])
         except InputError as error:
             faults.append(str(error))

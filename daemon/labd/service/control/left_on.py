@@ -50,7 +50,7 @@ def _departed(lab: "Lab", folder: Path) -> Iterator[tuple[str, "InstrumentConfig
     places, taken = set(map(place, lab.instruments.values())), set(lab.instruments)
     for copy, names in left_on(folder):
         with suppress(InputError):  # a plug-in that it needs has been removed
-            former = lab if copy.text == lab.document.text else lab_from(copy, interlocks=False)
+            former = lab if copy.text == lab.document.text else lab_from(copy, sound=[copy.text])
             if former.simulated and former.simulated != lab.simulated:
                 continue  # they ended with that `labd sim`
             for name, config in former.instruments.items():

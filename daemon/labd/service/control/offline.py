@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from labd.bench.bench import Bench
 from labd.bench.liquid.transfer import Delivery
+from labd.bench.naming import bench_name
 from labd.bench.offline_stop import OfflineStop
 from labd.bench.safe import Rerouted
 from labd.bench.trips import Finding
@@ -15,7 +16,7 @@ from labd.core.errors import Tripped
 from labd.core.events import Stop
 from labd.core.status import Ending, Status
 from labd.runs.ending import end_run
-from labd.service.service import Service, bench_name, open_service
+from labd.service.service import Service, open_service
 from labd.service.status import bench_status
 from labd.store.marks import STOPPED
 from labd.store.store import Store

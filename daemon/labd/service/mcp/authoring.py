@@ -161,7 +161,7 @@ class Follow(Tool):
 
     async def perform(self, service: Service, actor: str) -> Said:
         run = await asyncio.to_thread(service.store.run, self.run)
-        summary = await asyncio.to_thread(summarise, service.store, service.queue.runs.get(run.id, run))
+        summary = await asyncio.to_thread(summarise, service.store, service.queue.up_to_date(run))
         now = (each for each in (await service.status()).runs if each.run == run.id)
         present = next((each.model_dump(mode="json", include={"step", "next", "ends", "holds"}) for each in now), {})
         trials = summary["trials"]

@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram
 
 from labd.config.limits import UNITS
 from labd.core import events
+from labd.core.status import DECIDERS
 from labd.service.service import Service
 
 # A counter has to be scraped at zero for `increase` to see its first event.
@@ -32,7 +33,7 @@ class Tallies:
         self._actions = counter("labd_actions_total", "Actions that have ended.", "status", *ACTION_ENDINGS)
         self._trials = counter("labd_trials_total", "Trials that have ended.", "status", "done", "failed")
         self._runs = counter("labd_ended_runs_total", "Runs that have ended.", "status", *RUN_ENDINGS)
-        self._steps = counter("labd_steps_total", "Steps of all runs.", "decider", "fixed", "optimizer", "model")
+        self._steps = counter("labd_steps_total", "Steps of all runs.", "decider", *DECIDERS)
         self._tokens = counter("labd_model_tokens_total", "Tokens used.", "direction", "input", "output")
         self._alerts = counter("labd_alerts_total", "Alerts sent, and contacts lost.", "outcome", "sent", "failed")
         self._fallbacks = Counter("labd_fallbacks_total", "Steps that the model failed to decide.", registry=registry)

@@ -18,7 +18,7 @@ from labd.config.document import Location
 from labd.config.interlock import Interlock
 from labd.config.route import Route
 from labd.core.errors import InputError, LabdError, NotFound, Refused
-from labd.core.expression import Expression, NoValue
+from labd.core.expression import Expression, NoValue, parser
 from labd.core.units import Quantity, Unit
 
 MAX_ACTIONS = 20_000  # that one rehearsal goes through, or that a model may ask for at once
@@ -35,6 +35,7 @@ class Rehearsal(DryLiquid):
 
     def __init__(self, rules: Rules, variables: Variables, levels: Levels, *, generous: bool = False) -> None:
         super().__init__(rules, levels, generous)
+        parser()  # some actions parse as they begin, and each is rehearsed before the bench's loop gets it
         self.variables = variables
         variables.missing, variables.dry = self._missing, True
         self.problems: list[tuple[Location, LabdError]] = []  # what is wrong whatever the levels

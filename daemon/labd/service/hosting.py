@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from labd.bench.commissioning import tracing
 from labd.config.lab import Lab
-from labd.core import expression
 from labd.core.background import beside, detached
 from labd.core.events import Event
 from labd.core.pauses import short_pauses
@@ -52,7 +51,6 @@ async def hosted(
         if world is None:
             stack.enter_context(awake())
             stack.enter_context(short_pauses())
-            expression.parser()  # some actions parse conditions as they begin
         stack.enter_context(tracing(lab, service.bench.lines, trace))
         metrics, departed = Metrics(service), departed_from(lab, folder) if world is None else {}
         # These two start first and end last. A trip during the start, or a heater that does not confirm at the end,

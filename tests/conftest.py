@@ -3,7 +3,7 @@ import gc
 import os
 
 import pytest
-from hypothesis import settings
+from hypothesis import given, settings, strategies
 
 from labd.core.pauses import SELDOM
 
@@ -20,4 +20,5 @@ atexit.register(gc.freeze)
 
 
 def pytest_collection_finish():
+    given(strategies.none())(lambda _: None)()  # at its first use it looks for an object that freezing would hide
     gc.freeze()  # the collector need not look through the libraries and the tests again and again

@@ -164,7 +164,7 @@ def stops(count: int) -> dict[str, Any]:
             """Milliseconds for each instrument; None if the load had ended before the stop."""
             asked = len(model.requests)
             run = client.post(f"runs?file={daemon.state.with_name('x.yaml')}", json.dumps(experiment).encode())["run"]
-            daemon.until(run, status)
+            eventually(lambda: daemon.get(f"runs/{run}")["status"] == status)  # which a fit may not keep for long
             if status == "acting":
                 eventually(lambda: len(simulation.world.running) == len(PUMPS))
             elif experiment["agent"]["decider"] == "model":

@@ -164,7 +164,11 @@ def stops(count: int) -> dict[str, Any]:
             """Milliseconds for each instrument; None if the load had ended before the stop."""
             asked = len(model.requests)
             run = client.post(f"runs?file={daemon.state.with_name('x.yaml')}", json.dumps(experiment).encode())["run"]
-            eventually(lambda: daemon.get(f"runs/{run}")["status"] == status)  # which a fit may not keep for long
+            deadline = time.monotonic() + 10  # a fit may be over between two looks; such a stop is not counted
+            while (now := client.get("status")["runs"][0]["status"]) != status and time.monotonic() < deadline:
+                time.sleep(0.02)
+            if now not in (status, "acting"):
+                raise SystemExit(f"{run} is {now}: {client.get(f'runs/{run}')['outcome']}")
             if status == "acting":
                 eventually(lambda: len(simulation.world.running) == len(PUMPS))
             elif experiment["agent"]["decider"] == "model":
@@ -197,6 +201,7 @@ def stops(count: int) -> dict[str, Any]:
                 "julabo_ms": max(baths),
                 "memory_mb": megabytes(daemon),
             }
+            print(f"{load}: {found[load]}", file=sys.stderr)  # all of them can take half an hour
     return found | {ALL: spread(every)}
 
 

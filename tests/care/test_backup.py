@@ -1,5 +1,6 @@
 """Backups of a live store, and a restore that sets nothing going."""
 
+import sqlite3
 import threading
 
 import pytest
@@ -72,6 +73,45 @@ def test_a_dose_given_after_the_backup_is_not_given_again(tmp_path):
         )
     assert bench.truth.containers["flask"].volume == volume
     assert not bench.truth.heaters["plate"].on
+
+
+def test_a_restore_is_whole_however_late_other_threads_let_go_of_the_file(state, tmp_path, monkeypatch):
+    class ClosedByOneThread(sqlite3.Connection):
+        def close(self):
+            if self.opener is mine:
+                super().close()
+            else:
+                lingering.append(self)
+
+    def connect(*arguments, plain=sqlite3.connect, **options):
+        connection = plain(*arguments, factory=ClosedByOneThread, **options)
+        connection.opener = threading.current_thread()
+        return connection
+
+    query(state / "labd.db", "UPDATE runs SET status = 'held', ended = NULL WHERE id = 'r2'")
+    command("backup", tmp_path / "b.db", "--state", state)
+    mine, lingering = threading.current_thread(), []
+    with monkeypatch.context() as patched:
+        patched.setattr(sqlite3, "connect", connect)
+        assert result("restore", tmp_path / "b.db", state=state)["ended"] == ["r2"]
+    assert result("show", "r2", state=state)["status"] == "aborted"
+    assert query(state / "labd.db", "SELECT 1 FROM bench_state WHERE key = 'trip'")
+
+
+def test_a_restore_fails_if_another_program_holds_back_a_part_of_it(state, tmp_path, monkeypatch):
+    def connect(name, plain=sqlite3.connect, **options):
+        if ".part" in str(name):
+            others.append(plain(name, **options))
+        for other in others:
+            other.execute("SELECT 1 FROM sqlite_schema").fetchall()
+        return plain(name, **options)
+
+    command("backup", tmp_path / "b.db", "--state", state)
+    others, before = [], fingerprint(state)
+    with monkeypatch.context() as patched:
+        patched.setattr(sqlite3, "connect", connect)
+        assert "another program has" in command("restore", tmp_path / "b.db", "--state", state, code=2).stderr
+    assert fingerprint(state) == before
 
 
 def test_a_dose_under_way_at_the_backup_comes_back_uncertain(state, tmp_path):

@@ -15,6 +15,7 @@ from ruamel.yaml import YAML
 
 from labd.config.lab import parse_lab
 from labd.service.simulation import served
+from labd.store.store import Store
 from labd_simulators import Fault
 from tests.safety.benches import lab, recipe
 from tests.safety.test_restarts import fill_disk
@@ -233,6 +234,14 @@ def test_a_restore_that_is_killed_leaves_a_record(bench, tmp_path):
             break
     assert moment > 1
     assert json.loads(command("status", "--json", *bench.where).stdout)["trip"]
+
+
+def test_a_backup_from_before_the_first_real_run_trips_the_bench_too(bench, tmp_path):
+    Store(bench.state).close()
+    command("backup", tmp_path / "b.db", "--state", bench.state)
+    killed(bench)
+    command("restore", tmp_path / "b.db", "--state", bench.state)
+    assert json.loads(command("status", "--json", *bench.where).stdout)["trip"]["cause"] == "restored"
 
 
 def test_the_status_warns_of_heat_that_was_set_by_hand_before_a_kill(bench):

@@ -130,6 +130,11 @@ class Recorder:
         await asyncio.wait([marking], timeout=PROMPT)
         return (marking.done() and marking.result()) or (writing.done() and not self.failure)
 
+    def write_here(self) -> None:
+        """In place of `sync` and `close`, where there is no bench. No other thread then has the store open."""
+        self._commit(self._pending, self.readings, self.marked)
+        self._pending, self.readings = {}, []
+
     async def _write(self) -> None:
         async with self._writing:
             pending, readings, marked = self._pending, self.readings, set(self.marked)

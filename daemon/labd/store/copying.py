@@ -25,6 +25,12 @@ def copy(source: StoreFile, draft: StoreFile) -> None:
     sound(draft.path, draft.key)
 
 
+def require_closed(file: StoreFile) -> None:
+    """Until its last connection closes, the newest changes are in the log, and not in the file."""
+    if file.log.exists():
+        raise InputError(f"another program has {file.path} open; close it, and try again")
+
+
 def put_in_place(draft: StoreFile, path: Path) -> None:
     """Move the draft to `path`, and flush it to the disk. Nothing may have the draft open."""
     with draft.path.open("r+b") as file:
@@ -60,6 +66,5 @@ def encrypt(folder: Path) -> None:
             connection.execute("SELECT sqlcipher_export('sealed')")
             connection.execute(f"PRAGMA sealed.user_version = {version}")
         sound(draft.path, key)
-        if plain.log.exists():
-            raise InputError(f"another program has {plain.path} open; close it, and try again")
+        require_closed(plain)
         put_in_place(draft, plain.path)

@@ -8,14 +8,17 @@ import asyncio
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from labd.bench.naming import bench_name
 from labd.bench.recorder import Recorder
 from labd.bench.trips import Finding, Trips
 from labd.core.errors import InputError
-from labd.store.copying import copy, put_in_place, sound
+from labd.service.control.contact import lab_from, last_lab_copy
+from labd.store.copying import copy, put_in_place, require_closed, sound
 from labd.store.file import NAME, StoreFile, drafted, store_key
 from labd.store.folder import locked
 from labd.store.marks import STOPPED, Marks
@@ -47,9 +50,10 @@ def restore(backup: Path, folder: Path, actor: str, now: float) -> Restored:
         with Store(folder, name=draft.path.name) as store:
             ended, runs = end_all_runs(store, now), len(store.runs.all())
             number_runs_after(store, (source, current))
-            for bench in store.benches():
+            for bench in {*store.benches(), *_last_driven(folder)}:
                 last = max((run.ended or 0.0 for run in store.runs.begun(bench)), default=0.0)
                 asyncio.run(_trip(store, bench, actor, max(now, last + 1)))  # a simulated run can end in the future
+        require_closed(draft)
         # Killed from here on, it leaves a store, old or new, and the mark keeps either from being trusted.
         marks = Marks(folder)
         marked = STOPPED in marks.read()
@@ -65,12 +69,19 @@ def restore(backup: Path, folder: Path, actor: str, now: float) -> Restored:
     return Restored(runs, ended, replaced)
 
 
+def _last_driven(folder: Path) -> list[str]:
+    """The folder's bench, which may be newer than the backup."""
+    with suppress(InputError):
+        if lab_copy := last_lab_copy(folder):
+            return [bench_name(lab_from(lab_copy))]
+    return []
+
+
 async def _trip(store: Store, bench: str, actor: str, now: float) -> None:
     trips = Trips(recorder := Recorder(store, bench, now, 0))
     reason = f"{trips.current.reason}; {REASON}" if trips.current else REASON
     trips.report(trips.record(Finding("restored", reason, ADVICE)), [], actor, [])
-    await recorder.sync()
-    await recorder.close()
+    recorder.write_here()
 
 
 def _copy_aside(file: StoreFile, now: float) -> Path | None:

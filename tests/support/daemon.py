@@ -64,10 +64,12 @@ class Daemon:
 
         def reached():
             now = {each["run"]: each["status"] for each in self.get("status")["runs"]}
-            return run not in now or (now[run] in statuses and now[run] not in ENDED)
+            if run in now and (now[run] in ENDED or now[run] not in statuses):
+                return None
+            summary = self.get(f"runs/{run}")
+            return summary | {"status": now.get(run, summary["status"])}  # a short-lived status may be past already
 
-        eventually(reached)
-        summary = self.get(f"runs/{run}")
+        summary = eventually(reached)
         assert summary["status"] in (statuses or ENDED), summary
         return summary
 

@@ -33,7 +33,6 @@ class Observer:
     def __init__(self, execution: Execution) -> None:
         self._execution, self._lab, self._readings = execution, execution.lab, execution.store.readings
 
-    @property
     def _watched(self) -> list[str]:
         """An amendment can add to them."""
         experiment = self._execution.experiment
@@ -101,9 +100,9 @@ class Observer:
                 news = (one for one in each.events if one.kind in kinds and (one.amplitude or math.inf) > ripple)
                 faults |= {f"{name} {_FAULTS[event.kind]}": event.kind for event in news}
                 noise[name] = each.noise or 0.0
-        levels = {}
+        levels, watched = {}, self._watched()
         for name, info in self._lab.channels.items():
-            if (value := present.readings[name].value) is not None and (info.counted or name in self._watched):
+            if (value := present.readings[name].value) is not None and (info.counted or name in watched):
                 levels[name] = [value, 1e-9 if info.counted else max(5 * noise.get(name, 0.0), abs(value) / 100)]
         first, bench = list(faults)[:4], self.facts(present)
         surprising = [fault for fault in first if faults[fault] != "overshoot"]
@@ -122,7 +121,7 @@ class Observer:
         journal, run = self._execution.store.journal, self._execution.run.id
         changed_since = journal.commands(run, end, present.at)  # then the present setpoints are not this action's
         steered = {} if changed_since else {output["control"]: output["to"] for output in present.outputs.values()}
-        seen = {name: self.channel(name, start, end, steered.get(name)) for name in self._watched}
+        seen = {name: self.channel(name, start, end, steered.get(name)) for name in self._watched()}
         dose = next(
             (each for each in journal.last_begun(run, start, 2) if (each.kind, each.status) == ("dose", "done")), None
         )
@@ -133,7 +132,7 @@ class Observer:
 
     def _of_trial(self, trial: int, start: float, end: float) -> dict[str, Observation]:
         """A pH that was kept by a pH-stat is judged by its band, since it never settles and drifts off afterwards."""
-        seen = {name: self.channel(name, start, end) for name in self._watched}
+        seen = {name: self.channel(name, start, end) for name in self._watched()}
         entries, _ = self._execution.store.journal.with_summary(self._execution.run.id, trial, 50)
         stages = [each for each in entries if each.kind == "ph_stat" and each.arguments["channel"] in seen]
         for stage in sorted(stages, key=lambda each: (each.ended or end) - each.started)[-1:]:

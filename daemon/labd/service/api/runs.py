@@ -62,7 +62,7 @@ def _unfinished(service: Service, run: str) -> Run:
 
 async def _on_record(service: Service, run: str) -> Run:
     if run == CURRENT:
-        return service.queue.find(None)
+        return _unfinished(service, run)
     return service.queue.up_to_date(await asyncio.to_thread(service.store.run, run))
 
 

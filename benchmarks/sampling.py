@@ -4,7 +4,8 @@
 
 Each is a Modbus sensor with one channel and a connection of its own, so a reading is a whole exchange. The dead one
 takes connections and never answers. Times are read back from the store. A reading is on time if it comes at most one
-and a half polls after the one before; every poll that a longer gap leaves out counts as late too.
+and a half polls after the one before; every poll that a longer gap leaves out counts as late too. The
+sampling is done by all that `labd serve` hosts.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from typing import Any
 from benchmarks.options import finish, parse
 from labd.config.lab import load_lab
 from labd.service import logs
-from labd.service.service import open_service
+from labd.service.hosting import hosted
 
 POLL, SETTLING = 0.1, 3.0  # s
 ON_TIME = 99.9  # %
@@ -36,7 +37,7 @@ def lab_file(names: list[str]) -> str:
 
 
 async def sample(lab: Path, names: list[str], seconds: float) -> dict[str, Any]:
-    async with open_service(load_lab(lab), lab.with_name("state"), "one_run") as service:
+    async with hosted(load_lab(lab), lab.with_name("state"), "daemon", "127.0.0.1:0") as service:
         bench = service.bench
         await asyncio.sleep(SETTLING)
         start, cpu = bench.now(), time.process_time()

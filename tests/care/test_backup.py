@@ -1,5 +1,6 @@
 """Backups of a live store, and a restore that sets nothing going."""
 
+import shutil
 import sqlite3
 import threading
 
@@ -112,6 +113,29 @@ def test_a_restore_fails_if_another_program_holds_back_a_part_of_it(state, tmp_p
         patched.setattr(sqlite3, "connect", connect)
         assert "another program has" in command("restore", tmp_path / "b.db", "--state", state, code=2).stderr
     assert fingerprint(state) == before
+
+
+def test_a_restore_waits_for_whoever_has_the_store_open(state, tmp_path):
+    command("backup", tmp_path / "b.db", "--state", state)
+    with Store(state) as store:
+        store.runs.all()
+        assert "another program has" in command("restore", tmp_path / "b.db", "--state", state, code=2).stderr
+    command("restore", tmp_path / "b.db", "--state", state)
+
+
+def test_an_interrupted_restore_loses_nothing_that_a_crash_left_in_the_log(state, tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    command("backup", tmp_path / "b.db", "--state", state)
+    with Store(state) as store:
+        store.database.execute("UPDATE sqlite_sequence SET seq = 7 WHERE name = 'runs'")
+        crashed = shutil.copytree(state, tmp_path / "crashed")
+    with monkeypatch.context() as patched:
+        patched.setattr("labd.service.control.restore.put_in_place", interrupted)
+        command("restore", tmp_path / "b.db", "--state", crashed, code=130)
+    command("restore", tmp_path / "b.db", "--state", crashed)
+    assert query(crashed / "labd.db", "SELECT seq FROM sqlite_sequence WHERE name = 'runs'") == [(7,)]
 
 
 def test_a_dose_under_way_at_the_backup_comes_back_uncertain(state, tmp_path):

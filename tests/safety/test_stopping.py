@@ -14,7 +14,10 @@ import pytest
 from ruamel.yaml import YAML
 
 from labd.config.lab import parse_lab
+from labd.core.errors import StoreError
 from labd.service.simulation import served
+from labd.store.events import Events
+from labd.store.marks import STOPPED, Marks
 from labd.store.store import Store
 from labd_simulators import Fault
 from tests.safety.benches import lab, recipe
@@ -233,15 +236,20 @@ def test_a_restore_that_is_killed_leaves_a_record(bench, tmp_path):
         if ended.returncode == 0:
             break
     assert moment > 1
-    assert json.loads(command("status", "--json", *bench.where).stdout)["trip"]
+    trip = json.loads(command("status", "--json", *bench.where).stdout)["trip"]
+    assert (trip["cause"], trip["later"]) == ("restored", {})
 
 
-def test_a_backup_from_before_the_first_real_run_trips_the_bench_too(bench, tmp_path):
+@pytest.mark.parametrize("folder", ["state", "new"])
+def test_a_backup_from_before_the_first_real_run_trips_the_bench_too(bench, tmp_path, folder):
     Store(bench.state).close()
     command("backup", tmp_path / "b.db", "--state", bench.state)
     killed(bench)
-    command("restore", tmp_path / "b.db", "--state", bench.state)
-    assert json.loads(command("status", "--json", *bench.where).stdout)["trip"]["cause"] == "restored"
+    where = ("--lab", bench.file, "--state", tmp_path / folder)
+    command("restore", tmp_path / "b.db", *where[2:])
+    assert json.loads(command("status", "--json", *where).stdout)["trip"]["cause"] == "restored"
+    command("clear", *where)
+    assert json.loads(command("status", "--json", *where).stdout)["trip"] is None
 
 
 def test_the_status_warns_of_heat_that_was_set_by_hand_before_a_kill(bench):
@@ -252,9 +260,35 @@ def test_the_status_warns_of_heat_that_was_set_by_hand_before_a_kill(bench):
     assert "MAY STILL BE ON" not in command("status", *bench.where).stdout
 
 
-def test_a_record_that_has_gone_missing_trips_the_bench(bench):
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_record_that_has_gone_missing_trips_the_bench(bench, stopped):
     killed(bench)
     for part in bench.state.glob("labd.db*"):
         part.unlink()
+    if stopped:
+        labd("stop", *bench.where)
     with daemon_process(bench.file, bench.state) as daemon:
         assert "record was missing" in daemon.get("status")["trip"]["reason"]
+
+
+def test_a_stop_keeps_the_reason_of_a_trip_that_could_not_be_recorded(bench):
+    killed(bench)
+    Marks(bench.state).put(STOPPED, "interlock the flask is too hot")
+    labd("stop", *bench.where)
+    trip = json.loads(command("status", "--json", *bench.where).stdout)["trip"]
+    assert trip["reason"] == "the flask is too hot"
+    assert "emergency stop" in str(trip["later"])
+    assert not Marks(bench.state).read()
+
+
+def test_a_run_whose_end_cannot_be_recorded_says_so_and_fails(tmp_path, monkeypatch):
+    def save(self, bench, event, plain=Events.save):
+        if event.kind == "run_ended":
+            raise StoreError("database or disk is full")
+        plain(self, bench, event)
+
+    monkeypatch.setattr(Events, "save", save)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lab.yaml").write_text(LAB)
+    (tmp_path / "run.yaml").write_text(recipe("wait: {duration: 1 s}"))
+    assert "RECORD IS INCOMPLETE" in command("run", "run.yaml", "--simulate", "--state", "state", code=1).stdout

@@ -120,15 +120,19 @@ class Recorder:
     async def make_lasting(self, mark: str, text: str) -> bool:
         """Put what has been noted on the disk or, failing that, leave a mark. Returns whether a restart will know."""
         writing = asyncio.ensure_future(self.try_sync())
+
+        def written() -> bool:
+            return writing.done() and not (self.failure or writing.exception())
+
         await asyncio.wait([writing], timeout=PROMPT)
-        if writing.done() and not self.failure:
+        if written():
             return True
         if self._marks is None:
             return False
         marking = asyncio.ensure_future(self._loop.run_in_executor(self._marking, self._marks.put, mark, text))
         marking.add_done_callback(lambda _: self.marked.add(mark))
         await asyncio.wait([marking], timeout=PROMPT)
-        return (marking.done() and marking.result()) or (writing.done() and not self.failure)
+        return (marking.done() and marking.result()) or written()
 
     def write_here(self) -> None:
         """In place of `sync` and `close`, where there is no bench. No other thread then has the store open."""

@@ -16,7 +16,7 @@ from labd.bench.trips import Finding, Trips
 from labd.config.instrument import InstrumentConfig
 from labd.core import events
 from labd.core.errors import Aborted, LabdError, Tripped
-from labd.store.marks import ABORTED, STOPPED, Mark
+from labd.store.marks import ABORTED, STOPPED, TRIPS, Mark
 from labd_drivers.line import Line
 
 UNRECORDED = "an emergency stop or a trip that could not be recorded"
@@ -67,14 +67,14 @@ class Tripping:
         """Take up each "do not continue" that never reached the store. Returns the runs that they end, and why."""
         ended: dict[str, LabdError] = {}
         for name, each in marks.items():
-            if name != STOPPED:
+            if name not in TRIPS:
                 ended[name.removeprefix(ABORTED)] = Aborted(each.text or "aborted while the disk was failing")
-        if mark := marks.get(STOPPED):
+        for mark in (marks[name] for name in TRIPS if name in marks):
             cause, _, reason = mark.text.partition(" ") if mark.text else ("stop", "", UNRECORDED)
             runs = [session.run for session in self._sessions.values() if session.run]
             if self._trips.current is None:
                 self._trips.report(self._trips.record(Finding(cause, reason), mark.at), runs, "labd", [])
-            else:
+            elif cause == "stop" or reason not in self._trips.current.reason:  # a stop counts each time
                 self._trips.add(Finding(cause, reason))
             ended = dict.fromkeys(runs, Tripped(reason)) | ended
         for run, error in ended.items():

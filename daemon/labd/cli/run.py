@@ -52,6 +52,7 @@ ANY_PORT = "127.0.0.1:0"
 EXIT_HELD = 3
 _NOBODY = "Exit at a hold, also on a terminal. With --simulate, a question that nobody answers runs out at once."
 Unattended = Annotated[bool, typer.Option("--unattended", help=_NOBODY)]
+_INCOMPLETE = "THE RECORD IS INCOMPLETE, so the next start may take up a run that has ended: {}."
 _WHAT_NEXT = "Ctrl-C makes it safe and ends labd.\nIn another terminal: `labd submit FILE`, `status` or `page`."
 
 
@@ -150,7 +151,9 @@ def _serve(loaded: Lab, state: Path, listen: str, simulate: bool, seed: int, tra
                 f"CHECK THE BENCH: {'; '.join(dangers)}. It is" if dangers else "The bench is in its safe state, and"
             )
             progress.say(f"{state_of_it} no longer watched.")
-        return 1 if service.unconfirmed or dangers else 0
+        if progress and (failure := service.bench.recorder.failure):
+            progress.say(_INCOMPLETE.format(failure))
+        return 1 if service.unconfirmed or dangers or service.bench.recorder.failure else 0
 
     return asyncio.run(host())
 
@@ -219,8 +222,10 @@ def foreground(
                     unsafe = service.unconfirmed or service.bench.tripping.dangers(run.details.claims)
                     if not (run.status.ended or service.world or unsafe):
                         remedies[run.id].insert(0, "They have confirmed the safe state, and are no longer watched.")
+                    if failure := service.bench.recorder.failure:
+                        remedies[run.id].insert(0, _INCOMPLETE.format(failure))
                 print_summaries(service.store, runs, as_json, remedies)
-        if service.unconfirmed or any(run.details.troubled for run in runs):
+        if service.unconfirmed or service.bench.recorder.failure or any(run.details.troubled for run in runs):
             return 1
         codes = {Status.COMPLETED: 0, Status.HELD: 1 if signalled.done() else EXIT_HELD}
         return max(codes.get(run.status, 1) for run in runs)

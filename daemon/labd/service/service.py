@@ -31,7 +31,7 @@ from labd.runs.results import Results
 from labd.service.status import BenchStatus, bench_status
 from labd.store.file import NAME
 from labd.store.folder import LAB_COPY, locked
-from labd.store.marks import STOPPED, Marks
+from labd.store.marks import RESTORED, STOPPED, Marks
 from labd.store.store import Store, make_private
 
 if TYPE_CHECKING:
@@ -201,7 +201,7 @@ async def open_service(
     async with AsyncExitStack() as stack:
         stack.enter_context(locked(make_private(folder)))
         if (folder / LAB_COPY).exists() and not (folder / NAME).exists():  # a real bench was driven from here
-            Marks(folder).put(STOPPED, f"restored {LOST}")
+            Marks(folder).put(RESTORED, f"restored {LOST}")
         store = stack.enter_context(Store(folder, durable=world is None))
         thread = BenchThread(virtual=world is not None)
         stack.callback(thread.close)

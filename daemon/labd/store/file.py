@@ -3,7 +3,7 @@
 import hashlib
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -154,5 +154,6 @@ def drafted(path: Path, key: str | None) -> Iterator[StoreFile]:
     except OSError as error:
         raise StoreError(f"cannot write {path}: {error.strerror}") from None
     finally:
-        for part in draft.parts:
-            part.unlink()
+        with suppress(OSError):  # Windows keeps a file that another program has open; the next draft removes it
+            for part in draft.parts:
+                part.unlink()

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 STOPPED = "stopped"  # the bench is tripped
+RESTORED = "restored"  # it is tripped, since its record was lost or replaced
+TRIPS = (STOPPED, RESTORED)  # the text of these is a trip's cause, a space and its reason
 ABORTED = "aborted-"  # in front of a run's id
 SPARES, SPARE_SIZE = 8, 1024  # files, and bytes in each
 
@@ -56,7 +58,7 @@ class Marks:
         return True
 
     def read(self) -> dict[str, Mark]:
-        paths = [*self._folder.glob(f"{self._prefix}{STOPPED}"), *self._folder.glob(f"{self._prefix}{ABORTED}*")]
+        paths = [path for name in (*TRIPS, f"{ABORTED}*") for path in self._folder.glob(f"{self._prefix}{name}")]
         return {path.name.removeprefix(self._prefix): _read(path) for path in paths}
 
     def drop(self, name: str) -> None:

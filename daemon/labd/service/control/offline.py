@@ -18,7 +18,7 @@ from labd.core.status import Ending, Status
 from labd.runs.ending import end_run
 from labd.service.service import Service, open_service
 from labd.service.status import bench_status
-from labd.store.marks import STOPPED
+from labd.store.marks import STOPPED, TRIPS
 from labd.store.store import Store
 
 T = TypeVar("T")
@@ -45,9 +45,11 @@ async def record_stop(lab: Lab, folder: Path, stop: OfflineStop, actor: str | No
 async def _trip_and_end_runs(service: Service, actor: str, unconfirmed: list[str]) -> None:
     """Trip the bench and abort the runs that had begun, as a daemon does on an emergency stop."""
     bench, begun = service.bench, [run for run in service.queue.runs.values() if run.started]
+    marks = {name: mark for name, mark in bench.marks.read().items() if name in TRIPS}
 
     async def work() -> None:
         reason = f"emergency stop by {actor}"
+        bench.tripping.heed({name: mark for name, mark in marks.items() if mark.text not in ("", f"stop {reason}")})
         ids: list[str | None] = [run.id for run in begun]
         if trip := bench.trip:
             bench.trips.add(Finding("stop", reason))
@@ -59,7 +61,7 @@ async def _trip_and_end_runs(service: Service, actor: str, unconfirmed: list[str
             if session := bench.sessions.get(run.id):
                 session.end(Tripped(reason))
             await end_run(bench, run, Ending(Status.ABORTED, reason), unconfirmed)
-        bench.recorder.marked.add(STOPPED)
+        bench.recorder.marked.update(marks, [STOPPED])
         await bench.recorder.sync()
 
     await service.thread.call(work)

@@ -8,20 +8,18 @@ import asyncio
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from labd.bench.naming import bench_name
 from labd.bench.recorder import Recorder
 from labd.bench.trips import Finding, Trips
-from labd.core.errors import InputError
-from labd.service.control.contact import lab_from, last_lab_copy
+from labd.core.errors import InputError, StoreError
 from labd.store.copying import copy, put_in_place, require_closed, sound
 from labd.store.file import NAME, StoreFile, drafted, store_key
 from labd.store.folder import locked
-from labd.store.marks import STOPPED, Marks
+from labd.store.marks import RESTORED, Marks
 from labd.store.restoring import end_all_runs, number_runs_after
 from labd.store.store import Store, make_private
 
@@ -50,31 +48,22 @@ def restore(backup: Path, folder: Path, actor: str, now: float) -> Restored:
         with Store(folder, name=draft.path.name) as store:
             ended, runs = end_all_runs(store, now), len(store.runs.all())
             number_runs_after(store, (source, current))
-            for bench in {*store.benches(), *_last_driven(folder)}:
+            for bench in store.benches():
                 last = max((run.ended or 0.0 for run in store.runs.begun(bench)), default=0.0)
                 asyncio.run(_trip(store, bench, actor, max(now, last + 1)))  # a simulated run can end in the future
         require_closed(draft)
+        _empty_the_log(current)
         # Killed from here on, it leaves a store, old or new, and the mark keeps either from being trusted.
         marks = Marks(folder)
-        marked = STOPPED in marks.read()
-        if not marked:
-            marks.put(STOPPED, f"restored {INTERRUPTED}")
+        marks.put(RESTORED, f"restored {INTERRUPTED}")
         replaced = _copy_aside(current, now)
         for part in current.parts:
-            if part != current.path:  # the old store's log would be taken for the new one's
+            if part != current.path:  # a damaged store's log would be taken for the new one's
                 part.unlink()
         put_in_place(draft, current.path)
-        if not marked:
-            marks.drop(STOPPED)
+        marks.drop(RESTORED)
+        marks.put(RESTORED, f"restored {REASON}")  # for a bench that is newer than the backup
     return Restored(runs, ended, replaced)
-
-
-def _last_driven(folder: Path) -> list[str]:
-    """The folder's bench, which may be newer than the backup."""
-    with suppress(InputError):
-        if lab_copy := last_lab_copy(folder):
-            return [bench_name(lab_from(lab_copy))]
-    return []
 
 
 async def _trip(store: Store, bench: str, actor: str, now: float) -> None:
@@ -82,6 +71,14 @@ async def _trip(store: Store, bench: str, actor: str, now: float) -> None:
     reason = f"{trips.current.reason}; {REASON}" if trips.current else REASON
     trips.report(trips.record(Finding("restored", reason, ADVICE)), [], actor, [])
     recorder.write_here()
+
+
+def _empty_the_log(file: StoreFile) -> None:
+    """After a crash, part of the record is in the log. A damaged store is left as it is, for whoever may salvage it."""
+    with suppress(StoreError):
+        with sound(file.path, file.key).errors(), closing(file.connect()) as connection:
+            connection.execute("PRAGMA wal_checkpoint")
+        require_closed(file)
 
 
 def _copy_aside(file: StoreFile, now: float) -> Path | None:

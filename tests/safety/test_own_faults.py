@@ -206,3 +206,13 @@ def test_a_bug_in_a_driver_counts_as_an_instrument_that_does_not_answer(make, na
         assert (run.status, bench.truth.pumps["feed"].moved) == ("held", 0)
     else:
         assert (run.status, bench.truth.pumps["feed"].moved) == ("completed", pytest.approx(2, abs=0.02))
+
+
+def test_a_bug_in_labds_own_thermostat_trips_the_bench(make):
+    def break_it(labd):
+        labd.heaters.heating["plate"].ramp_back = lambda *_: 1 / 0
+
+    bench = make()
+    steps = "heat: {heater: plate, to: 50 degC, control: probe.temperature}", "wait: {duration: 5 min}"
+    assert "labd failed internally" in bench.run(recipe(*steps), at={10: break_it}).reason
+    assert bench.truth.heaters["plate"].off_since is not None

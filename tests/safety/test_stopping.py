@@ -13,11 +13,12 @@ from urllib.parse import urlsplit
 import pytest
 from ruamel.yaml import YAML
 
-from labd.config.lab import parse_lab
+from labd.bench.naming import bench_name
+from labd.config.lab import load_lab, parse_lab
 from labd.core.errors import StoreError
 from labd.service.simulation import served
 from labd.store.events import Events
-from labd.store.marks import STOPPED, Marks
+from labd.store.marks import RESTORED, STOPPED, Marks
 from labd.store.store import Store
 from labd_simulators import Fault
 from tests.safety.benches import lab, recipe
@@ -81,7 +82,7 @@ def test_do_not_continue_outlasts_a_full_disk_and_a_restart(bench, ending):
         status = daemon.get("status")
         assert (bool(status["trip"]), bool(status["not_ready"])) == (ending == "stop", ending == "abort")
     assert (bench.heating(), bench.pump.starts) == (False, starts)
-    assert not [*bench.state.glob("stopped"), *bench.state.glob("aborted-*")]
+    assert not [*bench.state.glob("*stopped"), *bench.state.glob("*aborted-*")]
 
 
 def test_a_trip_outlasts_a_full_disk_with_its_reason(make):
@@ -240,16 +241,48 @@ def test_a_restore_that_is_killed_leaves_a_record(bench, tmp_path):
     assert (trip["cause"], trip["later"]) == ("restored", {})
 
 
+def trip_of(lab_file, state):
+    return json.loads(command("status", "--json", "--lab", lab_file, "--state", state).stdout)["trip"]
+
+
+def as_real(bench):
+    """A lab file for the same ports that does not say that they are simulated."""
+    data = YAML().load(bench.file)
+    del data["simulated"]
+    (file := bench.file.with_name("real.yaml")).write_text(json.dumps(data))
+    return file
+
+
 @pytest.mark.parametrize("folder", ["state", "new"])
 def test_a_backup_from_before_the_first_real_run_trips_the_bench_too(bench, tmp_path, folder):
     Store(bench.state).close()
     command("backup", tmp_path / "b.db", "--state", bench.state)
     killed(bench)
-    where = ("--lab", bench.file, "--state", tmp_path / folder)
-    command("restore", tmp_path / "b.db", *where[2:])
-    assert json.loads(command("status", "--json", *where).stdout)["trip"]["cause"] == "restored"
-    command("clear", *where)
-    assert json.loads(command("status", "--json", *where).stdout)["trip"] is None
+    real, state = as_real(bench), tmp_path / folder
+    command("restore", tmp_path / "b.db", "--state", state)
+    if folder == "state":
+        assert trip_of(bench.file, state)["cause"] == "restored"
+        command("clear", *bench.where)  # which is the simulated bench's trip alone
+    assert "`labd refill`" in trip_of(real, state)["remedy"]
+    command("clear", "--lab", real, "--state", state)
+    assert trip_of(real, state) is None
+
+
+@pytest.mark.parametrize(("mark", "said"), [(STOPPED, "could not be recorded"), (RESTORED, "lost or restored")])
+def test_a_simulated_bench_leaves_the_real_ones_mark_alone(bench, mark, said):
+    Marks(bench.state).put(mark)
+    with daemon_process(bench.file, bench.state) as daemon:
+        assert daemon.get("status")["trip"] is None
+    assert said in trip_of(as_real(bench), bench.state)["reason"]
+
+
+def test_a_restore_keeps_all_that_the_backups_trip_had_found(bench, tmp_path):
+    with daemon_process(bench.file, bench.state) as daemon:
+        for actor in ("first", "second"):
+            daemon.http.post("/api/v1/stop", headers={"Labd-Actor": actor}).raise_for_status()
+    command("backup", tmp_path / "b.db", "--state", bench.state)
+    command("restore", tmp_path / "b.db", "--state", bench.state)
+    assert "by first; emergency stop by second; the record was restored" in trip_of(bench.file, bench.state)["reason"]
 
 
 def test_the_status_warns_of_heat_that_was_set_by_hand_before_a_kill(bench):
@@ -273,12 +306,13 @@ def test_a_record_that_has_gone_missing_trips_the_bench(bench, stopped):
 
 def test_a_stop_keeps_the_reason_of_a_trip_that_could_not_be_recorded(bench):
     killed(bench)
-    Marks(bench.state).put(STOPPED, "interlock the flask is too hot")
+    marks = Marks(bench.state, bench_name(load_lab(bench.file)))
+    marks.put(STOPPED, "interlock the flask is too hot")
     labd("stop", *bench.where)
     trip = json.loads(command("status", "--json", *bench.where).stdout)["trip"]
     assert trip["reason"] == "the flask is too hot"
     assert "emergency stop" in str(trip["later"])
-    assert not Marks(bench.state).read()
+    assert not marks.read()
 
 
 def test_a_run_whose_end_cannot_be_recorded_says_so_and_fails(tmp_path, monkeypatch):

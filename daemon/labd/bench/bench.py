@@ -63,11 +63,10 @@ class Bench:
         open_transport: OpenTransport = lambda port: None,
         utc: float | None = None,
         write_every: float = 5.0,
-        marks: Marks | None = None,
     ) -> None:
         self.lab, self.store, self.name = lab, store, name
         self._broken = False  # a task has died, and it may be the supervisor
-        self._open_transport, self.marks = open_transport, marks or Marks(store.folder)
+        self._open_transport, self.marks = open_transport, Marks(store.folder, name)
         self.recorder = recorder = Recorder(store, name, time.time() if utc is None else utc, write_every, self.marks)
         self.background = background = Background(self._internal_error)
         remembered = store.recall(name)

@@ -130,7 +130,8 @@ class Recorder:
         if self._marks is None:
             return False
         marking = asyncio.ensure_future(self._loop.run_in_executor(self._marking, self._marks.put, mark, text))
-        marking.add_done_callback(lambda _: self.marked.add(mark))
+        if not (writing.done() and writing.exception()):  # or a bug has lost what was noted, and the mark has to stay
+            marking.add_done_callback(lambda _: self.marked.add(mark))
         await asyncio.wait([marking], timeout=PROMPT)
         return (marking.done() and marking.result()) or written()
 

@@ -12,14 +12,18 @@ from labd.bench.recorder import Recorder
 from labd.bench.runtime.tasks import Background
 from labd.bench.safe import SafeState
 from labd.bench.sessions import Sessions
-from labd.bench.trips import Finding, Trips
+from labd.bench.trips import REFILL, Finding, Trips
 from labd.config.instrument import InstrumentConfig
 from labd.core import events
 from labd.core.errors import Aborted, LabdError, Tripped
-from labd.store.marks import ABORTED, STOPPED, TRIPS, Mark
+from labd.store.marks import ABORTED, RESTORED, STOPPED, TRIPS, Mark
 from labd_drivers.line import Line
 
-UNRECORDED = "an emergency stop or a trip that could not be recorded"
+# For a mark whose text could not be written.
+UNRECORDED = {
+    STOPPED: "stop an emergency stop or a trip that could not be recorded",
+    RESTORED: "restored the record was lost or restored, so levels and doses may be out of date",
+}
 
 
 class Stopped(NamedTuple):
@@ -69,13 +73,14 @@ class Tripping:
         for name, each in marks.items():
             if name not in TRIPS:
                 ended[name.removeprefix(ABORTED)] = Aborted(each.text or "aborted while the disk was failing")
-        for mark in (marks[name] for name in TRIPS if name in marks):
-            cause, _, reason = mark.text.partition(" ") if mark.text else ("stop", "", UNRECORDED)
+        for name in (name for name in TRIPS if name in marks):
+            cause, _, reason = (marks[name].text or UNRECORDED[name]).partition(" ")
+            finding = Finding(cause, reason, REFILL if cause == "restored" else "")
             runs = [session.run for session in self._sessions.values() if session.run]
             if self._trips.current is None:
-                self._trips.report(self._trips.record(Finding(cause, reason), mark.at), runs, "labd", [])
+                self._trips.report(self._trips.record(finding, marks[name].at), runs, "labd", [])
             elif cause == "stop" or reason not in self._trips.current.reason:  # a stop counts each time
-                self._trips.add(Finding(cause, reason))
+                self._trips.add(finding)
             ended = dict.fromkeys(runs, Tripped(reason)) | ended
         for run, error in ended.items():
             if session := self._sessions.get(run):

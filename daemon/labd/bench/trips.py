@@ -8,6 +8,7 @@ from labd.bench.recorder import Recorder
 from labd.core import events
 from labd.core.errors import Tripped
 
+REFILL = "Then give each container's level with `labd refill`."  # the advice once a record is restored or lost
 WORSE = 25.0  # K by which a heater has to be hotter than at its last report to be reported again
 
 

@@ -44,6 +44,7 @@ def restore(
     state: StateOption = STATE,
 ) -> Reply:
     """Restore a backup. The present record is set aside, and the bench is tripped until you have checked it."""
+    from labd.bench.trips import REFILL
     from labd.service.control import restore as restoring
 
     _need_no_daemon(state)
@@ -52,7 +53,7 @@ def restore(
     lines += [f"Unfinished, and now ended: {', '.join(done.ended)}."] if done.ended else []
     lines += [f"The record that was there is in {done.replaced}."] if done.replaced else []
     lines.append(f"The bench is tripped: {restoring.REASON}.")
-    lines.append(f"Look at the bench, and run `labd clear`. {restoring.ADVICE}")
+    lines.append(f"Look at the bench, and run `labd clear`. {REFILL}")
     document = {"runs": done.runs, "ended": done.ended, "replaced": done.replaced and str(done.replaced)}
     return Reply(document, "\n".join(lines))
 

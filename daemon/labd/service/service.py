@@ -31,7 +31,7 @@ from labd.runs.results import Results
 from labd.service.status import BenchStatus, bench_status
 from labd.store.file import NAME
 from labd.store.folder import LAB_COPY, locked
-from labd.store.marks import RESTORED, STOPPED, Marks
+from labd.store.marks import STOPPED, mark_restored
 from labd.store.store import Store, make_private
 
 if TYPE_CHECKING:
@@ -201,7 +201,7 @@ async def open_service(
     async with AsyncExitStack() as stack:
         stack.enter_context(locked(make_private(folder)))
         if (folder / LAB_COPY).exists() and not (folder / NAME).exists():  # a real bench was driven from here
-            Marks(folder).put(RESTORED, f"restored {LOST}")
+            mark_restored(folder, [bench_name(lab)], LOST)
         store = stack.enter_context(Store(folder, durable=world is None))
         thread = BenchThread(virtual=world is not None)
         stack.callback(thread.close)
@@ -210,10 +210,7 @@ async def open_service(
             if world is None:
                 return Bench(lab, store, bench_name(lab))
             world.follow(thread.loop)
-            marks = Marks(folder, f"{world.name.replace(':', '-')}-")
-            bench = Bench(
-                lab, store, world.name, open_transport=world.transport, utc=world.utc(), write_every=60, marks=marks
-            )
+            bench = Bench(lab, store, world.name, open_transport=world.transport, utc=world.utc(), write_every=60)
             world.attend(bench)
             return bench
 

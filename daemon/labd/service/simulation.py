@@ -21,6 +21,7 @@ from labd.core import events
 from labd.core.errors import InputError
 from labd.core.quantity import convert
 from labd.core.question import SUBMISSION, Question
+from labd.store.marks import SIMULATED
 from labd_drivers.errors import PortError
 from labd_simulators import ContainerSpec, InstrumentSpec, Scenario, SelectorSpec, Simulation, serve
 
@@ -68,7 +69,7 @@ class SimulatedBench:
 
     def __init__(self, lab: Lab, seed: int = 0) -> None:
         self.simulation = simulate(lab, seed)
-        self.name = f"simulated:{secrets.token_hex(4)}"
+        self.name = f"{SIMULATED}{secrets.token_hex(4)}"
         self.patient = True  # time runs at 1x while only a person can move things on
         self.epoch = round(time.time())  # UTC at which this world begins
         self._base = 0.0

@@ -5,7 +5,9 @@ text is written over a spare's, and the spare is renamed. Where not even that ca
 """
 
 import os
+import re
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +16,7 @@ STOPPED = "stopped"  # the bench is tripped
 RESTORED = "restored"  # it is tripped, since its record was lost or replaced
 TRIPS = (STOPPED, RESTORED)  # the text of these is a trip's cause, a space and its reason
 ABORTED = "aborted-"  # in front of a run's id
+SIMULATED = "simulated:"  # in front of the name of a bench that is not real
 SPARES, SPARE_SIZE = 8, 1024  # files, and bytes in each
 
 
@@ -23,10 +26,11 @@ class Mark(NamedTuple):
 
 
 class Marks:
-    """`prefix` keeps the marks of a simulated world apart from those of the real bench. Any call may hang."""
+    """A simulated bench has marks of its own, so that it never takes up the real one's. Any call may hang."""
 
-    def __init__(self, folder: Path, prefix: str = "") -> None:
-        self._folder, self._prefix = folder, prefix
+    def __init__(self, folder: Path, bench: str = "") -> None:
+        self._folder = folder
+        self._prefix = re.sub(r"\W", "-", f"{bench[:60]}-") if bench.startswith(SIMULATED) else ""
 
     def reserve(self) -> None:
         with suppress(OSError):
@@ -36,14 +40,15 @@ class Marks:
                     spare.touch(0o600)
                     spare.write_bytes(b" " * SPARE_SIZE)
 
-    def put(self, name: str, text: str = "") -> bool:
-        """Returns whether the mark is there."""
+    def put(self, name: str, text: str = "", *, replace: bool = False) -> bool:
+        """Returns whether the mark is there. One that is there already keeps its text, unless `replace`."""
         path = self._folder / f"{self._prefix}{name}"
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if path.exists():
-                return True  # with the first reason
-            if spare := next((self._folder / "spare").glob("*"), None):
+                if not replace:
+                    return True
+            elif spare := next((self._folder / "spare").glob("*"), None):
                 spare.rename(path)
             else:
                 path.touch(0o600)
@@ -66,6 +71,12 @@ class Marks:
         with suppress(OSError):
             (self._folder / f"{self._prefix}{name}").unlink()
         self.reserve()
+
+
+def mark_restored(folder: Path, benches: Iterable[str], reason: str) -> bool:
+    """Trip these benches, and the real one whatever its name. Returns whether every mark is there."""
+    marked = [Marks(folder, bench).put(RESTORED, f"restored {reason}", replace=True) for bench in ("", *benches)]
+    return all(marked)
 
 
 def _read(path: Path) -> Mark:

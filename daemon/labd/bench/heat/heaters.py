@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -104,19 +105,21 @@ class Heaters:
         while True:
             await self._beat.wait()
             now = self._recorder.now()
-            try:
-                if now - adjusted >= ADJUST_EVERY - 0.1 and heater.up and not math.isnan(heating.setpoint):
-                    seconds, adjusted = min(now - adjusted, 2 * ADJUST_EVERY), now
+            if now - adjusted >= ADJUST_EVERY - 0.1 and heater.up and not math.isnan(heating.setpoint):
+                seconds, adjusted = min(now - adjusted, 2 * ADJUST_EVERY), now
+                with suppress(LabdError):  # the guard: the heater is being made safe
                     await self._adjust(heater, heating, seconds)
-            except LabdError:  # the guard: the heater is being made safe
-                continue
-            except Exception as error:
-                heater.failed(error)
 
     async def _adjust(self, heater: Instrument, heating: Heating, seconds: float) -> None:
         async with heating.commanding:
             heating.ramp_back(seconds, self._recorder.now())
             self._record_target(heater.name, heating)
             if (setpoint := self._next_setpoint(heating, seconds)) != heating.setpoint:
-                await heater.driver.adjust(setpoint)
-                heating.setpoint = setpoint
+                try:
+                    await heater.driver.adjust(setpoint)
+                except LabdError:
+                    raise
+                except Exception as error:  # only the driver's: a bug of labd's own has to trip the bench
+                    heater.failed(error)
+                else:
+                    heating.setpoint = setpoint

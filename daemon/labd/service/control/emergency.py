@@ -43,6 +43,8 @@ def emergency_stop(folder: Path, lab: Path | None, actor: str) -> Report:
         raise InputError(f"NOTHING WAS STOPPED: {folder} belongs to another user; run this command as that user")
     with suppress(LabdError):
         return _ask_daemon(folder, actor)
+    from labd.bench.naming import bench_name
+
     held, contact = within(PATIENCE, lambda: in_use(folder), True), within(PATIENCE, lambda: read_contact(folder), None)
     if held and contact and contact.virtual:
         return Report(
@@ -50,7 +52,8 @@ def emergency_stop(folder: Path, lab: Path | None, actor: str) -> Report:
         )
     loaded, report = _lab_to_stop(_sources(folder, lab, under_way=held))
     # The mark comes first, if the disk is quick: systemd may start a new daemon the moment that the old one is gone.
-    report.tripped = within(PATIENCE / 4, lambda: Marks(folder).put(STOPPED, f"stop emergency stop by {actor}"), False)
+    marks = Marks(folder, bench_name(loaded))
+    report.tripped = within(PATIENCE / 4, lambda: marks.put(STOPPED, f"stop emergency stop by {actor}"), False)
     report.ended = _kill_lock_holder(folder) if held else None
     if held and not report.ended and within(PATIENCE, lambda: in_use(folder, unknown=False), False):
         report.notes.append(f"The process that holds {folder} could NOT be ended, and may drive the bench again.")

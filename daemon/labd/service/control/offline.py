@@ -49,7 +49,8 @@ async def _trip_and_end_runs(service: Service, actor: str, unconfirmed: list[str
 
     async def work() -> None:
         reason = f"emergency stop by {actor}"
-        bench.tripping.heed({name: mark for name, mark in marks.items() if mark.text not in ("", f"stop {reason}")})
+        own = {(STOPPED, f"stop {reason}"), (STOPPED, "")}  # this stop's mark, which may have been left blank
+        bench.tripping.heed({name: mark for name, mark in marks.items() if (name, mark.text) not in own})
         ids: list[str | None] = [run.id for run in begun]
         if trip := bench.trip:
             bench.trips.add(Finding("stop", reason))

@@ -13,20 +13,21 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from labd.bench.naming import bench_name
 from labd.bench.recorder import Recorder
-from labd.bench.trips import Finding, Trips
+from labd.bench.trips import REFILL, Finding, Trips
 from labd.core.errors import InputError, StoreError
+from labd.service.control.contact import lab_from, last_lab_copy
 from labd.store.copying import copy, put_in_place, require_closed, sound
 from labd.store.file import NAME, StoreFile, drafted, store_key
 from labd.store.folder import locked
-from labd.store.marks import RESTORED, Marks
+from labd.store.marks import mark_restored
 from labd.store.restoring import end_all_runs, number_runs_after
 from labd.store.store import Store, make_private
 
 REPLACED = "replaced-"  # prefix of the folder to which the old store is moved
 REASON = "the record was restored from a backup, so levels and doses may be out of date"
 INTERRUPTED = "`labd restore` was interrupted, so the record may be incomplete; run it again"
-ADVICE = "Then give each container's level with `labd refill`."
 
 
 @dataclass(frozen=True)
@@ -54,22 +55,30 @@ def restore(backup: Path, folder: Path, actor: str, now: float) -> Restored:
         require_closed(draft)
         _empty_the_log(current)
         # Killed from here on, it leaves a store, old or new, and the mark keeps either from being trusted.
-        marks = Marks(folder)
-        marks.put(RESTORED, f"restored {INTERRUPTED}")
+        if not mark_restored(folder, last_driven := _last_driven(folder), INTERRUPTED):
+            raise StoreError(f"cannot write in {folder}, so nothing was restored")
         replaced = _copy_aside(current, now)
         for part in current.parts:
             if part != current.path:  # a damaged store's log would be taken for the new one's
                 part.unlink()
         put_in_place(draft, current.path)
-        marks.drop(RESTORED)
-        marks.put(RESTORED, f"restored {REASON}")  # for a bench that is newer than the backup
+        mark_restored(folder, last_driven, REASON)  # for a bench that is newer than the backup
     return Restored(runs, ended, replaced)
+
+
+def _last_driven(folder: Path) -> list[str]:
+    """It may be one that `labd sim` serves. A real one is marked even if its lab file no longer loads."""
+    with suppress(InputError):
+        if lab_copy := last_lab_copy(folder):
+            return [bench_name(lab_from(lab_copy))]
+    return []
 
 
 async def _trip(store: Store, bench: str, actor: str, now: float) -> None:
     trips = Trips(recorder := Recorder(store, bench, now, 0))
-    reason = f"{trips.current.reason}; {REASON}" if trips.current else REASON
-    trips.report(trips.record(Finding("restored", reason, ADVICE)), [], actor, [])
+    earlier = [trips.current.reason, *trips.current.later.values()] if trips.current else []
+    reason = "; ".join([*earlier, REASON])
+    trips.report(trips.record(Finding("restored", reason, REFILL)), [], actor, [])
     recorder.write_here()
 
 

@@ -1,10 +1,10 @@
 """Whole copies of a store: a backup, and an encrypted one in place of a plain one. Each is checked before it counts."""
 
 import os
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
-from labd.core.errors import InputError
+from labd.core.errors import InputError, StoreError
 from labd.store.database import migrations
 from labd.store.file import KEY, NAME, StoreFile, drafted, store_key
 from labd.store.marks import sync_folder
@@ -29,6 +29,14 @@ def require_closed(file: StoreFile) -> None:
     """Until its last connection closes, the newest changes are in the log, and not in the file."""
     if file.log.exists():
         raise InputError(f"another program has {file.path} open; close it, and try again")
+
+
+def empty_the_log(file: StoreFile) -> None:
+    """After a crash, part of the record is in the log. A damaged store is left as it is, for whoever may salvage it."""
+    with suppress(StoreError):
+        with sound(file.path, file.key).errors(), closing(file.connect()) as connection:
+            connection.execute("PRAGMA wal_checkpoint")
+        require_closed(file)
 
 
 def put_in_place(draft: StoreFile, path: Path) -> None:

@@ -8,7 +8,7 @@ import asyncio
 import os
 import shutil
 import tempfile
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,7 +18,7 @@ from labd.bench.recorder import Recorder
 from labd.bench.trips import REFILL, Finding, Trips
 from labd.core.errors import InputError, StoreError
 from labd.service.control.contact import lab_from, last_lab_copy
-from labd.store.copying import copy, put_in_place, require_closed, sound
+from labd.store.copying import copy, empty_the_log, put_in_place, require_closed, sound
 from labd.store.file import NAME, StoreFile, drafted, store_key
 from labd.store.folder import locked
 from labd.store.marks import mark_restored
@@ -53,7 +53,7 @@ def restore(backup: Path, folder: Path, actor: str, now: float) -> Restored:
                 last = max((run.ended or 0.0 for run in store.runs.begun(bench)), default=0.0)
                 asyncio.run(_trip(store, bench, actor, max(now, last + 1)))  # a simulated run can end in the future
         require_closed(draft)
-        _empty_the_log(current)
+        empty_the_log(current)
         # Killed from here on, it leaves a store, old or new, and the mark keeps either from being trusted.
         if not mark_restored(folder, last_driven := _last_driven(folder), INTERRUPTED):
             raise StoreError(f"cannot write in {folder}, so nothing was restored")
@@ -80,14 +80,6 @@ async def _trip(store: Store, bench: str, actor: str, now: float) -> None:
     reason = "; ".join([*earlier, REASON])
     trips.report(trips.record(Finding("restored", reason, REFILL)), [], actor, [])
     recorder.write_here()
-
-
-def _empty_the_log(file: StoreFile) -> None:
-    """After a crash, part of the record is in the log. A damaged store is left as it is, for whoever may salvage it."""
-    with suppress(StoreError):
-        with sound(file.path, file.key).errors(), closing(file.connect()) as connection:
-            connection.execute("PRAGMA wal_checkpoint")
-        require_closed(file)
 
 
 def _copy_aside(file: StoreFile, now: float) -> Path | None:

@@ -276,6 +276,16 @@ def test_a_simulated_bench_leaves_the_real_ones_mark_alone(bench, mark, said):
     assert said in trip_of(as_real(bench), bench.state)["reason"]
 
 
+@pytest.mark.parametrize("driven", ["real", "simulated"])
+def test_a_stop_with_a_simulated_lab_file_trips_the_real_bench_if_that_was_driven_last(bench, driven):
+    real = as_real(bench)
+    with daemon_process(real if driven == "real" else bench.file, bench.state):
+        pass
+    labd("stop", *bench.where)
+    assert trip_of(bench.file, bench.state)["cause"] == "stop"
+    assert bool(trip_of(real, bench.state)) == (driven == "real")
+
+
 def test_a_restore_keeps_all_that_the_backups_trip_had_found(bench, tmp_path):
     with daemon_process(bench.file, bench.state) as daemon:
         for actor in ("first", "second"):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from labd.core.errors import InputError, LabdError
 from labd.service.control.client import Client, NoAnswer, NoDaemon
-from labd.service.control.contact import LabCopy, in_use, lab_from, lab_sources, read_contact
+from labd.service.control.contact import LabCopy, in_use, lab_from, lab_sources, last_lab_copy, read_contact
 from labd.service.control.left_on import departed_from, left_on, note_left_on
 from labd.service.control.patience import PATIENCE, within
 from labd.store.folder import FolderInUse, locked
@@ -43,8 +43,6 @@ def emergency_stop(folder: Path, lab: Path | None, actor: str) -> Report:
         raise InputError(f"NOTHING WAS STOPPED: {folder} belongs to another user; run this command as that user")
     with suppress(LabdError):
         return _ask_daemon(folder, actor)
-    from labd.bench.naming import bench_name
-
     held, contact = within(PATIENCE, lambda: in_use(folder), True), within(PATIENCE, lambda: read_contact(folder), None)
     if held and contact and contact.virtual:
         return Report(
@@ -52,8 +50,7 @@ def emergency_stop(folder: Path, lab: Path | None, actor: str) -> Report:
         )
     loaded, report = _lab_to_stop(_sources(folder, lab, under_way=held))
     # The mark comes first, if the disk is quick: systemd may start a new daemon the moment that the old one is gone.
-    marks = Marks(folder, bench_name(loaded))
-    report.tripped = within(PATIENCE / 4, lambda: marks.put(STOPPED, f"stop emergency stop by {actor}"), False)
+    report.tripped = within(PATIENCE / 4, lambda: _leave_marks(folder, loaded, actor), False)
     report.ended = _kill_lock_holder(folder) if held else None
     if held and not report.ended and within(PATIENCE, lambda: in_use(folder, unknown=False), False):
         report.notes.append(f"The process that holds {folder} could NOT be ended, and may drive the bench again.")
@@ -83,6 +80,21 @@ def stop_what_was_left_on(folder: Path) -> Report | None:
         return None
     report.tripped = False
     return _stop_instruments(loaded, folder, report, None)
+
+
+def _leave_marks(folder: Path, lab: "Lab", actor: str) -> bool:
+    """A real bench that was driven last is tripped too, if the lab file at hand is a simulated one's."""
+    from labd.bench.naming import bench_name
+    from labd.config.document import Document
+
+    text = f"stop emergency stop by {actor}"
+    marked = Marks(folder, bench_name(lab)).put(STOPPED, text)
+    if not (lab.simulated and (last := last_lab_copy(folder))):
+        return marked
+    with suppress(InputError):  # a copy that cannot be read counts as a real bench's
+        if Document(last.text, last.file).data.get("simulated"):
+            return marked
+    return Marks(folder).put(STOPPED, text) and marked
 
 
 def _sources(folder: Path, lab: Path | None, *, under_way: bool) -> list[Path | LabCopy]:

@@ -60,7 +60,9 @@ def _bench(judge, run, line, trials):
             true = end["celsius"].get(channel, float(said))
             judge.expect(abs(true - float(said)) < 5 + 0.1 * true, f"38: at {true:.0f} °C: {line}")
     if "no trips, holds or refusals" in line:
-        told = {each.kind for each in judge.told[run.id]} & {"trip", "hold", "refused"}
+        # A call from outside that is refused meanwhile is not the run's refusal.
+        told = {each.kind for each in judge.told[run.id] if each.run or each.kind != "refused"}
+        told &= {"trip", "hold", "refused"}
         failed = any(each.status == "failed" for each in trials)
         judge.expect(
             not failed and (not told or judge.night.lost_writes), f"38: after {told or 'a failed trial'}: {line}"

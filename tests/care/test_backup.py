@@ -115,7 +115,7 @@ def test_a_restore_fails_if_another_program_holds_back_a_part_of_it(state, tmp_p
     assert fingerprint(state) == before
 
 
-def test_a_restore_waits_for_whoever_has_the_store_open(state, tmp_path):
+def test_a_restore_is_refused_while_another_program_has_the_store_open(state, tmp_path):
     command("backup", tmp_path / "b.db", "--state", state)
     with Store(state) as store:
         store.runs.all()

@@ -237,7 +237,7 @@ def test_a_restore_that_is_killed_leaves_a_record(bench, tmp_path):
         if ended.returncode == 0:
             break
     assert moment > 1
-    trip = json.loads(command("status", "--json", *bench.where).stdout)["trip"]
+    trip = trip_of(bench.file, bench.state)
     assert (trip["cause"], trip["later"]) == ("restored", {})
 
 
@@ -319,7 +319,7 @@ def test_a_stop_keeps_the_reason_of_a_trip_that_could_not_be_recorded(bench):
     marks = Marks(bench.state, bench_name(load_lab(bench.file)))
     marks.put(STOPPED, "interlock the flask is too hot")
     labd("stop", *bench.where)
-    trip = json.loads(command("status", "--json", *bench.where).stdout)["trip"]
+    trip = trip_of(bench.file, bench.state)
     assert trip["reason"] == "the flask is too hot"
     assert "emergency stop" in str(trip["later"])
     assert not marks.read()

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from labd.core.errors import InputError, StoreError
 from labd.core.secrets import register
 from labd.store.folder import LAB_COPY, FolderInUse, locked
+from labd.store.marks import SIMULATED
 
 if TYPE_CHECKING:
     from labd.config.lab import Lab
@@ -39,6 +40,16 @@ class LabCopy:
     @classmethod
     def of(cls, lab: "Lab") -> "LabCopy":
         return cls(os.path.realpath(lab.document.file), lab.public_text)
+
+    @property
+    def simulated_bench(self) -> str | None:
+        """The name of its bench, if `labd sim` serves that. A copy that cannot be read counts as a real bench's."""
+        from labd.config.document import Document
+
+        with suppress(InputError):
+            if name := Document(self.text, self.file).data.get("simulated"):
+                return f"{SIMULATED}{name}"
+        return None
 
     def __str__(self) -> str:
         return f"{self.file}, as labd last loaded it"

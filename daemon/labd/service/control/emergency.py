@@ -85,16 +85,12 @@ def stop_what_was_left_on(folder: Path) -> Report | None:
 def _leave_marks(folder: Path, lab: "Lab", actor: str) -> bool:
     """A real bench that was driven last is tripped too, if the lab file at hand is a simulated one's."""
     from labd.bench.naming import bench_name
-    from labd.config.document import Document
 
     text = f"stop emergency stop by {actor}"
     marked = Marks(folder, bench_name(lab)).put(STOPPED, text)
-    if not (lab.simulated and (last := last_lab_copy(folder))):
-        return marked
-    with suppress(InputError):  # a copy that cannot be read counts as a real bench's
-        if Document(last.text, last.file).data.get("simulated"):
-            return marked
-    return Marks(folder).put(STOPPED, text) and marked
+    if lab.simulated and (last := last_lab_copy(folder)) and not last.simulated_bench:
+        return Marks(folder).put(STOPPED, text) and marked
+    return marked
 
 
 def _sources(folder: Path, lab: Path | None, *, under_way: bool) -> list[Path | LabCopy]:

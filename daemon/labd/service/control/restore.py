@@ -8,16 +8,14 @@ import asyncio
 import os
 import shutil
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from labd.bench.naming import bench_name
 from labd.bench.recorder import Recorder
 from labd.bench.trips import REFILL, Finding, Trips
 from labd.core.errors import InputError, StoreError
-from labd.service.control.contact import lab_from, last_lab_copy
+from labd.service.control.contact import last_lab_copy
 from labd.store.copying import copy, empty_the_log, put_in_place, require_closed, sound
 from labd.store.file import NAME, StoreFile, drafted, store_key
 from labd.store.folder import locked
@@ -54,24 +52,18 @@ def restore(backup: Path, folder: Path, actor: str, now: float) -> Restored:
                 asyncio.run(_trip(store, bench, actor, max(now, last + 1)))  # a simulated run can end in the future
         require_closed(draft)
         empty_the_log(current)
+        driven = last_lab_copy(folder)
+        simulated = [name] if driven and (name := driven.simulated_bench) else []
         # Killed from here on, it leaves a store, old or new, and the mark keeps either from being trusted.
-        if not mark_restored(folder, last_driven := _last_driven(folder), INTERRUPTED):
+        if not mark_restored(folder, simulated, INTERRUPTED):
             raise StoreError(f"cannot write in {folder}, so nothing was restored")
         replaced = _copy_aside(current, now)
         for part in current.parts:
             if part != current.path:  # a damaged store's log would be taken for the new one's
                 part.unlink()
         put_in_place(draft, current.path)
-        mark_restored(folder, last_driven, REASON)  # for a bench that is newer than the backup
+        mark_restored(folder, simulated, REASON)  # for a bench that is newer than the backup
     return Restored(runs, ended, replaced)
-
-
-def _last_driven(folder: Path) -> list[str]:
-    """It may be one that `labd sim` serves. A real one is marked even if its lab file no longer loads."""
-    with suppress(InputError):
-        if lab_copy := last_lab_copy(folder):
-            return [bench_name(lab_from(lab_copy))]
-    return []
 
 
 async def _trip(store: Store, bench: str, actor: str, now: float) -> None:

@@ -4,6 +4,7 @@ from importlib import import_module
 
 import pytest
 
+from labd.core.errors import Closing
 from labd.runs import ending
 from tests.daemon.stations import DOSING, asked, deeds, dosed, gated, heating, pass_time, statuses, world
 from tests.support.command import eventually
@@ -159,3 +160,19 @@ def test_a_waiting_run_that_is_aborted_twice_at_once_ends_once(daemon, monkeypat
 
     daemon.call(lambda: twice(queue.runs[waiting]))
     assert [each["kind"] for each in daemon.get(f"runs/{waiting}/events")].count("run_ended") == 1
+
+
+def test_an_abort_that_a_shutdown_overtakes_returns_and_the_next_start_carries_it_out(tmp_path):
+    bench = world(tmp_path / "state")
+    with daemon_thread(bench) as daemon:
+        asked(daemon, run := daemon.submit(DOSING))
+        service = daemon.service
+
+        async def both():
+            aborting = asyncio.create_task(service.queue.abort(service.queue.runs[run], "ada"))
+            return await asyncio.gather(aborting, service.close(), return_exceptions=True)
+
+        assert isinstance(daemon.call(both)[0], Closing | None)  # the run may just have had time to end
+    with daemon_thread(bench) as daemon:
+        assert daemon.until(run, "aborted")["reason"] == "aborted by ada"
+        assert daemon.look(heating) == set()

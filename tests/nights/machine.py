@@ -22,7 +22,7 @@ class Clock:
         self._service, thread = service, service.thread
         self._waiting = dict.fromkeys(("run", "person", "outside"), 0)
         self._unheard = 0  # events that may start a run, and that the queue has yet to hear of
-        self._call, self._usual = thread.call, thread.pace
+        self._call = thread.call
         thread.call, thread.pace = self._counted_call, self._pace
         service.bench.recorder.listeners.insert(0, lambda event: self._count(event, 1))
         service.listeners.append(lambda event: thread.loop.call_soon_threadsafe(self._count, event, -1))
@@ -33,7 +33,7 @@ class Clock:
     def _count(self, event, change):
         self._unheard += change * (event.kind == "released")
 
-    async def _counted_call(self, work):
+    async def _counted_call(self, work, caller=None):
         who = _callers.get(asyncio.current_task(), "run")
 
         async def counted():

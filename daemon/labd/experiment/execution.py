@@ -1,10 +1,10 @@
 """A run as the agent sees it from the main loop. Each method is one call to the bench, and is safe to replay."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from labd.actions.base import Action
 from labd.bench.bench import Bench
@@ -16,6 +16,8 @@ from labd.core.status import Status
 from labd.experiment.experiment import Experiment
 from labd.experiment.runner import Runner
 from labd.store.rows import Entry, Parameters, Run, Trial
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,9 @@ class Execution:
         self.task_results = self.runner.task_results
         self._thread, self._bench = thread, bench
 
+    async def _call(self, work: Callable[[], Awaitable[T]]) -> T:
+        return await self._thread.call(work, self.run.id)
+
     def now(self) -> float:
         """UTC by the bench's clock, which on a simulated bench stands still between calls."""
         return self._bench.now()
@@ -52,11 +57,11 @@ class Execution:
 
     async def trial(self, step: int, call: int, parameters: Parameters, decider: str) -> Trial:
         """One trial with its cleanup. `call` is its place in the step. A failure is in the Trial, not raised."""
-        return await self._thread.call(lambda: self.runner.trial(step, call, parameters, decider))
+        return await self._call(lambda: self.runner.trial(step, call, parameters, decider))
 
     async def act(self, step: int, call: int, action: Action, decider: str) -> Entry:
         """One action. A refusal or failure is in the Entry, not raised. Its readings are in the store on return."""
-        return await self._thread.call(lambda: self.runner.act(step, call, action, decider))
+        return await self._call(lambda: self.runner.act(step, call, action, decider))
 
     async def record(self, **details: Any) -> None:
         """Put these among the run's details, on the disk."""
@@ -66,13 +71,13 @@ class Execution:
             self._bench.recorder.save(self.store.runs, self.run.id, self.run)
             await self._bench.recorder.sync()
 
-        await self._thread.call(work)
+        await self._call(work)
 
     async def unheld(self) -> bool:
         """Return once the run is neither paused nor held for a person. Tells whether it had a hold."""
         session = self.runner.session
         if held := bool(session.holds or session.over):
-            await self._thread.call(self.runner.unheld)
+            await self._call(self.runner.unheld)
         return held
 
     async def hold(self, key: str, reason: str, remedy: str) -> None:
@@ -82,7 +87,7 @@ class Execution:
             self.runner.session.hold_once(key, reason, remedy)
             await self.runner.unheld()
 
-        await self._thread.call(work)
+        await self._call(work)
 
     async def hold_for_now(self, key: str, reason: str, remedy: str) -> None:
         """Show the run as held by something that will pass without a person, until `lift`. It does not wait."""
@@ -108,14 +113,14 @@ class Execution:
             with self.runner.session.interruptible():
                 return await questions.wait(await questions.post(key, self.run.id, kind, message, timeout, wants))
 
-        return await self._thread.call(work)
+        return await self._call(work)
 
     async def teardown(self) -> None:
         """Raises Failed. Called again, it gives the same outcome and does nothing twice."""
-        await self._thread.call(self.runner.teardown)
+        await self._call(self.runner.teardown)
 
     async def analyse(self) -> None:
-        await self._thread.call(self.runner.analyse)
+        await self._call(self.runner.analyse)
 
     async def results(self, pending: int = 0, until: float = math.inf) -> None:
         """Return once at most `pending` trials await a late result, or at the time `until`."""
@@ -126,7 +131,7 @@ class Execution:
                 while self.now() < until and len(await self._bench.recorder.read(awaited)) > pending:
                     await self._bench.beat.wait()
 
-        await self._thread.call(work)
+        await self._call(work)
 
     async def present(self) -> Present:
         def look() -> Present:

@@ -23,10 +23,7 @@ def for_review(run: Run) -> str | None:
 
 
 async def refusal_of(thread: BenchThread, bench: Bench, run: Run, changed: Callable[[], Awaitable[None]]) -> str:
-    """Ask a person about a submission. Gives why it may not run, or nothing.
-
-    It waits on the main loop, since a simulated clock races during any call to the bench.
-    """
+    """Ask a person about a submission. Gives why it may not run, or nothing."""
     message = f"{run.actor} submitted {run.name}. Read its file and forecast on the page, or in `labd status`"
     key, patience = f"{run.id}{SUBMISSION}", bench.lab.waits.longest
     question = await thread.call(lambda: bench.questions.post(key, run.id, "approval", message, patience, {}))
@@ -56,7 +53,7 @@ async def wait_for_its_turn(
         other = await thread.call(lambda: bench.recorder.current(bench.store.runs, str(details.after)))
         failed = None if other and other.status == Status.COMPLETED else f"{details.after} did not complete"
     if details.not_before and not failed:
-        await thread.call(lambda: asyncio.sleep((details.not_before or 0.0) - bench.now()))
+        await thread.call(lambda: asyncio.sleep((details.not_before or 0.0) - bench.now()), run.id)
 
     def release() -> None:
         details.after, details.not_before = None, None

@@ -18,7 +18,7 @@ from labd.bench.channels import LiveScope, no_variables
 from labd.bench.gate import Rules
 from labd.bench.liquid.stock import Bounds
 from labd.bench.outputs import output_of
-from labd.bench.runtime.thread import BenchThread
+from labd.bench.runtime.thread import BY_HAND, BenchThread
 from labd.bench.session import Session, within
 from labd.bench.session_states import State
 from labd.core import events
@@ -88,7 +88,7 @@ class ManualActions:
         """
         kinds = {*self._kinds(), *(["set"] if by_person else [])}  # for a person it also reaches heaters and stirrers
         action = parse_call(kind, arguments, self._bench.lab, sorted(kinds), by_person=by_person)
-        return await self._thread.call(lambda: self.perform(action, actor, key, by_person=by_person))
+        return await self._thread.call(lambda: self.perform(action, actor, key, by_person=by_person), BY_HAND)
 
     async def perform(self, action: Action, actor: str, key: str | None, *, by_person: bool) -> Entry:
         """Call it on the bench's loop."""
@@ -104,7 +104,10 @@ class ManualActions:
             keyed = bool(key) and not action.makes_safe  # that is harmless to repeat, and must not wait for the disk
             self._under_way[name] = bench.background.spawn(self._outcome(action, actor, name, by_person, keyed, busy))
             self._under_way[name].add_done_callback(lambda _: self._under_way.pop(name))
-        outcome = await asyncio.shield(self._under_way[name])
+        await asyncio.wait([doing := self._under_way[name]])
+        if doing.cancelled():
+            raise Closing("labd is shutting down, and has cut this action short")
+        outcome = doing.result()
         if isinstance(outcome, LabdError):
             raise outcome
         if (outcome.kind, outcome.arguments) != (action.kind, action.arguments()):

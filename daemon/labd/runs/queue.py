@@ -11,7 +11,7 @@ from labd.bench.needs import NEED
 from labd.bench.runtime.thread import BenchThread
 from labd.bench.session_states import State
 from labd.core import events
-from labd.core.errors import Aborted, InputError, LabdError, NotFound, Refused, StoreError
+from labd.core.errors import Aborted, Closing, InputError, LabdError, NotFound, Refused, StoreError
 from labd.core.status import Ending, Status
 from labd.experiment.experiment import Experiment
 from labd.experiment.loading import parse_experiment
@@ -245,6 +245,8 @@ class Queue:
             return run.status == Status.HELD and any(hold.by_person and hold.key != events.PAUSE for hold in holds)
 
         while run.id in self.runs and not (until_held and held()):
+            if self._bench.closing and run.id not in self.active:
+                raise Closing(f"labd is shutting down, and leaves the rest of {run.id} to its next start")
             await self._next_change()
 
     async def _next_change(self) -> None:

@@ -1,7 +1,7 @@
 """One process in charge of one bench: `labd serve`, `labd run`, or a command that works without a daemon."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from labd.bench.bench import Bench
 from labd.bench.naming import bench_name
 from labd.bench.recorder import PROMPT
 from labd.bench.runtime.beat import STALL
-from labd.bench.runtime.thread import BenchThread
+from labd.bench.runtime.thread import BenchThread, Caller
 from labd.bench.runtime.virtual import Pace
 from labd.bench.tripping import Stopped
 from labd.calibration.procedure import calibrate
@@ -105,10 +105,15 @@ class Service:
             except Exception:
                 log.exception("listener failed")
 
-    def _pace(self, calling: bool) -> Pace:
-        if calling:
-            return Pace.REAL if self.world and self.world.waits_for_person(self.bench) else Pace.FAST
-        return Pace.REAL if self.mode == "daemon" and not self.queue.active else Pace.STILL
+    def _pace(self, callers: Collection[Caller]) -> Pace:
+        """A simulated clock races only for a call that waits for the bench, not for a person or for the main loop."""
+        if not callers:
+            return Pace.REAL if self.mode == "daemon" and not self.queue.active else Pace.STILL
+        for caller in callers:
+            # At a shutdown, a call only waits to be cancelled.
+            if caller is None or not (self.bench.closing or (self.world and self.world.waits(self.bench, caller))):
+                return Pace.FAST
+        return Pace.REAL
 
     def supervisor_lag(self) -> float:
         """Seconds by which the supervisor is overdue. It does not call into the bench's loop, which may be hung."""

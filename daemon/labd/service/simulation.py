@@ -12,7 +12,8 @@ from ruamel.yaml import YAML
 
 from labd.bench.bench import Bench
 from labd.bench.questions import numbers
-from labd.bench.session_states import State
+from labd.bench.runtime.thread import BY_HAND
+from labd.bench.session import Session
 from labd.config.document import faults, keys_of
 from labd.config.lab import Lab
 from labd.config.route import Selector
@@ -102,16 +103,23 @@ class SimulatedBench:
         for question in bench.questions.open.values():
             self._schedule_reply(bench, question)
 
-    def waits_for_person(self, bench: Bench) -> bool:
-        """Whether every run is stuck until a real person acts, so that virtual time must not race ahead."""
-        if not (self.patient and (bench.questions.open or any(each.holds for each in bench.sessions.values()))):
+    def waits(self, bench: Bench, caller: str) -> bool:
+        """Whether this run, or what is done by hand, waits for a real person or for its turn, and not for the bench."""
+        if not self.patient:
             return False
-        unanswered = {each.run for each in bench.questions.open.values() if each.id not in self._scheduled}
-        scheduled = {each.run for each in bench.questions.open.values() if each.id in self._scheduled}
-        runs = [session for session in bench.sessions.values() if session.run and session.state is not State.AWAY]
-        waiting = unanswered - scheduled
-        stuck = (not each.over and (each.needs_person or (each.working <= 0 and each.run in waiting)) for each in runs)
-        return bool(runs) and not bench.closing and all(stuck)
+        if session := bench.sessions.get(caller):
+            return self._waits_for_person(bench, session)
+        if caller == BY_HAND:
+            return any(self._waits_for_person(bench, each) for each in bench.sessions.values())
+        # A run that has yet to begin must not use up the time of those that are using the bench, or are being asked.
+        return bool(bench.questions.open or bench.needs.open or any(each.attended for each in bench.sessions.values()))
+
+    def _waits_for_person(self, bench: Bench, session: Session) -> bool:
+        if not ((bench.questions.open or session.holds) and session.attended):
+            return False
+        asked = {each.id for each in bench.questions.open.values() if each.run == session.run}
+        busy = session.run and session.working > 0  # a lease counts as working all through an action
+        return session.needs_person or (bool(asked) and asked.isdisjoint(self._scheduled) and not busy)
 
     def _notice(self, bench: Bench, event: events.Event) -> None:
         if isinstance(event, events.Asked):

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from typing import Any, TypeVar
 
@@ -10,23 +10,26 @@ from labd.bench.runtime.tasks import new_loop
 from labd.bench.runtime.virtual import Pace, VirtualLoop
 
 T = TypeVar("T")
+# On whose behalf a call is made: a run's id, or BY_HAND. With None it only ever waits for the bench itself.
+Caller = str | None
+BY_HAND = "by hand"
 
 
 class BenchThread:
     """In virtual time the clock moves only during a call, so a run is the same however long its decider thinks."""
 
     def __init__(self, *, virtual: bool) -> None:
-        self.pace: Callable[[bool], Pace] = lambda calling: Pace.FAST if calling else Pace.STILL
+        self.pace: Callable[[Collection[Caller]], Pace] = lambda callers: Pace.FAST if callers else Pace.STILL
         self.loop = VirtualLoop(self._when_drained) if virtual else new_loop()
         self._virtual = virtual
-        self._calls = 0
+        self._calls: dict[asyncio.Task[Any], Caller] = {}
         self._finished: list[Callable[[], object]] = []
         self._thread = threading.Thread(target=self.loop.run_forever, name="bench", daemon=True)
         self._thread.start()
 
-    async def call(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def call(self, work: Callable[[], Awaitable[T]], caller: Caller = None) -> T:
         """Run `work()` on the bench's loop. Cancelling the caller cancels the work, and waits for it to end."""
-        caller = asyncio.get_running_loop()
+        main = asyncio.get_running_loop()
         ended = asyncio.Event()
         tasks: list[asyncio.Task[T]] = []
 
@@ -34,15 +37,19 @@ class BenchThread:
             return await work()
 
         def begin() -> None:
-            self._calls += 1
             tasks.append(self.loop.create_task(run()))
-            tasks[0].add_done_callback(partial(self._end, partial(caller.call_soon_threadsafe, ended.set)))
+            self._calls[tasks[0]] = caller
+            tasks[0].add_done_callback(partial(self._end, partial(main.call_soon_threadsafe, ended.set)))
+
+        def cancel() -> None:
+            if tasks[0].cancel():
+                self._calls[tasks[0]] = None  # all that is left is to unwind
 
         self.loop.call_soon_threadsafe(begin)
         try:
             await ended.wait()
         except asyncio.CancelledError:
-            self.loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+            self.loop.call_soon_threadsafe(cancel)
             await ended.wait()
             raise
         return tasks[0].result()
@@ -56,7 +63,7 @@ class BenchThread:
         return await self.call(run)
 
     def _end(self, tell_caller: Callable[[], object], task: asyncio.Task[Any]) -> None:
-        self._calls -= 1
+        del self._calls[task]
         if not task.cancelled():
             task.exception()  # marks it as seen: a caller that was cancelled never looks
         if self._virtual:
@@ -65,7 +72,7 @@ class BenchThread:
             tell_caller()
 
     def _when_drained(self) -> Pace:
-        pace = self.pace(self._calls > 0)
+        pace = self.pace(self._calls.values())
         while self._finished:
             self._finished.pop(0)()
         return pace

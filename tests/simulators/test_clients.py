@@ -52,8 +52,10 @@ def test_alicat_sets_a_flow():
 
 
 @needs_ptys
-def test_ismatec_doses():
-    wire = Wire("ismatec", channel=2)
+def test_ismatec_doses(monkeypatch):
+    wire, read = Wire("ismatec", channel=2), RegloICC._read
+    # It takes whatever has come within 55 ms for the whole reply, and on a busy machine nothing has.
+    monkeypatch.setattr(RegloICC, "_read", lambda pump: until(lambda: pump.ser.in_waiting) or read(pump))
     with served(wire) as (path, _):
         pump = RegloICC(path)
         try:

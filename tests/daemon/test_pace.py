@@ -58,6 +58,15 @@ def test_not_while_another_run_is_deciding(daemon, monkeypatch, under_way):
     assert gain(daemon) < 30
 
 
+def test_but_it_does_to_a_later_start_past_an_empty_lease_and_another_vessels_need(daemon):
+    daemon.post("actions/dose", pump="feed", volume="0.1 mL", key="first")
+    asked(daemon, aborted := daemon.submit(DOSING))
+    daemon.labd("abort", aborted)
+    assert daemon.get("status")["not_ready"]
+    service, later = daemon.service, daemon.bench.experiment(gated("later", "other"))
+    asked(daemon, daemon.call(lambda: service.queue.submit(later, "ada", at=service.bench.now() + 500)).id)
+
+
 def test_not_through_a_lease_that_got_in_before_a_starting_run(daemon, monkeypatch):
     leased, begins = threading.Event(), threading.Event()
     monkeypatch.setattr("labd.runs.lifecycle.import_module", lambda name: leased.wait() and import_module(name))

@@ -40,7 +40,7 @@ class Execution:
         self._thread, self._bench = thread, bench
 
     async def _call(self, work: Callable[[], Awaitable[T]]) -> T:
-        return await self._thread.call(work, self.run.id)
+        return await self._thread.call(work, self.run)
 
     def now(self) -> float:
         """UTC by the bench's clock, which on a simulated bench stands still between calls."""

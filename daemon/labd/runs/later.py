@@ -53,7 +53,7 @@ async def wait_for_its_turn(
         other = await thread.call(lambda: bench.recorder.current(bench.store.runs, str(details.after)))
         failed = None if other and other.status == Status.COMPLETED else f"{details.after} did not complete"
     if details.not_before and not failed:
-        await thread.call(lambda: asyncio.sleep((details.not_before or 0.0) - bench.now()), run.id)
+        await thread.call(lambda: asyncio.sleep((details.not_before or 0.0) - bench.now()), run)
 
     def release() -> None:
         details.after, details.not_before = None, None

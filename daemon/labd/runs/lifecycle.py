@@ -62,8 +62,8 @@ class Lifecycle:
             return decided
         if self.run.details.forecast is None:
             self.run.details.forecast = await asyncio.to_thread(expected_duration, self.experiment)
-        await self._thread.call(self._begin, self.run.id)
-        await self._thread.call(self._runner.setup, self.run.id)
+        await self._thread.call(self._begin, self.run)
+        await self._thread.call(self._runner.setup, self.run)
         ending: Ending = await agent.conduct(self._execution)
         if ending.status == Status.COMPLETED:
             self._execution.report(Status.ACTING)
@@ -72,7 +72,7 @@ class Lifecycle:
                 await self._execution.teardown()
             except Failed as error:
                 return Ending(Status.FAILED, f"{ending.reason}, but then the teardown failed: {error}")
-            await self._thread.call(self._wait_while_paused, self.run.id)
+            await self._thread.call(self._wait_while_paused, self.run)
         return ending
 
     async def _wait_while_paused(self) -> None:

@@ -18,7 +18,7 @@ from labd.bench.channels import LiveScope, no_variables
 from labd.bench.gate import Rules
 from labd.bench.liquid.stock import Bounds
 from labd.bench.outputs import output_of
-from labd.bench.runtime.thread import BY_HAND, BenchThread
+from labd.bench.runtime.thread import BenchThread
 from labd.bench.session import Session, within
 from labd.bench.session_states import State
 from labd.core import events
@@ -88,7 +88,7 @@ class ManualActions:
         """
         kinds = {*self._kinds(), *(["set"] if by_person else [])}  # for a person it also reaches heaters and stirrers
         action = parse_call(kind, arguments, self._bench.lab, sorted(kinds), by_person=by_person)
-        return await self._thread.call(lambda: self.perform(action, actor, key, by_person=by_person), BY_HAND)
+        return await self._thread.call(lambda: self.perform(action, actor, key, by_person=by_person), "by hand")
 
     async def perform(self, action: Action, actor: str, key: str | None, *, by_person: bool) -> Entry:
         """Call it on the bench's loop."""

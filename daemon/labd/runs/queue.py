@@ -154,7 +154,7 @@ class Queue:
 
     def _admit(self, run: Run, experiment: Experiment) -> None:
         self._admitted[run.id] = experiment
-        if comes_later(run) and run.id not in self._later:
+        if comes_later(run) and run.id not in self._later and not self._bench.closing:
             self._later[run.id] = asyncio.create_task(self._start_later(run))
         self.advance()
 

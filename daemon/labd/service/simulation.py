@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 
 from labd.bench.bench import Bench
 from labd.bench.questions import numbers
-from labd.bench.runtime.thread import BY_HAND
+from labd.bench.runtime.thread import Caller
 from labd.bench.session import Session
 from labd.config.document import faults, keys_of
 from labd.config.lab import Lab
@@ -23,6 +23,7 @@ from labd.core.errors import InputError
 from labd.core.quantity import convert
 from labd.core.question import SUBMISSION, Question
 from labd.store.marks import SIMULATED
+from labd.store.rows import Run
 from labd_drivers.errors import PortError
 from labd_simulators import ContainerSpec, InstrumentSpec, Scenario, SelectorSpec, Simulation, serve
 
@@ -103,16 +104,19 @@ class SimulatedBench:
         for question in bench.questions.open.values():
             self._schedule_reply(bench, question)
 
-    def waits(self, bench: Bench, caller: str) -> bool:
+    def waits(self, bench: Bench, caller: Caller) -> bool:
         """Whether this run, or what is done by hand, waits for a real person or for its turn, and not for the bench."""
         if not self.patient:
             return False
-        if session := bench.sessions.get(caller):
-            return self._waits_for_person(bench, session)
-        if caller == BY_HAND:
+        if not isinstance(caller, Run):
             return any(self._waits_for_person(bench, each) for each in bench.sessions.values())
-        # A run that has yet to begin must not use up the time of those that are using the bench, or are being asked.
-        return bool(bench.questions.open or bench.needs.open or any(each.attended for each in bench.sessions.values()))
+        if session := bench.sessions.get(caller.id):
+            return self._waits_for_person(bench, session)
+        if caller.details.not_before:  # hurrying to its start would use up the time of others
+            in_use = any(each.attended and (each.run or each.claims) for each in bench.sessions.values())
+            return in_use or bool(bench.questions.open)
+        claims = caller.details.claims
+        return any(map(bench.sessions.owner, claims)) or bool(bench.needs.blocking(claims))
 
     def _waits_for_person(self, bench: Bench, session: Session) -> bool:
         if not ((bench.questions.open or session.holds) and session.attended):

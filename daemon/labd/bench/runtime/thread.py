@@ -4,15 +4,15 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Collection
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from labd.bench.runtime.tasks import new_loop
 from labd.bench.runtime.virtual import Pace, VirtualLoop
+from labd.store.rows import Run
 
 T = TypeVar("T")
-# On whose behalf a call is made: a run's id, or BY_HAND. With None it only ever waits for the bench itself.
-Caller = str | None
-BY_HAND = "by hand"
+# On whose behalf a call is made. With None it only ever waits for the bench itself.
+Caller = Run | Literal["by hand"] | None
 
 
 class BenchThread:

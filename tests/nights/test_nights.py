@@ -25,6 +25,7 @@ def test_a_quiet_night_raises_no_alarm(tmp_path):
     assert night(0, tmp_path, faulty=False).broken == []
 
 
+@pytest.mark.timeout(600)
 def test_a_full_night(tmp_path):
     account = night(0, tmp_path, full=True)
     assert account.broken == []

@@ -10,6 +10,7 @@ PUMPS = ("new-era", "atlas-pump", "harvard")  # the other cases dose through the
 SAMPLED = {"new-era": 1000, "atlas-pump": 30, "harvard": 30}  # moments; `benchmarks/safety.py` takes them all
 
 
+@pytest.mark.timeout(600)  # one case has hundreds of kills
 @pytest.mark.parametrize("name", CASES)
 def test_a_kill_at_any_moment_doses_once(tmp_path, name):
     deaths = moments(CASES[name], tmp_path, acting=True)

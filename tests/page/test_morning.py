@@ -13,6 +13,7 @@ from labd.core import events
 from labd.store.store import Store
 from tests.page.browser import PHONE, press
 from tests.records.runs import LAB
+from tests.support.command import eventually
 from tests.support.simulated import Simulated
 
 LINE = """
@@ -90,6 +91,23 @@ def test_every_run_can_be_found_and_back_and_reload_keep_the_place(page):
                 break
             page.wait_for_timeout(100)
         assert page.evaluate("scrollY") == height > 0
+
+
+@pytest.mark.parametrize("slow", ["run", "runs"])
+def test_what_is_chosen_while_a_view_is_on_its_way_is_kept(page, slow):
+    page.goto(page.url.partition("#")[0] + "#run=r1")
+    expect(page).to_have_title(re.compile("r1 line"))
+    page.locator("#compare [name=y]").select_option("mass")
+    held, view = [], re.compile(rf"/page/{slow}\?.*y=mass")
+    page.route(view, lambda route: held.append(route))
+    press(page, "Draw")
+    eventually(lambda: page.wait_for_timeout(50) or held)
+    page.locator("#compare [name=fit]").select_option("line")
+    with page.expect_response(view):
+        held[0].continue_()
+    expect(page.locator("#compared .chart")).to_be_visible()
+    page.wait_for_timeout(500)
+    expect(page.locator("#compare [name=fit]")).to_have_value("line", timeout=100)
 
 
 def test_runs_are_overlaid_and_fitted_and_no_label_is_cut_off(page):

@@ -25,12 +25,14 @@ export function go(changes) {
   for (const [key, value] of given) value ? next.set(key, value) : next.delete(key);
   remember();
   history.pushState(null, "", `#${next}`);
-  arrive(given.has("trial") ? "readings" : afresh ? "outcome" : null);
+  arrive(given.has("trial") ? "readings" : afresh ? "outcome" : null, changes instanceof FormData);
 }
 
 let onArrival;
 
-function arrive(reveal) {
+function arrive(reveal, typed = false) {
+  // Once reset, the fields follow the view that is on its way, unless the person changes them first.
+  if (!typed) document.querySelector("#compare form")?.reset();
   target = history.state?.height ?? reveal;
   waitingFor = new Set(["bench", "run", "runs"]);
   document.getElementById("search").elements.find.value = address().get("find") ?? "";
@@ -42,7 +44,6 @@ export function drawing(view) {
   const mine = waitingFor;
   return () => {
     if (mine !== waitingFor || !mine.delete(view) || mine.size) return;
-    document.querySelector("#compare form")?.reset(); // to what the address says
     if (typeof target === "number") scrollTo(0, target);
     else document.getElementById(target)?.scrollIntoView();
   };

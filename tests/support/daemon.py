@@ -45,6 +45,7 @@ class Daemon:
             trust_env=False,
             verify=False,  # there is no TLS, and loading the certificates takes longer than most tests
             timeout=90,
+            limits=httpx.Limits(keepalive_expiry=1),  # by default 5 s, the very moment at which labd closes one
         )
         vars(self).update(more)
 

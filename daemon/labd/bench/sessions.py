@@ -1,7 +1,7 @@
 """Who owns which instruments, and what an outage, an alarm or a long wait does to an owner."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from labd.bench.channels import LiveScope
@@ -57,6 +57,10 @@ class Sessions:
         if name in self._lab.shared:
             return None
         return next((session for session in self._sessions.values() if name in session.claims), None)
+
+    def free(self, claims: Collection[str]) -> bool:
+        """Whether a run could begin on these: no session has claimed one, and none waits for a person."""
+        return not (any(map(self.owner, claims)) or self._needs.blocking(claims))
 
     async def open(
         self,

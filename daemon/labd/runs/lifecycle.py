@@ -93,7 +93,7 @@ class Lifecycle:
         if silent and not continuing:
             raise Failed(f"cannot reach {missing}. `labd check --connect` gives the likely cause")
         claims = self.experiment.claims
-        while not continuing and (any(map(bench.sessions.owner, claims)) or bench.needs.blocking(claims)):
+        while not continuing and not bench.sessions.free(claims):
             # A lease got in first, and may have left something for a person.
             await bench.beat.wait()
         run.started, run.details.claims = run.started or bench.now(), sorted(claims)

@@ -115,8 +115,7 @@ class SimulatedBench:
         if caller.details.not_before:  # hurrying to its start would use up the time of others
             in_use = any(each.attended and (each.run or each.claims) for each in bench.sessions.values())
             return in_use or bool(bench.questions.open)
-        claims = caller.details.claims
-        return any(map(bench.sessions.owner, claims)) or bool(bench.needs.blocking(claims))
+        return not bench.sessions.free(caller.details.claims)
 
     def _waits_for_person(self, bench: Bench, session: Session) -> bool:
         if not ((bench.questions.open or session.holds) and session.attended):
